@@ -1,0 +1,1 @@
+"""Config groups: dataset, model, validation, optimizer and experiment."""

@@ -1,0 +1,1 @@
+"""The models, and the protocols that a model follows."""

@@ -1,0 +1,76 @@
+"""What a model is given and must return. A model never sees the task or a test target.
+
+A model takes one of three inputs, told apart by its methods:
+
+- rows: `fit` and `predict`, as in scikit-learn;
+- windows: `fit_stack`, or a plain `torch.nn.Module`, which gets the shared trainer;
+- series: `fit` and `forecast`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Predictor(Protocol):
+    def predict(self, inputs: Floats, /) -> Floats:
+        """One value per sample."""
+
+
+class Regressor(Predictor, Protocol):
+    """A model on rows: `inputs` is sample × feature, already imputed, encoded and scaled."""
+
+    def fit(self, inputs: Floats, target: Floats, /) -> object: ...
+
+
+@dataclass(frozen=True)
+class Training:
+    """One fit of a model on windows."""
+
+    inputs: Floats
+    """Sample × step × feature, oldest step first. The last step is the origin."""
+    target: Floats
+    seed: int
+    """All randomness of this fit derives from it."""
+    validation: tuple[Floats, Floats] | None = None
+    """The inner split's inputs and target, for a model that stops early."""
+
+
+class WindowModel(Protocol):
+    def fit_stack(self, trainings: Sequence[Training], /) -> Sequence[Predictor]:
+        """One fitted model per training, each as it would be if it were fitted alone."""
+
+
+@dataclass(frozen=True)
+class History:
+    """One series as it was known at an origin."""
+
+    target: Floats
+    """A value per period, NaN where there is none. The first and the last are never NaN."""
+    steps: int
+    """How many periods after the last value to forecast."""
+    covariates: Floats
+    """(Period + step) × feature, with no missing values, and no columns if there are none."""
+    season: int
+    """Periods per season; 1 without a season."""
+    times: pd.Index
+    """The date or number of each period and step."""
+
+
+class Forecaster(Protocol):
+    """A model on series. It is refitted at every origin unless it has `updates = True`.
+
+    With `updates`, `forecast` may get a longer history than `fit` did, and must take in the new
+    values with its parameters frozen.
+    """
+
+    def fit(self, history: History, /) -> object: ...
+
+    def forecast(self, history: History, /) -> Floats:
+        """One value per step."""
