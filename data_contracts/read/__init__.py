@@ -1,0 +1,29 @@
+"""Users' tables, as people save them: delimited text, workbooks, Parquet and data frames."""
+
+from outsample.data_contracts.read.codes import missing_codes
+from outsample.data_contracts.read.files import read_table
+from outsample.data_contracts.read.frames import from_frame
+from outsample.data_contracts.read.sheet import (
+    MAX_BYTES,
+    MAX_CELLS,
+    MAX_COLUMNS,
+    MAX_ROWS,
+    MAX_SHEET_CELLS,
+    ReadOptions,
+    SetAside,
+    Sheet,
+)
+
+__all__ = [
+    "MAX_BYTES",
+    "MAX_CELLS",
+    "MAX_COLUMNS",
+    "MAX_ROWS",
+    "MAX_SHEET_CELLS",
+    "ReadOptions",
+    "SetAside",
+    "Sheet",
+    "from_frame",
+    "missing_codes",
+    "read_table",
+]

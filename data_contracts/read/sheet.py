@@ -1,0 +1,67 @@
+"""What the reader is asked, what it hands back, and how much it takes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from outsample.data_contracts.errors import InputError
+
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 1_000_000_000
+MAX_BYTES = 8 * 2**30
+# A worksheet is held whole, at some 32 bytes a cell, empty ones included.
+MAX_SHEET_CELLS = 100_000_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The `dataset.read` keys. None means that the reader works it out."""
+
+    sheet: str | int | None = None  # a name, or a position from 1
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header: int | None = None  # the header's row number in the file, from 1; 0 for no header
+    text: tuple[str, ...] = ()  # columns kept as text, whatever they look like
+    missing: tuple[str | float, ...] = ()  # further missing-value codes, such as -999
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """Rows of the file that are not data, numbered from 1, and what they are instead."""
+
+    rows: tuple[int, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table as it was understood.
+
+    `frame` is indexed by row number in the file; the numbers repeat if years across the top were
+    reshaped. `problems` maps each column that cannot be trusted to the message to raise if it is
+    used. Such a column is float64, with NaN for what could not be read.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    set_aside: tuple[SetAside, ...]
+    problems: Mapping[str, str]
+    notes: tuple[str, ...]
+
+
+def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
+    """Refuse a table past the limits. `size` is in bytes."""
+    for count, limit, unit in (
+        (rows, MAX_ROWS, "rows"),
+        (columns, MAX_COLUMNS, "columns"),
+        (rows * columns, MAX_CELLS, "cells"),
+        (size, MAX_BYTES, "bytes"),
+    ):
+        if count > limit:
+            raise InputError(
+                f"{name} has {count:,} {unit}, and the limit is {limit:,}. "
+                "Aggregate it, or save only the rows and columns that you need."
+            )
