@@ -1,0 +1,219 @@
+"""Reading a column's distinct values as times, in the one format that suits them all.
+
+A value that does not fit comes back missing, for the caller to report with its rows.
+"""
+
+import re
+import warnings
+from datetime import timedelta, timezone
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from outsample.data_contracts.errors import InputError
+
+_ISO = "ISO8601"
+_ISO_WEEK = "%G-%V-%u"
+_QUARTER = "quarter"
+# Periods that strptime has no format for, or that have many spellings: year `y` and number `n`.
+_PERIODS = (
+    (r"(?P<y>\d{4})[-_ /:.]{0,3}[Qq](?P<n>\d)", _QUARTER),
+    (r"[Qq](?P<n>\d)[-_ /,]{0,3}(?P<y>\d{4})", _QUARTER),
+    (r"(?P<n>\d)[Qq][-_ /]?(?P<y>\d{4})", _QUARTER),
+    (r"(?P<y>\d{4})[-_ ]?[Mm](?P<n>\d\d?)", "%Y-%m-%d"),
+    (r"(?P<y>\d{4})[-_ ]?[Ww](?P<n>\d\d?)", _ISO_WEEK),
+)
+# pandas guesses none of these. A dash stands for the column's own separator.
+_DATES = ("%m-%d-%y", "%d-%m-%y", "%m-%d-%Y", "%d-%m-%Y", "%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y")
+_MONTHS = ("%b-%y", "%B-%y", "%b-%Y", "%B-%Y", "%Y-%b", "%Y-%B", "%m-%Y", "%Y-%m")
+_WRITTEN = ("%b %d, %Y", "%B %d, %Y", "%d %B %Y", "%Y年%m月%d日", "%Y年%m月", "%Y年")
+_CLOCKS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %I:%M%p", " %I %p")
+_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_OFFSET = r"(:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
+# One zone for each common rule of summer time. Offsets that follow it keep their local hours.
+_ZONES = (
+    *("Europe/London", "Europe/Berlin", "Europe/Athens", "America/St_Johns", "America/Halifax"),
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
+    *("America/Anchorage", "America/Mexico_City", "America/Santiago", "America/Sao_Paulo"),
+    *("Asia/Jerusalem", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
+
+
+class AmbiguousOrder(Exception):
+    """Day-first and month-first both fit. The message shows the two readings."""
+
+
+def read_numbers(numbers: pd.Series) -> pd.Series:
+    """Dates where the digits spell them (20200131, 202001, 2020.01); else the numbers."""
+    if numbers.dtype.kind == "f" or numbers.hasnans:
+        numbers = numbers.astype(float).where(np.isfinite(numbers.astype(float)))
+    else:
+        numbers = numbers.astype(np.int64)
+    known = numbers.dropna()
+    sample = _sample(known, 2000)
+    if known.empty or (sample % 1 != 0).any():
+        months = sample % 1 * 100
+        if set(months.round(6)) == set(range(1, 13)) and sample.between(1800, 2200).all():
+            return read_numbers((numbers * 100).round())
+        return numbers
+    width = len(str(int(sample.median())))
+    years, within = divmod(sample, 10 ** max(width - 4, 0))
+    if width < 5 or years.between(1900 if width > 8 else 1700, 2200).mean() < 0.8:
+        return numbers
+
+    def text(values: pd.Series) -> pd.Series:
+        return values.where(values % 1 == 0).astype("Int64").astype("str")
+
+    if width in _DIGITS and _parse(text(sample), _DIGITS[width]).notna().mean() >= 0.8:
+        digits = text(numbers)
+        return _parse(digits.where(digits.str.len() == width), _DIGITS[width])
+    letter, last = {5: ("Q", 4), 6: ("W", 53)}.get(width, ("", 0))
+    if years.nunique() > 1 and within.between(1, last).all() and within.max() >= last - 1:
+        return read_text(text(numbers).str[:4] + letter + text(numbers).str[4:], None)
+    return numbers
+
+
+def read_text(text: pd.Series, date_format: str | None) -> pd.Series:
+    """Times from stripped text: numbers, or datetimes that have a zone if the text has offsets."""
+    sample = _sample(text[text != ""], 200)
+    if sample.empty:
+        return pd.Series(np.nan, index=text.index)
+    if date_format is None:
+        if pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5 and not _month_dot(sample):
+            return read_numbers(pd.to_numeric(text, errors="coerce"))
+        for pattern, form in _PERIODS:
+            if sample.str.fullmatch(pattern).mean() >= 0.5:
+                return _read_periods(text, pattern, form)
+    zoned = text.str.contains(_OFFSET.replace("(:", "(?::").replace("(Z", "(?:Z"))
+    if zoned.mean() >= 0.5:
+        local = text.str.replace(_OFFSET, r"\1", regex=True).where(zoned)
+        offsets = text.str.replace(f"^.*{_OFFSET}", r"\2", regex=True).where(zoned)
+        date_format = date_format and re.sub(r" ?(%:?z|%Z|Z)$", "", date_format)
+        return _with_offsets(_read_dates(local, date_format), offsets)
+    return _read_dates(text.mask(zoned), date_format)
+
+
+def _month_dot(sample: pd.Series) -> bool:
+    return bool(sample.str.fullmatch(r"(0[1-9]|1[0-2])\.(19|20)\d\d").all())
+
+
+def _sample(values: pd.Series, size: int) -> pd.Series:
+    """Values from all along the column, at uneven steps so that no cycle hides from them."""
+    if len(values) <= size:
+        return values
+    return values.iloc[np.random.default_rng(0).integers(len(values), size=size)]
+
+
+def _read_periods(text: pd.Series, pattern: str, form: str) -> pd.Series:
+    fields = text.str.extract(f"^{pattern}$")
+    if form == _QUARTER:
+        fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
+        form = "%Y-%m-%d"
+    return _parse(fields["y"] + "-" + fields["n"] + "-1", form)
+
+
+def _parse(text: pd.Series, form: str) -> pd.Series:
+    try:
+        dates = pd.to_datetime(text, format=form, errors="coerce", cache=False)
+    except (ValueError, re.error) as error:
+        raise InputError(
+            f'The date format "{form}" cannot be used: {error}. '
+            'Set dataset.date_format to one like "%d/%m/%Y".'
+        ) from None
+    return _settle_century(dates) if "%y" in form and dates.notna().any() else dates
+
+
+def _settle_century(dates: pd.Series) -> pd.Series:
+    """Keep two-digit years in one run, which strptime would break between 68 and 69."""
+    years = np.unique(dates.dt.year.dropna())
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    start = years[gaps.argmax()]
+    if start < 2040:
+        return dates
+    return dates.mask(dates.dt.year >= start, dates - pd.DateOffset(years=100))
+
+
+def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
+    if date_format is not None:
+        return _parse(text, date_format)
+    sample = _sample(text[text.notna() & (text != "")], 200)
+    if sample.str.match(r"\d{4}-\d\d?($|-\d)").mean() >= 0.5:
+        dates = _parse(text.where(text.str.match(r"\d{4}-")), _ISO)
+        if dates[sample.index].notna().mean() >= 0.5:
+            return dates
+    counts = {form: _parse(sample, form).count() for form in _formats(sample)}
+    most = max(counts.values(), default=0)
+    if most == 0:
+        return pd.Series(pd.NaT, index=text.index, dtype="M8[us]")
+    readings = {form: _parse(text, form) for form, count in counts.items() if count == most}
+    most = max(dates.count() for dates in readings.values())
+    (form, dates), *others = (item for item in readings.items() if item[1].count() == most)
+    for other_form, other in others:
+        differ = (dates != other) & dates.notna() & other.notna()
+        if differ.any() and most == (text.notna() & (text != "")).sum():
+            unevenness = _unevenness(dates), _unevenness(other)
+            if min(unevenness) <= 13 and max(unevenness) >= 25 and most >= 5:
+                return dates if unevenness[0] < unevenness[1] else other
+            row = differ.idxmax()
+            raise AmbiguousOrder(
+                f'"{text[row]}" can be read in two ways, and no other value settles it. Set '
+                f'dataset.date_format to "{form}" for {dates[row].day} {dates[row]:%B %Y}, or to '
+                f'"{other_form}" for {other[row].day} {other[row]:%B %Y}.'
+            )
+    return dates
+
+
+def _formats(sample: pd.Series) -> list[str]:
+    """The formats worth trying, with the day both before and after the month."""
+    examples = sample.iloc[:: len(sample) // 4 + 1].tolist()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guesses = [guess_datetime_format(example) for example in examples]
+    forms = [form for form in guesses if form and "%Y" in form and "%z" not in form.lower()]
+    if len(forms) < len(examples) or sample.str.contains("(?i)[ap]m$").any():
+        marks = {mark for text in examples for mark in re.findall("[-/. ]", text)[:1]} or {""}
+        dates = [form.replace("-", mark) for mark in sorted(marks) for form in _DATES + _MONTHS]
+        clocks = _CLOCKS if sample.str.contains("(?i):|[ap]m$").any() else ("",)
+        forms += [date + clock for date in (*dates, *_WRITTEN) for clock in clocks]
+    for form in list(forms):
+        if re.match(r"%[dm]\W+%[dm]", form):
+            forms.append(re.sub(r"^(%[dm])(\W+)(%[dm])", r"\3\2\1", form))
+        elif "%b" in form.lower():  # "May" is both a short name and a long one
+            forms += [form.replace("%B", "%b"), form.replace("%b", "%B")]
+    return [form for form in dict.fromkeys(forms) if not re.match(r"%Y\W*%d", form)]
+
+
+def _unevenness(dates: pd.Series) -> float:
+    """The widest gap over the typical one, or 20 (neither even nor broken) if none is typical."""
+    gaps = np.sort(np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64)))
+    if len(gaps) == 0:
+        return 20
+    typical = gaps[(len(gaps) - 1) // 2]
+    ratio = float(gaps[-1] / typical)
+    return ratio if np.mean(np.abs(gaps / typical - 1) < 0.12) >= 0.7 else max(ratio, 20)
+
+
+def _with_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
+    """Zoned times from wall-clock times and their offsets from UTC, such as `+02:00`."""
+    minutes = offsets.map({text: _minutes(text) for text in offsets.dropna().unique()})
+    shift = (minutes.astype(float) * 60).astype("m8[s]")
+    instants = (local - shift).dt.tz_localize("UTC")
+    known = instants.notna()
+    if minutes.nunique() > 1:
+        for zone in _ZONES:
+            if all(
+                (instants[rows].dt.tz_convert(zone).dt.tz_localize(None) == local[rows]).all()
+                for rows in (_sample(instants[known], 200).index, known)
+            ):
+                return instants.dt.tz_convert(zone)
+        if (local[known] - local[known].dt.normalize()).nunique() == 1:
+            return local  # the same hour of each local day: the offsets add nothing
+    return instants.dt.tz_convert(timezone(timedelta(minutes=np.nan_to_num(minutes.min()))))
+
+
+def _minutes(offset: str) -> float:
+    digits = offset[1:].replace(":", "")
+    if not digits.isdigit():
+        return 0
+    minutes = 60 * int(digits[:2]) + int(digits[2:] or 0)
+    return np.nan if minutes >= 24 * 60 else -minutes if offset[0] == "-" else minutes
