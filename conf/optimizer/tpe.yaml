@@ -1,0 +1,3 @@
+about: Optuna's tree-structured Parzen estimator
+_target_: outsample.optimizers.tpe.tpe
+startup: 10

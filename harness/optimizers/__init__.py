@@ -1,0 +1,1 @@
+"""Optimizers, the spaces they search and the loop that runs them. They know nothing of models."""

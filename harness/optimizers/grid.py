@@ -1,0 +1,60 @@
+"""Grid search. A grid that is larger than the budget is thinned with a Sobol' sequence.
+
+Sobol' 1967, doi:10.1016/0041-5553(67)90144-9.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from outsample.models.protocols import Floats
+from outsample.optimizers.loop import keys
+from outsample.optimizers.space import Space
+from outsample.optimizers.steps import Steps, optimizer
+
+
+@optimizer
+def grid(space: Space, budget: int, seed: int) -> Steps:
+    """The seed matters only when the grid must be thinned."""
+    if space.size is None:
+        points = _real_grid(space, budget, seed)
+    elif space.size <= budget:
+        points = space.points(space.everything())
+    else:
+        points = _spread(lambda drawn: space.points(space.codes(drawn)), space, budget, seed)
+    while True:
+        yield points
+
+
+def _real_grid(space: Space, budget: int, seed: int) -> Floats:
+    """The centres of equal cells: every choice, and as many steps of each range as fit."""
+    most = [axis.size or math.inf for axis in space.axes]
+    levels = [len(axis.choices) or 2 for axis in space.axes]
+    if math.prod(levels) > budget:
+        return _spread(lambda drawn: (np.floor(drawn * levels) + 0.5) / levels, space, budget, seed)
+    while growing := [
+        axis
+        for axis, count in enumerate(levels)
+        if count < most[axis] and math.prod(levels) // count * (count + 1) <= budget
+    ]:
+        levels[min(growing, key=levels.__getitem__)] += 1
+    points = (np.indices(levels).reshape(space.dimensions, -1).T + 0.5) / levels
+    # On a log scale, equal cells would miss some values of an integer range that fits whole.
+    codes = space.codes(points)
+    for column, axis in enumerate(space.axes):
+        if levels[column] == axis.size:
+            codes[:, column] = axis.low + np.floor(points[:, column] * axis.size)
+    return space.points(codes)
+
+
+def _spread(snap: Callable[[Floats], Floats], space: Space, budget: int, seed: int) -> Floats:
+    """The first `budget` distinct grid points that `snap` makes of an evenly spread sequence."""
+    from scipy.stats import qmc
+
+    sequence = qmc.Sobol(space.dimensions, seed=seed)
+    distinct: dict[bytes, Floats] = {}
+    while len(distinct) < budget:
+        points = snap(sequence.random(2 ** math.ceil(math.log2(budget))))
+        distinct.update(zip(keys(points), points, strict=True))
+    return np.array(list(distinct.values())[:budget])

@@ -1,0 +1,49 @@
+"""Smell agent optimization, with the departures that docs/optimizers.md lists.
+
+Salawudeen, Mu’azu, Sha’aban and Adedokun 2021, doi:10.1016/j.knosys.2021.107486.
+"""
+
+import numpy as np
+
+from outsample.optimizers.space import Space
+from outsample.optimizers.steps import Steps, check, optimizer
+from outsample.optimizers.swarm import Swarm, keep_better
+
+
+@optimizer
+def sao(
+    space: Space,
+    budget: int,
+    seed: int,
+    population: int | None = None,
+    olfaction: float = 0.75,
+    thermal: float = 0.1,
+    step: float = 0.25,
+) -> Steps:
+    """`thermal` and `step` are the largest moves at the start, as shares of the box's width."""
+    check(0, 100, olfaction=olfaction)
+    check(0, 1, thermal=thermal, step=step)
+    swarm = Swarm(space, budget, seed, population)
+    agents, losses = yield from swarm.start()
+    velocity = np.zeros(swarm.shape)
+    while True:
+        # Sniff.
+        velocity += 2 * thermal * swarm.remaining * swarm.rng.uniform(-1, 1, swarm.shape)
+        moved = agents + velocity
+        moved_losses = yield from swarm.evaluate(moved)
+        velocity[moved_losses >= losses] = 0
+        keep_better(agents, losses, moved, moved_losses)
+
+        # Trail.
+        towards, away = olfaction * swarm.rng.random((2, *swarm.shape))
+        moved = agents + towards * (swarm.best - agents) - away * (agents[losses.argmax()] - agents)
+        moved_losses = yield from swarm.evaluate(moved)
+
+        # Those that lost the trail take a random step instead.
+        lost = np.flatnonzero(moved_losses > losses)
+        if lost.size:
+            reach = 2 * step * swarm.remaining
+            wandered = agents[lost] + swarm.rng.uniform(-reach, reach, agents[lost].shape)
+            moved_losses[lost] = yield from swarm.evaluate(wandered)
+            moved[lost] = wandered
+        keep_better(agents, losses, moved, moved_losses)

@@ -1,0 +1,217 @@
+"""What is searched: how a point of the unit cube becomes settings, or a set of features."""
+
+import math
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outsample.data_contracts.errors import InputError, suggest
+from outsample.models.protocols import Floats
+
+Codes = NDArray[Any]
+"""Candidate × dimension. Equal rows mean the same candidate.
+
+An entry is the position of a choice, or the value in a range. The type is bool for features,
+int64 for any other space that can be enumerated, and float64 otherwise.
+"""
+
+RANGE_KEYS = ("low", "high", "log", "integer")
+MOST_ENUMERATED = 2**24
+# Past this, floats skip whole numbers.
+LARGEST_INTEGER = 2**53 - 1
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One dimension, from `low` to `high` inclusive. Choices are the integers that index them."""
+
+    name: str
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+    choices: tuple[Any, ...] = ()
+
+    @classmethod
+    def of_choices(cls, name: str, choices: tuple[Any, ...]) -> Self:
+        return cls(name, 0, len(choices) - 1, integer=True, choices=choices)
+
+    @property
+    def size(self) -> int | None:
+        """How many values it takes; None if it is real."""
+        return int(self.high - self.low) + 1 if self.integer else None
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """What 0 and 1 map to, on the axis's scale. The integer k owns [k, k + 1)."""
+        scale = math.log if self.log else float
+        return scale(self.low), scale(self.high + self.integer)
+
+    def value(self, code: float) -> Any:
+        if self.choices:
+            return deepcopy(self.choices[int(code)])
+        return int(code) if self.integer else float(code)
+
+
+@dataclass(frozen=True)
+class Space:
+    """Build one with `of_settings` or `of_features`."""
+
+    axes: tuple[Axis, ...]
+    features: bool = False
+
+    @classmethod
+    def of_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """From a model's `space:`. An entry is a list of choices or {low, high, log, integer}."""
+        if not isinstance(settings, Mapping) or not settings:
+            raise InputError(
+                f"space is {settings!r}. Name the settings to tune, as in "
+                "{kernel: [rbf, linear], C: {low: 0.1, high: 100, log: true}}."
+            )
+        return cls(tuple(_axis(name, entry) for name, entry in settings.items()))
+
+    @classmethod
+    def of_features(cls, names: Iterable[str]) -> Self:
+        """Every subset of the names but the empty one."""
+        axes = tuple(Axis.of_choices(name, (False, True)) for name in names)
+        if not axes:
+            raise InputError("There are no features to select from. Add some, or do not select.")
+        if repeated := _repeated(axis.name for axis in axes):
+            raise InputError(f"The feature {repeated} is named twice. Name each once.")
+        return cls(axes, features=True)
+
+    @property
+    def dimensions(self) -> int:
+        return len(self.axes)
+
+    @cached_property
+    def size(self) -> int | None:
+        """How many distinct candidates there are; None if any dimension is real."""
+        sizes = [axis.size or 0 for axis in self.axes]
+        return math.prod(sizes) - self.features if all(sizes) else None
+
+    def codes(self, points: Floats) -> Codes:
+        """The candidates at batch × dimension points of the unit cube."""
+        if self.features:
+            # The same as a sigmoid of the centred coordinate, cut at 0.5. Switching on the
+            # highest coordinate changes only the sets that would be empty.
+            chosen = points >= 0.5
+            chosen[np.arange(len(points)), points.argmax(axis=1)] = True
+            return chosen
+        scale = self._scale
+        values = points * scale.span + scale.start
+        if scale.log.size:
+            logs = scale.log
+            values[:, logs] = np.maximum(np.exp(values[:, logs]), scale.low[logs])
+        if scale.integer.size:
+            values[:, scale.integer] = np.floor(values[:, scale.integer])
+        np.minimum(values, scale.high, out=values)
+        return values if self.size is None else values.astype(np.int64)
+
+    def points(self, codes: Codes) -> Floats:
+        """The inverse of `codes`, up to rounding on real dimensions."""
+        scale = self._scale
+        values = codes.astype(np.float64)
+        values[:, scale.integer] += 0.5
+        values[:, scale.log] = np.log(values[:, scale.log])
+        return np.clip((values - scale.start) / scale.span, 0, 1)
+
+    def candidate(self, code: Codes) -> dict[str, Any]:
+        """One row of codes as plain Python values by name. A feature is True or False."""
+        return {axis.name: axis.value(entry) for axis, entry in zip(self.axes, code, strict=True)}
+
+    def everything(self) -> Codes:
+        """The codes of all `size` candidates. The last dimension changes fastest."""
+        if self.size is None or self.size > MOST_ENUMERATED:
+            count = "a real range" if self.size is None else f"{self.size:,} candidates"
+            raise InputError(
+                f"A space with {count} cannot be listed. "
+                f"Use choices and integer ranges that make at most {MOST_ENUMERATED:,}."
+            )
+        shape = [axis.size or 0 for axis in self.axes]
+        kind = np.uint8 if self.features else np.int64
+        positions = np.indices(shape, dtype=kind).reshape(self.dimensions, -1).T
+        if self.features:
+            return positions[1:].astype(bool, order="C")
+        return np.add(positions, self._scale.low.astype(np.int64), order="C")
+
+    @cached_property
+    def _scale(self) -> "_Scale":
+        start, stop = np.array([axis.ends for axis in self.axes]).T
+        return _Scale(
+            start=start.copy(),
+            span=stop - start,
+            low=np.array([axis.low for axis in self.axes], dtype=np.float64),
+            high=np.array([axis.high for axis in self.axes], dtype=np.float64),
+            log=np.flatnonzero([axis.log for axis in self.axes]),
+            integer=np.flatnonzero([axis.integer for axis in self.axes]),
+        )
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """The axes as arrays. `log` and `integer` hold the positions of such axes."""
+
+    start: Floats
+    span: Floats
+    low: Floats
+    high: Floats
+    log: NDArray[np.intp]
+    integer: NDArray[np.intp]
+
+
+def _axis(name: str, entry: object) -> Axis:
+    if isinstance(entry, Mapping):
+        return _range(name, entry)
+    if not isinstance(entry, list | tuple) or not entry:
+        raise InputError(
+            f"space.{name} is {entry!r}. Give a list of choices, such as [1, 2, 3], "
+            "or a range, such as {low: 1, high: 3}."
+        )
+    if repeated := _repeated(entry):
+        raise InputError(f"space.{name} has the choice {repeated} twice. List each once.")
+    return Axis.of_choices(name, tuple(entry))
+
+
+def _range(name: str, entry: Mapping[str, Any]) -> Axis:
+    where = f"space.{name}"
+    for key in entry:
+        if key not in RANGE_KEYS:
+            raise InputError(f'{where} has an unknown key "{key}". {suggest(key, RANGE_KEYS)}')
+    log, integer = entry.get("log", False), entry.get("integer", False)
+    for key, flag in (("log", log), ("integer", integer)):
+        if not isinstance(flag, bool):
+            raise InputError(f"{where}.{key} is {flag!r}. Give true or false.")
+    for key in ("low", "high"):
+        if key not in entry:
+            raise InputError(f"{where} has no {key}. A range needs both low and high.")
+        end = entry[key]
+        if isinstance(end, bool) or not isinstance(end, int | float) or not math.isfinite(end):
+            raise InputError(f"{where}.{key} is {end!r}. Give a finite number.")
+        if integer and (end != int(end) or abs(end) > LARGEST_INTEGER):
+            raise InputError(
+                f"{where}.{key} is {end}. Give a whole number below 2^53, or set integer: false."
+            )
+    low, high = entry["low"], entry["high"]
+    if low >= high:
+        raise InputError(
+            f"{where} runs from {low} to {high}. Put low below high, or fix the value as [{low}]."
+        )
+    if log and low <= 0:
+        raise InputError(f"{where}.low is {low}. Start above 0, or set log: false.")
+    return Axis(name, low, high, log, integer)
+
+
+def _repeated(values: Iterable[object]) -> str:
+    """The first value that occurs twice, as text. To a model, 1, 1.0 and True can all differ."""
+    seen = set()
+    for text in map(repr, values):
+        if text in seen:
+            return text
+        seen.add(text)
+    return ""
