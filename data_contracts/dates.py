@@ -59,7 +59,7 @@ def parse_time(value: object, as_date: bool) -> pd.Timestamp | float:
         times = pd.Series([None])
     if times.dtype.kind != "M" or times.isna().any():
         raise InputError(
-            f'"{value}" cannot be read as a time. Write it like 2010, 2020Q1, 2020-03 or 2020-03-31.'
+            f'"{value}" is not a clear time. Write it like 2010, 2020Q1, 2020-03 or 2020-03-31.'
         )
     return times.iloc[0]
 

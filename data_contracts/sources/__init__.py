@@ -1,0 +1,1 @@
+"""The files behind the built-in datasets. Each loader returns one tidy table."""

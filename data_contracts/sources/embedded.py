@@ -1,0 +1,25 @@
+"""Two public-domain datasets that are installed with statsmodels, and so need no network."""
+
+from importlib.metadata import distribution
+
+import pandas as pd
+
+
+def mauna_loa() -> pd.DataFrame:
+    """Monthly means of weekly CO2 readings: `month`, `co2` (ppm). An empty month has no row."""
+    weekly = _read("co2").dropna()
+    months = pd.to_datetime(weekly["date"] // 100, format="%Y%m").rename("month")
+    return weekly.groupby(months)["co2"].mean().reset_index()
+
+
+def us_macro() -> pd.DataFrame:
+    """US quarterly figures, 1959 to 2009: `quarter` (its first day), then `realgdp` and others."""
+    table = _read("macrodata")
+    months = 100 * table.pop("year") + 3 * table["quarter"] - 2
+    return table.assign(quarter=pd.to_datetime(months, format="%Y%m"))
+
+
+def _read(name: str) -> pd.DataFrame:
+    # Reading the file in place spares the import of statsmodels.
+    path = distribution("statsmodels").locate_file(f"statsmodels/datasets/{name}/{name}.csv")
+    return pd.read_csv(str(path))

@@ -1,0 +1,146 @@
+"""Getting a pinned file or table: from the data folder, the cache, or a checked download."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from urllib.parse import quote
+
+import pandas as pd
+
+from outsample.data_contracts.errors import InputError, listed
+from outsample.data_contracts.sources.folders import cache_folder, find_local, where_to_put
+from outsample.data_contracts.sources.pins import Source
+
+GITHUB = "https://raw.githubusercontent.com"
+Files = dict[Source, Path]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How the tidy file `name` is assembled, and the `table_checksum` that must result."""
+
+    name: str
+    columns: tuple[str, ...]
+    sources: tuple[Source, ...]
+    assemble: Callable[[Files], pd.DataFrame]
+    checksum: str
+
+
+def table_checksum(table: pd.DataFrame) -> str:
+    """SHA-256 of a table's values, whatever line ends and trailing zeros its file has."""
+    return sha256(_canonical(table)).hexdigest()
+
+
+def read_tidy(path: Path | BytesIO, columns: Sequence[str]) -> pd.DataFrame:
+    """The given columns of a tidy CSV file."""
+    try:
+        return pd.read_csv(path, usecols=columns, float_precision="round_trip")[list(columns)]
+    except (ValueError, OSError) as error:
+        raise InputError(
+            f"{path} must be a UTF-8 CSV file with the columns {listed(columns, 9)}: {error}"
+        ) from None
+
+
+def warn_changed(path: Path) -> None:
+    """Say that the user's own copy is in use, and that published figures may not apply."""
+    print(f"{path} differs from the pinned data. It is used as it is.", file=sys.stderr)
+
+
+def assembled(recipe: Recipe) -> pd.DataFrame:
+    """A recipe's table from the cache, or else built from its sources, checked and cached."""
+    cached = cache_folder() / "data" / recipe.name
+    if cached.is_file() and _file_checksum(cached) == recipe.checksum:
+        return read_tidy(cached, recipe.columns)
+    files = fetch(recipe.sources, instead=recipe.name)
+    try:
+        text = _canonical(recipe.assemble(files)[list(recipe.columns)])
+    except Exception as error:  # a file of unknown bytes can fail in any reader, in any way
+        raise _refuse(recipe, files, f"cannot be assembled ({error})") from error
+    if sha256(text).hexdigest() != recipe.checksum:
+        raise _refuse(recipe, files, "does not have its pinned checksum once assembled")
+    with suppress(OSError):  # with a read-only cache, the table is just assembled each time
+        cached.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=cached.parent) as folder:
+            draft = Path(folder, recipe.name)
+            draft.write_bytes(text)
+            draft.replace(cached)
+    return read_tidy(BytesIO(text), recipe.columns)
+
+
+def fetch(sources: Sequence[Source], instead: str | None = None) -> Files:
+    """A local path for each source. `instead` names a tidy file that would do for them all."""
+    files = {source: path for source in sources if (path := _at_hand(source))}
+    wanted = [source for source in sources if source not in files]
+    for credit in dict.fromkeys(source.credit for source in wanted):
+        names = [source.name for source in wanted if source.credit == credit]
+        print(f"Downloading {listed(names)}\n  {credit}", file=sys.stderr)
+    for position, source in enumerate(wanted):
+        try:
+            files[source] = _download(source)
+        except OSError as error:
+            problem = f"could not be downloaded to {cache_folder()} ({type(error).__name__})"
+            raise _missing(wanted[position:], problem, instead) from error
+        except ValueError as error:
+            problem = "was refused, because the download does not have its pinned checksum"
+            raise _missing(wanted[position:], problem, instead) from error
+    return files
+
+
+def is_pinned(source: Source, path: Path) -> bool:
+    """Whether a file is known to hold exactly the source's bytes."""
+    return _file_checksum(path) == source.sha256
+
+
+def address(source: Source) -> str:
+    """The source's URL, on GitHub or on a mirror that has the same layout."""
+    base = (os.environ.get("OUTSAMPLE_MIRROR") or GITHUB).rstrip("/")
+    return f"{base}/{source.repository}/{source.commit}/{quote(source.path)}"
+
+
+def _cached(source: Source) -> Path:
+    return cache_folder() / "data" / "sources" / source.name
+
+
+def _at_hand(source: Source) -> Path | None:
+    cached = _cached(source)
+    usable = cached.is_file() and is_pinned(source, cached)
+    return find_local(source.name) or (cached if usable else None)
+
+
+def _download(source: Source) -> Path:
+    import pooch
+
+    path = _cached(source)
+    path.unlink(missing_ok=True)  # a file that is here failed its check, or has none
+    store = pooch.Pooch(path.parent, "", {path.name: source.sha256}, {path.name: address(source)})
+    return Path(store.fetch(path.name, downloader=pooch.HTTPDownloader(timeout=30)))
+
+
+def _missing(sources: Sequence[Source], problem: str, instead: str | None) -> InputError:
+    lines = [f"{sources[0].name} {problem}.", f"Put these files in {where_to_put()}:"]
+    lines += [f'  "{source.name}", from {address(source)}' for source in sources]
+    if instead:
+        lines.append(f'The assembled table, "{instead}", will do in their place.')
+    return InputError("\n".join(lines))
+
+
+def _refuse(recipe: Recipe, files: Files, problem: str) -> InputError:
+    suspects = [str(path) for source, path in files.items() if not is_pinned(source, path)]
+    return InputError(
+        f"{recipe.name} {problem}. These sources are not known to be the pinned ones: "
+        f'{listed(suspects) or "none"}. Replace them, or put "{recipe.name}" in {where_to_put()}.'
+    )
+
+
+def _canonical(table: pd.DataFrame) -> bytes:
+    return table.to_csv(index=False, float_format="%.12g", lineterminator="\n").encode()
+
+
+def _file_checksum(path: Path) -> str:
+    return sha256(path.read_bytes()).hexdigest()
