@@ -1,0 +1,1 @@
+"""Torch modules on windows, and the trainer that they share."""

@@ -1,0 +1,256 @@
+"""ARIMA, exponential smoothing and the Theta method, on statsmodels."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from outsample.data_contracts.errors import InputError
+from outsample.models.protocols import Floats, History
+from outsample.models.seasons import decompose, found_season
+
+# The Kalman filter's time grows with the cube of the season.
+LONGEST_SEASONAL_ARIMA = 24
+VALUES_PER_PARAMETER = 4
+
+
+class Arima:
+    """A regression on the covariates, if there are any, with seasonal ARIMA errors.
+
+    `seasonal_order="auto"` is (0, 1, 1) if the history shows a season and holds three of them.
+    With only two, or a season of over 24 periods, the mean seasonal pattern is subtracted instead.
+    `trend` is a constant in the differenced series: a mean, or a drift after one difference.
+    `"auto"` leaves it out after two. Terms that the history cannot estimate are left out.
+    """
+
+    updates = True
+
+    def __init__(
+        self,
+        order: Sequence[int] = (1, 1, 1),
+        seasonal_order: Literal["auto"] | Sequence[int] = "auto",
+        trend: Literal["auto", "constant", "none"] = "auto",
+    ):
+        self.order, self.trend = _order("order", order), trend
+        self.seasonal_order = (
+            None if seasonal_order == "auto" else _order("seasonal_order", seasonal_order)
+        )
+
+    def fit(self, history: History, /) -> Self:
+        self._count = len(history.target)
+        self._choose_differences(history)
+        filled, pattern = decompose(history.target, history.season)
+        known = ~np.isnan(self._difference(history.target))
+        # Dense gaps leave too few differences, so those are estimated on a filled series.
+        target = history.target if known.mean() >= 0.5 else filled
+        changes = self._difference(target - pattern if self._subtracted > 1 else target)
+        known = ~np.isnan(changes)
+        design = self._difference(self._design(history)[: self._count])
+        if known.sum() < VALUES_PER_PARAMETER * (self._terms() + 1):
+            self._ar = self._ma = self._seasonal_ar = self._seasonal_ma = 0
+        columns = _estimable(design[known], max(1, known.sum() // 2))
+        self._effects = np.zeros(design.shape[1])
+        self._effects[columns], self._arma = self._estimate(changes, design[:, columns])
+        return self
+
+    def forecast(self, history: History, /) -> Floats:
+        count = len(history.target)
+        _, pattern = decompose(history.target, self._subtracted, self._count, history.steps)
+        explained = self._design(history) @ self._effects + pattern
+        errors = history.target - explained[:count]
+        # The filter's prior on the level is wide but centred on zero.
+        level = errors[0] if self._d + self._seasonal_d else 0.0
+        model = self._model(errors - level, self._d, self._seasonal_d)
+        state = model.filter([*self._arma, 1.0], cov_type="none", low_memory=True)
+        return state.forecast(history.steps) + level + explained[count:]
+
+    def _choose_differences(self, history: History) -> None:
+        count, season = len(history.target), history.season
+        self._ar, d, self._ma = self.order
+        self._d = min(d, count - 1)
+        self._subtracted, seasonal = 1, self.seasonal_order or (0, 0, 0)
+        if self.seasonal_order is None and found_season(history.target, season):
+            fits = max(self._ar, self._ma) < season <= LONGEST_SEASONAL_ARIMA
+            if fits and count >= 3 * season:
+                seasonal = (0, 1, 1)
+            else:
+                self._subtracted = season
+        if any(seasonal) and season == 1:
+            raise InputError(
+                f"seasonal_order is {list(seasonal)}, but the data has no season. "
+                "Set seasonal_order to auto, or give the dataset a season."
+            )
+        if count <= self._d + seasonal[1] * season:
+            seasonal = (0, 0, 0)
+        self._seasonal_ar, self._seasonal_d, self._seasonal_ma = seasonal
+        self._season = season if any(seasonal) else 0
+
+    def _terms(self) -> int:
+        return self._ar + self._ma + self._seasonal_ar + self._seasonal_ma
+
+    def _difference(self, values: Floats) -> Floats:
+        for lag in [1] * self._d + [self._season] * self._seasonal_d:
+            values = values[lag:] - values[:-lag]
+        return values
+
+    def _design(self, history: History) -> Floats:
+        """(Period + step) × (trend, covariates). Differencing makes the trend a constant."""
+        degree = self._d + self._seasonal_d
+        wanted = self.trend == "constant" or (self.trend == "auto" and degree < 2)
+        time = np.arange(len(history.target) + history.steps, dtype=float)
+        return np.column_stack([wanted * time**degree, history.covariates])
+
+    def _model(self, values: Floats, d: int = 0, seasonal_d: int = 0, **options: bool) -> Any:
+        from statsmodels.tsa.statespace.sarimax import SARIMAX
+
+        seasonal = (self._seasonal_ar, seasonal_d, self._seasonal_ma, self._season)
+        return SARIMAX(values, order=(self._ar, d, self._ma), seasonal_order=seasonal, **options)
+
+    def _estimate(self, changes: Floats, design: Floats) -> tuple[Floats, Floats]:
+        """The effect of each column, and the ARMA parameters of what is left.
+
+        Alternating least squares with the likelihood keeps the effects out of the numerical
+        search, so covariates cost little time and their units do not matter.
+        """
+        known = ~np.isnan(changes)
+        effects = _least_squares(design[known], changes[known])
+        arma = np.zeros(self._terms())
+        for _ in range(2 if len(effects) else 1):
+            errors = changes - design @ effects
+            spread = np.sqrt(np.mean(errors[known] ** 2))
+            if not len(arma) or spread <= 1e-10 * np.abs(changes[known]).max():
+                break
+            model = self._model(errors / spread, concentrate_scale=True)
+            arma = model.fit(arma, disp=False, return_params=True, pgtol=1e-4)
+            if len(effects):
+                columns = np.where(known, [changes, *design.T], np.nan)
+                white = np.column_stack([self._whiten(column, arma)[known] for column in columns])
+                effects = _least_squares(white[:, 1:], white[:, 0])
+        return effects, arma
+
+    def _whiten(self, values: Floats, arma: Floats) -> Floats:
+        filtered = self._model(values).filter([*arma, 1.0], return_ssm=True)
+        return filtered.forecasts_error[0] / np.sqrt(filtered.forecasts_error_cov[0, 0])
+
+
+class Ets:
+    """Exponential smoothing with additive errors, trend and season.
+
+    `seasonal="auto"` uses the season if the history holds two of them and shows it. `forecast`
+    keeps the smoothing parameters, and reads the initial state from the start of its own history,
+    so a window that has slid keeps its season in phase.
+    """
+
+    updates = True
+    covariates = False
+
+    def __init__(
+        self,
+        trend: Literal["damped", "linear", "none"] = "damped",
+        seasonal: Literal["auto", "none"] = "auto",
+    ):
+        self.trend, self.seasonal = trend, seasonal
+
+    def fit(self, history: History, /) -> Self:
+        target = history.target
+        seasonal = self.seasonal == "auto" and found_season(target, history.season)
+        self._count, self._season = len(target), history.season if seasonal else 1
+        self._centre = np.nanmean(target)
+        # The optimizer's tolerances are absolute.
+        self._scale = np.nanstd(target) or 1.0
+        self._smoothing = None
+        if _varies(target):
+            self._smoothing = self._model(target).fit(disp=False, return_params=True)
+        return self
+
+    def forecast(self, history: History, /) -> Floats:
+        if self._smoothing is None or len(history.target) < 3:
+            return np.full(history.steps, history.target[-1])
+        state = self._model(history.target).smooth(self._smoothing)
+        return state.forecast(history.steps) * self._scale + self._centre
+
+    def _model(self, target: Floats) -> Any:
+        from statsmodels.tsa.exponential_smoothing.ets import ETSModel
+
+        values, pattern = decompose(
+            (target - self._centre) / self._scale, self._season, self._count
+        )
+        start = (values - pattern)[: min(10, self._count)]
+        trended, seasonal = self.trend != "none", self._season > 1
+        line = np.polynomial.polynomial.polyfit(np.arange(1, len(start) + 1), start, int(trended))
+        return ETSModel(
+            values,
+            trend="add" if trended else None,
+            damped_trend=self.trend == "damped",
+            seasonal="add" if seasonal else None,
+            seasonal_periods=self._season,
+            initialization_method="known",
+            initial_level=line[0],
+            initial_trend=line[1] if trended else None,
+            initial_seasonal=pattern[: self._season] if seasonal else None,
+        )
+
+
+class Theta:
+    """The Theta method: simple smoothing, plus 1 − 1/`theta` of the linear trend.
+
+    A season that the history shows is removed first. `seasonal="auto"` divides by it if every
+    value is positive, and otherwise subtracts it.
+    """
+
+    covariates = False
+
+    def __init__(self, theta: float = 2.0, seasonal: Literal["auto", "additive", "none"] = "auto"):
+        if not theta >= 1:
+            raise InputError(f"theta is {theta}. Set it to 1 or more.")
+        self.theta, self.seasonal = theta, seasonal
+
+    def fit(self, history: History, /) -> Self:
+        from statsmodels.tsa.forecasting.theta import ThetaModel
+
+        target, self._fitted = history.target, None
+        if _varies(target):
+            seasonal = self.seasonal != "none" and found_season(target, history.season)
+            season = history.season if seasonal else 1
+            # The optimizer's tolerances are absolute.
+            self._scale = np.nanstd(target)
+            values, _ = decompose(target / self._scale, season)
+            method = "additive" if self.seasonal == "additive" else "auto"
+            self._fitted = ThetaModel(
+                values, period=season, deseasonalize=seasonal, use_test=False, method=method
+            ).fit()
+        return self
+
+    def forecast(self, history: History, /) -> Floats:
+        if self._fitted is None:
+            return np.full(history.steps, history.target[-1])
+        return np.asarray(self._fitted.forecast(history.steps, self.theta)) * self._scale
+
+
+def _order(name: str, value: Sequence[int]) -> tuple[int, ...]:
+    whole = isinstance(value, Sequence) and all(isinstance(n, int) and n >= 0 for n in value)
+    if not whole or len(value) != 3:
+        raise InputError(f"{name} is {value}. Give three whole numbers from 0, such as [0,1,1].")
+    return tuple(value)
+
+
+def _varies(target: Floats) -> bool:
+    """Whether there is anything to smooth: three values, not all equal."""
+    known = target[~np.isnan(target)]
+    return len(known) >= 3 and bool(np.ptp(known))
+
+
+def _estimable(design: Floats, most: int) -> list[int]:
+    """The first `most` columns that are not combinations of earlier ones."""
+    rest, kept = design.copy(), list[int]()
+    for index, column in enumerate(rest.T):
+        length = np.linalg.norm(column)
+        if len(kept) < most and length > 1e-6 * np.linalg.norm(design[:, index]):
+            kept.append(index)
+            rest -= np.outer(column, column @ rest) / length**2
+    return kept
+
+
+def _least_squares(design: Floats, target: Floats) -> Floats:
+    lengths = np.linalg.norm(design, axis=0)
+    return np.linalg.lstsq(design / lengths, target)[0] / lengths
