@@ -5,17 +5,53 @@ import re
 import numpy as np
 import pandas as pd
 
-_NINES = re.compile(r"-?9{2,}(\.9+)?")
+# Nines (-99, 999.9, 9998), and the ends of integer and float types.
+_CUSTOMARY = re.compile(r"-9|-?9+[789](\.9+)?|-?3276[78]|65535|-?214748364[78]|-?[\d.]+e\+\d+")
+# Values such as -1, 888 or 10000, which are codes only when very far off.
+_ROUND = re.compile(r"-?([1-9])(0*|\1+)")
+_FEW = 5  # a column with fewer other values is a scale or a set of labels
 
 
 def missing_codes(values: pd.Series) -> list[float]:
     """The likely missing-value codes in a number column: repeated, far-off values such as -999."""
+    if values.dtype.kind not in "iuf":
+        return []
     numbers = values.to_numpy(dtype=float, na_value=np.nan)
-    numbers = numbers[np.isfinite(numbers)]
-    codes = []
-    for end in {numbers.min(), numbers.max()} if len(numbers) else ():
-        rest = numbers[numbers != end]
-        if _NINES.fullmatch(f"{end:.15g}") and len(numbers) - len(rest) > 1 and len(rest) > 5:
-            if np.abs(rest - end).min() > np.ptp(rest) > 0:
-                codes.append(float(end))
+    rest = numbers[np.isfinite(numbers)]
+    # Codes hide one another (-999 beside -998), so every suspect comes off before any is judged.
+    suspects: dict[float, int] = {}
+    for end in (np.min, np.max):
+        for _ in range(3):
+            if not len(rest) or not _CUSTOMARY.fullmatch(f"{(value := float(end(rest))):.15g}"):
+                break
+            others = rest[rest != value]
+            suspects[value], rest = len(rest) - len(others), others
+    if not len(rest):
+        return []
+    codes = [value for value, count in suspects.items() if count > 1 and _stands_off(value, rest)]
+    for value in {float(rest.min()), float(rest.max())}:
+        if _ROUND.fullmatch(f"{value:.15g}"):
+            others = rest[rest != value]
+            if len(rest) - len(others) > 2 and _varied(others) and _gap(value, others) > 10:
+                codes.append(value)
     return sorted(codes)
+
+
+def _stands_off(value: float, rest: np.ndarray) -> bool:
+    if not _varied(rest):
+        return value <= -999 and rest.min() >= 0
+    if value < 0:
+        return rest.min() >= 0 or _gap(value, rest) > 0.5
+    # In a price list, 999 is one more price that ends in nine.
+    prices = np.mean([f"{other:.15g}".endswith("9") for other in np.unique(rest[:1000])]) > 0.6
+    return not prices and _gap(value, rest) > 1
+
+
+def _varied(numbers: np.ndarray) -> bool:
+    return any(len(pd.unique(part)) >= _FEW for part in (numbers[:1000], numbers))
+
+
+def _gap(value: float, rest: np.ndarray) -> float:
+    """How far the value lies outside the rest, in multiples of their range."""
+    low, high = rest.min(), rest.max()
+    return float(max(low - value, value - high) / (high - low))

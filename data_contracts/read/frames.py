@@ -1,19 +1,88 @@
-"""Tables that already have types: data frames and Parquet."""
+"""Data frames, whose columns already have types, and the last step of every read."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from outsample.data_contracts.read.sheet import ReadOptions, Sheet, check_size
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.read.cells import TEXT, Cells, from_objects, from_text, unique_names
+from outsample.data_contracts.read.columns import Typed, kept_as_text, type_columns
+from outsample.data_contracts.read.reshape import lengthen
+from outsample.data_contracts.read.sheet import DEFAULTS, ReadOptions, Sheet, check_size
 
 
 def from_frame(
-    frame: pd.DataFrame, options: ReadOptions = ReadOptions(), name: str = "the table"
+    frame: pd.DataFrame, options: ReadOptions = DEFAULTS, name: str = "the table"
 ) -> Sheet:
-    """A data frame with plain types and rows numbered from 1. The input is left as it is."""
+    """A data frame under the rules for files, with rows numbered from 1. It is left as it is."""
     check_size(name, *frame.shape)
-    keep = any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex)
-    frame = frame.reset_index(drop=not keep).rename(columns=lambda label: str(label).strip())
-    frame.index = pd.RangeIndex(1, len(frame) + 1)
-    if options.missing:
-        frame = frame.mask(frame.isin(options.missing))
-    frame = frame.astype({column: "str" for column in options.text if column in frame})
-    return Sheet(name, frame, (), {}, ())
+    if frame.empty:
+        raise InputError(f"{name} has no {'columns' if len(frame) else 'rows'}.")
+    labelled = [*_index_columns(frame), *frame.items()]
+    labels = unique_names(_label(label) for label, _ in labelled)
+    columns = {
+        label: _plain(values, kept_as_text(label, options))
+        for label, (_, values) in zip(labels, labelled, strict=True)
+    }
+    rows = np.arange(1, len(frame) + 1)
+    return to_sheet(name, type_columns(name, columns, rows, options, "."), rows, options)
+
+
+def to_sheet(name: str, typed: Typed, rows: np.ndarray, options: ReadOptions) -> Sheet:
+    typed, rows = lengthen(name, typed, rows, options)
+    frame = pd.DataFrame(typed.arrays, index=pd.Index(rows), copy=False)
+    return Sheet(name, frame, (), typed.problems, typed.notes)
+
+
+def _index_columns(frame: pd.DataFrame) -> list[tuple[Any, pd.Index]]:
+    """The index levels that carry data. An unnamed one of dates is called `date`."""
+    levels = []
+    for position, label in enumerate(frame.index.names):
+        level = frame.index.get_level_values(position)
+        if label is None and isinstance(level, pd.DatetimeIndex | pd.PeriodIndex):
+            label = "date" if "date" not in frame.columns else "index"
+        if label is None:
+            continue
+        if label in frame.columns:
+            if level.equals(pd.Index(frame[label])):  # left by set_index(drop=False)
+                continue
+            label = f"{label} (index)"
+        levels.append((label, level))
+    return levels
+
+
+def _label(label: Any) -> str:
+    parts = label if isinstance(label, tuple) else (label,)
+    return " ".join(str(part) for part in parts if part is not None)
+
+
+def _plain(values: pd.Series | pd.Index, as_text: bool) -> Any:
+    """A copy of the values as int64, float64, booleans or dates; or else Cells, yet to be typed."""
+    dtype = values.dtype
+    if isinstance(dtype, pd.StringDtype):
+        return from_text(pa.array(values.array, TEXT))
+    if as_text or dtype.kind not in "biufM":
+        if pd.api.types.is_object_dtype(dtype):  # where 1 equals True, and lists have no hash
+            return from_objects(values.to_numpy())
+        try:
+            codes, distinct = pd.factorize(values)
+        except (TypeError, pa.ArrowNotImplementedError):
+            return from_objects(values.to_numpy())
+        cells = from_objects(list(distinct))
+        text = cells.text.take(pa.array(codes, mask=codes < 0))
+        # Periods are spelled as text dates, not as the numbers or days that they resemble.
+        native = None if isinstance(dtype, pd.PeriodDtype) else np.append(cells.native, True)[codes]
+        return Cells(text, native)
+    if dtype.kind == "M":
+        if isinstance(dtype, pd.ArrowDtype):
+            return pa.array(values.array).to_pandas(date_as_object=False).array
+        return values.array.copy()
+    gaps = not isinstance(dtype, np.dtype) and values.isna().any()
+    if dtype.kind == "b":
+        return pd.array(values, dtype="boolean") if gaps else values.to_numpy(bool, copy=True)
+    if gaps:
+        return values.to_numpy(np.float64, na_value=np.nan)
+    whole = dtype.kind == "i" or (dtype.kind == "u" and values.max() < 2**63)
+    return np.array(values.array, dtype=np.int64 if whole else np.float64)

@@ -1,18 +1,19 @@
 """What the reader is asked, what it hands back, and how much it takes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.errors import InputError, listed
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000
 MAX_CELLS = 1_000_000_000
-MAX_BYTES = 8 * 2**30
+MAX_BYTES = 4 * 2**30
 # A worksheet is held whole, at some 32 bytes a cell, empty ones included.
-MAX_SHEET_CELLS = 100_000_000
+MAX_SHEET_CELLS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,18 @@ class ReadOptions:
     header: int | None = None  # the header's row number in the file, from 1; 0 for no header
     text: tuple[str, ...] = ()  # columns kept as text, whatever they look like
     missing: tuple[str | float, ...] = ()  # further missing-value codes, such as -999
+    reshape: bool | None = None  # whether columns named as years become `year` and `value`
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f'dataset.read.decimal is "{self.decimal}". It must be "." or ",".')
+        if self.header is not None and self.header < 0:
+            raise InputError(
+                f"dataset.read.header is {self.header}. Give a row number from 1, or 0 for none."
+            )
+
+
+DEFAULTS = ReadOptions()
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,11 @@ class Sheet:
     notes: tuple[str, ...]
 
 
+def in_rows(rows: Sequence[int] | np.ndarray) -> str:
+    """`row 7`, `rows 7, 9 and 12`."""
+    return f"row{'s' * (len(rows) > 1)} {listed(rows)}"
+
+
 def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
     """Refuse a table past the limits. `size` is in bytes."""
     for count, limit, unit in (
@@ -62,6 +80,6 @@ def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> Non
     ):
         if count > limit:
             raise InputError(
-                f"{name} has {count:,} {unit}, and the limit is {limit:,}. "
+                f"{name} is too large: it reaches {count:,} {unit}, and the limit is {limit:,}. "
                 "Aggregate it, or save only the rows and columns that you need."
             )

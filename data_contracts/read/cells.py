@@ -1,0 +1,127 @@
+"""Cells as text: the form in which every kind of file reaches the later stages."""
+
+import datetime as dt
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+TEXT = pa.large_string()
+NULL = pa.scalar(None, TEXT)
+_EMPTY = pa.scalar("", TEXT)
+
+# These mean "missing" among numbers, and only there: NA is also Namibia.
+_MISSING = (
+    *("na", "n/a", "n.a.", "n.a", "NaN", "NaT", "<NA>", "null", "none", "missing", "\\N"),
+    *("not available", ".", "..", "...", "…", "-", "--", "---", "–", "—", "−", ":", "?"),
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"),
+)
+MISSING = frozenset(
+    w for word in _MISSING for w in (word, word.lower(), word.upper(), word.title())
+)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column: trimmed text, null where empty.
+
+    `native` marks the cells that were real numbers or dates, now spelled as Python spells them.
+    """
+
+    text: pa.Array
+    native: np.ndarray | None = None
+
+    def select(self, rows: slice | np.ndarray) -> "Cells":
+        """The cells in a slice, or under a boolean mask."""
+        text = self.text[rows] if isinstance(rows, slice) else self.text.filter(rows)
+        return Cells(text, None if self.native is None else self.native[rows])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """All of a file's rows, titles and blank ones included: position i is row i + 1.
+
+    Only delimited text has a `delimiter`, and `fields`, the number of fields in each row.
+    """
+
+    name: str
+    columns: Sequence[Cells]
+    notes: tuple[str, ...] = ()
+    delimiter: str | None = None
+    fields: np.ndarray | None = None
+
+    @property
+    def height(self) -> int:
+        return len(self.columns[0].text) if self.columns else 0
+
+    def rows(self, start: int, stop: int) -> list[tuple[str | None, ...]]:
+        return list(
+            zip(*(cells.text[start:stop].to_pylist() for cells in self.columns), strict=True)
+        )
+
+
+def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
+    text = pc.utf8_trim(text.cast(TEXT), " \t\r\n\0\xa0\u202f\u200b\u3000\ufeff")
+    if isinstance(text, pa.ChunkedArray):
+        text = text.combine_chunks()
+    return Cells(without(text, pc.equal(text, _EMPTY)))
+
+
+def from_objects(values: Sequence[Any] | np.ndarray) -> Cells:
+    """Cells from Python values of any mix of types."""
+    native = np.array([not isinstance(value, str) for value in values], dtype=bool)
+    return Cells(from_text(pa.array([spell(value) for value in values], TEXT)).text, native)
+
+
+def spell(value: Any) -> str | None:
+    """A value as text, without loss: 7.0 is `7`, and dates are ISO 8601."""
+    if isinstance(value, str):
+        return value
+    if value is None or value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, float | np.floating | Decimal):
+        return None if value != value else repr(float(value)).removesuffix(".0")
+    if isinstance(value, dt.datetime) and value.tzinfo is None:
+        return str(value).removesuffix(" 00:00:00")
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def without(text: pa.Array, unwanted: pa.Array | np.ndarray) -> pa.Array:
+    """`text`, null where `unwanted`. It is copied only if that changes something."""
+    return pc.if_else(unwanted, NULL, text) if pc.any(unwanted).as_py() else text
+
+
+def mask(flags: pa.Array) -> np.ndarray:
+    """Arrow booleans as NumPy's, with null as false."""
+    return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
+
+
+def canonical(text: str) -> str:
+    """One spelling for text that looks the same: composed accents and plain spaces."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
+
+
+def column_name(label: str | None) -> str:
+    """A header cell on one line."""
+    return " ".join(line.strip() for line in canonical(label or "").strip().splitlines())
+
+
+def unique_names(labels: Iterable[str | None]) -> list[str]:
+    """Column names: an empty third label gives `column 3`, and a second `x` gives `x (2)`."""
+    given = [column_name(label) for label in labels]
+    reserved = set(given)
+    names: dict[str, None] = {}
+    for position, label in enumerate(given, 1):
+        name = base = label or f"column {position}"
+        copy = 1
+        while name in names or (name != label and name in reserved):
+            copy += 1
+            name = f"{base} ({copy})"
+        names[name] = None
+    return list(names)

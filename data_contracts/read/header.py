@@ -1,0 +1,220 @@
+"""Where a table starts: titles, header rows and units, told apart by what lies under them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from statistics import median_high
+
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.read.cells import MISSING, Grid
+from outsample.data_contracts.read.numbers import CURRENCY
+
+HEAD = 200  # rows from which the layout is worked out
+
+Row = Sequence[str | None]
+Kind = Enum("Kind", ["BLANK", "WORD", "NUMBER", "PERIOD"])
+VALUES = (Kind.NUMBER, Kind.PERIOD)
+
+_YEAR = r"(1[89]|2[01])\d\d"
+_PERIOD = re.compile(
+    rf"{_YEAR}([-/ ]?[^\W\d]{{1,9}}\d*|[-/]\d.*)?"  # 2020, 2020Q1, 2020 Jan, 2020-01-31 10:00
+    r"|\d\d?([-/.])\d\d?\3\d\d(\d\d)?([ T,].*)?"  # 31/01/2020
+    rf"|(\d\d?\W+)?([^\W\d]{{1,10}}|[QHW]\d+)\W+(\d\d?\W+)?{_YEAR}"  # 31 Jan 2020, Q1 2020
+    r"|[A-Z][a-z]{2}-\d\d"  # Jan-20
+)
+_NUMBER = re.compile(
+    rf"[-+−–(<>.,\s]*({CURRENCY})?[-−(\s]*\d[\W\d]*+([^\W\d]{{1,4}}+([\W\d]++|$)){{0,3}}"
+)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[%$€£°/].*|(in|per) .*|[kMGT]?(g|t|m|W|Wh|J|l)|units?|usd|eur|tonnes|count",
+    re.IGNORECASE,
+)
+
+
+def kind(cell: str | None) -> Kind:
+    if cell is None or cell in MISSING:
+        return Kind.BLANK
+    if _PERIOD.fullmatch(cell):
+        return Kind.PERIOD
+    return Kind.NUMBER if _NUMBER.fullmatch(cell) else Kind.WORD
+
+
+def filled(row: Row) -> list[int]:
+    return [position for position, cell in enumerate(row) if cell is not None]
+
+
+@dataclass(frozen=True)
+class Body:
+    """What a typical data row looks like: each column's kind, and how far the row reaches."""
+
+    kinds: Sequence[Kind]
+    span: int
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> "Body":
+        seen = {cell: kind(cell) for cell in {cell for row in rows for cell in row}}
+        rows = [row for row in rows if any(row)]
+        rows = [row for row in rows if any(seen[cell] in VALUES for cell in row)] or rows
+        kinds = []
+        for column in zip(*rows, strict=True):
+            cells = [seen[cell] for cell in column]
+            words, numbers, periods = map(cells.count, (Kind.WORD, *VALUES))
+            value = Kind.NUMBER if numbers * 4 > periods else Kind.PERIOD
+            kinds.append(
+                Kind.WORD
+                if words > numbers + periods
+                else value
+                if numbers + periods
+                else Kind.BLANK
+            )
+        return cls(kinds, median_high([filled(row)[-1] + 1 for row in rows] or [0]))
+
+    @cached_property
+    def used(self) -> list[int]:
+        return [i for i, column in enumerate(self.kinds[: self.span]) if column is not Kind.BLANK]
+
+    def count(self, row: Row) -> tuple[int, int, int]:
+        """In the columns of values: the row's words, its periods over numbers, and its values."""
+        pairs = Counter(
+            (kind(cell), column)
+            for cell, column in zip(row, self.kinds, strict=False)
+            if column in VALUES
+        )
+        words = sum(pairs[Kind.WORD, column] for column in VALUES)
+        periods = pairs[Kind.PERIOD, Kind.NUMBER]
+        blanks = sum(pairs[Kind.BLANK, column] for column in VALUES)
+        return words, periods, pairs.total() - words - periods - blanks
+
+    def is_data(self, row: Row) -> bool:
+        words, periods, values = self.count(row)
+        return not words and values > 0 and values >= periods
+
+    def is_labels(self, row: Row) -> bool:
+        words, periods, values = self.count(row)
+        return (words > 0 and not values) or periods > max(2, 4 * values)
+
+    def is_wide(self, row: Row) -> bool:
+        cells = filled(row)
+        return bool(cells) and (cells[-1] + 1 >= self.span or len(cells) > max(2, self.span / 2))
+
+    def is_complete(self, row: Row) -> bool:
+        """Whether the row gives each column a name of its own."""
+        return len({row[position] for position in self.used} - {None}) == len(self.used)
+
+
+@dataclass(frozen=True)
+class Header:
+    """Positions in the grid: the rows that name the columns, and the first that may be data."""
+
+    rows: range
+    start: int
+    labels: Row
+
+
+def is_table(grid: Grid) -> bool:
+    """Whether there are rows of values, and not just notes."""
+    rows = grid.rows(0, HEAD)
+    body = Body.of(rows)
+    data = [row for row in rows if body.is_wide(row) and sum(body.count(row)[1:])]
+    return len(data) >= 2 and len(data) * 3 > sum(map(any, rows))
+
+
+def find_header(grid: Grid, given: int | None) -> tuple[Header, Body]:
+    """`given` is the user's row number from 1, or 0 for a table without a header."""
+    if given and not (given <= grid.height and any(grid.rows(given - 1, given)[0])):
+        raise InputError(
+            f"dataset.read.header is {given}, but row {given} of {grid.name} is empty."
+        )
+    offset = given - 1 if given else _first_filled(grid)
+    rows = grid.rows(offset, offset + HEAD)
+    body = Body.of(rows)
+    top = 0 if given is not None else _top(rows, body)
+    if given == 0 or (given is None and _is_headless(rows[top], body)):
+        return Header(range(offset, offset), offset, [None] * len(grid.columns)), body
+
+    end = top + 1
+    while end < min(len(rows) - 1, top + 4) and _continues(rows[end - 1], rows[end], body):
+        end += 1
+    complete = [i for i in range(top, end) if body.is_complete(rows[i])]
+    if given:
+        complete = [top]
+    elif len(body.used) <= 2:  # here a line such as "Source,Survey" is as complete as a header
+        complete = [i for i in complete if not _is_units(rows[i], body)][-1:] or complete
+    first, last = (complete[0], complete[0] + 1) if complete else (top, end)
+    labels = _join(rows[first:last])
+    return Header(range(offset + first, offset + last), offset + end, labels), body
+
+
+def _first_filled(grid: Grid) -> int:
+    starts = (cells.text.is_valid().index(True).as_py() for cells in grid.columns)
+    return min(start for start in starts if start >= 0)
+
+
+def _top(rows: Sequence[Row], body: Body) -> int:
+    """The first row of the header, or of the data if there is no header."""
+    top: int | None = None
+    run = 0
+    for i, row in enumerate(rows):
+        if not any(row):
+            continue
+        labels = body.is_labels(row)
+        above_data = labels and i + 1 < len(rows) and body.is_data(rows[i + 1])
+        if not (body.is_wide(row) or (above_data and top is None)) or _is_remark(row, above_data):
+            continue
+        if top is None:
+            top = i
+        elif labels and row != rows[top]:
+            # What came before was a preamble, if it is set off or never looked like a header.
+            set_off = not any(rows[i - 1]) and not _is_units(row, body)
+            strong = sum(body.count(row)[:2]) > 1
+            unlike = not run and not all(map(body.is_labels, rows[top:i]))
+            if (set_off and (strong or len(body.used) <= 2)) or (unlike and strong):
+                top = i
+        run += body.is_data(row)
+        if run == 3:
+            break
+    return top or 0
+
+
+def _is_remark(row: Row, above_data: bool) -> bool:
+    first = row[0] or ""
+    return first.startswith("sep=") or (first.startswith("# ") and not above_data)
+
+
+def _is_headless(row: Row, body: Body) -> bool:
+    cells = [cell for cell in row if cell]
+    numbered = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]  # pandas' default
+    return body.is_data(row) and not numbered
+
+
+def _is_units(row: Row, body: Body) -> bool:
+    cells = [
+        cell for cell, column in zip(row, body.kinds, strict=True) if cell and column in VALUES
+    ]
+    return bool(cells) and all(_UNIT.fullmatch(cell) for cell in cells[len(cells) > 1 :])
+
+
+def _continues(above: Row, row: Row, body: Body) -> bool:
+    """Whether `row` is more header. One stray word in the first row of data must not pass."""
+    if not body.is_labels(row):
+        return False
+    words, periods, _ = body.count(row)
+    unnamed = any(above[i] is None for i in body.used[1:])
+    keyless = row[body.used[0]] is None
+    keyed = body.kinds[body.used[0]] is Kind.WORD and not keyless
+    return unnamed or keyless or _is_units(row, body) or (words + periods > 1 and not keyed)
+
+
+def _join(rows: Sequence[Row]) -> Row:
+    """One label a column. An upper cell also covers the unlabelled columns to its right."""
+    labels = []
+    groups: list[str | None] = [None] * (len(rows) - 1)
+    for *upper, lowest in zip(*rows, strict=True):
+        for level, cell in enumerate(upper):
+            if cell or not lowest or any(upper[:level]):
+                groups[level] = cell
+        labels.append(" ".join(dict.fromkeys(filter(None, [*groups, lowest]))) or None)
+    return labels

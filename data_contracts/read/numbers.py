@@ -1,0 +1,181 @@
+"""Numbers as people write them: separators, signs, currencies and units.
+
+A column of millions of cells has few shapes (`9,999.99`). Each shape is judged once in Python, and
+the cells are then converted together.
+"""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from outsample.data_contracts.read.cells import TEXT, Cells, mask, without
+
+CURRENCY = r"(?:US|[ACR])?\$|[€£¥￥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD"
+_MINUS = "-−–"
+_GROUPING = " \xa0\u202f\u2009'’"
+_WRITTEN = re.compile(
+    rf"(?P<before>[{_MINUS}+(\s]*(?P<currency>{CURRENCY})?[{_MINUS}+(\s]*)"
+    rf"(?P<digits>[.,]?[0-9](?:[0-9.,{_GROUPING}]*[0-9.])?(?:[eE][-+]?[0-9]+)?)"
+    rf"(?P<after>[{_MINUS})\s]*(?P<unit>[%‰°$€£¥₹₩₽₺₪]?[^\W\d_]{{0,8}}(?:/[^\W\d_]{{1,3}})?)[)\s]*)"
+)
+_VALID = {
+    decimal: re.compile(
+        rf"(\d*|9\d{{0,2}}([{other}{_GROUPING}])(\d{{3}}(\2\d{{3}})*|(\d\d\2)+\d{{3}}))"
+        rf"([{decimal}]\d*)?([eE][-+]?\d+)?"
+    )
+    for decimal, other in (".,", ",.")
+}
+_NONZERO = str.maketrans("12345678", "9" * 8)
+
+
+@dataclass(frozen=True)
+class Form:
+    """How a number is written. `decimals` holds the decimal marks under which it is one."""
+
+    decimals: str = ""
+    separated: bool = False
+    negative: bool = False
+    unit: str = ""
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """A column as float64, NaN where it is null or `stray`.
+
+    `decimal` is the mark that the column itself proves. Without one, `ambiguous` marks the cells,
+    such as 1,234, that the other mark would read differently.
+    """
+
+    values: np.ndarray
+    stray: np.ndarray
+    ambiguous: np.ndarray
+    decimal: str | None = None
+    unit: str = ""
+
+
+@lru_cache(maxsize=4096)
+def _form(shape: str) -> Form:
+    match = _WRITTEN.fullmatch(shape)
+    if not match:
+        return Form()
+    signs = "".join(c for c in match["before"] + match["after"] if c in f"{_MINUS}+()")
+    if signs not in ("", "+", "()", *_MINUS):
+        return Form()
+    digits = match["digits"]
+    decimals = "".join(mark for mark, valid in _VALID.items() if valid.fullmatch(digits))
+    unit = (match["currency"] or "") + match["unit"]
+    return Form(decimals, "." in digits or "," in digits, signs not in ("", "+"), unit)
+
+
+def form(cell: str) -> Form:
+    return _form(cell.translate(_NONZERO))
+
+
+def are_numbers(sample: list[str]) -> bool:
+    """Whether the cells are numbers, perhaps with stray words among them."""
+    cells = Counter(sample)
+    forms = {cell: found for cell in cells if (found := form(cell)).decimals}
+    if not forms:
+        return False
+    # "12 kg" is a number if its unit is the column's, and "2020 Jan" is not.
+    units = Counter(found.unit for found in forms.values())
+    usual = {unit for unit, count in units.items() if count * 2 > len(forms) > 1}
+    usual |= {u for u in units if not u.isalpha() or u.lower() in ("k", "m", "b", "bn")}
+    numbers = [cell for cell, found in forms.items() if found.unit in usual]
+    words = len(cells) - len(numbers)
+    return sum(cells[cell] for cell in numbers) * 2 >= len(sample) or len(numbers) >= 4 * words
+
+
+def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
+    """Convert a column, with the given decimal mark or else the one that it shows."""
+    text, nothing = cells.text, np.zeros(len(cells.text), dtype=bool)
+    written = text if cells.native is None else without(text, cells.native)
+    head = {form(cell) for cell in written[:50].to_pylist() if cell}
+    point = any(found.decimals == "." for found in head)
+    if written.null_count == len(text) or (decimal != "," and not any(f.unit for f in head)):
+        with suppress(pa.ArrowInvalid):
+            text[:50].cast(pa.float64())  # a failing cast is slow, so fail on a few
+            values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            if point or decimal or not pc.any(pc.match_substring(written, ".")).as_py():
+                return Numbers(values, nothing, nothing, "." if point else None)
+
+    forms, which, shapes = _forms(text)
+    present = mask(text.is_valid())
+    native = nothing if cells.native is None else cells.native
+    counts = np.bincount(which[present & ~native], minlength=len(forms))
+    votes = {m: counts[[found.decimals == m for found in forms]].sum() for m in ".,"}
+    proved = max(votes, key=votes.__getitem__) if any(votes.values()) else None
+    ambiguous = np.array([f.separated and len(f.decimals) == 2 for f in forms])[which] & ~native
+    if not proved and ambiguous.any():
+        proved = _decimal_beside_thousands(text.filter(ambiguous), shapes)
+    mark = decimal or proved or "."
+
+    fits = np.array([[mark in found.decimals, "." in found.decimals] for found in forms])
+    valid = present & fits[which, native.astype(np.intp)]
+    units: Counter[str] = Counter()
+    for found, count in zip(forms, np.bincount(which[valid], minlength=len(forms)), strict=True):
+        units[found.unit] += count
+    if currencies := [unit for unit in units if re.fullmatch(CURRENCY, unit)]:
+        units[max(currencies, key=units.__getitem__)] += units.pop("", 0)  # the sign is optional
+    unit = units.most_common(1)[0][0]
+    allowed = (unit, "") if unit in currencies else (unit,)
+
+    if mark == "," and native.any():
+        text = pc.if_else(native, pc.replace_substring(text, ".", ","), text)
+    used = "".join(shape for shape, found in zip(shapes, forms, strict=True) if found.decimals)
+    values = _convert(without(text, ~valid), mark, set(used))
+    values = np.where(np.array([found.negative for found in forms])[which], -values, values)
+    valid &= np.array([found.unit in allowed for found in forms])[which] | (values == 0)
+    values = np.where(valid, values / 100 if unit == "%" else values, np.nan)
+    return Numbers(
+        values, present & ~valid, nothing if decimal or proved else ambiguous, proved, unit
+    )
+
+
+def _forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
+    """The distinct forms, each cell's index among them, and their shapes."""
+    text = text.fill_null("")
+    _, offsets, data = text.buffers()
+    starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text)]
+    raw = np.frombuffer(data, np.uint8)
+    digit = (raw >= ord("0")) & (raw <= ord("9"))
+    # A leading zero is kept, since 0,123 cannot be thousands.
+    leading = ~np.roll(digit, 1)
+    leading[starts[starts < len(raw)]] = True
+    masked = np.where(digit & ~(leading & (raw == ord("0"))), np.uint8(ord("9")), raw)
+    shapes = pa.Array.from_buffers(
+        TEXT, len(text), [None, offsets, pa.py_buffer(masked)], offset=text.offset
+    ).dictionary_encode()
+    distinct = shapes.dictionary.to_pylist()
+    return [_form(shape) for shape in distinct], shapes.indices.to_numpy(), distinct
+
+
+def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | None:
+    """The decimal mark, if cells such as 1,230 have to be thousands.
+
+    A writer of fixed decimals would not put a bare 987 beside them, and any other would drop the
+    last zero. Dollars and pounds have no decimal comma.
+    """
+    for grouping, decimal in (",.", ".,"):
+        if pc.all(pc.match_substring(ambiguous, grouping)).as_py():
+            padded = pc.any(pc.ends_with(ambiguous, "0")).as_py() and "999" in shapes
+            if padded or (grouping == "," and any(shape[:1] in ("$", "£") for shape in shapes)):
+                return decimal
+    return None
+
+
+def _convert(text: pa.Array, decimal: str, characters: set[str]) -> np.ndarray:
+    """The magnitudes of valid cells, which are made of `characters`."""
+    if around := "".join(characters - set("0123456789.,")):
+        text = pc.utf8_trim(text, around)
+    for separator in characters & set(f"{_GROUPING}.,") - {decimal}:
+        text = pc.replace_substring(text, separator, "")
+    if decimal == ",":
+        text = pc.replace_substring(text, ",", ".")
+    return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
