@@ -1,5 +1,6 @@
 """ARIMA, exponential smoothing and the Theta method, on statsmodels."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
@@ -9,9 +10,15 @@ from outsample.data_contracts.errors import InputError
 from outsample.models.protocols import Floats, History
 from outsample.models.seasons import decompose, found_season
 
+# On first import this module turns statsmodels' warnings on, over the caller's own filters.
+with warnings.catch_warnings():
+    import statsmodels.tools.sm_exceptions  # noqa: F401
+
 # The Kalman filter's time grows with the cube of the season.
 LONGEST_SEASONAL_ARIMA = 24
 VALUES_PER_PARAMETER = 4
+# statsmodels searches x for a partial correlation of x / √(1 + x²). At 1 its filter breaks down.
+ARMA_BOUNDS = (-20, 20)
 
 
 class Arima:
@@ -24,6 +31,8 @@ class Arima:
     """
 
     updates = True
+    _subtracted: int
+    """The season whose mean pattern is subtracted; 1 for none."""
 
     def __init__(
         self,
@@ -121,7 +130,8 @@ class Arima:
             if not len(arma) or spread <= 1e-10 * np.abs(changes[known]).max():
                 break
             model = self._model(errors / spread, concentrate_scale=True)
-            arma = model.fit(arma, disp=False, return_params=True, pgtol=1e-4)
+            bounds = [ARMA_BOUNDS] * len(arma)
+            arma = model.fit(arma, disp=False, return_params=True, pgtol=1e-4, bounds=bounds)
             if len(effects):
                 columns = np.where(known, [changes, *design.T], np.nan)
                 white = np.column_stack([self._whiten(column, arma)[known] for column in columns])

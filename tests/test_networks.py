@@ -95,7 +95,7 @@ def test_lstm_matches_torch_with_adam_after_100_steps(hidden, layers, decay, sta
 )
 def test_each_member_equals_itself_fitted_alone_bit_for_bit(module, settings):
     trainings = [
-        training(count, seed, features, held_out=held_out, noise=1)
+        training(count, seed, features, held_out=held_out, noise=0.3)
         for seed, (count, features, held_out) in enumerate(
             [(17, 3, 9), (30, 3, 2), (9, 2, 0), (25, 3, 40), (12, 3, 0), (41, 3, 0), (20, 3, 5)]
         )

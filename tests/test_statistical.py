@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -150,6 +153,24 @@ def test_a_short_rising_series_goes_on_rising(model, y):
 def test_forecasts_do_not_depend_on_the_unit(model, unit):
     y = 20 + (1 + noise(20)).cumsum()
     assert forecast(model(), y * unit) / unit == pytest.approx(forecast(model(), y), rel=1e-3)
+
+
+@pytest.mark.parametrize("season", [2, 3, 4])
+def test_arima_continues_an_exact_cycle_that_pulls_it_towards_a_unit_root(season):
+    truth = np.resize(noise(season), 43)
+    assert forecast(Arima((4, 0, 2)), truth[:40]) == pytest.approx(truth[40:], abs=0.05)
+
+
+def test_a_callers_warning_filter_survives_the_lazy_imports():
+    script = """
+import warnings
+import outsample.models.statistical
+warnings.simplefilter("ignore")
+import statsmodels.tsa.statespace.sarimax
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+warnings.warn("loud", ConvergenceWarning)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
 
 
 @pytest.mark.parametrize("shape", [np.asarray, np.cumsum])
