@@ -87,7 +87,10 @@ class Calendar:
         """The first period stamped at or after a typed time. A bare year means its start."""
         time = np.array([self._number(value)])
         period = self.grid.periods(time)
-        return int(period[0] + (self.grid.times(period)[0] < time[0]))
+        late = time[0] - self.grid.times(period)[0]
+        # A typed decimal such as 2020.42 is rounded, as in the table.
+        rounded = isinstance(self.grid, Steps) and isinstance(self.grid.step, float)
+        return int(period[0] + (late > (self._length / 10 if rounded else 0)))
 
     @property
     def cycles(self) -> tuple[str, ...]:
@@ -116,13 +119,15 @@ class Calendar:
         labels = self.labels(periods.ravel())
         if not self.dated:
             values = np.floor(labels)
+        elif name == "week":
+            values = labels.isocalendar().week
         else:
-            values = labels.isocalendar().week if name == "week" else getattr(labels, name)
+            values = getattr(labels, "day_of_week" if name == "weekday" else name)
         return np.asarray(values, dtype=np.float64).reshape(periods.shape)
 
     @property
     def _length(self) -> float:
-        """The length of a period of dates in microseconds; the shortest, if they vary."""
+        """The length of a period, in microseconds for dates; the shortest, if they vary."""
         if isinstance(self.grid, Ranks):
             midnights = not (np.frombuffer(self.grid.packed, np.int64) % DAY).any()
             return DAY if midnights else MINUTE
@@ -256,7 +261,7 @@ def _far_off(times: Times, year: float) -> Mask:
 
 def _stamps(times: pd.Series, series: NDArray[np.int64] | None) -> Stamps:
     if times.dtype.kind == "M":
-        values = times.values.astype("M8[us]", copy=False).view(np.int64)
+        values = times.to_numpy("M8[us]").view(np.int64)
     else:
         values = times.to_numpy(np.float64 if times.dtype.kind == "f" else np.int64)
     if (values[1:] >= values[:-1]).all():

@@ -5,22 +5,23 @@ A value that does not fit comes back missing, for the caller to report with its 
 
 import re
 import warnings
-from datetime import timedelta, timezone
 
 import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.offsets import has_offset, split_offsets, with_offsets
 
 _ISO = "ISO8601"
+_ISO_DAY = r"\d{4}-\d\d?-\d"
 _ISO_WEEK = "%G-%V-%u"
 _QUARTER = "quarter"
 # Periods that strptime has no format for, or that have many spellings: year `y` and number `n`.
 _PERIODS = (
     (r"(?P<y>\d{4})[-_ /:.]{0,3}[Qq](?P<n>\d)", _QUARTER),
-    (r"[Qq](?P<n>\d)[-_ /,]{0,3}(?P<y>\d{4})", _QUARTER),
-    (r"(?P<n>\d)[Qq][-_ /]?(?P<y>\d{4})", _QUARTER),
+    (r"[Qq](?P<n>\d)[-_ /,']{0,3}(?P<y>\d{4}|\d\d)", _QUARTER),
+    (r"(?P<n>\d)[Qq][-_ /]?(?P<y>\d{4}|\d\d)", _QUARTER),
     (r"(?P<y>\d{4})[-_ ]?[Mm](?P<n>\d\d?)", "%Y-%m-%d"),
     (r"(?P<y>\d{4})[-_ ]?[Ww](?P<n>\d\d?)", _ISO_WEEK),
 )
@@ -30,14 +31,6 @@ _MONTHS = ("%b-%y", "%B-%y", "%b-%Y", "%B-%Y", "%Y-%b", "%Y-%B", "%m-%Y", "%Y-%m
 _WRITTEN = ("%b %d, %Y", "%B %d, %Y", "%d %B %Y", "%Y年%m月%d日", "%Y年%m月", "%Y年")
 _CLOCKS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %I:%M%p", " %I %p")
 _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_OFFSET = r"(:\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?) ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
-# One zone for each common rule of summer time. Offsets that follow it keep their local hours.
-_ZONES = (
-    *("Europe/London", "Europe/Berlin", "Europe/Athens", "America/St_Johns", "America/Halifax"),
-    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
-    *("America/Anchorage", "America/Mexico_City", "America/Santiago", "America/Sao_Paulo"),
-    *("Asia/Jerusalem", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
-)
 
 
 class AmbiguousOrder(Exception):
@@ -82,16 +75,23 @@ def read_text(text: pd.Series, date_format: str | None) -> pd.Series:
     if date_format is None:
         if pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5 and not _month_dot(sample):
             return read_numbers(pd.to_numeric(text, errors="coerce"))
+        if _fiscal_years(sample).count() > max(1, 0.8 * len(sample)):
+            return read_numbers(_fiscal_years(text))
         for pattern, form in _PERIODS:
             if sample.str.fullmatch(pattern).mean() >= 0.5:
                 return _read_periods(text, pattern, form)
-    zoned = text.str.contains(_OFFSET.replace("(:", "(?::").replace("(Z", "(?:Z"))
+    zoned = has_offset(text)
     if zoned.mean() >= 0.5:
-        local = text.str.replace(_OFFSET, r"\1", regex=True).where(zoned)
-        offsets = text.str.replace(f"^.*{_OFFSET}", r"\2", regex=True).where(zoned)
+        local, offsets = split_offsets(text.where(zoned))
         date_format = date_format and re.sub(r" ?(%:?z|%Z|Z)$", "", date_format)
-        return _with_offsets(_read_dates(local, date_format), offsets)
+        return with_offsets(_read_dates(local, date_format), offsets)
     return _read_dates(text.mask(zoned), date_format)
+
+
+def _fiscal_years(text: pd.Series) -> pd.Series:
+    """The first year in `FY2019`, `2019/20` or `2019-2020`."""
+    fields = text.str.extract(r"^(?:FY ?)?(\d{4})(?:[-/–](\d\d|\d{4}))?$").astype(float)
+    return fields[0].where(fields[1].isna() | ((fields[1] - fields[0]) % 100 == 1))
 
 
 def _month_dot(sample: pd.Series) -> bool:
@@ -109,11 +109,12 @@ def _read_periods(text: pd.Series, pattern: str, form: str) -> pd.Series:
     fields = text.str.extract(f"^{pattern}$")
     if form == _QUARTER:
         fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
-        form = "%Y-%m-%d"
+        form = "%y-%m-%d" if fields["y"].str.len().median() == 2 else "%Y-%m-%d"
     return _parse(fields["y"] + "-" + fields["n"] + "-1", form)
 
 
 def _parse(text: pd.Series, form: str) -> pd.Series:
+    text = text.mask(text.isin(["now", "today"]))  # pandas reads these whatever the format
     try:
         dates = pd.to_datetime(text, format=form, errors="coerce", cache=False)
     except (ValueError, re.error) as error:
@@ -135,26 +136,38 @@ def _settle_century(dates: pd.Series) -> pd.Series:
 
 
 def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
+    midnight = text.str.endswith((" 24:00", " 24:00:00", "T24:00", "T24:00:00"))
+    if midnight.any():  # the end of a day, which strptime refuses
+        dates = _read_dates(
+            text.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True), date_format
+        )
+        return dates.mask(midnight, dates + pd.Timedelta(days=1))
     if date_format is not None:
         return _parse(text, date_format)
     sample = _sample(text[text.notna() & (text != "")], 200)
-    if sample.str.match(r"\d{4}-\d\d?($|-\d)").mean() >= 0.5:
-        dates = _parse(text.where(text.str.match(r"\d{4}-")), _ISO)
-        if dates[sample.index].notna().mean() >= 0.5:
-            return dates
+    if sample.str.contains(r"\bSept\b").any():
+        return _read_dates(text.str.replace(r"\bSept\b", "Sep", regex=True), None)
+    # ISO dates may drop a midnight, so they have no single strptime format.
+    if _parse(sample.where(sample.str.match(_ISO_DAY)), _ISO).notna().mean() >= 0.5:
+        return _parse(text.where(text.str.match(_ISO_DAY)), _ISO)
     counts = {form: _parse(sample, form).count() for form in _formats(sample)}
     most = max(counts.values(), default=0)
     if most == 0:
         return pd.Series(pd.NaT, index=text.index, dtype="M8[us]")
-    readings = {form: _parse(text, form) for form, count in counts.items() if count == most}
-    most = max(dates.count() for dates in readings.values())
-    (form, dates), *others = (item for item in readings.items() if item[1].count() == most)
-    for other_form, other in others:
+    # A reading that fails on a few values stays in, since those may be the slips.
+    near = [form for form, count in counts.items() if count >= 0.9 * most]
+    readings = {form: _parse(text, form) for form in near}
+    form, *others = sorted(near, key=lambda form: -readings[form].count())
+    dates = readings[form]
+    for other_form in others:
+        other = readings[other_form]
         differ = (dates != other) & dates.notna() & other.notna()
-        if differ.any() and most == (text.notna() & (text != "")).sum():
-            unevenness = _unevenness(dates), _unevenness(other)
-            if min(unevenness) <= 13 and max(unevenness) >= 25 and most >= 5:
-                return dates if unevenness[0] < unevenness[1] else other
+        if not differ.any():
+            continue
+        if _is_even(other) and _is_broken(dates):
+            return other
+        complete = other.count() == (text.notna() & (text != "")).sum()
+        if complete and not (_is_even(dates) and _is_broken(other)):
             row = differ.idxmax()
             raise AmbiguousOrder(
                 f'"{text[row]}" can be read in two ways, and no other value settles it. Set '
@@ -183,37 +196,17 @@ def _formats(sample: pd.Series) -> list[str]:
     return [form for form in dict.fromkeys(forms) if not re.match(r"%Y\W*%d", form)]
 
 
-def _unevenness(dates: pd.Series) -> float:
-    """The widest gap over the typical one, or 20 (neither even nor broken) if none is typical."""
-    gaps = np.sort(np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64)))
-    if len(gaps) == 0:
-        return 20
-    typical = gaps[(len(gaps) - 1) // 2]
-    ratio = float(gaps[-1] / typical)
-    return ratio if np.mean(np.abs(gaps / typical - 1) < 0.12) >= 0.7 else max(ratio, 20)
+def _gaps(dates: pd.Series) -> np.ndarray:
+    """The gaps between distinct dates, as multiples of the median gap."""
+    gaps = np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64))
+    return gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
 
 
-def _with_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
-    """Zoned times from wall-clock times and their offsets from UTC, such as `+02:00`."""
-    minutes = offsets.map({text: _minutes(text) for text in offsets.dropna().unique()})
-    shift = (minutes.astype(float) * 60).astype("m8[s]")
-    instants = (local - shift).dt.tz_localize("UTC")
-    known = instants.notna()
-    if minutes.nunique() > 1:
-        for zone in _ZONES:
-            if all(
-                (instants[rows].dt.tz_convert(zone).dt.tz_localize(None) == local[rows]).all()
-                for rows in (_sample(instants[known], 200).index, known)
-            ):
-                return instants.dt.tz_convert(zone)
-        if (local[known] - local[known].dt.normalize()).nunique() == 1:
-            return local  # the same hour of each local day: the offsets add nothing
-    return instants.dt.tz_convert(timezone(timedelta(minutes=np.nan_to_num(minutes.min()))))
+def _is_even(dates: pd.Series) -> bool:
+    gaps = _gaps(dates)
+    return bool(len(gaps) >= 4 and gaps.max() <= 13 and np.mean(abs(gaps - 1) < 0.12) >= 0.7)
 
 
-def _minutes(offset: str) -> float:
-    digits = offset[1:].replace(":", "")
-    if not digits.isdigit():
-        return 0
-    minutes = 60 * int(digits[:2]) + int(digits[2:] or 0)
-    return np.nan if minutes >= 24 * 60 else -minutes if offset[0] == "-" else minutes
+def _is_broken(dates: pd.Series) -> bool:
+    """Whether the dates come in bursts, as month starts do when read as the days of January."""
+    return bool((_gaps(dates) >= 25).any())

@@ -13,8 +13,15 @@ from outsample.data_contracts.errors import InputError, listed
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _PARTS = ("date", "year", "quarter", "month", "week", "day", "hour", "minute", "second")
+_HEADINGS = {
+    "quarter": r"quart|qtr|^q$",
+    "day": r"^day|^doy$",
+    "month": r"month",
+    "week": r"week|^wk",
+}
 _CLOCK = (
-    r"(?i)^(?:[\d-]{10} |0 days )?(\d{1,2})(?:[:.h](\d\d)(?::(\d\d(?:\.\d+)?))?)? ?(?:([ap])m)?$"
+    r"(?i)^(?:[\d-]{10} |0 days )?"  # a spreadsheet's dummy date, or a duration's days
+    r"(\d{1,2})(?:[:.h]?(\d\d)(?:[:.](\d\d(?:\.\d+)?))?)? ?(?:([ap])m)?$"
 )
 
 
@@ -33,8 +40,13 @@ def parse_times(
     times = _read_column(first, source, date_format)
     if rest and times.dtype.kind != "M":
         times, rest = _within_years(times, rest, source)
-    if len(rest) > 3:
-        raise InputError(f"{source}: the columns {listed(names)} are too many to make one time.")
+    elif rest and _named_unit(rest[0]) == "day" and not (times.dt.day > 1).any():
+        times, rest = _within_months(times, rest[0], source), rest[1:]
+    if len(rest) > 3 or any(_named_unit(part) for part in rest):
+        raise InputError(
+            f"{source}: the columns {listed(names)} do not make one time. Give a date and a time "
+            "of day, or a year and then its parts from the largest down."
+        )
     if rest:
         zone = times.dt.tz
         times = times.dt.tz_localize(None).dt.normalize() + _time_of_day(rest, source)
@@ -145,44 +157,47 @@ def _within_years(
     """Dates from years and the columns that divide them, and the columns left for the clock."""
     years = _whole(years, source, "year", 1000, 9999)
     part, *rest = parts
-    unit = _unit_of(part, alone=not rest)
+    unit = _named_unit(part) or _apparent_unit(part, alone=not rest)
     highest = {"quarter": 4, "month": 12, "week": 53, "day": 366}[unit]
     number = _whole(part, source, unit, 1, highest)
-    months = {"quarter": 3 * (number - 1), "month": number - 1}.get(unit, 0 * number)
+    months = {"quarter": 3 * (number - 1), "month": number - 1}.get(unit, 0)
     starts = ((years - 1970) * 12 + months).to_numpy().astype("M8[M]").astype("M8[us]")
     dates = pd.Series(starts, index=years.index)
+    if unit == "month" and rest:
+        return _within_months(dates, rest[0], source), rest[1:]
     if unit == "week":  # ISO week 1 holds 4 January
-        dates += pd.to_timedelta(3 - (dates.dt.weekday + 3) % 7 + 7 * (number - 1), unit="D")
-        beyond = (dates + pd.Timedelta(days=3)).dt.year > years
+        dates += pd.to_timedelta(3 - (dates.dt.day_of_week + 3) % 7 + 7 * (number - 1), unit="D")
+        _refuse(part[(dates + pd.Timedelta(days=3)).dt.year > years], source)
     elif unit == "day":
         dates += pd.to_timedelta(number - 1, unit="D")
-        beyond = dates.dt.year > years
-    elif unit == "month" and rest:
-        part, *rest = rest
-        days = _whole(part, source, "day", 1, 31)
-        beyond = days > dates.dt.days_in_month
-        dates += pd.to_timedelta(days - 1, unit="D")
-    else:
-        return dates, rest
-    if beyond.any():
-        raise InputError(
-            f'{source}, column "{part.name}" gives dates that do not exist: '
-            f"{cite_rows(part[beyond])}. Correct or remove them."
-        )
+        _refuse(part[dates.dt.year > years], source)
     return dates, rest
 
 
-def _unit_of(part: pd.Series, alone: bool) -> str:
-    """What the column after the year counts: by its name, or else by its values."""
-    patterns = {
-        "quarter": r"quart|qtr|^q$",
-        "month": "month",
-        "week": r"week|^wk",
-        "day": "day|doy",
-    }
-    for unit, pattern in patterns.items():
-        if re.search(pattern, str(part.name), re.IGNORECASE):
-            return unit
+def _within_months(starts: pd.Series, part: pd.Series, source: str) -> pd.Series:
+    days = _whole(part, source, "day", 1, 31)
+    _refuse(part[days > starts.dt.days_in_month], source)
+    return starts + pd.to_timedelta(days - 1, unit="D")
+
+
+def _refuse(impossible: pd.Series, source: str) -> None:
+    if len(impossible):
+        raise InputError(
+            f'{source}, column "{impossible.name}" gives dates that do not exist: '
+            f"{cite_rows(impossible)}. Correct or remove them."
+        )
+
+
+def _named_unit(part: pd.Series) -> str | None:
+    """The part of a year that a column's heading says it counts."""
+    heading = str(part.name).casefold()
+    if re.search("hour|time", heading):
+        return None
+    return next((unit for unit, pattern in _HEADINGS.items() if re.search(pattern, heading)), None)
+
+
+def _apparent_unit(part: pd.Series, alone: bool) -> str:
+    """What the column after the year counts, to judge by its values."""
     text = _as_text(pd.Series(part.dropna().unique())).str.casefold()
     if text.str.startswith("q").any() or (alone and set(text) == {"1", "2", "3", "4"}):
         return "quarter"
@@ -199,7 +214,10 @@ def _time_of_day(parts: list[pd.Series], source: str) -> pd.Series:
 
 def _read_clock(values: pd.Series) -> pd.Series:
     """Seconds since midnight. Hours numbered 1 to 24 are the day's first to last."""
-    fields = _as_text(values).str.extract(_CLOCK)
+    text = _as_text(values)
+    if text.str.fullmatch(r"\d{3,4}").mean() > 0.5:  # 0, 30, 100, 130 for 00:00 to 01:30
+        text = text.str.zfill(4)
+    fields = text.str.extract(_CLOCK)
     hours, minutes, seconds = (fields[field].astype(float) for field in range(3))
     half = fields[3].str.casefold()
     if minutes.isna().all() and hours.min() >= 1 and hours.max() == 24:

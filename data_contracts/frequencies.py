@@ -71,6 +71,8 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
     unit = next(unit for unit, length in units.items() if step % length == 0)
     if step == units[unit]:
         return _ADJECTIVES.get(unit, f"every {unit}"), unit, season
+    if unit == "quarter":
+        unit = "month"
     return f"every {step // units[unit]} {unit}s", "period", season
 
 

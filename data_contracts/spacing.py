@@ -108,7 +108,10 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
         return _anchor_months(grid.step, times)
     if times.dtype.kind == "f":
         phases = np.round(times / grid.step % 1, 6) % 1
-        return Steps(grid.step, round(_commonest(phases) * grid.step, 10), grid.step / 2)
+        phase = _commonest(phases)
+        if np.ptp(phases) > 1e-5 and abs(phase - round(2 * phase) / 2) < 0.1:
+            phase = round(2 * phase) / 2 % 1  # rounded stamps of a period's start or middle
+        return Steps(grid.step, round(phase * grid.step, 10), grid.step / 2)
     if not dated or grid.step % DAY:
         return Steps(grid.step, _commonest(times % grid.step), grid.step // 2)
     clock = _commonest(times % DAY)
@@ -148,7 +151,7 @@ def _date_grids(times: Times, earlier: Times, later: Times) -> Iterator[tuple[Re
             yield by_day, 0
             if by_month:
                 yield by_month, 5 * DAY
-            if days % 7 == 0 and np.mean(np.abs(gaps - days * DAY) < DAY) >= 0.5:
+            if days % 7 == 0 and np.mean((gaps + DAY // 2) // DAY % days == 0) >= 0.7:
                 yield by_day, 4 * DAY - 1
             elif np.mean(np.abs(gaps - days * DAY) <= HOUR) >= 0.8:
                 yield by_day, DAY - 1

@@ -8,7 +8,7 @@ import pandas as pd
 def mauna_loa() -> pd.DataFrame:
     """Monthly means of weekly CO2 readings: `month`, `co2` (ppm). An empty month has no row."""
     weekly = _read("co2").dropna()
-    months = pd.to_datetime(weekly["date"] // 100, format="%Y%m").rename("month")
+    months = pd.to_datetime(weekly["date"].astype("str").str[:6], format="%Y%m").rename("month")
     return weekly.groupby(months)["co2"].mean().reset_index()
 
 
@@ -16,7 +16,7 @@ def us_macro() -> pd.DataFrame:
     """US quarterly figures, 1959 to 2009: `quarter` (its first day), then `realgdp` and others."""
     table = _read("macrodata")
     months = 100 * table.pop("year") + 3 * table["quarter"] - 2
-    return table.assign(quarter=pd.to_datetime(months, format="%Y%m"))
+    return table.assign(quarter=pd.to_datetime(months.astype("str"), format="%Y%m"))
 
 
 def _read(name: str) -> pd.DataFrame:

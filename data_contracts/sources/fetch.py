@@ -40,7 +40,7 @@ def table_checksum(table: pd.DataFrame) -> str:
 def read_tidy(path: Path | BytesIO, columns: Sequence[str]) -> pd.DataFrame:
     """The given columns of a tidy CSV file."""
     try:
-        return pd.read_csv(path, usecols=columns, float_precision="round_trip")[list(columns)]
+        return pd.read_csv(path, usecols=columns)[list(columns)]
     except (ValueError, OSError) as error:
         raise InputError(
             f"{path} must be a UTF-8 CSV file with the columns {listed(columns, 9)}: {error}"

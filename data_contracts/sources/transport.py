@@ -146,8 +146,7 @@ def _edgar(files: Files) -> pd.DataFrame:
 
 def _indicator(path: Path) -> pd.Series:
     """A World Bank indicator, by country code and year."""
-    table = pd.read_csv(path, index_col=["Country Code", "Year"], float_precision="round_trip")
-    return table["Value"]
+    return pd.read_csv(path, index_col=["Country Code", "Year"])["Value"]
 
 
 def _nbs(path: Path) -> pd.DataFrame:
