@@ -23,30 +23,34 @@ SIGMA = (  # (9)
 def hho(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
     swarm = Swarm(space, budget, seed, population)
     hawks, losses = yield from swarm.start()
+    shares = np.full(swarm.size, 1 / swarm.size)
     while True:
-        rabbit, mean = swarm.best, hawks.sum(axis=0) / swarm.size  # (2)
-        start, coin, r1, r2, other = swarm.rng.random((5, swarm.size, 1))
-        energy = (2 * start - 1) * (2 * swarm.remaining)  # (3)
+        rabbit, mean, most = swarm.best, shares @ hawks, 2 * swarm.remaining  # (2)
+        draws = swarm.rng.random((5, swarm.size, 1))
+        coin, r1 = draws[0], draws[1]
+        energy = draws[2] * (2 * most) - most  # (3)
         strength, heads = np.abs(energy), coin >= 0.5
         soft, dives = strength >= 0.5, ~heads & (strength < 1)
 
         # The besieges: soft (4), hard (6), and each with a dive (7, 12).
         jump = np.where(soft | dives, 2 * r1, 1.0)
         origin = np.where(dives & ~soft, mean, hawks)
-        moved = rabbit - energy * np.abs(jump * rabbit - origin) - (soft & heads) * hawks
-        if swarm.remaining >= 0.5:  # Later, no hawk has the energy to explore (1).
-            perch = hawks.take((other[:, 0] * swarm.size).astype(int), axis=0)
-            by_perch = perch - r1 * np.abs(perch - 2 * r2 * hawks)
-            by_family = rabbit - mean - r1 * (2 * r2 - 1)
-            moved = np.where(strength >= 1, np.where(heads, by_perch, by_family), moved)
+        moved = rabbit - energy * np.abs(jump * rabbit - origin)
+        np.subtract(moved, hawks, out=moved, where=soft & heads)
+        if most >= 1:  # Later, no hawk has the energy to explore (1).
+            reach = 2 * draws[3]
+            perch = hawks.take((draws[4, :, 0] * swarm.size).astype(int), axis=0)
+            by_perch = perch - r1 * np.abs(perch - reach * hawks)
+            by_family = rabbit - mean - r1 * (reach - 1)
+            np.copyto(moved, np.where(heads, by_perch, by_family), where=strength >= 1)
         moved_losses = yield from swarm.evaluate(moved)
 
         # A dive that gains nothing is tried again with a Lévy flight (8 to 11, 13).
-        missed = np.flatnonzero(dives[:, 0] & (moved_losses >= losses))
+        missed = (dives[:, 0] & (moved_losses >= losses)).nonzero()[0]
         if missed.size:
-            u, v = swarm.rng.standard_normal((2, missed.size, space.dimensions))
-            flight = 0.01 * SIGMA * u / np.abs(v) ** (1 / BETA)
-            again = moved[missed] + swarm.rng.random(u.shape) * flight
+            again = moved.take(missed, axis=0)
+            u, v = swarm.rng.standard_normal(again.shape), swarm.rng.standard_normal(again.shape)
+            again += swarm.rng.random(again.shape) * (0.01 * SIGMA) * u / np.abs(v) ** (1 / BETA)
             moved_losses[missed] = yield from swarm.evaluate(again)
             moved[missed] = again
         keep_better(hawks, losses, moved, moved_losses)

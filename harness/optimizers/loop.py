@@ -45,6 +45,8 @@ def minimise(
     each. NaN and both infinities are failures, and score +inf.
     """
     check_budget(budget)
+    # On batches of 30, a dict of bytes is as fast as a NumPy table of integer keys, and it suits
+    # every space.
     rows: dict[bytes, int] = {}
     asked: list[int] = []
     found: list[Codes] = []
@@ -57,13 +59,16 @@ def minimise(
         asked += batch
         if len(rows) > known:
             if len(rows) - known < len(batch):
-                codes = codes.take([batch.index(row) for row in range(known, len(rows))], axis=0)
+                places = {row: place for place, row in enumerate(batch) if row >= known}
+                codes = codes.take(list(places.values()), axis=0)
             found.append(codes)
             losses[known : len(rows)] = _evaluate(loss, codes)
         if len(points) <= left:
             optimizer.tell(losses.take(batch))
-    _, first, counts = np.unique(asked, return_index=True, return_counts=True)
-    return Trace(np.concatenate(found), losses[: len(rows)].copy(), first + 1, counts)
+    # Rows are numbered as they first appear, so each is a new maximum then.
+    order = np.array(asked, dtype=np.int64)
+    first = np.flatnonzero(np.diff(np.maximum.accumulate(order), prepend=-1)) + 1
+    return Trace(np.concatenate(found), losses[: len(rows)].copy(), first, np.bincount(order))
 
 
 def check_budget(budget: int) -> None:
@@ -73,7 +78,7 @@ def check_budget(budget: int) -> None:
 
 def keys(codes: Codes) -> list[bytes]:
     """A hashable key for each row."""
-    return np.ascontiguousarray(codes).view(f"V{codes[0].nbytes}").ravel().tolist()
+    return np.frombuffer(codes.tobytes(), f"V{codes.itemsize * codes.shape[1]}").tolist()
 
 
 def _ask(optimizer: Optimizer, space: Space) -> Floats:
@@ -85,7 +90,8 @@ def _ask(optimizer: Optimizer, space: Space) -> Floats:
     else:
         if points.ndim != 2 or points.shape[1] != space.dimensions or not len(points):
             fault = "None" if answer is None else f"an array of shape {points.shape}"
-        elif points.min() >= 0 and points.max() <= 1:
+        # Several times faster than min and max on a small array. Both find a NaN.
+        elif points.item(points.argmin()) >= 0 and points.item(points.argmax()) <= 1:
             return points
         else:
             fault = f"the coordinate {points[~((points >= 0) & (points <= 1))][0]}"
