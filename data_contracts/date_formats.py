@@ -34,7 +34,7 @@ _DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d
 
 
 class AmbiguousOrder(Exception):
-    """Day-first and month-first both fit. The message shows the two readings."""
+    """Two orders of day, month and year both fit. The message shows the two readings."""
 
 
 def read_numbers(numbers: pd.Series) -> pd.Series:
@@ -102,7 +102,7 @@ def _sample(values: pd.Series, size: int) -> pd.Series:
     """Values from all along the column, at uneven steps so that no cycle hides from them."""
     if len(values) <= size:
         return values
-    return values.iloc[np.random.default_rng(0).integers(len(values), size=size)]
+    return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]
 
 
 def _read_periods(text: pd.Series, pattern: str, form: str) -> pd.Series:
@@ -150,13 +150,13 @@ def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
     # ISO dates may drop a midnight, so they have no single strptime format.
     if _parse(sample.where(sample.str.match(_ISO_DAY)), _ISO).notna().mean() >= 0.5:
         return _parse(text.where(text.str.match(_ISO_DAY)), _ISO)
-    counts = {form: _parse(sample, form).count() for form in _formats(sample)}
+    counts = {form: _parse_with_midnights(sample, form).count() for form in _formats(sample)}
     most = max(counts.values(), default=0)
     if most == 0:
         return pd.Series(pd.NaT, index=text.index, dtype="M8[us]")
     # A reading that fails on a few values stays in, since those may be the slips.
     near = [form for form, count in counts.items() if count >= 0.9 * most]
-    readings = {form: _parse(text, form) for form in near}
+    readings = {form: _parse_with_midnights(text, form) for form in near}
     form, *others = sorted(near, key=lambda form: -readings[form].count())
     dates = readings[form]
     for other_form in others:
@@ -168,13 +168,36 @@ def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
             return other
         complete = other.count() == (text.notna() & (text != "")).sum()
         if complete and not (_is_even(dates) and _is_broken(other)):
-            row = differ.idxmax()
-            raise AmbiguousOrder(
-                f'"{text[row]}" can be read in two ways, and no other value settles it. Set '
-                f'dataset.date_format to "{form}" for {dates[row].day} {dates[row]:%B %Y}, or to '
-                f'"{other_form}" for {other[row].day} {other[row]:%B %Y}.'
-            )
+            raise _ambiguous(text, {form: dates, other_form: other})
+    # 20-01-31 may start with its year. Only the order of the rows hints at that.
+    year_first = re.sub(r"^%[dm](\W)%[dm](\W)%y", r"%y\1%m\2%d", form)
+    if year_first != form and not _in_order(dates):
+        other = _parse(text, year_first)
+        if other[dates.notna()].notna().all() and _in_order(other):
+            raise _ambiguous(text, {form: dates, year_first: other})
     return dates
+
+
+def _parse_with_midnights(text: pd.Series, form: str) -> pd.Series:
+    """Some programs leave out the time of day when it is midnight."""
+    dates = _parse(text, form)
+    day_form = re.sub(r" %[HI].*", "", form)
+    return dates if day_form == form else dates.fillna(_parse(text[dates.isna()], day_form))
+
+
+def _in_order(dates: pd.Series) -> bool:
+    known = dates.dropna()
+    return known.is_monotonic_increasing or known.is_monotonic_decreasing
+
+
+def _ambiguous(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
+    both = pd.DataFrame(readings).dropna()
+    row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
+    options = [f'"{form}" for {date.day} {date:%B %Y}' for form, date in both.loc[row].items()]
+    return AmbiguousOrder(
+        f'"{text[row]}" can be read in two ways, and no other value settles it. '
+        f"Set dataset.date_format to {', or to '.join(options)}."
+    )
 
 
 def _formats(sample: pd.Series) -> list[str]:

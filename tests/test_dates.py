@@ -125,6 +125,18 @@ def test_constant_offset_is_kept(offset):
     assert times.dt.hour.tolist() == HOURS.hour.tolist()
 
 
+def test_two_digit_year_in_front_is_not_taken_for_the_day():
+    values = DAYS.strftime("%y-%m-%d")
+    with pytest.raises(InputError, match="%y-%m-%d"):
+        parse(values)
+    assert parse(values, "%y-%m-%d").tolist() == DAYS.tolist()
+
+
+def test_midnight_may_be_left_out():
+    values = HOURS.strftime("%m/%d/%Y %H:%M").str.removesuffix(" 00:00")
+    assert parse(values).tolist() == HOURS.tolist()
+
+
 def test_one_late_value_settles_the_order():
     dates = pd.date_range("2020-03-01", "2020-03-13", freq="min")
     assert parse(dates.strftime("%d/%m/%Y %H:%M")).tolist() == dates.tolist()
