@@ -76,10 +76,15 @@ def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
 def from_objects(values: Sequence[Any] | np.ndarray) -> Cells:
     """Cells from Python values of any mix of types."""
     native = np.array([not isinstance(value, str) for value in values], dtype=bool)
-    return Cells(from_text(pa.array([spell(value) for value in values], TEXT)).text, native)
+    # One format a column: midnight is spelled out only beside other times of day.
+    timed = any(
+        isinstance(v, dt.datetime) and v is not pd.NaT and v.time() != dt.time() for v in values
+    )
+    spelled = [spell(value, timed) for value in values]
+    return Cells(from_text(pa.array(spelled, TEXT)).text, native)
 
 
-def spell(value: Any) -> str | None:
+def spell(value: Any, timed: bool = False) -> str | None:
     """A value as text, without loss: 7.0 is `7`, and dates are ISO 8601."""
     if isinstance(value, str):
         return value
@@ -87,8 +92,9 @@ def spell(value: Any) -> str | None:
         return None
     if isinstance(value, float | np.floating | Decimal):
         return None if value != value else repr(float(value)).removesuffix(".0")
-    if isinstance(value, dt.datetime) and value.tzinfo is None:
-        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, dt.date) and getattr(value, "tzinfo", None) is None:
+        text = str(value) if isinstance(value, dt.datetime) else f"{value} 00:00:00"
+        return text if timed else text.removesuffix(" 00:00:00")
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 

@@ -18,6 +18,7 @@ from outsample.data_contracts.read.cells import TEXT, Grid, from_text
 from outsample.data_contracts.read.sheet import MAX_ROWS, ReadOptions, check_size
 
 _HEAD = 2**20  # characters from which the dialect is worked out
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1e]")
@@ -91,7 +92,9 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     from charset_normalizer import from_path
 
     # Left to choose among all code pages, it mistakes Western European files for cp1250.
-    match = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
+    # Its sense of what looks garbled is for prose, so it is off, and valid UTF-8 ranks first.
+    matches = from_path(path, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None:
         raise _not_a_table(path.name)
     return str(match).removeprefix("\ufeff"), match.encoding.replace("_", "-")
@@ -110,7 +113,7 @@ def _dialect(lines: list[str], delimiter: str | None) -> Dialect:
     # A long preamble must not outvote the table, and detection is slow on long samples.
     lines = [line for line in lines if not line.startswith("#")] or lines
     chosen = lines[:10] + lines[10:200][-20:]
-    sample = "\n".join(line[:2000] for line in chosen)
+    sample = "\n".join(line[:2000] for line in chosen).replace("\0", "")
     candidates = [c for c in ",;\t|" if sum(c in line for line in chosen) * 3 > len(chosen)]
     if delimiter:
         candidates = [delimiter]
@@ -119,7 +122,8 @@ def _dialect(lines: list[str], delimiter: str | None) -> Dialect:
         candidates = [" "] if spaced else [",", ";", "\t", "|"]
     found = Detector().detect(sample, delimiters=candidates)
     delimiter = found.delimiter if found and found.delimiter in candidates else candidates[0]
-    quote = "'" if found and found.quotechar == "'" else '"'
+    paired = all(line.count("'") % 2 == 0 for line in lines)  # or else they are apostrophes
+    quote = "'" if found and found.quotechar == "'" and paired else '"'
     return {
         "delimiter": delimiter,
         "quotechar": quote,

@@ -72,9 +72,9 @@ def _plain(values: pd.Series | pd.Index, as_text: bool) -> Any:
             return from_objects(values.to_numpy())
         cells = from_objects(list(distinct))
         text = cells.text.take(pa.array(codes, mask=codes < 0))
-        # Periods are spelled as text dates, not as the numbers or days that they resemble.
-        native = None if isinstance(dtype, pd.PeriodDtype) else np.append(cells.native, True)[codes]
-        return Cells(text, native)
+        if cells.native is None or isinstance(dtype, pd.PeriodDtype):  # periods are text dates
+            return Cells(text)
+        return Cells(text, np.append(cells.native, True)[codes])
     if dtype.kind == "M":
         if isinstance(dtype, pd.ArrowDtype):
             return pa.array(values.array).to_pandas(date_as_object=False).array

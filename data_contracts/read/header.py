@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
 from statistics import median_high
 
 from outsample.data_contracts.errors import InputError
@@ -28,6 +29,7 @@ _PERIOD = re.compile(
 _NUMBER = re.compile(
     rf"[-+−–(<>.,\s]*({CURRENCY})?[-−(\s]*\d[\W\d]*+([^\W\d]{{1,4}}+([\W\d]++|$)){{0,3}}"
 )
+_DASHES = (None, "-", "--", "---", "–", "—")  # in a row of units, for a column without one
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[%$€£°/].*|(in|per) .*|[kMGT]?(g|t|m|W|Wh|J|l)|units?|usd|eur|tonnes|count",
     re.IGNORECASE,
@@ -74,7 +76,8 @@ class Body:
 
     @cached_property
     def used(self) -> list[int]:
-        return [i for i, column in enumerate(self.kinds[: self.span]) if column is not Kind.BLANK]
+        """The positions of the columns that the data fills."""
+        return [i for i in range(self.span) if self.kinds[i] is not Kind.BLANK] or [0]
 
     def count(self, row: Row) -> tuple[int, int, int]:
         """In the columns of values: the row's words, its periods over numbers, and its values."""
@@ -118,7 +121,7 @@ def is_table(grid: Grid) -> bool:
     """Whether there are rows of values, and not just notes."""
     rows = grid.rows(0, HEAD)
     body = Body.of(rows)
-    data = [row for row in rows if body.is_wide(row) and sum(body.count(row)[1:])]
+    data = [row for row in rows if body.is_wide(row) and any(body.count(row)[1:])]
     return len(data) >= 2 and len(data) * 3 > sum(map(any, rows))
 
 
@@ -143,6 +146,8 @@ def find_header(grid: Grid, given: int | None) -> tuple[Header, Body]:
         complete = [top]
     elif len(body.used) <= 2:  # here a line such as "Source,Survey" is as complete as a header
         complete = [i for i in complete if not _is_units(rows[i], body)][-1:] or complete
+    if not complete and top and any(rows[top - 1][body.used[0] + 1 :]):
+        top -= 1  # the names of groups of columns, too sparse to pass for a header
     first, last = (complete[0], complete[0] + 1) if complete else (top, end)
     labels = _join(rows[first:last])
     return Header(range(offset + first, offset + last), offset + end, labels), body
@@ -187,23 +192,29 @@ def _is_remark(row: Row, above_data: bool) -> bool:
 def _is_headless(row: Row, body: Body) -> bool:
     cells = [cell for cell in row if cell]
     numbered = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]  # pandas' default
-    return body.is_data(row) and not numbered
+    years = [int(cell) for cell in cells if re.fullmatch(_YEAR, cell)]
+    across = len(years) > 2 and {b - a for a, b in pairwise(years)} in ({1}, {-1}, {5}, {10})
+    return body.is_data(row) and not numbered and not across
 
 
 def _is_units(row: Row, body: Body) -> bool:
     cells = [
-        cell for cell, column in zip(row, body.kinds, strict=True) if cell and column in VALUES
+        cell
+        for cell, column in zip(row, body.kinds, strict=True)
+        if cell not in _DASHES and column in VALUES
     ]
-    return bool(cells) and all(_UNIT.fullmatch(cell) for cell in cells[len(cells) > 1 :])
+    return bool(cells) and all(_UNIT.fullmatch(cell or "") for cell in cells[len(cells) > 1 :])
 
 
 def _continues(above: Row, row: Row, body: Body) -> bool:
     """Whether `row` is more header. One stray word in the first row of data must not pass."""
+    if any(row) and all(cell in _DASHES for cell in row):
+        return True
     if not body.is_labels(row):
         return False
     words, periods, _ = body.count(row)
     unnamed = any(above[i] is None for i in body.used[1:])
-    keyless = row[body.used[0]] is None
+    keyless = row[body.used[0]] in _DASHES
     keyed = body.kinds[body.used[0]] is Kind.WORD and not keyless
     return unnamed or keyless or _is_units(row, body) or (words + periods > 1 and not keyed)
 

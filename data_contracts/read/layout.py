@@ -1,7 +1,7 @@
 """Which rows of a grid are data. Every other row is accounted for."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -65,6 +65,8 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     columns = [cells.select(chosen) for cells in grid.columns]
     numbers = [position + 1 for position in header.rows]
     notes = [f"Header: {in_rows(numbers)}." if numbers else "No header: the columns are numbered."]
+    if _TOTAL.fullmatch(label := next(filter(None, grid.rows(last, last + 1)[0]))):
+        notes.append(f'Row {last + 1} ("{label}") is kept: it is not the total of the rows above.')
     labels = header.labels
     if grid.fields is not None and header.rows:
         width = int(grid.fields[header.rows].max())
@@ -107,7 +109,7 @@ def _not_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, sli
     yield "notes below the table", slice(end, None)
 
     totals = np.zeros_like(blank)
-    if body.used and body.kinds[body.used[0]] in VALUES:
+    if body.kinds[body.used[0]] in VALUES:
         # Among dates or numbers the word can only mean a total, wherever it stands.
         keys = grid.columns[body.used[0]].text
         totals = mask(pc.match_substring_regex(keys, rf"(?i)(^|\s)({_TOTALS})($|[\s:])")).copy()
@@ -122,7 +124,7 @@ def _not_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, sli
     yield "total", totals
 
 
-def _notes_start(tail: list[Row], body: Body) -> int:
+def _notes_start(tail: Sequence[Row], body: Body) -> int:
     """Where the legend or footnotes start in the last rows. In doubt, a row is data."""
     start = len(tail)
     for i in reversed(range(len(tail))):
@@ -134,16 +136,21 @@ def _notes_start(tail: list[Row], body: Body) -> int:
         values = sum(body.count(row)[1:])
         marked = worded and _NOTE.match(text) and (len(cells) <= 2 or not values)
         misplaced = worded and cells[0] <= body.used[0] and body.kinds[cells[0]] is not Kind.WORD
-        set_off = i > 0 and not any(tail[i - 1]) and len(cells) < min(3, len(body.used))
         if values and not (marked and (misplaced or len(cells) < len(body.used))):
             if misplaced and len(cells) == 2 and len(body.used) > 2:
                 continue  # such as "Rows,120": a note only if one above it opens the notes
             break
         if len(body.used) == 1 and not marked and len(text.split()) < 3:
             break
-        prose = len(cells) == 1 < len(body.used) and len(text.split()) > 4
-        known = any(other[cells[0]] == text for other in tail[:i])
-        if marked or misplaced or (worded and (set_off or prose) and not known):
+        set_off = i > 0 and not any(tail[i - 1]) and len(cells) <= 2
+        if misplaced:
+            opens = set_off or len(cells) == 1 or text.endswith(":")
+        else:  # among names or spelled-out dates, only its length gives a note away
+            above = (other[cells[0]] or "" for other in tail[:i] if sum(body.count(other)[1:]))
+            longer = len(text) > 1.5 * max(map(len, above), default=len(text))
+            prose = len(cells) == 1 and len(text.split()) > 4
+            opens = worded and longer and (set_off or prose)
+        if marked or opens:
             start = i
     return start
 
@@ -183,7 +190,8 @@ def _has_row_names(columns: list[Cells], fields: np.ndarray, width: int) -> bool
     """R's write.table numbers the rows in a first column that the header leaves out."""
     numbered = columns[0].text[:HEAD].to_pylist()
     return (
-        numbered == [str(i + 1) for i in range(len(numbered))]
+        width > 1
+        and numbered == [str(i + 1) for i in range(len(numbered))]
         and bool((fields == width + 1).all())
         and columns[width].text.null_count < len(fields)
     )

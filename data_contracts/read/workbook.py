@@ -9,6 +9,7 @@ from pathlib import Path
 from python_calamine import (
     CalamineError,
     CalamineWorkbook,
+    MergedCellsNotSupported,
     SheetTypeEnum,
     SheetVisibleEnum,
 )
@@ -64,15 +65,17 @@ def _choose(book: CalamineWorkbook, path: Path, wanted: str | int | None) -> Gri
 
 
 def _grid(book: CalamineWorkbook, path: Path, name: str) -> Grid:
-    with path.open("rb") as file:
-        merges = b"opendocument" not in file.read(100)  # calamine has none for ods
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+    except MergedCellsNotSupported:  # ods
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
     label = f'{path.name} (sheet "{name}")'
     if sheet.end:
         _check_cells(label, sheet.end[0] + 1, sheet.end[1] + 1)
     rows = sheet.to_python(skip_empty_area=False)
     # A label merged down several rows belongs to each of them.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+    for (top, left), (bottom, _) in merged:
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     columns = [from_objects(column) for column in zip(*rows, strict=True)]
