@@ -90,6 +90,10 @@ class Calendar:
         rounded = isinstance(self.grid, Steps) and isinstance(self.grid.step, float)
         return int(period[0] + (late > (self._length / 10 if rounded else 0)))
 
+    def period_holding(self, value: object) -> int:
+        """The period that a time falls in."""
+        return int(self.grid.periods(np.array([self._number(value)]))[0])
+
     @property
     def cycles(self) -> tuple[str, ...]:
         """The calendar features that suit this frequency."""

@@ -1,5 +1,6 @@
 """The errors that users see, and the wording they share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -34,3 +35,8 @@ def suggest(typed: object, choices: Iterable[object]) -> str:
     if near:
         return f"Did you mean {' or '.join(names[name] for name in near[:3])}?"
     return f"Choose from {listed(list(names.values()), most=20)}." if names else ""
+
+
+def printable(text: object) -> str:
+    """A user's text without the codes that would control a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))

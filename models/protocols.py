@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.features import Feature
 
 
 class Predictor(Protocol):
@@ -40,6 +39,8 @@ class Training:
     """All randomness of this fit derives from it."""
     validation: tuple[Floats, Floats] | None = None
     """The inner split's inputs and target, for a model that stops early."""
+    columns: tuple[Feature, ...] = ()
+    """What each input comes from. The one-hot inputs of a category share one `Feature`."""
 
 
 class WindowModel(Protocol):

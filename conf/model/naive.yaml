@@ -1,0 +1,2 @@
+about: The last known value
+_target_: outsample.models.baselines.Naive

@@ -1,0 +1,2 @@
+about: The value one season earlier
+_target_: outsample.models.baselines.SeasonalNaive

@@ -1,0 +1,2 @@
+about: No search; the model's settings as they are
+_target_: null

@@ -1,0 +1,13 @@
+# The top-level keys. An experiment file holds only those that differ, and a list is a sweep.
+dataset: mauna_loa
+model: [ridge, xgboost]  # the baselines always run
+validation: auto  # the honest scheme beside random
+optimizer: none
+horizon: null  # the dataset's; or else 1, and 0 for separate rows
+steps: null  # instead of horizon: score the whole path from 1 to this
+seed: 0
+interval: null  # a level such as 0.9 adds prediction intervals
+
+about: ""
+settings: {}  # by group and option, as in {model: {svr: {C: 10}}}
+overrides: []  # as on the command line

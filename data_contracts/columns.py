@@ -1,0 +1,109 @@
+"""Which of a sheet's columns and rows a dataset uses."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
+
+from outsample.data_contracts.arrays import Bools
+from outsample.data_contracts.dataset import Column, Dataset
+from outsample.data_contracts.dates import parse_times
+from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.read import Sheet
+
+
+def key_columns(dataset: Dataset) -> tuple[str, ...]:
+    """The columns that say where and when a row is."""
+    return (*dataset.time, *dataset.group, *([dataset.release] if dataset.release else []))
+
+
+def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
+    """The feature columns, after checking that every column the dataset names exists."""
+    frame = sheet.frame
+    keys, roles = key_columns(dataset), (*dataset.known, *dataset.static)
+    if not dataset.target:
+        raise InputError(f"Name the column to predict with --target. {suggest('', frame.columns)}")
+    named = (*dataset.target, *keys, *(dataset.features or ()), *dataset.drop, *roles)
+    absent = [
+        f'{sheet.name} has no column "{name}". {suggest(name, frame.columns)}'
+        for name in dict.fromkeys((*named, *dataset.delay, *dataset.filter, *dataset.columns))
+        if name not in frame.columns
+    ]
+    if absent:
+        raise InputError("\n".join(absent))
+    clashes = [
+        (dataset.target, (*keys, *(dataset.features or ()), *roles), "the target and an input"),
+        (dataset.time, dataset.group, "the time and the group"),
+        (dataset.known, dataset.static, "known in advance and static"),
+        (roles, tuple(dataset.delay), "known in advance and delayed"),
+    ]
+    for first, second, both in clashes:
+        if shared := [name for name in first if name in second]:
+            raise InputError(f'Column "{shared[0]}" cannot be both {both}.')
+    features = dataset.features
+    if features is None:
+        features = tuple(
+            name
+            for name in frame.columns
+            if name not in (*dataset.target, *keys)
+            and not is_datetime64_any_dtype(frame[name])
+            and (name in sheet.problems or frame[name].notna().any())
+        )
+    return tuple(name for name in dict.fromkeys((*features, *roles)) if name not in dataset.drop)
+
+
+def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> dict[str, Column]:
+    """The declared contract, and what any run needs of the columns that it uses."""
+    rules = dict(dataset.columns)
+    for name in (*dataset.target, *features):
+        rule = rules.get(name, Column())
+        if rule.type is None and (name in dataset.target or is_numeric_dtype(sheet.frame[name])):
+            rules[name] = replace(rule, type="number")
+    for name in (*dataset.time, *dataset.group):
+        rules[name] = replace(rules.get(name, Column()), nullable=False)
+    return {name: rule for name, rule in rules.items() if name not in sheet.problems}
+
+
+def filter_rows(dataset: Dataset, sheet: Sheet) -> Bools:
+    """The rows that pass `dataset.filter`: a value, a list, or `min`, `max` and `not`."""
+    keep = np.ones(len(sheet.frame), dtype=bool)
+    for name, rule in dataset.filter.items():
+        values = sheet.frame[name]
+        if name in dataset.time:
+            values = parse_times(sheet.frame, [name], sheet.name, dataset.date_format)
+        for test, wanted in rule.items() if isinstance(rule, Mapping) else [("in", rule)]:
+            keep &= _passes(values, name, test, wanted).to_numpy()
+    if not keep.any():
+        raise InputError(f"No row of {sheet.name} passes dataset.filter: {dataset.filter}.")
+    return keep
+
+
+def _passes(values: pd.Series, name: str, test: str, wanted: Any) -> pd.Series:
+    def like_column(value: Any) -> Any:
+        try:
+            if is_datetime64_any_dtype(values):
+                span = pd.Period(str(value))
+                return (span.end_time if test == "max" else span.start_time).tz_localize(
+                    values.dt.tz
+                )
+            return float(value) if is_numeric_dtype(values) else str(value)
+        except (TypeError, ValueError):
+            raise InputError(f'dataset.filter cannot compare "{name}" with {value!r}.') from None
+
+    if test == "min":
+        return values >= like_column(wanted)
+    if test == "max":
+        return values <= like_column(wanted)
+    if test not in ("in", "not"):
+        raise InputError(
+            f'dataset.filter has no test "{test}". {suggest(test, ["min", "max", "not"])}'
+        )
+    choices = [like_column(value) for value in (wanted if isinstance(wanted, list) else [wanted])]
+    present = values.dropna().unique()
+    for choice in choices:
+        if isinstance(choice, str) and choice not in present:
+            raise InputError(f'Column "{name}" has no value "{choice}". {suggest(choice, present)}')
+    return values.isin(choices) == (test == "in")

@@ -1,0 +1,125 @@
+"""The pandera contract on a table's values, keys and calendar."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+from pandera.config import ValidationDepth, config_context
+from pandera.errors import SchemaError, SchemaErrors
+
+from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.dataset import Column
+from outsample.data_contracts.errors import InputError, counted, listed
+
+
+def failures(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[SchemaError]:
+    """Every check that the frame fails. pandera's own switches cannot turn the checks off."""
+    try:
+        with config_context(
+            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
+        ):
+            schema.validate(frame, lazy=True, inplace=True)
+    except SchemaErrors as errors:
+        return list(errors.schema_errors)
+    return []
+
+
+def refuse(source: str, violations: list[str]) -> None:
+    """Raise all of a table's violations as one error, if it has any."""
+    if len(violations) == 1:
+        named = violations[0].startswith(source)
+        raise InputError(violations[0] if named else f"{source}: {violations[0]}")
+    if violations:
+        lines = "".join(f"\n  - {violation}" for violation in violations)
+        raise InputError(f"{source} breaks its contract in {len(violations)} ways:{lines}")
+
+
+def rows_in_words(rows: Any) -> str:
+    return f"row{'s' if len(rows) > 1 else ''} {listed(rows)}"
+
+
+def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[str]:
+    """A sentence for each rule that a column breaks. The frame's index holds row numbers."""
+    schema = pa.DataFrameSchema(
+        {
+            name: pa.Column(checks=list(_checks(column)), nullable=column.nullable)
+            for name, column in columns.items()
+        }
+    )
+    sentences = []
+    for failure in failures(schema, frame):
+        cases = failure.failure_cases
+        where = rows_in_words(cases["index"].to_numpy())
+        if isinstance(failure.check, pa.Check):
+            values = listed(cases["failure_case"].unique(), most=3)
+            problem = f"must {failure.check.error}, but has {values} in {where}"
+        else:
+            problem = f"is empty in {where}"
+        sentences.append(f'column "{failure.schema.name}" {problem}.')
+    return sentences
+
+
+def _checks(column: Column) -> Iterator[pa.Check]:
+    def on_numbers(rule: Callable[[pd.Series], pd.Series], must: str) -> pa.Check:
+        def check(values: pd.Series) -> pd.Series:
+            numbers = pd.to_numeric(values, errors="coerce")
+            return rule(numbers) | numbers.isna()
+
+        return pa.Check(check, error=must)
+
+    if column.type in ("number", "integer"):
+        yield pa.Check(
+            lambda values: np.isfinite(pd.to_numeric(values, errors="coerce").astype(float)),
+            error="hold finite numbers",
+        )
+    if column.type == "integer":
+        yield on_numbers(lambda numbers: numbers % 1 == 0, "hold whole numbers")
+    if column.min is not None:
+        yield on_numbers(lambda numbers: numbers >= column.min, f"be at least {column.min:g}")
+    if column.max is not None:
+        yield on_numbers(lambda numbers: numbers <= column.max, f"be at most {column.max:g}")
+    if column.choices:
+        yield pa.Check(
+            lambda values: values.astype(str).isin(column.choices),
+            error=f"be one of {listed(column.choices)}",
+        )
+
+
+def key_violations(
+    keys: pd.DataFrame, time: str, describe: Callable[[int, int], str], gaps: bool
+) -> list[str]:
+    """Repeated periods in a series, and missing ones unless `gaps` allows them.
+
+    `keys` has the columns `series`, `period` and `release`, and is sorted by them.
+    `describe` puts a series and a period into words.
+    """
+    same_series = keys["series"].diff().eq(0)
+
+    def unique(keys: pd.DataFrame) -> pd.Series:
+        repeats = same_series & keys["period"].diff().eq(0) & keys["release"].diff().eq(0)
+        return ~(repeats | repeats.shift(-1, fill_value=False))
+
+    def gapless(keys: pd.DataFrame) -> pd.Series:
+        return ~(same_series & keys["period"].diff().gt(1))
+
+    checks = [pa.Check(unique)] if gaps else [pa.Check(unique), pa.Check(gapless)]
+    sentences = []
+    for failure in failures(pa.DataFrameSchema(checks=checks), keys):
+        broken = keys[~failure.check_output.to_numpy()]
+        cells: Ints = broken[["series", "period"]].drop_duplicates().to_numpy()
+        named = listed([describe(*cell) for cell in cells[:6]] + [""] * (len(cells) - 6))
+        where = rows_in_words(np.sort(broken.index))
+        if failure.check.name == "unique":
+            sentences.append(
+                f'column "{time}" repeats {counted(len(cells), "period")}: {named} ({where}). '
+                "Remove the extra rows, name the series with --group, name a column of release "
+                "dates with dataset.release, or estimate each row by itself with horizon=0."
+            )
+        else:
+            sentences.append(
+                f'column "{time}" skips a period before {named} ({where}). '
+                "Add the missing rows, or allow gaps with dataset.gaps=true."
+            )
+    return sentences

@@ -1,0 +1,76 @@
+"""A dataset's description, as its YAML file gives it. `docs/data.md` explains each key."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
+
+from outsample.data_contracts.read import ReadOptions
+
+
+def as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+
+
+def _up_to(value: object) -> object:
+    return list(range(1, value + 1)) if type(value) is int else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+"""One name or a list of them."""
+Lags = Annotated[tuple[PositiveInt | Literal["season"], ...], BeforeValidator(_up_to)]
+"""A list of lags, or a number n for 1 to n."""
+Learn = Literal["level", "change", "growth"]
+Role = Literal["past", "known", "static"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """What one column must hold."""
+
+    type: Literal["number", "integer", "text"] | None = None
+    min: float | None = None
+    max: float | None = None
+    choices: Names = ()
+    nullable: bool = True
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str = "data"
+    about: str = ""
+    credit: str = ""
+
+    path: str | None = None
+    source: dict[str, Any] | None = None
+    read: ReadOptions = field(default_factory=ReadOptions)
+    date_format: str | None = None
+    filter: dict[str, Any] = field(default_factory=dict)
+    complete: bool | Names = False
+
+    target: Names = ()
+    time: Names = ()
+    group: Names = ()
+    release: str | None = None
+    features: Names | None = None
+    drop: Names = ()
+    known: Names = ()
+    static: Names = ()
+    delay: dict[str, NonNegativeInt] = field(default_factory=dict)
+
+    columns: dict[str, Column] = field(default_factory=dict)
+    frequency: str | None = None
+    gaps: bool = True
+    accept: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+
+    horizon: NonNegativeInt | None = None
+    start: str | None = None
+    last: PositiveInt | None = None
+    season: PositiveInt | None = None
+    learn: Learn = "change"
+    lags: Literal["auto"] | Lags = "auto"
+    rolling: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list)] = ()
+    calendar: Literal["auto"] | Names = "auto"
+
+    def role(self, column: str) -> Role:
+        return "known" if column in self.known else "static" if column in self.static else "past"

@@ -1,0 +1,236 @@
+"""Rows and windows of features, each read as it was known at its sample's own origin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.dataset import Learn, Role
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.samples import Samples
+from outsample.data_contracts.table import Table
+from outsample.data_contracts.task import Task
+
+MAX_NUMBERS = 1_000_000_000
+CATEGORICAL_CYCLES = ("quarter", "month", "weekday", "hour")
+CYCLE_LENGTHS = {"week": 52.18, "day_of_year": 365.25}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Which features to build from the target's own history, and on what scale."""
+
+    learn: Learn
+    lags: tuple[int, ...] = ()
+    """Lag 1 is the newest period that the origin could know."""
+    seasonal: bool = False
+    scaled: bool = False
+    """Whether to divide by the series' scale, as pooled models on a panel do."""
+    lookback: int | None = None
+    """Steps per window, or None for rows."""
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    source: str
+    """What selection keeps or drops as a whole: the column, lag or cycle."""
+    role: Role | Literal["target"]
+    """`target` for the target's own past. In a cross-section a column is `known` or `static`."""
+    levels: pd.Index | None = None
+    """For a category, what its codes stand for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    values: Floats
+    """Sample × feature, or sample × step × feature. NaN where missing."""
+    columns: tuple[Feature, ...]
+    complete: Bools
+    """False where a lag would reach back before the series began."""
+
+
+def default_lags(task: Task) -> tuple[int | str, ...]:
+    """The dataset's lags: by default up to three, and a season, as far as the history allows."""
+    lags, season = task.table.dataset.lags, task.table.season
+    if lags != "auto":
+        return lags
+    room = task.history - task.overlap
+    recent = tuple(range(1, min(max(room // 6, 1), 3) + 1))
+    return (*recent, "season") if season > 1 and room >= 2 * season else recent
+
+
+def to_learned(learn: Learn, value: Floats, last: Floats) -> Floats:
+    if learn == "level":
+        return value
+    return value - last if learn == "change" else np.log(value / last)
+
+
+def to_level(learn: Learn, learned: Floats, last: Floats) -> Floats:
+    if learn == "level":
+        return learned
+    return last + learned if learn == "change" else last * np.exp(learned)
+
+
+def require_positive(table: Table) -> None:
+    """Growth is a logarithm, so it needs levels above zero."""
+    if (bad := table.target <= 0).any():
+        raise InputError(
+            f"learn=growth needs a target above zero, but {table.sheet.name} has zero or less in "
+            f"{table.rows_in_words(bad)}. Use dataset.learn=change."
+        )
+
+
+def task_features(task: Task, recipe: Recipe) -> Features:
+    """The features of all of a task's samples. The last two recipes are kept."""
+    features = task.built.pop(recipe, None) or make_features(task.table, task.samples, recipe)
+    for old in list(task.built)[:-1]:
+        del task.built[old]
+    task.built[recipe] = features
+    return features
+
+
+def last_season(table: Table, samples: Samples) -> Floats:
+    """The newest known value a whole number of seasons before each target, or else the last value."""
+    record, values = table.record(), samples.last.copy()
+    period = samples.time - seasons_back(table, samples)
+    start, pending = record.start(samples.series), np.arange(len(samples))
+    while len(pending := pending[period[pending] >= start[pending]]):
+        found = record.at(samples.series[pending], period[pending], samples.origin[pending])
+        known = ~np.isnan(found)
+        values[pending[known]] = found[known]
+        pending = pending[~known]
+        period[pending] -= table.season
+    return values
+
+
+def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
+    """A window's step j before the last holds the row of j periods earlier."""
+    steps = recipe.lookback or 1
+    columns = feature_list(table, samples, recipe)
+    if len(samples) * steps * len(columns) > MAX_NUMBERS:
+        raise InputError(
+            f"{len(samples):,} samples × {steps * len(columns):,} inputs is past the limit of "
+            f"{MAX_NUMBERS:,} numbers. Use fewer rows, features, lags or steps."
+        )
+    values = np.empty((len(samples), steps, len(columns)))
+    for back in range(steps):
+        for position, (_, column) in enumerate(_row(table, samples, recipe, back)):
+            values[:, steps - 1 - back, position] = column
+    complete = np.ones(len(samples), dtype=bool)
+    if not table.cross_section:
+        oldest = _anchor(table, samples) - _depth(table, samples, recipe) - (steps - 1)
+        complete = oldest >= table.record().start(samples.series)
+    return Features(values if recipe.lookback else values[:, 0], columns, complete)
+
+
+def feature_list(table: Table, samples: Samples, recipe: Recipe) -> tuple[Feature, ...]:
+    return tuple(feature for feature, _ in _row(table, samples.take(np.arange(1)), recipe, 0))
+
+
+def seasons_back(table: Table, samples: Samples) -> Ints:
+    """Periods from each target back to the same point of the newest season that is known."""
+    return -((_anchor(table, samples) - samples.time) // table.season) * table.season
+
+
+def covariates(
+    table: Table, series: Ints, origin: Ints, time: Ints, back: int = 0
+) -> Iterator[tuple[Feature, Floats]]:
+    """The feature columns of series, by role."""
+    for name, column in table.features.items():
+        record, role = table.record(name), table.dataset.role(name)
+        if role == "static":
+            held = ~np.isnan(column.numbers)
+            constants = np.full(len(table.series_names), np.nan)
+            constants[table.series[held]] = column.numbers[held]
+            values = constants[series]
+        elif role == "known":
+            values = record.at(series, time - back, origin, early=True)
+        elif table.release is None:
+            values = record.at(series, origin - table.delay(name) - back, origin)
+        else:
+            values = record.at(series, record.latest(series, origin) - back, origin)
+        yield Feature(name, name, role, column.levels), values
+
+
+def _row(
+    table: Table, samples: Samples, recipe: Recipe, back: int
+) -> Iterator[tuple[Feature, Floats]]:
+    if table.cross_section:
+        for name, column in table.features.items():
+            role: Role = "static" if name in table.dataset.static else "known"
+            yield Feature(name, name, role, column.levels), column.numbers[samples.entry]
+    else:
+        yield from covariates(table, samples.series, samples.origin, samples.time, back)
+        divisor = samples.scale if recipe.scaled else 1.0
+        for name, values in _own_history(table, samples, recipe, back):
+            yield Feature(name, name, "target"), values / divisor
+    yield from _calendar(table, samples.time - back)
+
+
+def _anchor(table: Table, samples: Samples) -> Ints:
+    """The period of lag 1: fixed by the delay, or with release dates the newest one out."""
+    return samples.origin - table.delay() if table.release is None else samples.last_period
+
+
+def _own_history(
+    table: Table, samples: Samples, recipe: Recipe, back: int
+) -> Iterator[tuple[str, Floats]]:
+    """Lags and rolling means, in the same terms (level, change or growth) as the target."""
+    record, origin, learn = table.record(), samples.origin, recipe.learn
+    anchor = _anchor(table, samples) - back
+
+    def value(period: Ints) -> Floats:
+        return record.at(samples.series, period, origin)
+
+    def learned(period: Ints, since: Ints) -> Floats:
+        return value(period) if learn == "level" else to_learned(learn, value(period), value(since))
+
+    for lag in recipe.lags:
+        yield f"{learn} lag {lag}", learned(anchor - lag + 1, anchor - lag)
+    if recipe.seasonal:
+        shift = seasons_back(table, samples)
+        yield f"{learn} last season", learned(samples.time - back - shift, anchor - shift)
+    total, count, summed = np.zeros(len(samples)), np.zeros(len(samples)), 0
+    for window in sorted(table.dataset.rolling):
+        for lag in range(summed, window):
+            values = value(anchor - lag)
+            total += np.nan_to_num(values)
+            count += ~np.isnan(values)
+        summed = window
+        mean = total / np.where(count > 0, count, np.nan)
+        yield f"mean of {window}", to_learned(learn, mean, samples.last)
+
+
+def _depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
+    """How many periods before lag 1 the oldest input lies."""
+    differenced = recipe.learn != "level"
+    depth = max(
+        0, max(recipe.lags, default=-1) - 1 + differenced, *(w - 1 for w in table.dataset.rolling)
+    )
+    if not recipe.seasonal:
+        return depth
+    ahead = 0 if differenced else samples.time - _anchor(table, samples)
+    return np.maximum(depth, seasons_back(table, samples) - ahead)
+
+
+def _calendar(table: Table, time: Ints) -> Iterator[tuple[Feature, Floats]]:
+    dataset, calendar = table.dataset, table.calendar
+    if calendar is None:
+        return
+    names = calendar.cycles if dataset.calendar == "auto" else dataset.calendar
+    if any(name in dataset.time for name in (*(dataset.features or ()), *dataset.known)):
+        names = (*names, "time")
+    for name in dict.fromkeys(names):
+        values = calendar.feature(name, time)
+        source = f"calendar {name}"
+        if name in CYCLE_LENGTHS:
+            angle = 2 * np.pi * values / CYCLE_LENGTHS[name]
+            yield Feature(f"{source} sine", source, "known"), np.sin(angle)
+            yield Feature(f"{source} cosine", source, "known"), np.cos(angle)
+        else:
+            levels = pd.RangeIndex(24) if name in CATEGORICAL_CYCLES else None
+            yield Feature(source, source, "known", levels), values

@@ -1,0 +1,104 @@
+"""Samples: each target paired with an origin, and with what was known of it there."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.record import END_OF_TIME
+from outsample.data_contracts.table import Table
+
+MAX_SAMPLES = 50_000_000
+CHANGES_FOR_A_SCALE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """One entry per sample, sorted by time. Times are period numbers, or zeros without time."""
+
+    entry: Ints
+    """The target's position in the table's arrays; -1 for a period that has no row yet."""
+    series: Ints
+    step: Ints
+    """Time less origin."""
+    time: Ints
+    released: Ints
+    """The first origin at which the target may be trained on."""
+    actual: Floats
+    """The target's final value."""
+    last: Floats
+    """The newest value of the target known at the origin."""
+    last_period: Ints
+    scale: Floats
+    """What errors are divided by: on a panel the series' mean absolute change up to the origin,
+    or NaN without one; otherwise 1."""
+
+    @cached_property
+    def origin(self) -> Ints:
+        return self.time - self.step
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def take(self, positions: Ints) -> "Samples":
+        return Samples(*(getattr(self, field.name)[positions] for field in fields(self)))
+
+    def join(self, later: "Samples") -> "Samples":
+        names = [field.name for field in fields(self)]
+        return Samples(*(np.append(getattr(self, name), getattr(later, name)) for name in names))
+
+
+def make_samples(table: Table, steps: range) -> Samples:
+    """A sample for each step of each target that has a value, and some history at its origin."""
+    entry = np.flatnonzero(~np.isnan(table.target))
+    if len(entry) * len(steps) > MAX_SAMPLES:
+        raise InputError(
+            f"{len(entry):,} rows × {len(steps):,} steps is past the limit of {MAX_SAMPLES:,} "
+            "samples. Lower steps, or keep fewer rows with dataset.filter."
+        )
+    if table.cross_section:
+        return row_samples(table, entry)
+    record = table.record()
+    order = np.argsort(record.period[record.firsts], kind="stable")
+    first, final = (np.repeat(ends[order], len(steps)) for ends in (record.firsts, record.finals))
+    step = np.tile(np.array(steps), len(order))
+    samples = samples_at(
+        table,
+        entry[final],
+        record.series[first],
+        step,
+        record.period[first],
+        record.released[first],
+    )
+    return samples.take(np.flatnonzero(samples.last_period > -END_OF_TIME))
+
+
+def row_samples(table: Table, entry: Ints) -> Samples:
+    """Rows of a cross-section. Each may be trained on from the period after its own."""
+    time, none = table.period[entry], np.zeros(len(entry), dtype=np.int64)
+    return Samples(
+        entry,
+        table.series[entry],
+        step=none,
+        time=time,
+        released=time + 1 + table.delay(),
+        actual=table.target[entry],
+        last=np.full(len(entry), np.nan),
+        last_period=none,
+        scale=np.ones(len(entry)),
+    )
+
+
+def samples_at(
+    table: Table, entry: Ints, series: Ints, step: Ints, time: Ints, released: Ints
+) -> Samples:
+    record, origin = table.record(), time - step
+    last_period = record.latest(series, origin)
+    scale = np.ones(len(time))
+    if table.panel:
+        scale = record.mean_change(series, origin, lag=1, least=CHANGES_FOR_A_SCALE)
+    actual = np.where(entry >= 0, table.target[entry], np.nan)
+    last = record.at(series, last_period, origin)
+    return Samples(entry, series, step, time, released, actual, last, last_period, scale)

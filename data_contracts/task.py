@@ -1,0 +1,174 @@
+"""A task: a checked table, and the question asked of it. It fixes the test rows before any fit."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.errors import InputError, counted, listed
+from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE, Samples, make_samples
+from outsample.data_contracts.table import Table
+
+TEST_SHARE = 0.3
+FEWEST_SAMPLES = 4
+FEWEST_PATHS = 5
+
+
+@dataclass(frozen=True)
+class Question:
+    """How far ahead, and on which periods."""
+
+    horizon: int
+    path: bool = False
+    """Whether every step from 1 to the horizon is scored."""
+    start: str | None = None
+    """The first target, as a user types it."""
+    last: int | None = None
+    """Or else how many periods to test, counted back from the end."""
+    step: int = 1
+    """Periods between origins."""
+
+    @property
+    def steps(self) -> range:
+        return range(1 if self.path else self.horizon, self.horizon + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    table: Table
+    question: Question
+    samples: Samples
+    test: Ints
+    """The samples on which every scheme is scored."""
+    notes: tuple[str, ...] = ()
+    built: dict[Any, Any] = field(default_factory=dict, repr=False)
+    """The features that were last built, for the next model that wants the same."""
+
+    @property
+    def overlap(self) -> int:
+        """Periods between the last known value and the target, over which errors overlap."""
+        return max(self.question.horizon + self.table.delay(), 1)
+
+    @cached_property
+    def history(self) -> int:
+        """How many periods with a target come before the first test origin."""
+        first = self.samples.origin[self.test].min()
+        return len(np.unique(self.table.period[self.table.period <= first]))
+
+    def target_at(self, positions: Ints, cutoff: int | None) -> Floats:
+        """Some samples' targets as they stood at the cutoff, before any later revision."""
+        samples = self.samples
+        if cutoff is None or self.table.release is None:
+            return samples.actual[positions]
+        then = self.table.record().at(samples.series[positions], samples.time[positions], cutoff)
+        # Only a leak switch asks for a target that was not out yet.
+        return np.where(np.isnan(then), samples.actual[positions], then)
+
+    def describe(self) -> str:
+        """The question, in one sentence."""
+        table, horizon = self.table, self.question.horizon
+        calendar, series = table.calendar, len(table.series_names)
+        subject = f"{listed(table.dataset.target)} in {table.dataset.name}"
+        tested = counted(len(self.test), "forecast" if horizon else "row")
+        if calendar is not None:
+            first, last = self.samples.time[self.test[[0, -1]]]
+            tested += f" from {calendar.describe(first)} to {calendar.describe(last)}"
+        if calendar is None or not horizon:
+            inputs = listed(list(table.features)) or "nothing else"
+            return f"How well is {subject} estimated from the same row's {inputs}, on {tested}?"
+        ahead = ("1 to " if self.question.path else "") + counted(horizon, calendar.unit)
+        across = f" across {series:,} series" if table.panel else ""
+        return f"How well is {subject} forecast {ahead} ahead{across}, on {tested}?"
+
+
+def make_task(table: Table, question: Question) -> Task:
+    samples = make_samples(table, question.steps)
+    if len(samples) < FEWEST_SAMPLES:
+        remedy = "Add rows, or lower the horizon." if question.horizon > 1 else "Add rows."
+        raise InputError(
+            f"{table.sheet.name} gives only {counted(len(samples), 'sample')} at horizon "
+            f"{question.horizon}, and at least {FEWEST_SAMPLES} are needed. {remedy}"
+        )
+    if table.calendar is None:
+        if question.start or question.last:
+            raise InputError("validation.start and validation.last need a time column (--time).")
+        return Task(table, question, samples, np.arange(len(samples)), _restatements(table))
+
+    periods = np.unique(table.period[~np.isnan(table.target)])
+    start, end = _first_target(table, question, periods), int(periods[-1])
+    # A path is tested only from origins whose last step is still inside the data.
+    first_origin = start - question.steps[0]
+    origin = samples.origin
+    asked = (origin >= first_origin) & (origin <= end - question.horizon)
+    asked &= (origin - first_origin) % question.step == 0
+    test = np.flatnonzero(asked & ~np.isnan(samples.scale))
+    if not len(test):
+        unscaled = f" A series needs {CHANGES_FOR_A_SCALE} changes first." if asked.any() else ""
+        raise InputError(
+            f"Nothing can be tested from {table.calendar.describe(start)} on: the target ends in "
+            f"{table.calendar.describe(end)}.{unscaled} Change validation.start or lower the horizon."
+        )
+    notes = _restatements(table) + _unscored(table, question, samples, test, first_origin, end)
+    return Task(table, question, samples, test, notes)
+
+
+def _first_target(table: Table, question: Question, periods: Ints) -> int:
+    assert table.calendar is not None
+    if question.start is not None:
+        return table.calendar.period_of(question.start)
+    if question.last is not None:
+        return int(periods[-1]) - question.last + 1
+    count = max(math.floor(TEST_SHARE * len(periods) + 0.5), 1)
+    if question.path:
+        count = max(count, question.horizon + FEWEST_PATHS - 1)
+    return int(periods[-min(count, len(periods))])
+
+
+def _unscored(
+    table: Table, question: Question, samples: Samples, test: Ints, first_origin: int, end: int
+) -> tuple[str, ...]:
+    """A note on the targets in the test period that lack the history to be scored."""
+    if table.cross_section:
+        return ()
+    record, size = table.record(), len(table.series_names)
+    series, period = record.series[record.firsts], record.period[record.firsts]
+    lost = -np.bincount(samples.series[test], minlength=size)
+    for step in question.steps:
+        since = period - step - first_origin
+        asked = (since >= 0) & (since % question.step == 0)
+        lost += np.bincount(
+            series[asked & (period - step <= end - question.horizon)], minlength=size
+        )
+    if not lost.any():
+        return ()
+    where = f" of {listed(table.series_names[lost > 0])}" if table.panel else ""
+    needs = f"{CHANGES_FOR_A_SCALE} changes, not all zero," if table.panel else "a value"
+    return (
+        f"{counted(int(lost.sum()), 'sample')}{where} could not be scored: "
+        f"a series needs {needs} before the origin.",
+    )
+
+
+def _restatements(table: Table) -> tuple[str, ...]:
+    """A note on each input of the target's own period that is the target in other units."""
+    notes = []
+    for name, values in table.features.items():
+        if values.levels is not None or not (table.cross_section or name in table.dataset.known):
+            continue
+        both = ~np.isnan(values.numbers) & ~np.isnan(table.target)
+        pair = np.stack([values.numbers[both], table.target[both]])
+        if (
+            not table.cross_section
+        ):  # Changes, since series that only trend together restate nothing.
+            pair = np.delete(np.diff(pair), run_starts(table.series[both])[1:] - 1, axis=1)
+        spread = pair.std(axis=1) if pair.shape[1] > FEWEST_SAMPLES else np.zeros(2)
+        varies = spread > 1e-9 * np.abs(pair).max(axis=1, initial=0)
+        if varies.all() and abs(np.corrcoef(pair)[0, 1]) > 0.9995:
+            notes.append(
+                f'Column "{name}" restates the target, so these scores say nothing about '
+                f'prediction. Leave it out with --drop "{name}".'
+            )
+    return tuple(notes)

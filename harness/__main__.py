@@ -1,0 +1,5 @@
+import sys
+
+from outsample.cli import main
+
+sys.exit(main())

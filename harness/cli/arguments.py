@@ -1,0 +1,122 @@
+"""The commands and their flags."""
+
+from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from outsample import __version__
+from outsample.data_contracts.errors import InputError, suggest
+
+EXAMPLES = """examples:
+  outsample run
+  outsample run experiment=china_paper out=results
+  outsample run -m dataset=us_macro model=ridge,xgboost validation=rolling,random horizon=1,4
+  outsample run --data sales.xlsx --target "Units (k)" --time Month --group Store steps=12"""
+
+# Flag, the dataset key that it sets, and its help. Each may be repeated.
+COLUMN_FLAGS = [
+    ("--target", "target", "the column to predict; repeated, one series per column"),
+    ("--time", "time", "the column with the date or year; repeat it for date and hour"),
+    ("--group", "group", "the column that names each series or subject"),
+    ("--feature", "features", "a column to learn from (default: all others)"),
+    ("--drop", "drop", "a column to leave out"),
+    ("--known", "known", "a column that is known in advance, such as a holiday or a price"),
+    ("--static", "static", "a column that is constant within each series"),
+]
+
+
+class Parser(ArgumentParser):
+    def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
+        super().__init__(
+            prog,
+            None,
+            description,
+            epilog,
+            formatter_class=RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def _check_value(self, action: Action, value: Any) -> None:
+        if action.choices is not None and value not in action.choices:
+            raise InputError(f'"{value}" is not a {action.dest}. {suggest(value, action.choices)}')
+
+
+def parse(argv: Sequence[str]) -> Namespace:
+    listing = "\n".join(f"  {name:<13}{about}" for name, (about, _) in COMMANDS.items())
+    top = Parser(
+        "outsample",
+        "How well a model does on unseen data, and how much a random split flatters it.",
+        f"commands:\n{listing}\n\n{EXAMPLES}",
+    )
+    top.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")
+    top.add_argument("--version", action="version", version=f"outsample {__version__}")
+    command = top.parse_args(argv[:1] or ["--help"]).command
+    about, add_flags = COMMANDS[command]
+    parser = Parser(f"outsample {command}", about, EXAMPLES if command == "run" else None)
+    add_flags(parser)
+    arguments, unknown = parser.parse_known_intermixed_args(argv[1:], Namespace(command=command))
+    if unknown:
+        word = unknown[0].partition("=")[0]
+        near = suggest(
+            word, [flag for flag in parser._option_string_actions if flag.startswith("--")]
+        )
+        keys = " Keys take no dashes, as in horizon=2." if hasattr(arguments, "overrides") else ""
+        raise InputError(f'outsample {command} does not take "{word}". {near}{keys}')
+    return arguments
+
+
+def dataset_keys(arguments: Namespace) -> dict[str, Any]:
+    """The dataset keys that the flags set."""
+    keys = {key: value for _, key, _ in COLUMN_FLAGS if (value := getattr(arguments, key))}
+    if arguments.sheet is not None:
+        keys["read"] = {"sheet": arguments.sheet}
+    if arguments.data is not None:
+        keys |= {"name": Path(arguments.data).stem or "data", "path": arguments.data}
+    return keys
+
+
+def _config_flags(parser: Parser) -> None:
+    parser.add_argument(
+        "--config-dir",
+        "-cd",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="search it before ./conf",
+    )
+
+
+def _data_flags(parser: Parser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="in Hydra's grammar")
+    parser.add_argument("--data", metavar="FILE", help="a CSV, Excel or Parquet file")
+    parser.add_argument("--sheet", metavar="NAME", help="the worksheet")
+    for flag, key, about in COLUMN_FLAGS:
+        parser.add_argument(flag, dest=key, action="append", metavar="COLUMN", help=about)
+    _config_flags(parser)
+
+
+def _run(parser: Parser) -> None:
+    parser.add_argument(
+        "--multirun", "-m", action="store_true", help="sweep over a,b, range() and glob()"
+    )
+    parser.add_argument(
+        "--cfg", "-c", choices=["job"], help="print the config instead of running it"
+    )
+    _data_flags(parser)
+
+
+def _list(parser: Parser) -> None:
+    groups = ["dataset", "model", "validation", "optimizer", "experiment"]
+    parser.add_argument("group", nargs="?", choices=groups, help="only this group")
+    parser.set_defaults(groups=groups)
+    _config_flags(parser)
+
+
+COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
+    "run": ("Compare models under honest and random splits.", _run),
+    "list": ("Show the datasets, models, schemes, optimizers and experiments.", _list),
+}

@@ -1,0 +1,21 @@
+"""`outsample list`."""
+
+from argparse import Namespace
+
+from outsample.config.catalog import BUILT_IN, Catalog
+from outsample.data_contracts.errors import printable
+
+
+def main(arguments: Namespace) -> int:
+    catalog = Catalog.here(arguments.config_dir)
+    for group in [arguments.group] if arguments.group else arguments.groups:
+        names = catalog.names(group)
+        width = max(map(len, names))
+        print(f"{group}=")
+        for name, option in zip(
+            names, catalog.options([(group, name) for name in names]), strict=True
+        ):
+            own = catalog.file(group, name).parents[1] != BUILT_IN
+            about = f"{option.get('about', '')}{' (yours)' * own}".strip()
+            print(printable(f"  {name:<{width}}  {about}"))
+    return 0

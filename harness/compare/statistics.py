@@ -1,0 +1,115 @@
+"""Tests and intervals on losses, each a pure function of arrays."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from outsample.data_contracts.arrays import Floats
+
+FEWEST_BLOCKS = 5
+RESAMPLES = 2_000
+# Differences this small beside the losses are rounding noise.
+ROUNDING = 1e-9
+
+
+def diebold_mariano(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats, list[str]]:
+    """The statistic with the Harvey–Leybourne–Newbold correction, its two-sided p, and a reason
+    where there is none. `a` and `b` are pair × period; a positive statistic favours `b`."""
+    differences = a - b
+    pairs, n = differences.shape
+    statistic = np.full(pairs, np.nan)
+    if n <= max(overlap, 2):
+        reason = f"too few test periods: {n}, and errors overlap over {overlap}"
+        return statistic, statistic, [reason] * pairs
+    mean = differences.mean(axis=1)
+    centred = differences - mean[:, None]
+    spread = np.einsum("ij,ij->i", centred, centred) / n
+    variance = spread.copy()
+    for lag in range(1, overlap):
+        variance += 2 * np.einsum("ij,ij->i", centred[:, lag:], centred[:, :-lag]) / n
+    flat = np.sqrt(spread) <= ROUNDING * (a + b).mean(axis=1)
+    usable = ~flat & (variance > ROUNDING * spread)
+    correction = math.sqrt((n + 1 - 2 * overlap + overlap * (overlap - 1) / n) / n)
+    statistic[usable] = correction * mean[usable] / np.sqrt(variance[usable] / n)
+    reasons = np.select(
+        [usable, flat],
+        ["", "the losses are identical, or differ by a constant"],
+        "the variance estimate is not positive",
+    )
+    return statistic, 2 * special.stdtr(n - 1, -np.abs(statistic)), reasons.tolist()
+
+
+def holm(p: Floats) -> Floats:
+    """Holm-adjusted p-values. An empty one stays empty, and is not counted."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
+    return adjusted
+
+
+def block_length(periods: int, overlap: int) -> int:
+    return max(overlap, math.ceil(np.cbrt(periods) - 1e-9))
+
+
+def optimism_interval(honest: Floats, random: Floats, block: int) -> tuple[float, float, str]:
+    """The 95% interval of 1 − RMSE(random) / RMSE(honest), or a reason for none.
+
+    The arrays hold each period's or group's sum of squared errors, and are resampled together
+    in circular blocks. The log ratio is widened by t(k − 1) and √(k / (k − 1)) for k blocks,
+    because a plain percentile interval is too narrow on short series.
+    """
+    n = len(honest)
+    blocks, rest = divmod(n, block)
+    if blocks < FEWEST_BLOCKS:
+        return (
+            math.nan,
+            math.nan,
+            f"an interval needs {FEWEST_BLOCKS} blocks, and there are {blocks} of {block}",
+        )
+    both = np.stack([honest, random])
+    wrapped = np.lib.stride_tricks.sliding_window_view(
+        np.tile(both, 2)[:, : n + block - 1], block, 1
+    )
+    whole, part = wrapped.sum(axis=2), wrapped[:, :, :rest].sum(axis=2)
+    generator = np.random.default_rng(0)
+    if blocks > RESAMPLES:
+        # With this many blocks the bootstrap has converged to the delta method.
+        shares = whole[1] / whole[1].mean() - whole[0] / whole[0].mean()
+        spread = 0.5 * shares.std() / math.sqrt(n / block)
+    else:
+        starts = generator.integers(n, size=(RESAMPLES, blocks + 1))
+        sums = whole[:, starts[:, 1:]].sum(axis=2) + part[:, starts[:, 0]]
+        if not sums.all():
+            return math.nan, math.nan, "too few periods or groups have any error"
+        spread = (0.5 * np.log(sums[1] / sums[0])).std(ddof=1)
+    ratio = 0.5 * math.log(random.sum() / honest.sum())
+    margin = special.stdtrit(blocks - 1, 0.975) * spread * math.sqrt(blocks / (blocks - 1))
+    return 1 - math.exp(min(ratio + margin, 700)), 1 - math.exp(ratio - margin), ""
+
+
+def confidence_set(losses: Floats, block: int) -> Floats:
+    """Each model's p-value for the model confidence set (Hansen, Lunde and Nason 2011).
+
+    `losses` is model × period. NaN with too few blocks.
+    """
+    models, n = losses.shape
+    if n // block < FEWEST_BLOCKS or not models:
+        return np.full(models, np.nan)
+    # arch cannot take two models whose losses differ by a constant. Of those it gets the best;
+    # an equal one shares its p-value, and a worse one is certainly out.
+    means, kept, twin = losses.mean(axis=1), list[int](), np.zeros(models, dtype=np.int64)
+    for model in np.argsort(means, kind="stable"):
+        same = np.ptp(losses[kept] - losses[model], axis=1) <= ROUNDING * means[model]
+        twin[model] = same.argmax() if same.any() else len(kept)
+        kept += [] if same.any() else [int(model)]
+    p = np.ones(1)
+    if len(kept) > 1:
+        from arch.bootstrap import MCS
+
+        test = MCS(
+            losses[kept].T / means.max(), 0.1, block_size=block, bootstrap="circular", seed=0
+        )
+        test.compute()
+        p = test.pvalues["Pvalue"].sort_index().to_numpy()
+    return np.where(means - means[kept][twin] > ROUNDING * means, 0.0, p[twin])

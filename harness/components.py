@@ -1,0 +1,128 @@
+"""Finding and building the class that a config's `_target_` names."""
+
+import hashlib
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from outsample.data_contracts.errors import InputError, suggest
+
+SEED_SETTINGS = ("random_state", "seed", "random_seed")
+
+
+@dataclass(frozen=True)
+class Component:
+    """A class or function and its settings. A setting may have a `_target_` of its own."""
+
+    target: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
+    """Where a user's own code is looked for: beside its YAML file, then in the working folder."""
+    instance: Any = None
+    """Or else a class or an estimator object, from the Python API."""
+
+    def locate(self) -> Any:
+        if self.instance is None:
+            return locate(self.target, self.folders)
+        return self.instance if isinstance(self.instance, type) else type(self.instance)
+
+    def changed(self, settings: Mapping[str, Any]) -> "Component":
+        return replace(self, settings={**self.settings, **settings})
+
+    def arguments(self) -> dict[str, Any]:
+        return {name: self._built(value) for name, value in self.settings.items()}
+
+    def build(self, **arguments: Any) -> Any:
+        arguments = self.arguments() | arguments
+        return self.locate()(*arguments.pop("_args_", ()), **arguments)
+
+    def build_seeded(self, seed: int) -> Any:
+        """A fresh model. Any seed that its config leaves open is set, and it gets one thread."""
+        if self.instance is None or isinstance(self.instance, type):
+            accepted = parameters(self.locate())
+            open_seeds = [
+                n for n in SEED_SETTINGS if n in accepted and self.settings.get(n) is None
+            ]
+            model = self.changed(dict.fromkeys(open_seeds[:1], seed)).build()
+        else:
+            from sklearn.base import clone
+
+            model = clone(self.instance, safe=False)
+            if self.settings:
+                model.set_params(**self.settings)
+        if hasattr(model, "get_params") and hasattr(model, "set_params"):
+            wanted = {"random_state": seed, "n_jobs": 1}
+            unset = [name for name, value in model.get_params().items() if value is None]
+            ends = {name: name.rpartition("__")[2] for name in unset}
+            if found := {name: wanted[end] for name, end in ends.items() if end in wanted}:
+                model.set_params(**found)
+        return model
+
+    def _built(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._built(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        items = {name: self._built(item) for name, item in value.items()}
+        if "_target_" not in items:
+            return items
+        return locate(items.pop("_target_"), self.folders)(*items.pop("_args_", ()), **items)
+
+
+@cache
+def parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(factory).parameters
+
+
+def locate(target: str, folders: tuple[str, ...]) -> Any:
+    """The object at a dotted path. A file beside the YAML comes before an installed module."""
+    module, _, name = target.rpartition(".")
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    try:
+        beside = Path(*folders[:1], f"{module}.py")
+        if folders and beside.is_file():
+            owner = _load_file(beside, beside.read_bytes())
+        else:
+            owner = sys.modules.get(module) or pkgutil.resolve_name(module)
+    except Exception as error:
+        remedy = "Name an installed class, or file.Class for a file.py beside the YAML."
+        raise InputError(
+            f'_target_ "{target}" cannot be imported: {type(error).__name__}: {error}. {remedy}'
+        ) from error
+    if not hasattr(owner, name):
+        public = [choice for choice in dir(owner) if not choice.startswith("_")]
+        raise InputError(f'_target_ "{target}" does not exist. {suggest(name, public)}')
+    return getattr(owner, name)
+
+
+@cache
+def _load_file(path: Path, source: bytes) -> Any:
+    """A user's file as a module named by its content, so that an edit is never missed."""
+    name = f"outsample_user_{hashlib.sha256(source).hexdigest()[:16]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    exec(compile(source, path, "exec"), module.__dict__)
+    return module
+
+
+def user_files(folders: set[str]) -> list[Path]:
+    """The files imported so far from users' folders."""
+    ours = [sys.prefix, sys.base_prefix]
+    modules = [
+        module for name, module in list(sys.modules.items()) if name.split(".")[0] != "outsample"
+    ]
+    files = {file for module in modules if isinstance(file := vars(module).get("__file__"), str)}
+    return sorted(
+        path
+        for path in (Path(file) for file in files if file.startswith(tuple(folders)))
+        if path.is_file()
+        and "site-packages" not in path.parts
+        and not any(map(path.is_relative_to, ours))
+    )

@@ -1,0 +1,145 @@
+"""Hydra's part: finding options, composing them, and parsing overrides."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override as HydraOverride
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from outsample import conf
+from outsample.data_contracts.errors import InputError, suggest
+
+BUILT_IN = Path(conf.__file__).parent
+MAX_CELLS = 100_000
+
+
+@dataclass(frozen=True)
+class Override:
+    key: str
+    values: tuple[Any, ...]
+    """More than one in a sweep."""
+    sweep: bool = False
+    add: bool = False
+    delete: bool = False
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """The config folders, searched in order: `--config-dir`, `./conf`, and the built-in one.
+
+    It has a loader of its own, so it works inside a user's Hydra application too.
+    """
+
+    folders: tuple[Path, ...]
+
+    @classmethod
+    def here(cls, config_dirs: Sequence[str] = ()) -> "Catalog":
+        for folder in config_dirs:
+            if not Path(folder).is_dir():
+                raise InputError(f'--config-dir "{folder}" is not a folder.')
+        folders = [
+            Path(folder).resolve() for folder in (*config_dirs, "conf") if Path(folder).is_dir()
+        ]
+        return cls(tuple(dict.fromkeys([*folders, BUILT_IN])))
+
+    def names(self, group: str) -> list[str]:
+        return sorted(
+            {path.stem for folder in self.folders for path in folder.glob(f"{group}/*.yaml")}
+        )
+
+    def file(self, group: str, name: str) -> Path:
+        for folder in self.folders:
+            if (path := folder / group / f"{name}.yaml").is_file():
+                return path
+            if (path := path.with_suffix(".yml")).is_file():
+                raise InputError(f"Rename {path} to end in .yaml: Hydra reads no other ending.")
+        raise InputError(f'There is no {group} "{name}". {suggest(name, self.names(group))}')
+
+    def root(self, experiment: str | None) -> dict[str, Any]:
+        """The top-level keys, with an experiment's laid over them."""
+        if experiment is None:
+            return self._compose("outsample", [])
+        self.file("experiment", experiment)
+        return self._compose("outsample", [f"+experiment@_global_='{experiment}'"])
+
+    def options(self, wanted: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
+        """The content of each (group, name). One composition serves all, as each costs 20 ms."""
+        files = [self.file(group, name) for group, name in wanted]
+        overrides = [f"+{group}@option{at}='{name}'" for at, (group, name) in enumerate(wanted)]
+        composed = self._compose(None, overrides) if wanted else {}
+        options = [composed.get(f"option{at}") or {} for at in range(len(wanted))]
+        for file, option in zip(files, options, strict=True):
+            if not isinstance(option, dict):
+                raise InputError(f"{file} must hold keys and values, not a list.")
+        return options
+
+    def parse(self, argument: str) -> Override:
+        if "=" not in argument and not argument.startswith("~"):
+            raise InputError(
+                f'"{argument}" is not an override. Write key=value, as in model=ridge.'
+            )
+        hint = " Put quotes around a value with spaces or signs, as in \"key='a b'\"."
+        with _translated(f'Cannot read "{argument}"', hint):
+            (parsed,) = OverridesParser.create(self._loader).parse_overrides([argument])
+            values = (parsed.value(),)
+            if parsed.is_sweep_override():
+                swept = islice(parsed.sweep_iterator(), MAX_CELLS + 1)
+                values = tuple(map(HydraOverride._convert_value, swept))  # type: ignore[assignment]
+        if not values:
+            raise InputError(
+                f'"{argument}" sweeps over nothing. `outsample list` shows the options.'
+            )
+        add = parsed.is_add() or parsed.is_force_add()
+        return Override(
+            parsed.key_or_group, values, parsed.is_sweep_override(), add, parsed.is_delete()
+        )
+
+    @cached_property
+    def _loader(self) -> ConfigLoaderImpl:
+        Plugins.instance()  # Registers the file and package sources.
+        path = ConfigSearchPathImpl()
+        path.append("hydra", "pkg://hydra.conf")
+        for folder in self.folders:
+            path.append("outsample", f"file://{folder}")
+        path.append("schema", "structured://")
+        return ConfigLoaderImpl(path)
+
+    def _compose(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
+        with _translated("Cannot read the config"), warnings.catch_warnings(action="ignore"):
+            config = self._loader.load_configuration(name, overrides, RunMode.RUN)
+        return {str(key): _plain(config._get_node(key)) for key in config if key != "hydra"}
+
+
+def resolve(tree: dict[str, Any]) -> dict[str, Any]:
+    """Fill in interpolations such as `${seed}` and `${oc.env:NAME}`."""
+    with _translated("Cannot resolve the config", " Write \\${ for a literal ${."):
+        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)  # type: ignore[return-value]
+
+
+def _plain(node: Any) -> Any:
+    return OmegaConf.to_container(node) if OmegaConf.is_config(node) else node._value()
+
+
+@contextmanager
+def _translated(context: str, hint: str = "") -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError) as error:
+        message = " ".join(
+            str(error).split("See https://")[0].split("Config search path")[0].split()
+        )
+        raise InputError(f"{context}: {message}.{hint}") from error

@@ -1,0 +1,157 @@
+"""From a study to its cells. The data decides the default horizon, schemes and baselines."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields, replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from outsample.components import Component
+from outsample.config.catalog import MAX_CELLS, resolve
+from outsample.config.compose import GROUPS, Study
+from outsample.config.options import Option, merged
+from outsample.config.typed import checked_settings, typed
+from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.table import Table
+from outsample.data_contracts.task import Question
+from outsample.specs import Cell, Model, Optimizer, Validation, baselines
+
+Tables = Callable[[Dataset, int | None], Table]
+
+
+def expand(study: Study, table_for: Tables) -> list[Cell]:
+    """The cells, task by task."""
+    sizes = [len(study.options[group]) for group in GROUPS] + [
+        len(study.horizons),
+        len(study.seeds),
+    ]
+    if (count := math.prod(sizes)) > MAX_CELLS:
+        raise InputError(f"The sweep has {count:,} cells, and the limit is {MAX_CELLS:,}.")
+    specs = _Specs()
+    for group in ("model", "validation", "optimizer"):  # Mistakes show before any data is read.
+        for option in study.options[group]:
+            if not specs.interpolates(option):
+                specs.get(group, option, {})
+    cells: list[Cell] = []
+    for option, asked in product(study.options["dataset"], study.horizons):
+        dataset = specs.get("dataset", option, {"horizon": asked})
+        horizon = dataset.horizon if asked is None else asked
+        table = table_for(dataset, horizon)
+        horizon = int(not table.cross_section) if horizon is None else horizon
+        cells += _cells(study, specs, table, horizon)
+    tasks = {key: at for at, key in enumerate(dict.fromkeys(cell.task_key for cell in cells))}
+    return sorted(cells, key=lambda cell: tasks[cell.task_key])
+
+
+def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterator[Cell]:
+    dataset, asked = table.dataset, study.options["model"]
+    needed = set(baselines(table.cross_section, table.season)) - {option.name for option in asked}
+    models = [option for option in study.options["baseline"] if option.name in needed] + list(asked)
+    around = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
+    schemes = [specs.get("validation", option, around) for option in study.options["validation"]]
+    if study.automatic_validation:
+        schemes = _automatic(schemes, table)
+    for validation, question in _questions(schemes, dataset, horizon, study.path):
+        for option, seed in product(models, study.seeds):
+            model = specs.get("model", option, around | {"seed": seed})
+            optimizers = [specs.get("optimizer", own, around) for own in study.options["optimizer"]]
+            for optimizer in [Optimizer()] if model.input == "baseline" else optimizers:
+                yield Cell(dataset, question, model, validation, optimizer, seed, study.interval)
+
+
+def _automatic(schemes: Sequence[Validation], table: Table) -> list[Validation]:
+    """The honest scheme beside `random`. A cross-section with both time and groups has two."""
+    timed = table.calendar is not None and table.period.min() < table.period.max()
+    wanted = {
+        "temporal": timed or not table.cross_section,
+        "grouped": table.cross_section and len(table.series_names) > 1,
+        "random": True,
+    }
+    return [scheme for scheme in schemes if wanted[scheme.kind]]
+
+
+def _questions(
+    schemes: Sequence[Validation], dataset: Dataset, horizon: int, path: bool
+) -> Iterator[tuple[Validation, Question]]:
+    """Each scheme's test periods. A shuffled scheme that sets none follows the temporal ones."""
+
+    def question(scheme: Validation) -> Question:
+        if scheme.start is not None and scheme.last is not None:
+            raise InputError("Give validation.start or validation.last, not both.")
+        own = dataset if scheme.start is None and scheme.last is None else scheme
+        return Question(horizon, path and horizon > 1, own.start, own.last, scheme.step)
+
+    temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
+    for scheme in schemes:
+        follows = scheme.kind != "temporal" and (scheme.start, scheme.last, scheme.step) == (
+            None,
+            None,
+            1,
+        )
+        if not follows or not temporal:
+            yield scheme, question(scheme)
+        elif len(temporal) == 1:
+            yield scheme, next(iter(temporal))
+        else:
+            for asked, leader in temporal.items():
+                yield replace(scheme, name=f"{scheme.name} beside {leader.name}"), asked
+
+
+class _Specs:
+    """Types each option once, or once per context if it has interpolations."""
+
+    def __init__(self) -> None:
+        self.made: dict[tuple[int, str], Any] = {}
+        self.dynamic: dict[int, bool] = {}
+
+    def interpolates(self, option: Option) -> bool:
+        if id(option) not in self.dynamic:
+            own = "${" in repr(option.values)
+            self.dynamic[id(option)] = own or any(map(self.interpolates, option.members))
+        return self.dynamic[id(option)]
+
+    def get(self, group: str, option: Option, around: dict[str, Any]) -> Any:
+        dynamic = self.interpolates(option)
+        key = id(option), repr(around) if dynamic else ""
+        if key not in self.made:
+            values = resolve(around | {group: option.values})[group] if dynamic else option.values
+            members = tuple(self.get(group, member, around) for member in option.members)
+            self.made[key] = _spec(group, option, merged(values, option.literal), members)
+        return self.made[key]
+
+
+def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Model, ...]) -> Any:
+    if group == "dataset":
+        if values["path"] is not None:
+            values["path"] = str(Path(str(values["path"])).expanduser().absolute())
+        elif isinstance(values["source"], dict):
+            values["source"] = values["source"] | {"_folders_": option.folders}
+        return typed(Dataset, values | {"name": option.name}, group)
+    if "_target_" not in values:
+        raise InputError(f"The {group} {option.name} needs a _target_: the class that it builds.")
+    kind, target = GROUPS[group], values.pop("_target_")
+    own = {field.name: values.pop(field.name) for field in fields(kind) if field.name in values}
+    spec = typed(kind, own | {"name": option.name, "component": None}, group)
+    if target is None and group == "optimizer":
+        return spec
+    component = Component(str(target), values, option.folders, option.instance)
+    given = {
+        "optimizer": ("space", "budget", "seed"),
+        "model": ("module", "n_features", "lookback", "columns"),
+    }
+    spec = replace(spec, component=checked_settings(component, group, given.get(group, ())))
+    if group == "model":
+        spec = replace(spec, members=members)
+        if (spec.input == "ensemble") != bool(members):
+            raise InputError(
+                f"Model {spec.name}: an ensemble needs members, and no other model has any."
+            )
+    if group == "validation" and getattr(spec.scheme, "kind", None) not in (
+        "temporal",
+        "grouped",
+        "random",
+    ):
+        raise InputError(f'Scheme {spec.name} needs a kind: "temporal", "grouped" or "random".')
+    return spec

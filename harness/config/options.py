@@ -1,0 +1,120 @@
+"""An option of a config group, and the overrides that change it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from outsample.config.catalog import MAX_CELLS, Override
+from outsample.data_contracts.errors import InputError, suggest
+
+# Their keys are the user's own names, so an override may add any.
+OPEN_MAPPINGS = ("columns", "delay", "filter", "space")
+
+
+@dataclass(frozen=True)
+class Option:
+    """One dataset, model, scheme or optimizer as plain values, defaults included."""
+
+    name: str
+    """The label in every table: the file's name, and any settings that are swept."""
+    values: dict[str, Any]
+    folders: tuple[str, ...] = ()
+    """Where its own code is looked for, if it is a user's."""
+    members: tuple["Option", ...] = ()
+    literal: dict[str, Any] = field(default_factory=dict)
+    """Values from flags and Python arguments, in which `${` is plain text."""
+    instance: Any = None
+
+    @property
+    def inert(self) -> bool:
+        """Baselines and `optimizer=none` stay the same throughout a sweep."""
+        target = self.values.get("_target_", "")
+        return target is None or str(target).startswith("outsample.models.baselines.")
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Option":
+        members = tuple(map(cls.from_stored, stored["members"]))
+        return cls(
+            stored["name"], stored["values"], tuple(stored["folders"]), members, stored["literal"]
+        )
+
+    def stored(self) -> dict[str, Any]:
+        members = [member.stored() for member in self.members]
+        plain = {"name": self.name, "values": self.values, "literal": self.literal}
+        return plain | {"folders": list(self.folders), "members": members}
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings merge key by key, and anything else is replaced."""
+    result = dict(base)
+    for key, value in ((str(key), value) for key, value in changes.items()):
+        if isinstance(value, Mapping):
+            value = merged(base[key] if isinstance(base.get(key), Mapping) else {}, value)
+        result[key] = value
+    return result
+
+
+def variants(group: str, options: Sequence[Option], overrides: Sequence[Override]) -> list[Option]:
+    """The options with each override applied to those that have its key, once per swept value."""
+    for override in overrides:
+        if not override.add and not any(_has(option.values, override.key) for option in options):
+            prefix = "" if override.key.startswith("search.") else f"{group}."
+            keys = sorted({key for option in options for key in dotted(option.values)})
+            hint = f" To add a setting, write +model.{override.key}=…" if group == "model" else ""
+            raise InputError(
+                f'There is no key "{prefix}{override.key}". {suggest(override.key, keys)}{hint}'
+            )
+    found: list[Option] = []
+    for option in options:
+        own = [o for o in overrides if not option.inert and (o.add or _has(option.values, o.key))]
+        for choice in product(*(override.values for override in own)):
+            values, swept = deepcopy(option.values), []
+            for override, value in zip(own, choice, strict=True):
+                _put(values, override, value)
+                if len(override.values) > 1:
+                    swept.append(f"{override.key.removeprefix('search.')}={_short(value)}")
+            name = f"{option.name}({', '.join(swept)})" if swept else option.name
+            found.append(replace(option, name=name, values=values))
+            if len(found) > MAX_CELLS:
+                raise InputError(f"The sweep is past the limit of {MAX_CELLS:,} cells.")
+    return list({option.name: option for option in found}.values())
+
+
+def dotted(values: Mapping[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        yield key
+        if isinstance(value, Mapping) and key not in OPEN_MAPPINGS:
+            yield from (f"{key}.{inner}" for inner in dotted(value))
+
+
+def _has(values: Any, key: str) -> bool:
+    parts = key.split(".")
+    for part in parts[:1] if parts[0] in OPEN_MAPPINGS else parts:
+        if not isinstance(values, Mapping) or part not in values:
+            return False
+        values = values[part]
+    return True
+
+
+def _put(values: dict[str, Any], override: Override, value: Any) -> None:
+    *parents, last = override.key.split(".")
+    for part in parents:
+        if not isinstance(values.get(part), dict):
+            values[part] = {}
+        values = values[part]
+    if override.delete:
+        values.pop(last, None)
+    elif parents == ["space"] or override.key == "space":  # Half of two ranges is neither.
+        values[last] = value
+    else:
+        values.update(merged(values, {last: value}))
+
+
+def _short(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_short, value))}]"
+    return (
+        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+    )

@@ -1,0 +1,109 @@
+"""Series: each one cut at the origin, for a model that forecasts from its own past."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints, partition
+from outsample.data_contracts.features import Feature, covariates
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.record import END_OF_TIME
+from outsample.data_contracts.task import Task
+from outsample.fit.problems import learns, series_identity
+from outsample.fit.solve import checked, fresh
+from outsample.models.protocols import History
+from outsample.prepare import Preparer
+from outsample.specs import Model
+from outsample.splitting import stream
+
+
+@dataclass(frozen=True, eq=False)
+class _Series:
+    """One series from period `first` to `end`."""
+
+    task: Task
+    model: Model
+    number: int
+    first: int
+    end: int
+
+    @cached_property
+    def covariates(self) -> tuple[list[Feature], Floats]:
+        """Period × feature. A period has the values known a whole horizon before it, so those
+        of every step ahead are known at the origin."""
+        time = np.arange(self.first, self.end + 1)
+        found = []
+        if getattr(self.model.component.locate(), "covariates", True):
+            series, use = np.full(len(time), self.number), self.model.use
+            columns = covariates(self.task.table, series, time - self.task.question.horizon, time)
+            found = [pair for pair in columns if use is None or pair[0].source in use]
+        values = np.array([values for _, values in found]).reshape(len(found), len(time))
+        return [feature for feature, _ in found], values.T
+
+    def target(self, last: int, origin: int) -> tuple[int, Floats]:
+        """The first period to use, and the values from there to `last` as the origin knew them."""
+        periods = np.arange(self.first, last + 1)
+        values = self.task.table.record().at(np.full(len(periods), self.number), periods, origin)
+        usable = ~np.isnan(values)
+        if self.covariates[0]:
+            # The first periods have no covariates yet: better left out than imputed.
+            covered = usable & ~np.isnan(self.covariates[1][: len(periods)]).all(axis=1)
+            usable = covered if 2 * covered.sum() > usable.sum() else usable
+        skip = int(usable.argmax())
+        growth = learns(self.task, self.model) == "growth"
+        return self.first + skip, np.log(values[skip:]) if growth else values[skip:]
+
+    def history(
+        self, last: int, origin: int, steps: int, preparer: Preparer | None
+    ) -> tuple[History, Preparer]:
+        table = self.task.table
+        assert table.calendar is not None
+        start, target = self.target(last, origin)
+        columns, values = self.covariates
+        values = values[start - self.first : last + steps + 1 - self.first]
+        preparer = preparer or Preparer(values[: len(target)], columns, self.model.prepare)
+        times = table.calendar.labels(np.arange(start, last + steps + 1))
+        return History(target, steps, preparer.apply(values), table.season, times), preparer
+
+
+def forecast_fold(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
+    samples = task.samples
+    trains = {series: fold.train[at] for series, at in partition(samples.series[fold.train])}
+    predicted = np.empty(len(fold.test))
+    for series, at in partition(samples.series[fold.test]):
+        train = trains.get(series, fold.train[:0])
+        predicted[at] = _forecast_series(task, model, fold, seed, train, fold.test[at])
+    return np.exp(predicted) if learns(task, model) == "growth" else predicted
+
+
+def _forecast_series(
+    task: Task, model: Model, fold: Fold, seed: int, train: Ints, test: Ints
+) -> Floats:
+    samples, number = task.samples, int(task.samples.series[test[0]])
+    start = (
+        samples.last_period[train] if len(train) else task.table.record().start(np.array([number]))
+    )
+    first = min(start.min(), samples.last_period[test].min())
+    series = _Series(task, model, number, int(first), int(samples.time[test].max()))
+    identity = series_identity(task, number)
+    forecaster = preparer = None
+    if len(train) and getattr(model.component.locate(), "updates", False):
+        # Later than the cutoff only under a leak switch.
+        known = max(int(samples.released[train].max()), fold.cutoff or -END_OF_TIME)
+        last = min(int(samples.time[train].max()), series.end)
+        history, preparer = series.history(last, known, 0, None)
+        forecaster = fresh(model, stream(seed, (*fold.identity, identity)))
+        forecaster.fit(history)
+
+    predicted = np.empty(len(test))
+    for origin, at in partition(samples.origin[test]):
+        last = int(samples.last_period[test[at[0]]])
+        ahead = samples.time[test[at]] - last
+        history, _ = series.history(last, origin, int(ahead.max()), preparer)
+        current = forecaster
+        if current is None:
+            current = fresh(model, stream(seed, (origin, identity)))
+            current.fit(history)
+        predicted[at] = checked(current.forecast(history), history.steps)[ahead - 1]
+    return predicted

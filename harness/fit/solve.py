@@ -1,0 +1,108 @@
+"""Fitting a model on prepared arrays."""
+
+import random
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.features import Feature
+from outsample.models.protocols import Predictor, Training
+from outsample.specs import Model, is_torch_module
+
+STACK_NUMBERS = 50_000_000
+
+
+class ModelError(Exception):
+    """A model's output cannot be scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One fit. Inputs are sample × input, or sample × step × input."""
+
+    fold: int
+    served: Ints
+    """Which of the fold's test samples `test` holds."""
+    seed: int
+    inputs: Floats
+    target: Floats
+    test: Floats
+    watched: tuple[Floats, Floats] | None = None
+    """Inputs and target of the inner split, for stopping early."""
+    columns: tuple[Feature, ...] = ()
+    """The feature that each input comes from."""
+    to_level: Callable[[Any], Floats] | None = None
+
+    def level(self, output: Any) -> Floats:
+        """A model's output for `test`, on the target's own scale."""
+        return self.to_level(output) if self.to_level else checked(output, len(self.served))
+
+    def using(self, features: Collection[str] | None) -> "Problem":
+        if features is None:
+            return self
+        kept = [at for at, column in enumerate(self.columns) if column.source in features]
+        return replace(
+            self,
+            inputs=self.inputs.take(kept, axis=-1),
+            test=self.test.take(kept, axis=-1),
+            watched=self.watched and (self.watched[0].take(kept, axis=-1), self.watched[1]),
+            columns=tuple(self.columns[at] for at in kept),
+        )
+
+
+def solve(model: Model, problems: Iterable[Problem]) -> Iterator[tuple[Problem, Predictor]]:
+    """Each problem with a fresh model fitted on it."""
+    if model.input == "windows":
+        for stack in _stacks(problems):
+            trainings = [Training(p.inputs, p.target, p.seed, p.watched, p.columns) for p in stack]
+            yield from zip(stack, _window_model(model).fit_stack(trainings), strict=True)
+        return
+    for problem in problems:
+        regressor = fresh(model, problem.seed)
+        watching = {} if problem.watched is None else {"eval_set": [problem.watched]}
+        regressor.fit(problem.inputs, problem.target, **watching)
+        yield problem, regressor
+
+
+def fresh(model: Model, seed: int) -> Any:
+    if not model.component.target.startswith("outsample."):
+        # Outside code may draw from the global generators.
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+    return model.component.build_seeded(seed)
+
+
+def checked(output: Any, count: int) -> Floats:
+    """A model's output as `count` finite numbers. Anything else fails the whole cell."""
+    values = np.asarray(output, dtype=float)
+    if values.shape not in ((count,), (count, 1)):
+        raise ModelError(f"the model returned shape {values.shape} for {count:,} samples")
+    if not np.isfinite(values).all():
+        bad = np.count_nonzero(~np.isfinite(values))
+        raise ModelError(f"the model returned NaN or infinity for {bad:,} of {count:,} samples")
+    return values.reshape(count)
+
+
+def _window_model(model: Model) -> Any:
+    factory = model.component.locate()
+    if not is_torch_module(factory):
+        return model.component.build()
+    from outsample.models.networks.trainer import Network
+
+    return Network(factory, **model.component.arguments())
+
+
+def _stacks(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
+    """As many problems at a time as the memory bound allows."""
+    stack: list[Problem] = []
+    numbers = 0
+    for problem in problems:
+        stack.append(problem)
+        if (numbers := numbers + problem.inputs.size) > STACK_NUMBERS:
+            yield stack
+            stack, numbers = [], 0
+    if stack:
+        yield stack

@@ -1,0 +1,80 @@
+"""Conformal prediction intervals, from scaled errors that were known when the forecast was made."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints, partition
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.task import Task
+from outsample.specs import Validation
+from outsample.splitting import INNER_FOLDS, inner_folds
+
+RECENT_ERRORS = 1_000
+RECENT_PERIODS = 10
+ENOUGH_FOR_ONE_FOLD = 2_500
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """Out-of-sample predictions to calibrate on."""
+
+    sample: Ints
+    predicted: Floats
+
+
+def errors_needed(level: float) -> int:
+    return math.ceil(round(level / (1 - level), 9))
+
+
+def calibration_folds(
+    task: Task, validation: Validation, folds: Sequence[Fold], seed: int, first: bool
+) -> list[list[Fold]]:
+    """The inner folds whose errors calibrate each outer fold.
+
+    In time, only the cell's `first` fold needs any: later origins also know earlier test errors.
+    """
+    if validation.kind == "temporal":
+        starters = inner_folds(task, validation, folds[:1] if first else [], seed, INNER_FOLDS)
+        return starters + [[] for _ in folds[len(starters) :]]
+    count = 1 if len(task.samples) >= ENOUGH_FOR_ONE_FOLD else INNER_FOLDS
+    return inner_folds(task, validation, folds, seed, count)
+
+
+def half_widths(task: Task, errors: Errors, asked: Ints, level: float, in_time: bool) -> Floats:
+    """The interval's half-width for each asked sample, or NaN with too few errors of its step.
+
+    `in_time` keeps each origin to the most recent errors whose targets were out by then.
+    """
+    samples, table = task.samples, task.table
+    known, actual = errors.sample, samples.actual[errors.sample]
+    if in_time and table.release is not None:  # As first released: a revision may come later.
+        actual = table.record().at(
+            samples.series[known], samples.time[known], samples.released[known]
+        )
+    sizes = np.abs(actual - errors.predicted) / samples.scale[known]
+    by_step = dict(partition(samples.step[known]))
+    widths = np.full(len(asked), np.nan)
+    for step, wanted in partition(samples.step[asked]):
+        own = by_step.get(step, known[:0])
+        if not in_time:
+            widths[wanted] = _quantile(sizes[own], level)
+            continue
+        own = own[np.argsort(samples.released[known[own]], kind="stable")]
+        released, ordered = samples.released[known[own]], sizes[own]
+        for origin, at in partition(samples.origin[asked[wanted]]):
+            if end := np.searchsorted(released, origin, side="right"):
+                most = max(RECENT_ERRORS, errors_needed(level))
+                oldest = min(released[max(end - most, 0)], released[end - 1] - RECENT_PERIODS + 1)
+                widths[wanted[at]] = _quantile(
+                    ordered[np.searchsorted(released, oldest) : end], level
+                )
+    return widths * samples.scale[asked]
+
+
+def _quantile(sizes: Floats, level: float) -> float:
+    """The ⌈(n + 1) × level⌉-th smallest of n errors."""
+    rank = math.ceil(round((len(sizes) + 1) * level, 9))
+    return float(np.partition(sizes, rank - 1)[rank - 1]) if rank <= len(sizes) else math.nan

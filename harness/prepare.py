@@ -1,0 +1,115 @@
+"""Imputing, encoding and scaling, fitted on one fold's samples.
+
+These give scikit-learn's results, without its fixed cost of milliseconds for each fit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.features import Feature
+from outsample.specs import Preparation
+
+# A spread this small beside the values is rounding noise.
+CONSTANT = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    shift: Floats
+    spread: Floats
+
+    def apply(self, values: Floats) -> Floats:
+        return (values - self.shift) / self.spread
+
+    def undo(self, values: Floats) -> Floats:
+        return values * self.spread + self.shift
+
+
+def fit_scaler(values: Floats, method: str) -> Scaler:
+    """By column. A constant column is shifted only, and missing values are passed over."""
+    if method == "none":
+        return Scaler(np.array(0.0), np.array(1.0))
+    gaps = np.isnan(values).any()
+    if method == "zscore":
+        shift = (np.nanmean if gaps else np.mean)(values, axis=0)
+        spread = (np.nanstd if gaps else np.std)(values, axis=0)
+    else:
+        shift = np.nanmin(values, axis=0)
+        spread = np.nanmax(values, axis=0) - shift
+    return Scaler(shift, np.where(spread > CONSTANT * np.abs(shift), spread, 1.0))
+
+
+class Preparer:
+    """Turns features into a model's inputs: the numbers first, then the one-hot columns.
+
+    A column with no value in the fold is left out. A category that the fold never saw is all
+    zeros when one-hot, and missing when ordinal.
+    """
+
+    def __init__(self, values: Floats, columns: Sequence[Feature], how: Preparation) -> None:
+        values = values.reshape(-1 if len(columns) else 0, len(columns))
+        self.how = how
+        present = ~np.isnan(values).all(axis=0)
+        self.levels = {
+            position: self._seen(values[:, position])
+            for position, column in enumerate(columns)
+            if column.levels is not None and present[position]
+        }
+        self.one_hot = list(self.levels) if how.encode == "onehot" else []
+        present[self.one_hot] = False
+        self.numeric = np.flatnonzero(present)
+        self.features: Ints = np.concatenate(
+            [self.numeric, *(np.full(len(self.levels[at]), at) for at in self.one_hot)]
+        )
+        """The feature that each input comes from."""
+        numbers = self._numbers(values)
+        self.neighbors: Any = None
+        self.fill: Floats | None = None
+        if how.impute == "knn" and numbers.size:
+            from sklearn.impute import KNNImputer
+
+            # Distances are taken between z-scores, or the largest unit would decide them.
+            self.units = fit_scaler(numbers, "zscore")
+            self.neighbors = KNNImputer(n_neighbors=how.neighbors, weights="distance")
+            self.neighbors.fit(self.units.apply(numbers))
+        elif how.impute != "none" and numbers.size:
+            average = np.nanmean if np.isnan(numbers).any() else np.mean
+            self.fill = (np.nanmedian if how.impute == "median" else average)(numbers, axis=0)
+        self.scaler = fit_scaler(self._imputed(numbers), how.scale if numbers.size else "none")
+
+    def apply(self, values: Floats) -> Floats:
+        """From ... × feature to ... × input."""
+        rows = values.reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
+        inputs = self.scaler.apply(self._imputed(self._numbers(rows)))
+        if self.one_hot:
+            inputs = np.hstack([inputs, *(rows[:, [at]] == self.levels[at] for at in self.one_hot)])
+        return np.ascontiguousarray(inputs).reshape(*values.shape[:-1], len(self.features))
+
+    def _seen(self, codes: Floats) -> Ints:
+        counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
+        seen = np.flatnonzero(counts)
+        if self.how.encode == "ordinal" or len(seen) <= self.how.max_levels:
+            return seen
+        return np.sort(np.argsort(-counts, kind="stable")[: self.how.max_levels])
+
+    def _numbers(self, rows: Floats) -> Floats:
+        numbers = rows[:, self.numeric]
+        for at in () if self.one_hot else self.levels:
+            seen = self.levels[at]
+            rank = np.minimum(np.searchsorted(seen, rows[:, at]), len(seen) - 1)
+            column = np.searchsorted(self.numeric, at)
+            numbers[:, column] = np.where(seen[rank] == rows[:, at], rank, np.nan)
+        return numbers
+
+    def _imputed(self, numbers: Floats) -> Floats:
+        missing = np.isnan(numbers)
+        if self.how.impute == "none" or not missing.any():
+            return numbers
+        if self.neighbors is None:
+            return np.where(missing, self.fill, numbers)
+        filled = self.units.undo(self.neighbors.transform(self.units.apply(numbers)))
+        return np.where(missing, filled, numbers)

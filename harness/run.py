@@ -1,0 +1,220 @@
+"""Running a study: plan its cells, run their jobs, and answer each task's question."""
+
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+import pandas as pd
+
+from outsample import tables
+from outsample.compare import Comparison, Row, compare
+from outsample.config import Study, expand
+from outsample.data_contracts.errors import InputError, counted
+from outsample.data_contracts.features import feature_list, require_positive
+from outsample.data_contracts.task import Task
+from outsample.executors import Executor
+from outsample.fit import require_applicable
+from outsample.fit.problems import check_use, learns, recipe_for
+from outsample.job import Job, Outcome, cell_jobs, failure
+from outsample.results import Result, join_outcomes, series_scores
+from outsample.specs import Cell, Model
+from outsample.workspace import Workspace
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """One task's question and results."""
+
+    question: str
+    notes: Sequence[str]
+    scaled: bool
+    """Whether errors are scaled per series, as on a panel."""
+    comparison: Comparison
+    predictions: pd.DataFrame
+    folds: pd.DataFrame
+    series: list[Row]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A study's results, as the tables that `outsample run` writes."""
+
+    answers: Sequence[Answer]
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return tables.stack([answer.predictions for answer in self.answers])
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self._compared("scores")
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self._compared("summary")
+
+    @cached_property
+    def contrast(self) -> pd.DataFrame:
+        return self._compared("contrast")
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        return self._compared("tests")
+
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        return tables.frame_of("series", [row for answer in self.answers for row in answer.series])
+
+    @cached_property
+    def folds(self) -> pd.DataFrame:
+        return tables.stack([answer.folds for answer in self.answers])
+
+    @property
+    def failed(self) -> bool:
+        return bool((self.scores["status"] == "failed").any())
+
+    def _compared(self, name: str) -> pd.DataFrame:
+        rows = [row for answer in self.answers for row in getattr(answer.comparison, name)]
+        return tables.frame_of(name, rows)
+
+
+class Watcher(Protocol):
+    """Hears of a run as it goes."""
+
+    def asking(self, question: str) -> None: ...
+
+    def progressed(self, cells: float) -> None: ...
+
+    def failed(self, result: Result) -> None: ...
+
+    def answered(self, answer: Answer) -> None: ...
+
+
+def plan(study: Study, workspace: Workspace) -> list[Cell]:
+    """The study's cells, after finding any mistake that would show before a fit."""
+    cells = expand(study, workspace.table)
+    for cell in {(c.task_key, c.model.name): c for c in cells}.values():
+        _check_model(workspace.task(cell), cell.model)
+    for cell in {(c.task_key, c.validation.name): c for c in reversed(cells)}.values():
+        try:
+            workspace.folds(cell)
+        except InputError:
+            raise
+        except Exception:  # The cell's own result will tell.
+            continue
+    return cells
+
+
+def run_cells(
+    cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None = None
+) -> Run:
+    """`cells` come task by task. Each task is answered as soon as its cells are done."""
+    groups: dict[object, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        groups[cell.task_key].append(cell)
+    results: dict[int, Result] = {}
+    arriving = _results(
+        [cell for own in groups.values() for cell in _by_folds(own)], workspace, executor, watcher
+    )
+    answers = []
+    for own in groups.values():
+        task = workspace.task(own[0])
+        if watcher:
+            watcher.asking(task.describe())
+        for cell in own:
+            while id(cell) not in results:
+                result = next(arriving)
+                results[id(result.cell)] = result
+        answers.append(_answer(task, [results.pop(id(cell)) for cell in own]))
+        if watcher:
+            watcher.answered(answers[-1])
+    arriving.close()
+    return Run(answers)
+
+
+def _check_model(task: Task, model: Model) -> None:
+    for member in model.members:
+        _check_model(task, member)
+    if model.input not in ("baseline", "ensemble") and learns(task, model) == "growth":
+        require_positive(task.table)
+    if model.input in ("rows", "windows"):
+        check_use(model, feature_list(task.table, task.samples, recipe_for(task, model)))
+
+
+def _by_folds(cells: Sequence[Cell]) -> list[Cell]:
+    """In an order that lets cells with the same folds share them."""
+    schemes = list(dict.fromkeys(cell.validation.name for cell in cells))
+    return sorted(cells, key=lambda cell: (schemes.index(cell.validation.name), cell.seed))
+
+
+def _results(
+    cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None
+) -> Generator[Result, None, None]:
+    """Each cell's result, as its last job comes in."""
+    waiting: dict[int, dict[range, Outcome | None]] = {}
+    unrun: list[Result] = []
+
+    def jobs() -> Iterator[Job]:
+        for cell in cells:
+            try:
+                require_applicable(workspace.task(cell), cell.model, cell.validation)
+                own = cell_jobs(cell, workspace.folds(cell).folds)
+            except Exception as error:
+                outcome = failure(error)
+                unrun.append(Result(cell, outcome.status, outcome.reason, 0.0))
+                continue
+            waiting[id(cell)] = dict.fromkeys(job.folds for job in own)
+            yield from (job for job in own if id(cell) in waiting)
+
+    def heard(result: Result, share: float) -> Result:
+        if watcher:
+            watcher.progressed(share)
+            if result.status == "failed":
+                watcher.failed(result)
+        return result
+
+    for job, outcome in executor.run(jobs(), workspace):
+        while unrun:
+            yield heard(unrun.pop(0), 1)
+        cell = job.cell
+        if (parts := waiting.get(id(cell))) is None:  # Another of its jobs has failed.
+            continue
+        left = sum(part is None for part in parts.values())
+        parts[job.folds] = outcome
+        if outcome.status == "ok" and left > 1:
+            if watcher:
+                watcher.progressed(1 / len(parts))
+            continue
+        done = [part for part in waiting.pop(id(cell)).values() if part]
+        result = join_outcomes(cell, workspace.task(cell), workspace.folds(cell), done)
+        yield heard(result, left / len(parts))
+    yield from (heard(result, 1) for result in unrun)
+
+
+def _answer(task: Task, results: Sequence[Result]) -> Answer:
+    return Answer(
+        task.describe(),
+        (*task.table.notes, *task.notes, *_refit_notes(task, results)),
+        task.table.panel,
+        compare(task, results),
+        tables.predictions_frame(task, results),
+        tables.folds_frame(task, results),
+        [row for result in results for row in series_scores(task, result)],
+    )
+
+
+def _refit_notes(task: Task, results: Sequence[Result]) -> Iterator[str]:
+    origins = len(np.unique(task.samples.origin[task.test]))
+    schemes = {r.cell.validation.name: r for r in results if r.folds is not None}
+    for name, result in schemes.items():
+        if result.folds is not None and hasattr(result.cell.validation.scheme, "refit"):
+            fits = len(result.folds)
+            when = (
+                "at every origin"
+                if fits == origins
+                else f"{counted(fits, 'time')} over {origins:,} origins"
+            )
+            yield f"{name} fits each model {when}."

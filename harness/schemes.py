@@ -1,0 +1,197 @@
+"""The six rules for splitting samples. A scheme sees when and whose each sample is, never a value."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, Protocol
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from outsample.data_contracts.arrays import Ints, partition
+from outsample.data_contracts.dataset import Names
+from outsample.data_contracts.errors import InputError, NotApplicable
+from outsample.data_contracts.folds import Kind
+
+MAX_FITS = 60
+MAX_FOLD_ENTRIES = 1_000_000_000
+SMALL = 1_000
+
+FoldCount = Annotated[int, Field(ge=2)] | Literal["loo"]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The samples to split, sorted by time. Times count periods."""
+
+    origin: Ints
+    time: Ints
+    released: Ints
+    """The first origin at which each target may be trained on."""
+    series: Ints
+    test: Ints
+    """The positions that the task asks about. Only these are tested."""
+    codes: Callable[[str], Ints]
+    """A column's values as numbers from 0, to stratify by."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Positions in a layout."""
+
+    train: Ints
+    test: Ints
+    shuffle: int = 0
+    validation: Ints | None = None
+    """Samples set aside for choosing settings. They are neither trained nor tested on."""
+
+
+class Scheme(Protocol):
+    """`kind` sets the contract that its folds must keep. A temporal one may have a `gap`."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def split(self, layout: Layout, seed: int) -> Iterable[Split]: ...
+
+
+@dataclass(frozen=True)
+class Rolling:
+    """An expanding window, refitted every `refit` origins."""
+
+    kind: ClassVar[Kind] = "temporal"
+    gap: NonNegativeInt = 0
+    refit: PositiveInt | Literal["auto"] = "auto"
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        origins, rank = np.unique(layout.origin[layout.test], return_inverse=True)
+        every = math.ceil(len(origins) / MAX_FITS) if self.refit == "auto" else self.refit
+        return _walk_forward(layout, rank // every, self.gap)
+
+
+@dataclass(frozen=True)
+class Sliding(Rolling):
+    """Trains on the last `window` periods: by default, as many as the first fit has."""
+
+    window: PositiveInt | Literal["auto"] = "auto"
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        window = None if self.window == "auto" else self.window
+        lead = (layout.released - layout.time).min()
+        for split in super().split(layout, seed):
+            newest = layout.origin[split.test].min() - self.gap - lead
+            window = window or max(newest - layout.time[0] + 1, 1)
+            first = np.searchsorted(layout.time, newest - window, side="right")
+            yield Split(split.train[np.searchsorted(split.train, first) :], split.test)
+
+
+@dataclass(frozen=True)
+class Holdout:
+    """One fit, tested on the last stretch of time."""
+
+    kind: ClassVar[Kind] = "temporal"
+    gap: NonNegativeInt = 0
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        return _walk_forward(layout, np.zeros(len(layout.test), dtype=np.int64), self.gap)
+
+
+@dataclass(frozen=True)
+class Random:
+    """Shuffled k-fold over all samples. `folds="loo"` leaves one out."""
+
+    kind: ClassVar[Kind] = "random"
+    folds: FoldCount = 5
+    shuffles: PositiveInt | Literal["auto"] = "auto"
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        size = len(layout)
+        folds = size if self.folds == "loo" else min(self.folds, size)
+        shuffles = (10 if size < SMALL else 1) if self.shuffles == "auto" else self.shuffles
+        shuffles = 1 if folds == size else shuffles
+        for shuffle in range(shuffles):
+            order = np.random.default_rng([seed, shuffle]).permutation(size)
+            yield from _k_fold(layout, order % folds, shuffle, shuffles)
+
+
+@dataclass(frozen=True)
+class RandomHoldout:
+    """Shuffled shares for training, validation and testing, equal within each stratum."""
+
+    kind: ClassVar[Kind] = "random"
+    validation: Share = 0.15
+    test: Share = 0.15
+    stratify: Names = ()
+    shuffles: PositiveInt = 1
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        size = len(layout)
+        tested, validated = (round(share * size) for share in (self.test, self.validation))
+        if not tested or tested + validated >= size:
+            raise InputError(
+                f"validation.test={self.test} and validation.validation={self.validation} leave "
+                f"none of the {size:,} samples to {'train' if tested else 'test'} on."
+            )
+        strata = [layout.codes(column) for column in self.stratify]
+        for shuffle in range(self.shuffles):
+            random = np.random.default_rng([seed, shuffle])
+            order = np.lexsort((random.permutation(size), *strata))
+            # Evenly spaced picks from samples sorted by stratum take each one's fair share.
+            test, rest = _evenly(order, tested, random)
+            validation, train = _evenly(rest, validated, random)
+            if len(test := np.intersect1d(test, layout.test)):
+                yield Split(
+                    np.sort(train), test, shuffle, np.sort(validation) if validated else None
+                )
+
+
+@dataclass(frozen=True)
+class Grouped:
+    """K-fold in which each group is on one side only. `folds="loo"` leaves one group out."""
+
+    kind: ClassVar[Kind] = "grouped"
+    folds: FoldCount = 5
+    shuffles: PositiveInt = 1
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        groups, member = np.unique(layout.series, return_inverse=True)
+        if len(groups) < 2:
+            raise NotApplicable("a grouped split needs two groups or more (--group)")
+        folds = len(groups) if self.folds == "loo" else min(self.folds, len(groups))
+        shuffles = 1 if folds == len(groups) else self.shuffles
+        for shuffle in range(shuffles):
+            order = np.random.default_rng([seed, shuffle]).permutation(len(groups))
+            yield from _k_fold(layout, (order % folds)[member], shuffle, shuffles)
+
+
+def _walk_forward(layout: Layout, fits: Ints, gap: int) -> Iterator[Split]:
+    """A split for each of `fits`, the number of the fit that serves each test sample."""
+    everything = np.arange(len(layout))
+    in_order = bool((np.diff(layout.released) >= 0).all())
+    for _, served in partition(fits):
+        test = layout.test[served]
+        cutoff = layout.origin[test].min() - gap
+        if in_order:  # A view, so that many folds take no more memory than one.
+            yield Split(everything[: np.searchsorted(layout.released, cutoff, side="right")], test)
+        else:
+            yield Split(np.flatnonzero(layout.released <= cutoff), test)
+
+
+def _k_fold(layout: Layout, folds: Ints, shuffle: int, shuffles: int) -> Iterator[Split]:
+    count = len(np.unique(folds[layout.test])) * shuffles
+    if count * len(layout) > MAX_FOLD_ENTRIES:
+        raise InputError(
+            f"{count:,} folds of {len(layout):,} samples are past the limit of "
+            f"{MAX_FOLD_ENTRIES:,} in all. Lower validation.folds or validation.shuffles."
+        )
+    for fold, tested in partition(folds[layout.test]):
+        yield Split(np.flatnonzero(folds != fold), layout.test[tested], shuffle)
+
+
+def _evenly(order: Ints, count: int, random: np.random.Generator) -> tuple[Ints, Ints]:
+    picks = ((np.arange(count) + random.random()) * len(order) / max(count, 1)).astype(np.int64)
+    return order[picks], np.delete(order, picks)

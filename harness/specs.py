@@ -1,0 +1,170 @@
+"""The typed description of a cell. Configs stop at `outsample.config`; these go inward."""
+
+import sys
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SkipValidation
+
+from outsample.components import Component
+from outsample.data_contracts.dataset import Dataset, Lags, Learn, Names, as_list
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.folds import Kind, Leak
+from outsample.data_contracts.task import Question
+from outsample.models.baselines import Baseline
+
+Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
+Level = Annotated[float, Field(gt=0, lt=1)]
+CELL_COLUMNS = ["dataset", "model", "validation", "optimizer", "horizon", "seed"]
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What is done to a model's inputs. All of it is fitted inside the fold."""
+
+    impute: Literal["mean", "median", "knn", "none"] = "mean"
+    scale: Literal["zscore", "minmax", "none"] = "zscore"
+    encode: Literal["onehot", "ordinal"] = "onehot"
+    scale_target: bool = True
+    """Whether `scale` also applies to the target."""
+    neighbors: PositiveInt = 5
+    max_levels: PositiveInt = 100
+    """One-hot encoding keeps this many of a column's most frequent values."""
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    component: SkipValidation[Component]
+    about: str = ""
+    learn: Learn | None = None
+    add_lags: Lags = ()
+    """Lags that this model gets besides the dataset's."""
+    use: Names | None = None
+    """The only features that this model gets."""
+    pooled: bool = True
+    """On a panel, one fit for all series, or else one each."""
+    lookback: Literal["auto"] | PositiveInt = "auto"
+    stop_early: bool = False
+    prepare: Preparation = field(default_factory=Preparation)
+    space: dict[str, Any] = field(default_factory=dict)
+    members: SkipValidation[tuple["Model", ...]] = ()
+
+    @cached_property
+    def input(self) -> Input:
+        factory = self.component.locate()
+        if not isinstance(factory, type):  # A function such as make_pipeline.
+            factory = type(self.component.build())
+        if issubclass(factory, Baseline):
+            return "baseline"
+        if is_torch_module(factory) or hasattr(factory, "fit_stack"):
+            return "windows"
+        methods: dict[str, Input] = {"combine": "ensemble", "forecast": "series", "predict": "rows"}
+        for method, kind in methods.items():
+            if hasattr(factory, method):
+                return kind
+        raise InputError(
+            f"Model {self.name}: {self.component.target} needs fit and predict, or fit and "
+            "forecast, or to be a torch.nn.Module."
+        )
+
+
+@dataclass(frozen=True)
+class Validation:
+    name: str
+    component: SkipValidation[Component]
+    about: str = ""
+    start: str | None = None
+    last: PositiveInt | None = None
+    step: PositiveInt = 1
+    leaks: Annotated[tuple[Leak, ...], BeforeValidator(as_list)] = ()
+
+    @cached_property
+    def scheme(self) -> Any:
+        return self.component.build()
+
+    @property
+    def kind(self) -> Kind:
+        return self.scheme.kind
+
+    @property
+    def gap(self) -> int:
+        return getattr(self.scheme, "gap", 0)
+
+    @property
+    def leaky(self) -> bool:
+        """Only a temporal scheme has future targets to keep out."""
+        return any(leak != "future_targets" or self.kind == "temporal" for leak in self.leaks)
+
+
+@dataclass(frozen=True)
+class Search:
+    """What an optimizer searches, and how often."""
+
+    budget: PositiveInt = 60
+    """Evaluations per search."""
+
+
+@dataclass(frozen=True)
+class Optimizer:
+    name: str = "none"
+    component: SkipValidation[Component | None] = None
+    """None for no search."""
+    about: str = ""
+    search: Search = field(default_factory=Search)
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    """How a study is run. None of this changes a prediction."""
+
+    out: str | None = None
+    overwrite: bool = False
+    workers: PositiveInt | Literal["auto"] = "auto"
+    timeout: PositiveFloat | None = None
+    """Seconds per cell."""
+    cache: bool = True
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One point of the grid."""
+
+    dataset: Dataset
+    question: Question
+    model: Model
+    validation: Validation
+    optimizer: Optimizer
+    seed: int
+    interval: float | None = None
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        names = [part.name for part in (self.dataset, self.model, self.validation, self.optimizer)]
+        return dict(zip(CELL_COLUMNS, [*names, self.question.horizon, self.seed], strict=True))
+
+    @property
+    def entrant(self) -> tuple[str, str]:
+        """What is ranked: a model, and the optimizer that tuned it."""
+        return self.model.name, self.optimizer.name
+
+    @cached_property
+    def table_key(self) -> tuple[str, bool]:
+        return repr(self.dataset), self.question.horizon == 0
+
+    @property
+    def task_key(self) -> tuple[str, Question]:
+        return self.table_key[0], self.question
+
+
+def is_torch_module(factory: object) -> bool:
+    torch = sys.modules.get("torch")  # Already imported, if this is one of its modules.
+    return bool(torch) and isinstance(factory, type) and issubclass(factory, torch.nn.Module)
+
+
+def baselines(cross_section: bool, season: int) -> tuple[str, ...]:
+    """The models that always run, and that skill is measured against."""
+    if cross_section:
+        return ("mean",)
+    return ("naive", "seasonal_naive", "drift") if season > 1 else ("naive", "drift")

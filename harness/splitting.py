@@ -1,0 +1,187 @@
+"""From a scheme's splits to checked folds: outer ones with their leak switches, and inner ones."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.errors import InputError, NotApplicable
+from outsample.data_contracts.folds import Fold, check_folds
+from outsample.data_contracts.task import TEST_SHARE, Task
+from outsample.schemes import Grouped, Layout, Random, Rolling, Scheme, Sliding
+from outsample.specs import Validation
+
+INNER_FOLDS = 5
+STOPPING_SHARE = 1 / INNER_FOLDS
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    folds: Sequence[Fold]
+    table: pd.DataFrame
+    """What the contract checked, a row per fold."""
+
+
+def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:
+    if validation.kind == "temporal" and task.table.calendar is None:
+        raise NotApplicable(f"{validation.name} needs a time column (--time)")
+    folds = _split(task, validation.scheme, None, task.test, seed)
+    if not folds:
+        raise NotApplicable(f"{validation.name} tests none of the task's test rows")
+    if validation.kind == "temporal":
+        _require_history(task, folds[0], validation)
+    folds = [_leak(task, fold, validation) for fold in folds]
+    table = check_folds(
+        task.samples, task.test, folds, validation.kind, validation.gap, validation.leaks
+    )
+    return Folds(folds, table)
+
+
+def inner_folds(
+    task: Task, validation: Validation, outers: Sequence[Fold], seed: int, count: int
+) -> list[list[Fold]]:
+    """Each outer fold's selection samples, split again by the outer kind into up to `count` folds.
+
+    With `count=1` a fifth is held out, as for stopping early. A list is empty if there are too few.
+    """
+    inners = [_inner(task, validation, outer, seed, count) for outer in outers]
+    # Each outer fold's inner folds are a round of their own.
+    rounds = [replace(fold, shuffle=at) for at, folds in enumerate(inners) for fold in folds]
+    if rounds:
+        everything = np.arange(len(task.samples))
+        check_folds(task.samples, everything, rounds, validation.kind, validation.gap, ())
+    return inners
+
+
+def stopping_folds(
+    task: Task, validation: Validation, outers: Sequence[Fold], seed: int
+) -> list[Fold]:
+    """For each outer fold, what a model that stops early trains on, and what it watches."""
+    if "selection" in validation.leaks:
+        return list(outers)
+    inners = inner_folds(task, validation, outers, seed, count=1)
+    if not all(inners):
+        raise NotApplicable("too few training samples to stop early: set model.stop_early=false")
+    if "preprocessing" in validation.leaks:
+        return [
+            replace(inner, prepare=o.prepare) for (inner,), o in zip(inners, outers, strict=True)
+        ]
+    return [inner for (inner,) in inners]
+
+
+def _inner(task: Task, validation: Validation, outer: Fold, seed: int, count: int) -> list[Fold]:
+    samples, pool = task.samples, outer.select
+    if outer.validation is not None and "selection" not in validation.leaks:
+        train, identity = np.setdiff1d(outer.train, outer.validation), (*outer.identity, 0)
+        test = outer.validation[~np.isnan(samples.scale[outer.validation])]
+        return [Fold(train, train, train, test, identity)] if len(test) else []
+    test = np.flatnonzero(~np.isnan(samples.scale[pool]))
+    scheme: Scheme
+    if validation.kind == "temporal":
+        periods = np.unique(samples.time[pool])
+        tested = math.ceil(len(periods) * (TEST_SHARE if count > 1 else STOPPING_SHARE))
+        test = test[samples.time[pool[test]] >= periods[-tested]]
+        origins = len(np.unique(samples.origin[pool[test]]))
+        window = getattr(validation.scheme, "window", "auto")
+        scheme = Rolling(validation.gap, max(math.ceil(origins / count), 1))
+        if window != "auto":
+            scheme = Sliding(scheme.gap, scheme.refit, window)
+    elif validation.kind == "grouped":
+        scheme = Grouped(count if count > 1 else INNER_FOLDS)
+    else:
+        scheme = Random(count if count > 1 else INNER_FOLDS, shuffles=1)
+    try:
+        folds = _split(task, scheme, pool, test, stream(seed, outer.identity)) if len(test) else []
+    except NotApplicable:
+        return []
+    return [
+        replace(fold, identity=(*outer.identity, *fold.identity))
+        for fold in folds[:count]
+        if _trains_every_step(task, fold)
+    ]
+
+
+def stream(seed: int, identity: Sequence[int]) -> int:
+    """A seed of its own for each fold, step and series."""
+    words = [len(identity), seed, *(part % 2**64 for part in identity)]
+    return int(np.random.SeedSequence(words).generate_state(1)[0] >> 1)
+
+
+def _split(task: Task, scheme: Scheme, pool: Ints | None, test: Ints, seed: int) -> list[Fold]:
+    """Folds over `pool` (all samples if None), in which `test` holds the positions to test."""
+    samples = task.samples
+    part = slice(None) if pool is None else pool
+    layout = Layout(
+        samples.origin[part],
+        samples.time[part],
+        samples.released[part],
+        samples.series[part],
+        test,
+        codes=lambda column: task.table.codes(column)[samples.entry[part]],
+    )
+
+    def placed(positions: Ints) -> Ints:
+        return np.asarray(positions, dtype=np.int64) if pool is None else pool[positions]
+
+    folds, numbers = [], Counter[int]()
+    for split in scheme.split(layout, seed):
+        train, tested = placed(split.train), placed(split.test)
+        identity: tuple[int, ...] = (split.shuffle, numbers[split.shuffle])
+        numbers[split.shuffle] += 1
+        cutoff = None
+        if scheme.kind == "temporal" and len(tested):
+            cutoff = int(samples.origin[tested].min()) - getattr(scheme, "gap", 0)
+            identity = (cutoff,)
+        validation = None if split.validation is None else placed(split.validation)
+        select = train if validation is None else np.union1d(train, validation)
+        folds.append(
+            Fold(train, select, train, tested, identity, split.shuffle, cutoff, validation)
+        )
+    return folds
+
+
+def _leak(task: Task, fold: Fold, validation: Validation) -> Fold:
+    """Apply the leak switches, which change nothing but a fold's indices."""
+    if not validation.leaky:
+        return fold
+    samples, leaks, train = task.samples, validation.leaks, fold.train
+    if "future_targets" in leaks and validation.kind == "temporal":
+        first_target = samples.origin[fold.test].min() + samples.step
+        earlier = (samples.time < first_target) & (samples.time >= samples.time[train[0]])
+        train = np.union1d(train, np.flatnonzero(earlier))
+    if "no_test_set" in leaks:
+        train = np.union1d(train, fold.test)
+    everything = np.arange(len(samples))
+    return replace(
+        fold,
+        train=train,
+        prepare=everything if "preprocessing" in leaks else train,
+        select=everything if "selection" in leaks else np.union1d(train, fold.select),
+    )
+
+
+def _trains_every_step(task: Task, fold: Fold) -> bool:
+    """Whether the fold has samples for a pooled model to learn each tested step from."""
+    samples = task.samples
+    steps = samples.step[fold.train[~np.isnan(samples.scale[fold.train])]]
+    return len(steps) > 0 and steps.max() >= samples.step[fold.test].max()
+
+
+def _require_history(task: Task, first: Fold, validation: Validation) -> None:
+    calendar, samples = task.table.calendar, task.samples
+    if calendar is None or not len(first.test) or _trains_every_step(task, first):
+        return
+    usable = ~np.isnan(samples.scale) & (samples.step == task.question.horizon)
+    earliest = samples.released[usable].min() + validation.gap + task.question.steps[0]
+    remedy = f"Set validation.start to {calendar.describe(earliest)} or later"
+    if earliest > samples.time[-1] - len(task.question.steps) + 1:
+        remedy = "The data is too short for that: add rows"
+    raise InputError(
+        f"{validation.name} has nothing to train on before its first target, "
+        f"{calendar.describe(samples.time[first.test].min())}, at horizon {task.question.horizon}. "
+        f"{remedy}, or lower the horizon or validation.gap."
+    )

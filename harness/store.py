@@ -1,0 +1,182 @@
+"""A run's folder: claiming it, writing it, and reading it back."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from importlib.metadata import PackageNotFoundError, version
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from outsample.components import user_files
+from outsample.config import Study
+from outsample.data_contracts.errors import InputError
+from outsample.run import Run
+from outsample.specs import Cell, RunSettings
+from outsample.workspace import Workspace
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+TABLES = ("scores", "summary", "contrast", "tests", "folds", "series")
+OPTIONAL = ("series",)
+PACKAGES = (
+    *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
+    *("xgboost", "xgboost-cpu", "torch", "statsmodels", "arch", "optuna"),
+)
+
+
+def describe_study(study: Study, cells: Sequence[Cell], workspace: Workspace) -> dict[str, Any]:
+    """The part of the manifest that is known before the run. `study` is its fingerprint."""
+    options = [option for own in study.options.values() for option in own]
+    options += [member for option in options for member in option.members]
+    folders = {folder for option in options for folder in option.folders}
+    tables = {
+        cell.table_key: workspace.table(cell.dataset, cell.question.horizon) for cell in cells
+    }
+    described = {
+        "config": study.stored(),
+        "data": [
+            {
+                "dataset": table.dataset.name,
+                "path": table.dataset.path,
+                "rows": len(table.target),
+                "sha256": table.checksum,
+                "credit": table.dataset.credit,
+            }
+            for table in tables.values()
+        ],
+        "code": {str(file): _sha256(file.read_bytes()) for file in user_files(folders)},
+    }
+    outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
+    return {
+        "format": FORMAT,
+        "study": _sha256(_json(described).encode()),
+        **described,
+        "seeds": list(study.seeds),
+        "leaky": any(cell.validation.leaky for cell in cells),
+        "python": platform.python_version(),
+        "packages": _versions([*PACKAGES, *sorted(outside)]),
+    }
+
+
+def claim_folder(settings: RunSettings, study: str) -> Path:
+    """Make the folder for a study's results, unless it holds another's."""
+    try:
+        if settings.out is None:
+            return _new_folder()
+        folder = Path(settings.out).expanduser()
+        taken = [path.name for path in _files(folder) if path.exists()]
+        if taken and not settings.overwrite and _study_in(folder) != study:
+            raise InputError(
+                f"{folder} already holds {taken[0]}, from other data, code or settings. "
+                "Choose another out=, or replace the results with overwrite=true."
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the results to {error.filename}: {error.strerror}."
+        ) from None
+    return folder
+
+
+def write_run(folder: Path, run: Run, manifest: dict[str, Any]) -> None:
+    """Everything is written aside first, so a failure leaves any earlier results whole."""
+    answers = [
+        {
+            "dataset": answer.comparison.scores[0]["dataset"],
+            "horizon": answer.comparison.scores[0]["horizon"],
+            "question": answer.question,
+            "leading": answer.comparison.leading,
+            "notes": list(answer.notes),
+        }
+        for answer in run.answers
+    ]
+    created = datetime.now().astimezone().isoformat(timespec="seconds")
+    text = _json(manifest | {"created": created, "questions": answers})
+    writers: dict[str, Callable[[Path], object]] = {
+        f"{name}.csv": partial(write_csv, getattr(run, name))
+        for name in TABLES
+        if name not in OPTIONAL or len(getattr(run, name))
+    }
+    writers["predictions.parquet"] = partial(run.predictions.to_parquet, index=False)
+    writers[MANIFEST] = lambda path: path.write_text(text, encoding="utf-8")
+    with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
+        for name, write in writers.items():
+            write(Path(aside, name))
+        for path in _files(folder):
+            path.unlink(missing_ok=True)
+        for name in writers:
+            Path(aside, name).replace(folder / name)
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def as_text(values: pd.Series) -> pd.Series:
+        formula = values.str.match(r"[=+\-@\t\r]", na=False)
+        if formula.any():
+            formula &= pd.to_numeric(values.where(formula), errors="coerce").isna()
+        return values.mask(formula, "'" + values)
+
+    frame = frame.assign(**{name: as_text(frame[name]) for name in frame.select_dtypes("str")})
+    frame.to_csv(path, index=False, header=list(as_text(pd.Series(frame.columns, dtype="str"))))
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+        stored = int(manifest["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder} is not the folder of a finished run: it has no readable {MANIFEST}."
+        ) from None
+    if stored > FORMAT:
+        raise InputError(f"{path} has format {stored}, from a later release. Upgrade outsample.")
+    return manifest
+
+
+def _files(folder: Path) -> list[Path]:
+    return [
+        folder / name for name in (MANIFEST, "predictions.parquet", *(f"{n}.csv" for n in TABLES))
+    ]
+
+
+def _study_in(folder: Path) -> str | None:
+    try:
+        return read_manifest(folder).get("study")
+    except InputError:
+        return None
+
+
+def _new_folder() -> Path:
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    for attempt in count(1):
+        folder = Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
+        with suppress(FileExistsError):
+            folder.mkdir(parents=True)
+            break
+    return folder
+
+
+def _versions(packages: Sequence[str]) -> dict[str, str]:
+    found = {}
+    for package in packages:
+        with suppress(PackageNotFoundError):
+            found[package] = version(package)
+    return found
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, default=repr)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

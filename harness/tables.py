@@ -1,0 +1,111 @@
+"""The tables that a run returns and writes. `docs/outputs.md` describes their columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.task import Task
+from outsample.metrics import SCORES
+from outsample.results import Result
+from outsample.specs import CELL_COLUMNS
+
+_ENTRANT = CELL_COLUMNS[:-1]
+_STATUS = ["status", "reason", "leaky"]
+_SCORES = ["n", *SCORES[:4], "mase", "skill", *SCORES[4:], "scaled_rmse", "scaled_mae"]
+_STANDING = ["baseline", "rank", "beats_baselines", "p_baselines", "mcs_p", "in_mcs"]
+_OPTIMISM = ["rmse_honest", "rmse_random", "optimism", "low", "high", "reason"]
+_PAIR = ["model_a", "model_b", "optimizer_a", "optimizer_b"]
+
+COLUMNS = {
+    "scores": [*CELL_COLUMNS, *_STATUS, *_SCORES, "n_train", "fits", "seconds"],
+    "summary": [*_ENTRANT, *_STATUS, "seeds", "n", *_STANDING],
+    "contrast": [*_ENTRANT, "honest", "leaky", "scaled", "n", *_OPTIMISM],
+    "tests": [
+        *("dataset", "validation", "horizon", "leaky"),
+        *_PAIR,
+        *("loss", "n", "statistic", "p", "p_holm", "reason"),
+    ],
+    "series": [*CELL_COLUMNS, "leaky", "group", "n"],
+}
+"""The columns that each table always starts with."""
+COUNTS = ("n", "fits", "rank", "seeds")
+
+
+def frame_of(name: str, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    columns = dict.fromkeys([*COLUMNS[name], *(key for row in rows for key in row)])
+    frame = pd.DataFrame(list(rows), columns=list(columns))
+    return frame.astype({column: "Int64" for column in COUNTS if column in columns})
+
+
+def predictions_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
+    """A row per cell, test sample and shuffle."""
+    table, samples = task.table, task.samples
+    made = [result.predictions for result in results if result.predictions]
+    scored = [result for result in results if result.predictions]
+
+    def joined(name: str, kind: type = float) -> np.ndarray:
+        return np.concatenate([np.empty(0, kind), *(getattr(own, name) for own in made)])
+
+    sample, predicted = joined("sample", int), joined("predicted")
+    nothing = pd.array([None], dtype="str").take(np.zeros(len(sample), dtype=int))
+    grouped = bool(table.dataset.group) or len(table.series_names) > 1
+    columns = {
+        **_labels(scored, [len(own.sample) for own in made]),
+        "shuffle": joined("shuffle", int),
+        "fold": joined("fold", int),
+        "group": table.series_names.take(samples.series[sample]) if grouped else nothing,
+        "origin": table.calendar.labels(samples.origin[sample]) if table.calendar else nothing,
+        "time": table.calendar.labels(samples.time[sample]) if table.calendar else nothing,
+        "step": samples.step[sample],
+        "row": table.row[samples.entry[sample]],
+        "actual": samples.actual[sample],
+        "predicted": predicted,
+        "scale": samples.scale[sample],
+        "mase_scale": joined("mase_scale"),
+    }
+    if results[0].cell.interval:
+        half_width = joined("half_width")
+        columns |= {"low": predicted - half_width, "high": predicted + half_width}
+    return pd.DataFrame(columns, copy=False)
+
+
+def folds_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
+    """What the fold contract checked, once per scheme and seed."""
+    distinct = {
+        (result.cell.validation.name, result.cell.seed): result
+        for result in results
+        if result.folds is not None
+    }
+    if not distinct:
+        return pd.DataFrame()
+    tables = [result.folds for result in distinct.values() if result.folds is not None]
+    labels = _labels(list(distinct.values()), list(map(len, tables)))
+    frame = pd.DataFrame(labels).drop(columns=["model", "optimizer"])
+    frame = frame.join(pd.concat(tables, ignore_index=True))
+    temporal = [result.cell.validation.kind == "temporal" for result in distinct.values()]
+    periods, calendar = frame["cutoff"].to_numpy(), task.table.calendar
+    cutoffs = pd.Series(calendar.labels(periods).astype(str) if calendar else "", index=frame.index)
+    return frame.assign(cutoff=cutoffs.where(np.repeat(temporal, list(map(len, tables))), ""))
+
+
+def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Several tasks' tables as one. Times become text if some are years and some dates."""
+    frames = [frame for frame in frames if len(frame)] or frames[:1]
+    if (
+        len(frames) > 1
+        and "origin" in frames[0]
+        and len({str(f["time"].dtype) for f in frames}) > 1
+    ):
+        frames = [frame.astype({"origin": "str", "time": "str"}) for frame in frames]
+    return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+
+
+def _labels(results: Sequence[Result], sizes: Sequence[int]) -> dict[str, Any]:
+    """The cell's columns, repeated for each result's rows."""
+    which = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
+    rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
+    return {
+        key: pd.Index([row[key] for row in rows]).take(which) for key in (*CELL_COLUMNS, "leaky")
+    }

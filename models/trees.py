@@ -1,0 +1,45 @@
+"""XGBoost through its native interface, which halves the cost of a small fit."""
+
+from typing import Any
+
+import xgboost
+
+from outsample.data_contracts.arrays import Floats
+
+
+class XGBoost:
+    """Takes the settings of `xgboost.XGBRegressor`, and gives the same predictions."""
+
+    stages = "n_estimators"
+    """A fit with more of these holds every shorter fit, so a search trains only the longest."""
+
+    def __init__(
+        self, n_estimators: int = 100, patience: int = 20, random_state: int = 0, **settings: Any
+    ) -> None:
+        self.n_estimators, self.patience = n_estimators, patience
+        self.settings = {"nthread": 1, "seed": random_state, **settings}
+        self.stopped: dict[str, int] = {}
+
+    @staticmethod
+    def other_settings() -> list[str]:
+        """The names that `**settings` accepts."""
+        return list(xgboost.XGBRegressor().get_xgb_params())
+
+    def fit(
+        self, inputs: Floats, target: Floats, eval_set: list[tuple[Floats, Floats]] | None = None
+    ) -> None:
+        matrix = xgboost.DMatrix(inputs, target, nthread=1)
+        self.booster = xgboost.train(
+            self.settings,
+            matrix,
+            self.n_estimators,
+            evals=[(xgboost.DMatrix(*pair, nthread=1), "inner") for pair in eval_set or []],
+            early_stopping_rounds=self.patience if eval_set else None,
+            verbose_eval=False,
+        )
+        if eval_set:
+            self.stopped = {"n_estimators": self.booster.best_iteration + 1}
+
+    def predict(self, inputs: Floats, stage: int | None = None) -> Floats:
+        trees = stage or self.stopped.get("n_estimators", self.n_estimators)
+        return self.booster.inplace_predict(inputs, iteration_range=(0, trees))
