@@ -146,6 +146,13 @@ class Network:
         ]
 
 
+def fit_candidates(
+    networks: Sequence[Network], trainings: Sequence[Training]
+) -> list[list[FittedNetwork]]:
+    """Candidate × training, each equal to what `network.fit_stack(trainings)` gives."""
+    return [network.fit_stack(trainings) for network in networks]
+
+
 def epoch_orders(seed: int, count: int, batch_size: int) -> Iterator[NDArray[np.intp]]:
     """The order of the samples in each epoch. Batches are consecutive runs of it."""
     stream = _stream(seed, ORDER)
