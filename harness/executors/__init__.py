@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Protocol
 
 from outsample.job import Job, Outcome, run_job
+from outsample.specs import RunSettings
 from outsample.workspace import Workspace
 
 
@@ -18,3 +19,7 @@ class Serial:
     def run(self, jobs: Iterable[Job], workspace: Workspace) -> Iterator[tuple[Job, Outcome]]:
         for job in jobs:
             yield job, run_job(job, workspace)
+
+
+def executor_for(settings: RunSettings) -> Executor:
+    return Serial()
