@@ -7,9 +7,10 @@ from torch import nn
 
 from outsample.data_contracts.errors import InputError
 from outsample.models.networks import trainer
+from outsample.models.networks.batches import epoch_orders
 from outsample.models.networks.lstm import LSTM
-from outsample.models.networks.stack import stack_size
-from outsample.models.networks.trainer import Network, epoch_orders
+from outsample.models.networks.stackable import stack_size
+from outsample.models.networks.trainer import Network
 from outsample.models.protocols import Training
 
 
@@ -164,11 +165,11 @@ def test_stacked_dropout_drops_at_its_rate_and_keeps_the_mean():
     seen = []
 
     class Spy(LSTM):
-        def forward_stack(self, weights, inputs, drop):
-            seen.append(drop(torch.ones(len(inputs), 10_000), 0.2).numpy())
-            return super().forward_stack(weights, inputs, drop)
+        def forward_stack(self, members, inputs):
+            seen.append(members.drop(torch.ones(len(inputs), 10_000)).numpy())
+            return super().forward_stack(members, inputs)
 
-    Network(Spy, epochs=1).fit_stack([training(8, seed) for seed in (0, 1)])
+    Network(Spy, epochs=1, dropout=0.2).fit_stack([training(8, seed) for seed in (0, 1)])
     assert (seen[0] == 0).mean(1) == pytest.approx([0.2, 0.2], abs=0.02)
     assert seen[0].mean(1) == pytest.approx([1, 1], abs=0.02)
     assert not np.array_equal(*seen[0])

@@ -1,0 +1,61 @@
+"""A trained module, and what it says about new windows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from outsample.data_contracts.arrays import Floats
+from outsample.models.networks.stack import checked_forward
+from outsample.models.networks.stackable import Stackable, is_stackable
+from outsample.models.networks.streams import seeded
+
+BLOCK = 64
+"""Samples per pass. Torch picks its kernels by shape, so a short block is padded to this."""
+
+
+@dataclass(frozen=True)
+class FittedNetwork:
+    module: nn.Module
+    stopped: dict[str, int]
+    """`{"epochs": the best epoch}` if the fit had validation data, else empty."""
+
+    def predict(self, inputs: Floats, /) -> Floats:
+        """One value per sample of sample × step × feature, whatever the other samples are."""
+        if is_stackable(self.module):
+            return _outputs(self.module, inputs, ["predicted"])["predicted"]
+        # One at a time: no module can then look at a later sample in its batch, nor round by it.
+        with torch.no_grad(), seeded(0):
+            rows = (_block(inputs, at, 1) for at in range(len(inputs)))
+            return np.array([checked_forward(self.module, row).item() for row in rows])
+
+    def details(self, inputs: Floats, /) -> dict[str, pd.DataFrame]:
+        """Tables with a row per sample. Values of the target are in the units of `predict`.
+
+        TFT: `quantiles` by level; `selection` (the mean over steps) and `static_selection` by
+        variable; `attention` by step, 0 being the last. Interpretable N-BEATS: `parts`, with
+        `trend` and `season`. Other modules have none.
+        """
+        if not (is_stackable(self.module) and (labels := self.module.labels)):
+            return {}
+        outputs = _outputs(self.module, inputs, list(labels))
+        return {name: pd.DataFrame(outputs[name], columns=list(labels[name])) for name in labels}
+
+
+@torch.no_grad()
+def _outputs(module: Stackable, inputs: Floats, names: Sequence[str]) -> dict[str, Floats]:
+    blocks: dict[str, list[Tensor]] = {name: [] for name in names}
+    for start in range(0, max(len(inputs), 1), BLOCK):
+        outputs = module.outputs(_block(inputs, start, BLOCK))
+        for name in names:
+            blocks[name].append(outputs[name])
+    return {name: torch.cat(blocks[name])[: len(inputs)].double().numpy() for name in names}
+
+
+def _block(inputs: Floats, start: int, size: int) -> Tensor:
+    block, rows = torch.zeros(size, *inputs.shape[1:]), inputs[start : start + size]
+    block.numpy()[: len(rows)] = rows
+    return block

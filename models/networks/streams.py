@@ -1,0 +1,24 @@
+"""The random streams of one fit's seed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+WEIGHTS, ORDER, DROPOUT = range(3)
+
+
+def stream(seed: int, purpose: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose,)))
+
+
+@contextmanager
+def seeded(seed: int, purpose: int = WEIGHTS) -> Iterator[None]:
+    """Seed torch's global stream, which layers draw from, and put it back afterwards."""
+    before = torch.get_rng_state()
+    torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**63)))
+    try:
+        yield
+    finally:
+        torch.set_rng_state(before)
