@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 from outsample.data_contracts.read import ReadOptions
 
 
-def as_list(value: object) -> object:
+def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 

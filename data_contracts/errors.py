@@ -40,3 +40,9 @@ def suggest(typed: object, choices: Iterable[object]) -> str:
 def printable(text: object) -> str:
     """A user's text without the codes that would control a terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
+
+
+def describe_error(error: BaseException | None) -> str:
+    """Any exception on one line, for a table's `reason`."""
+    message = " ".join(str(error).split("Stack trace:")[0].split())
+    return f"{type(error).__name__}: {message}"[:500]

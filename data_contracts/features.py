@@ -10,6 +10,7 @@ import pandas as pd
 from outsample.data_contracts.arrays import Bools, Floats, Ints
 from outsample.data_contracts.dataset import Learn, Role
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.recent import kept
 from outsample.data_contracts.samples import Samples
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Task
@@ -86,15 +87,12 @@ def require_positive(table: Table) -> None:
 
 def task_features(task: Task, recipe: Recipe) -> Features:
     """The features of all of a task's samples. The last two recipes are kept."""
-    features = task.built.pop(recipe, None) or make_features(task.table, task.samples, recipe)
-    for old in list(task.built)[:-1]:
-        del task.built[old]
-    task.built[recipe] = features
-    return features
+    built = task.built.setdefault("features", {})
+    return kept(built, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
 
 
 def last_season(table: Table, samples: Samples) -> Floats:
-    """The newest known value a whole number of seasons before each target, or else the last value."""
+    """The newest known value whole seasons before each target, or else the last value."""
     record, values = table.record(), samples.last.copy()
     period = samples.time - seasons_back(table, samples)
     start, pending = record.start(samples.series), np.arange(len(samples))

@@ -100,10 +100,10 @@ def _fold_table(
             """How many of these samples are tested, unreleased, or of a tested group."""
             late = same = 0
             if kind == "temporal":
-                late = np.count_nonzero(samples.released[positions] > cutoff)
+                late = int(np.count_nonzero(samples.released[positions] > cutoff))
             if kind == "grouped":
                 same = np.isin(samples.series[positions], samples.series[fold.test]).sum()
-            return np.count_nonzero(tested[positions]), late, same
+            return int(np.count_nonzero(tested[positions])), late, same
 
         trained = unknown(fold.train)
         others = [

@@ -57,6 +57,10 @@ class Table:
         return not self.cross_section and len(self.series_names) > 1
 
     @property
+    def grouped(self) -> bool:
+        return bool(self.dataset.group) or len(self.series_names) > 1
+
+    @property
     def season(self) -> int:
         if self.calendar is None or self.cross_section:
             return 1
@@ -102,7 +106,7 @@ class Table:
         arrays = [self.row, self.series, self.period, self.release, self.target]
         for array in arrays + [values.numbers for values in self.features.values()]:
             if array is not None:
-                digest.update(np.ascontiguousarray(array))
+                digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
 

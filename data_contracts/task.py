@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,20 +42,16 @@ class Task:
     samples: Samples
     test: Ints
     """The samples on which every scheme is scored."""
+    history: int = 0
+    """How many periods with a target the first test origin can look back on."""
     notes: tuple[str, ...] = ()
     built: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """The features that were last built, for the next model that wants the same."""
+    """Features and trials, kept for the next cell that wants the same."""
 
     @property
     def overlap(self) -> int:
         """Periods between the last known value and the target, over which errors overlap."""
         return max(self.question.horizon + self.table.delay(), 1)
-
-    @cached_property
-    def history(self) -> int:
-        """How many periods with a target come before the first test origin."""
-        first = self.samples.origin[self.test].min()
-        return len(np.unique(self.table.period[self.table.period <= first]))
 
     def target_at(self, positions: Ints, cutoff: int | None) -> Floats:
         """Some samples' targets as they stood at the cutoff, before any later revision."""
@@ -95,7 +90,7 @@ def make_task(table: Table, question: Question) -> Task:
     if table.calendar is None:
         if question.start or question.last:
             raise InputError("validation.start and validation.last need a time column (--time).")
-        return Task(table, question, samples, np.arange(len(samples)), _restatements(table))
+        return Task(table, question, samples, np.arange(len(samples)), 0, _restatements(table))
 
     periods = np.unique(table.period[~np.isnan(table.target)])
     start, end = _first_target(table, question, periods), int(periods[-1])
@@ -109,10 +104,10 @@ def make_task(table: Table, question: Question) -> Task:
         unscaled = f" A series needs {CHANGES_FOR_A_SCALE} changes first." if asked.any() else ""
         raise InputError(
             f"Nothing can be tested from {table.calendar.describe(start)} on: the target ends in "
-            f"{table.calendar.describe(end)}.{unscaled} Change validation.start or lower the horizon."
+            f"{table.calendar.describe(end)}.{unscaled} Change validation.start or the horizon."
         )
     notes = _restatements(table) + _unscored(table, question, samples, test, first_origin, end)
-    return Task(table, question, samples, test, notes)
+    return Task(table, question, samples, test, int((periods <= first_origin).sum()), notes)
 
 
 def _first_target(table: Table, question: Question, periods: Ints) -> int:
@@ -166,7 +161,7 @@ def _restatements(table: Table) -> tuple[str, ...]:
             pair = np.delete(np.diff(pair), run_starts(table.series[both])[1:] - 1, axis=1)
         spread = pair.std(axis=1) if pair.shape[1] > FEWEST_SAMPLES else np.zeros(2)
         varies = spread > 1e-9 * np.abs(pair).max(axis=1, initial=0)
-        if varies.all() and abs(np.corrcoef(pair)[0, 1]) > 0.9995:
+        if varies.all() and np.abs(np.corrcoef(pair)).min() > 0.9995:
             notes.append(
                 f'Column "{name}" restates the target, so these scores say nothing about '
                 f'prediction. Leave it out with --drop "{name}".'

@@ -1,3 +1,36 @@
 """How well a model does on unseen data, and how much a random split flatters it."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from outsample.api import evaluate
+    from outsample.data_contracts.errors import InputError
+    from outsample.evaluation import Evaluation
+    from outsample.models.protocols import History
+    from outsample.schemes import Layout, Split
+    from outsample.splitters import splitter
+
 __version__ = "0.1.0"
+__all__ = ["Evaluation", "History", "InputError", "Layout", "Split", "evaluate", "splitter"]
+
+# Imported on first use, so that `outsample --help` does not wait for pandas.
+_HOMES = {
+    "Evaluation": "evaluation",
+    "History": "models.protocols",
+    "InputError": "data_contracts.errors",
+    "Layout": "schemes",
+    "Split": "schemes",
+    "evaluate": "api",
+    "splitter": "splitters",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'outsample' has no attribute {name!r}")
+    return getattr(import_module(f"outsample.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,15 +1,17 @@
 """Conformal prediction intervals, from scaled errors that were known when the forecast was made."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints, partition
+from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.specs import Validation
+from outsample.fit import predict_folds
+from outsample.specs import Model, Validation
 from outsample.splitting import INNER_FOLDS, inner_folds
 
 RECENT_ERRORS = 1_000
@@ -29,18 +31,25 @@ def errors_needed(level: float) -> int:
     return math.ceil(round(level / (1 - level), 9))
 
 
-def calibration_folds(
-    task: Task, validation: Validation, folds: Sequence[Fold], seed: int, first: bool
-) -> list[list[Fold]]:
-    """The inner folds whose errors calibrate each outer fold.
+def calibrate(
+    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int, first: bool
+) -> Iterator[Errors]:
+    """For each outer fold, the model's predictions on inner folds.
 
     In time, only the cell's `first` fold needs any: later origins also know earlier test errors.
     """
     if validation.kind == "temporal":
-        starters = inner_folds(task, validation, folds[:1] if first else [], seed, INNER_FOLDS)
-        return starters + [[] for _ in folds[len(starters) :]]
-    count = 1 if len(task.samples) >= ENOUGH_FOR_ONE_FOLD else INNER_FOLDS
-    return inner_folds(task, validation, folds, seed, count)
+        inners = inner_folds(task, validation, folds[:1] if first else [], seed, INNER_FOLDS)
+    else:
+        count = 1 if len(task.samples) >= ENOUGH_FOR_ONE_FOLD else INNER_FOLDS
+        inners = inner_folds(task, validation, folds, seed, count)
+    for inner in inners + [[]] * (len(folds) - len(inners)):
+        try:
+            predicted = predict_folds(task, model, validation, inner, seed) if inner else []
+        except NotApplicable:  # Too few samples to split once more for stopping early.
+            inner, predicted = [], []
+        sample = np.concatenate([folds[0].test[:0], *(fold.test for fold in inner)])
+        yield Errors(sample, np.concatenate([[], *predicted]))
 
 
 def half_widths(task: Task, errors: Errors, asked: Ints, level: float, in_time: bool) -> Floats:
@@ -65,7 +74,7 @@ def half_widths(task: Task, errors: Errors, asked: Ints, level: float, in_time: 
         own = own[np.argsort(samples.released[known[own]], kind="stable")]
         released, ordered = samples.released[known[own]], sizes[own]
         for origin, at in partition(samples.origin[asked[wanted]]):
-            if end := np.searchsorted(released, origin, side="right"):
+            if end := int(np.searchsorted(released, origin, side="right")):
                 most = max(RECENT_ERRORS, errors_needed(level))
                 oldest = min(released[max(end - most, 0)], released[end - 1] - RECENT_PERIODS + 1)
                 widths[wanted[at]] = _quantile(

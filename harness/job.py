@@ -9,16 +9,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.errors import NotApplicable
+from outsample.data_contracts.errors import NotApplicable, describe_error
 from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.task import Task
 from outsample.fit import predict_folds
-from outsample.intervals import Errors, calibration_folds
+from outsample.intervals import Errors, calibrate
+from outsample.models.linear import Linear
+from outsample.search import Searched, search, search_starts, stages
 from outsample.specs import Cell, Model
 from outsample.workspace import Workspace
 
@@ -46,44 +50,53 @@ class Outcome:
     """For each fold, a value per test sample."""
     calibration: Sequence[Errors] = ()
     """For each fold, its inner folds' predictions, if the cell asks for intervals."""
+    searches: Sequence[Searched] = ()
 
 
-def cell_jobs(cell: Cell, folds: Sequence[Fold]) -> list[Job]:
-    """Networks keep all their folds together, to train them as one stack."""
-    quick = cell.model.input == "baseline" or cell.model.component.target.endswith(".linear.Linear")
-    together = cell.model.input == "windows" or (
-        quick and sum(len(fold.train) for fold in folds) < SMALL_JOB
-    )
-    size = len(folds) if together else math.ceil(len(folds) / JOBS_PER_CELL)
-    return [Job(cell, range(at, min(at + size, len(folds)))) for at in range(0, len(folds), size)]
+def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
+    """Folds that share a search stay together, and so do a network's, to train as one stack."""
+    if cell.optimizer.component:
+        stages(task, cell)
+        starts = search_starts(task, cell, folds)
+    else:
+        quick = cell.model.input == "baseline" or cell.model.factory is Linear
+        small = quick and sum(len(fold.train) for fold in folds) < SMALL_JOB
+        starts = [0] if small or cell.model.input == "windows" else list(range(len(folds)))
+    starts = starts[:: math.ceil(len(starts) / JOBS_PER_CELL)]
+    return [Job(cell, range(*ends)) for ends in pairwise([*starts, len(folds)])]
 
 
 def run_job(job: Job, workspace: Workspace) -> Outcome:
     """Whatever goes wrong in a model becomes the outcome's status."""
     cell, started = job.cell, time.perf_counter()
+    predicted, calibration, searches = list[Floats](), list[Errors](), list[Searched]()
     try:
-        task = workspace.task(cell)
-        folds = workspace.folds(cell).folds[job.folds.start : job.folds.stop]
+        task, folds = workspace.task(cell), workspace.folds(cell).folds
         with contained(cell.model):
             started = time.perf_counter()
-            predicted = predict_folds(task, cell.model, cell.validation, folds, cell.seed)
-            calibration = []
-            if cell.interval:
-                first = job.folds.start == 0
-                for inner in calibration_folds(task, cell.validation, folds, cell.seed, first):
-                    values = predict_folds(task, cell.model, cell.validation, inner, cell.seed)
-                    samples = np.concatenate([folds[0].test[:0], *(fold.test for fold in inner)])
-                    calibration.append(Errors(samples, np.concatenate([[], *values])))
+            starts = (
+                search_starts(task, cell, folds) if cell.optimizer.component else [job.folds.start]
+            )
+            ends = [*(start for start in starts if start in job.folds), job.folds.stop]
+            for start, stop in pairwise(ends):
+                model, own = cell.model, folds[start:stop]
+                if cell.optimizer.component:
+                    model, records = search(task, cell, own[0], range(start, stop))
+                    searches += records
+                predicted += predict_folds(task, model, cell.validation, own, cell.seed)
+                if cell.interval:
+                    calibration += calibrate(
+                        task, model, cell.validation, own, cell.seed, start == 0
+                    )
     except (Exception, SystemExit) as error:
         return failure(error, time.perf_counter() - started)
-    return Outcome("ok", "", time.perf_counter() - started, predicted, calibration)
+    return Outcome("ok", "", time.perf_counter() - started, predicted, calibration, searches)
 
 
 def failure(error: BaseException, seconds: float = 0.0) -> Outcome:
     if isinstance(error, NotApplicable):
         return Outcome("not_applicable", str(error))
-    message = " ".join(str(error).split("Stack trace:")[0].split())
-    return Outcome("failed", f"{type(error).__name__}: {message}"[:500], seconds)
+    return Outcome("failed", describe_error(error), seconds)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Scores of one set of predictions. A score that is undefined is NaN, with a reason."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ def score(actual: Floats, predicted: Floats, weights: Floats) -> tuple[dict[str,
     error, mean = actual - predicted, weights @ actual
     deviation, spread = actual - mean, predicted - weights @ predicted
     mse, mae = weights @ error**2, weights @ np.abs(error)
-    scores = dict.fromkeys(SCORES, math.nan)
+    scores: dict[str, Any] = dict.fromkeys(SCORES, math.nan)
     scores.update(rmse=math.sqrt(mse), mae=mae, mse=mse, mbe=weights @ error)
     if _constant(actual):
         return scores, ["r2, r, rrmse, nse and wi are empty: the actual values are constant"]

@@ -53,7 +53,7 @@ class Preparer:
     def __init__(self, values: Floats, columns: Sequence[Feature], how: Preparation) -> None:
         values = values.reshape(-1 if len(columns) else 0, len(columns))
         self.how = how
-        present = ~np.isnan(values).all(axis=0)
+        present = np.atleast_1d(~np.isnan(values).all(axis=0))
         self.levels = {
             position: self._seen(values[:, position])
             for position, column in enumerate(columns)
@@ -68,7 +68,7 @@ class Preparer:
         """The feature that each input comes from."""
         numbers = self._numbers(values)
         self.neighbors: Any = None
-        self.fill: Floats | None = None
+        self.fill: Floats | float = np.nan
         if how.impute == "knn" and numbers.size:
             from sklearn.impute import KNNImputer
 

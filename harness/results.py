@@ -15,6 +15,7 @@ from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.intervals import Errors, errors_needed, half_widths
 from outsample.job import Outcome, Status
+from outsample.search import Searched
 from outsample.specs import Cell
 from outsample.splitting import Folds
 
@@ -46,6 +47,7 @@ class Result:
     folds: pd.DataFrame | None = None
     """The table that the fold contract checked."""
     predictions: Predictions | None = None
+    searches: Sequence[Searched] = ()
 
 
 def join_outcomes(cell: Cell, task: Task, folds: Folds, outcomes: Sequence[Outcome]) -> Result:
@@ -80,14 +82,21 @@ def join_outcomes(cell: Cell, task: Task, folds: Folds, outcomes: Sequence[Outco
         _mase_scale(task, folds, sample, sizes),
         half_width,
     )
-    return Result(cell, "ok", _untrained(cell, task, folds), seconds, folds.table, predictions)
+    searches = [record for outcome in outcomes for record in outcome.searches]
+    return Result(
+        cell, "ok", _untrained(cell, task, folds), seconds, folds.table, predictions, searches
+    )
 
 
 def cell_scores(task: Task, result: Result) -> dict[str, Any]:
     """The cell's row of `scores.csv`, except for skill, which needs the baselines' rows."""
     cell, made = result.cell, result.predictions
     row = {**cell.labels, "status": result.status, "reason": result.reason}
-    row.update(leaky=cell.validation.leaky, seconds=result.seconds)
+    row.update(
+        leaky=cell.validation.leaky,
+        marks=" ".join(cell.model.marks(task.table)),
+        seconds=result.seconds,
+    )
     if made is None or result.folds is None:
         return row
     scores, reasons = _scores(task, made, np.arange(len(made.sample)), cell.interval)

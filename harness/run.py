@@ -4,20 +4,21 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from outsample import tables
 from outsample.compare import Comparison, Row, compare
+from outsample.compare.searches import Searches, compare_searches
 from outsample.config import Study, expand
 from outsample.data_contracts.errors import InputError, counted
-from outsample.data_contracts.features import feature_list, require_positive
+from outsample.data_contracts.features import require_positive
 from outsample.data_contracts.task import Task
 from outsample.executors import Executor
-from outsample.fit import require_applicable
-from outsample.fit.problems import check_use, learns, recipe_for
+from outsample.fit import feature_sources, require_applicable
+from outsample.fit.problems import learns
 from outsample.job import Job, Outcome, cell_jobs, failure
 from outsample.results import Result, join_outcomes, series_scores
 from outsample.specs import Cell, Model
@@ -32,10 +33,31 @@ class Answer:
     notes: Sequence[str]
     scaled: bool
     """Whether errors are scaled per series, as on a panel."""
+    unordered: bool
+    """Whether the rows have neither time nor groups."""
     comparison: Comparison
     predictions: pd.DataFrame
     folds: pd.DataFrame
     series: list[Row]
+    searches: Searches
+
+    def outline(self) -> dict[str, Any]:
+        """For the manifest. `ranking` has each model and optimizer, the honest winner first."""
+        rows, leading = self.comparison.summary, self.comparison.leading
+        # Separate rows with neither time nor groups have no better scheme than a random one.
+        judge = leading or next(
+            (r["validation"] for r in rows if self.unordered and not r["leaky"]), None
+        )
+        ranked = [row for row in rows if row["validation"] == judge and row["status"] == "ok"]
+        ranked.sort(key=lambda row: (row["rank"], not row["baseline"]))
+        return {
+            "dataset": rows[0]["dataset"],
+            "horizon": rows[0]["horizon"],
+            "question": self.question,
+            "leading": leading,
+            "ranking": [[row["model"], row["optimizer"]] for row in ranked],
+            "notes": list(self.notes),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,9 +94,34 @@ class Run:
     def folds(self) -> pd.DataFrame:
         return tables.stack([answer.folds for answer in self.answers])
 
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return tables.stack([answer.searches.trials for answer in self.answers])
+
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        return self._searched("choices")
+
+    @cached_property
+    def stability(self) -> pd.DataFrame:
+        return self._searched("stability")
+
+    @cached_property
+    def optimizers(self) -> pd.DataFrame:
+        return self._searched("optimizers")
+
+    @cached_property
+    def convergence(self) -> pd.DataFrame:
+        return self._searched("convergence")
+
     @property
     def failed(self) -> bool:
         return bool((self.scores["status"] == "failed").any())
+
+    def _searched(self, name: str) -> pd.DataFrame:
+        return pd.DataFrame(
+            [row for answer in self.answers for row in getattr(answer.searches, name)]
+        )
 
     def _compared(self, name: str) -> pd.DataFrame:
         rows = [row for answer in self.answers for row in getattr(answer.comparison, name)]
@@ -91,6 +138,8 @@ class Watcher(Protocol):
     def failed(self, result: Result) -> None: ...
 
     def answered(self, answer: Answer) -> None: ...
+
+    def close(self) -> None: ...
 
 
 def plan(study: Study, workspace: Workspace) -> list[Cell]:
@@ -140,8 +189,8 @@ def _check_model(task: Task, model: Model) -> None:
         _check_model(task, member)
     if model.input not in ("baseline", "ensemble") and learns(task, model) == "growth":
         require_positive(task.table)
-    if model.input in ("rows", "windows"):
-        check_use(model, feature_list(task.table, task.samples, recipe_for(task, model)))
+    if model.use is not None:
+        feature_sources(task, model)
 
 
 def _by_folds(cells: Sequence[Cell]) -> list[Cell]:
@@ -161,7 +210,7 @@ def _results(
         for cell in cells:
             try:
                 require_applicable(workspace.task(cell), cell.model, cell.validation)
-                own = cell_jobs(cell, workspace.folds(cell).folds)
+                own = cell_jobs(cell, workspace.task(cell), workspace.folds(cell).folds)
             except Exception as error:
                 outcome = failure(error)
                 unrun.append(Result(cell, outcome.status, outcome.reason, 0.0))
@@ -197,24 +246,25 @@ def _results(
 def _answer(task: Task, results: Sequence[Result]) -> Answer:
     return Answer(
         task.describe(),
-        (*task.table.notes, *task.notes, *_refit_notes(task, results)),
+        (*task.table.notes, *task.notes, *_scheme_notes(task, results)),
         task.table.panel,
+        task.table.calendar is None and not task.table.grouped,
         compare(task, results),
         tables.predictions_frame(task, results),
         tables.folds_frame(task, results),
         [row for result in results for row in series_scores(task, result)],
+        compare_searches(task, results),
     )
 
 
-def _refit_notes(task: Task, results: Sequence[Result]) -> Iterator[str]:
+def _scheme_notes(task: Task, results: Sequence[Result]) -> Iterator[str]:
     origins = len(np.unique(task.samples.origin[task.test]))
-    schemes = {r.cell.validation.name: r for r in results if r.folds is not None}
+    schemes = {r.cell.validation.name: r for r in results if r.predictions is not None}
     for name, result in schemes.items():
-        if result.folds is not None and hasattr(result.cell.validation.scheme, "refit"):
-            fits = len(result.folds)
-            when = (
-                "at every origin"
-                if fits == origins
-                else f"{counted(fits, 'time')} over {origins:,} origins"
-            )
-            yield f"{name} fits each model {when}."
+        assert result.folds is not None
+        fits, tested = len(result.folds), result.folds["n_test"].sum()
+        if hasattr(result.cell.validation.scheme, "refit"):
+            spread = f"{counted(fits, 'time')} over {origins:,} origins"
+            yield f"{name} fits each model {'at every origin' if fits == origins else spread}."
+        elif tested < len(task.test):
+            yield f"{name} tests {tested:,} of the {len(task.test):,} samples."

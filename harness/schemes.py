@@ -1,4 +1,4 @@
-"""The six rules for splitting samples. A scheme sees when and whose each sample is, never a value."""
+"""The six rules for splitting. A scheme sees when and whose each sample is, never a value."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator

@@ -1,21 +1,33 @@
 """The typed description of a cell. Configs stop at `outsample.config`; these go inward."""
 
 import sys
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, SkipValidation
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SkipValidation,
+)
 
-from outsample.components import Component
+from outsample.components import SEED_SETTINGS, Component, parameters
 from outsample.data_contracts.dataset import Dataset, Lags, Learn, Names, as_list
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind, Leak
+from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
 from outsample.models.baselines import Baseline
 
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
 Level = Annotated[float, Field(gt=0, lt=1)]
+BASELINES = ("naive", "seasonal_naive", "drift", "mean")
+TUNABLE = ("use", "learn", "lookback", "pooled", "stop_early")
+"""The keys of `Model` that a search may set."""
 CELL_COLUMNS = ["dataset", "model", "validation", "optimizer", "horizon", "seed"]
 
 
@@ -47,13 +59,63 @@ class Model:
     """On a panel, one fit for all series, or else one each."""
     lookback: Literal["auto"] | PositiveInt = "auto"
     stop_early: bool = False
+    row_order: bool = False
+    """Whether a series model may read a cross-section's rows as if they were periods."""
     prepare: Preparation = field(default_factory=Preparation)
     space: dict[str, Any] = field(default_factory=dict)
     members: SkipValidation[tuple["Model", ...]] = ()
 
     @cached_property
+    def factory(self) -> Any:
+        return self.component.locate()
+
+    @property
+    def takes_features(self) -> bool:
+        return self.input != "baseline" and getattr(self.factory, "covariates", True)
+
+    @property
+    def needs_history(self) -> bool:
+        return self.input == "series" or getattr(self.factory, "needs_history", False)
+
+    @property
+    def draws(self) -> bool:
+        """Whether its results may depend on the seed. They may for any code that we do not know."""
+        component = self.component
+        if (
+            not component.target.startswith(("outsample.", "sklearn."))
+            or component.instance is not None
+        ):
+            return True
+        if self.input == "windows" or "_target_" in repr(component.settings) or self.stop_early:
+            return True
+        seeds = [name for name in SEED_SETTINGS if name in parameters(self.factory)]
+        open_seed = any(component.settings.get(name) is None for name in seeds)
+        return open_seed or any(member.draws for member in self.members)
+
+    def reads_rows_as_time(self, table: Table) -> bool:
+        sequential = self.needs_history and self.input != "baseline"
+        return table.cross_section and self.row_order and sequential
+
+    def marks(self, table: Table) -> list[str]:
+        """What a reader of its results must know."""
+        own = {
+            "row_order_as_time": self.reads_rows_as_time(table),
+            "pretrained": getattr(self.factory, "pretrained", False),
+        }
+        inherited = {mark for member in self.members for mark in member.marks(table)}
+        return [mark for mark, applies in own.items() if applies or mark in inherited]
+
+    def tuned(self, settings: Mapping[str, Any]) -> "Model":
+        """With a candidate's values, which may be the harness's keys or the model's own."""
+        ours = {name: value for name, value in settings.items() if name in TUNABLE}
+        own = {name: value for name, value in settings.items() if name not in TUNABLE}
+        tuned = replace(self, component=self.component.changed(own), **ours)
+        vars(tuned).update(factory=self.factory, input=self.input)  # Spares finding them again.
+        return tuned
+
+    @cached_property
     def input(self) -> Input:
-        factory = self.component.locate()
+        factory = self.factory
         if not isinstance(factory, type):  # A function such as make_pipeline.
             factory = type(self.component.build())
         if issubclass(factory, Baseline):
@@ -78,6 +140,8 @@ class Validation:
     start: str | None = None
     last: PositiveInt | None = None
     step: PositiveInt = 1
+    seed: NonNegativeInt | None = None
+    """Fixes the split, so that only the models and searches vary with the run's seeds."""
     leaks: Annotated[tuple[Leak, ...], BeforeValidator(as_list)] = ()
 
     @cached_property
@@ -87,6 +151,12 @@ class Validation:
     @property
     def kind(self) -> Kind:
         return self.scheme.kind
+
+    def split_seed(self, seed: int) -> int:
+        """The built-in temporal schemes draw nothing at random."""
+        if self.kind == "temporal" and self.component.target.startswith("outsample."):
+            return 0
+        return seed if self.seed is None else self.seed
 
     @property
     def gap(self) -> int:
@@ -104,6 +174,14 @@ class Search:
 
     budget: PositiveInt = 60
     """Evaluations per search."""
+    over: Literal["settings", "features", "both"] = "settings"
+    every: PositiveInt | Literal["once"] = 1
+    """Origins per search, in a temporal scheme."""
+    folds: PositiveInt = 3
+    """Inner folds."""
+    loss: Literal["rmse", "mae"] = "rmse"
+    optimum: Literal["auto"] | bool = "auto"
+    """Whether to also score the whole space. `auto` does if it is at most twice the budget."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +203,8 @@ class RunSettings:
     timeout: PositiveFloat | None = None
     """Seconds per cell."""
     cache: bool = True
+    executor: Literal["local", "dask"] = "local"
+    scheduler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -160,7 +240,7 @@ class Cell:
 
 def is_torch_module(factory: object) -> bool:
     torch = sys.modules.get("torch")  # Already imported, if this is one of its modules.
-    return bool(torch) and isinstance(factory, type) and issubclass(factory, torch.nn.Module)
+    return torch is not None and isinstance(factory, type) and issubclass(factory, torch.nn.Module)
 
 
 def baselines(cross_section: bool, season: int) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ class Folds:
 def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:
     if validation.kind == "temporal" and task.table.calendar is None:
         raise NotApplicable(f"{validation.name} needs a time column (--time)")
-    folds = _split(task, validation.scheme, None, task.test, seed)
+    folds = _split(task, validation.scheme, None, task.test, validation.split_seed(seed))
     if not folds:
         raise NotApplicable(f"{validation.name} tests none of the task's test rows")
     if validation.kind == "temporal":
@@ -48,6 +49,7 @@ def inner_folds(
 
     With `count=1` a fifth is held out, as for stopping early. A list is empty if there are too few.
     """
+    seed = validation.split_seed(seed)
     inners = [_inner(task, validation, outer, seed, count) for outer in outers]
     # Each outer fold's inner folds are a round of their own.
     rounds = [replace(fold, shuffle=at) for at, folds in enumerate(inners) for fold in folds]
@@ -86,7 +88,7 @@ def _inner(task: Task, validation: Validation, outer: Fold, seed: int, count: in
         tested = math.ceil(len(periods) * (TEST_SHARE if count > 1 else STOPPING_SHARE))
         test = test[samples.time[pool[test]] >= periods[-tested]]
         origins = len(np.unique(samples.origin[pool[test]]))
-        window = getattr(validation.scheme, "window", "auto")
+        window: Any = getattr(validation.scheme, "window", "auto")
         scheme = Rolling(validation.gap, max(math.ceil(origins / count), 1))
         if window != "auto":
             scheme = Sliding(scheme.gap, scheme.refit, window)

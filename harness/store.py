@@ -3,10 +3,9 @@
 import hashlib
 import json
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import partial
 from importlib.metadata import PackageNotFoundError, version
 from itertools import count
 from pathlib import Path
@@ -24,8 +23,18 @@ from outsample.workspace import Workspace
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-TABLES = ("scores", "summary", "contrast", "tests", "folds", "series")
-OPTIONAL = ("series",)
+ALWAYS = (
+    "predictions.parquet",
+    "scores.csv",
+    "summary.csv",
+    "contrast.csv",
+    "tests.csv",
+    "folds.csv",
+)
+WHERE_THEY_APPLY = (
+    *("series.csv", "trials.parquet", "choices.csv", "stability.csv", "optimizers.csv"),
+    "convergence.csv",
+)
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "torch", "statsmodels", "arch", "optuna"),
@@ -88,31 +97,20 @@ def claim_folder(settings: RunSettings, study: str) -> Path:
 
 def write_run(folder: Path, run: Run, manifest: dict[str, Any]) -> None:
     """Everything is written aside first, so a failure leaves any earlier results whole."""
-    answers = [
-        {
-            "dataset": answer.comparison.scores[0]["dataset"],
-            "horizon": answer.comparison.scores[0]["horizon"],
-            "question": answer.question,
-            "leading": answer.comparison.leading,
-            "notes": list(answer.notes),
-        }
-        for answer in run.answers
-    ]
     created = datetime.now().astimezone().isoformat(timespec="seconds")
-    text = _json(manifest | {"created": created, "questions": answers})
-    writers: dict[str, Callable[[Path], object]] = {
-        f"{name}.csv": partial(write_csv, getattr(run, name))
-        for name in TABLES
-        if name not in OPTIONAL or len(getattr(run, name))
-    }
-    writers["predictions.parquet"] = partial(run.predictions.to_parquet, index=False)
-    writers[MANIFEST] = lambda path: path.write_text(text, encoding="utf-8")
+    text = _json(manifest | {"created": created})
+    frames = {name: getattr(run, Path(name).stem) for name in (*ALWAYS, *WHERE_THEY_APPLY)}
+    frames = {name: frame for name, frame in frames.items() if name in ALWAYS or len(frame)}
     with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
-        for name, write in writers.items():
-            write(Path(aside, name))
+        for name, frame in frames.items():
+            if name.endswith(".csv"):
+                write_csv(frame, Path(aside, name))
+            else:
+                frame.to_parquet(Path(aside, name), index=False)
+        Path(aside, MANIFEST).write_text(text, encoding="utf-8")
         for path in _files(folder):
             path.unlink(missing_ok=True)
-        for name in writers:
+        for name in (*frames, MANIFEST):
             Path(aside, name).replace(folder / name)
 
 
@@ -144,9 +142,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _files(folder: Path) -> list[Path]:
-    return [
-        folder / name for name in (MANIFEST, "predictions.parquet", *(f"{n}.csv" for n in TABLES))
-    ]
+    return [folder / name for name in (MANIFEST, *ALWAYS, *WHERE_THEY_APPLY)]
 
 
 def _study_in(folder: Path) -> str | None:

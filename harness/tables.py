@@ -12,7 +12,7 @@ from outsample.results import Result
 from outsample.specs import CELL_COLUMNS
 
 _ENTRANT = CELL_COLUMNS[:-1]
-_STATUS = ["status", "reason", "leaky"]
+_STATUS = ["status", "reason", "leaky", "marks"]
 _SCORES = ["n", *SCORES[:4], "mase", "skill", *SCORES[4:], "scaled_rmse", "scaled_mae"]
 _STANDING = ["baseline", "rank", "beats_baselines", "p_baselines", "mcs_p", "in_mcs"]
 _OPTIMISM = ["rmse_honest", "rmse_random", "optimism", "low", "high", "reason"]
@@ -50,12 +50,11 @@ def predictions_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
 
     sample, predicted = joined("sample", int), joined("predicted")
     nothing = pd.array([None], dtype="str").take(np.zeros(len(sample), dtype=int))
-    grouped = bool(table.dataset.group) or len(table.series_names) > 1
     columns = {
         **_labels(scored, [len(own.sample) for own in made]),
         "shuffle": joined("shuffle", int),
         "fold": joined("fold", int),
-        "group": table.series_names.take(samples.series[sample]) if grouped else nothing,
+        "group": table.series_names.take(samples.series[sample]) if table.grouped else nothing,
         "origin": table.calendar.labels(samples.origin[sample]) if table.calendar else nothing,
         "time": table.calendar.labels(samples.time[sample]) if table.calendar else nothing,
         "step": samples.step[sample],

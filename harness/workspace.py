@@ -11,6 +11,7 @@ from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read import Sheet, from_frame, read_table
+from outsample.data_contracts.recent import kept
 from outsample.data_contracts.table import Table, make_table
 from outsample.data_contracts.task import Task, make_task
 from outsample.specs import Cell
@@ -21,7 +22,7 @@ KEPT = 16
 
 @dataclass(eq=False)
 class Workspace:
-    """Builds each thing once. Pickled, it holds the tables alone, and a worker rebuilds the rest."""
+    """Builds each thing once. Pickled, it holds the tables alone: a worker rebuilds the rest."""
 
     frame: pd.DataFrame | None = None
     """The data, when it comes from the Python API."""
@@ -65,14 +66,14 @@ class Workspace:
         def make() -> Task:
             return make_task(self.table(cell.dataset, cell.question.horizon), cell.question)
 
-        return _kept(self._tasks, cell.task_key, make)
+        return kept(self._tasks, cell.task_key, make, KEPT)
 
     def folds(self, cell: Cell) -> Folds:
         validation = cell.validation
-        # The built-in temporal schemes draw nothing at random.
-        fixed = validation.kind == "temporal" and not validation.component.folders
-        key = cell.task_key, repr(validation), None if fixed else cell.seed
-        return _kept(self._folds, key, lambda: outer_folds(self.task(cell), validation, cell.seed))
+        key = cell.task_key, repr(validation), validation.split_seed(cell.seed)
+        return kept(
+            self._folds, key, lambda: outer_folds(self.task(cell), validation, cell.seed), KEPT
+        )
 
     def _source_frame(self, dataset: Dataset) -> pd.DataFrame:
         if dataset.source is None:
@@ -82,11 +83,3 @@ class Workspace:
         settings = dict(dataset.source)
         folders = tuple(settings.pop("_folders_", ()))
         return Component(settings.pop("_target_", ""), settings, folders).build()
-
-
-def _kept(store: dict[Any, Any], key: Any, make: Any) -> Any:
-    """Keeps the most recently used few, so that memory does not grow with the sweep."""
-    store[key] = store.pop(key) if key in store else make()
-    if len(store) > KEPT:
-        del store[next(iter(store))]
-    return store[key]

@@ -1,6 +1,6 @@
 """The commands and their flags."""
 
-from argparse import Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -75,7 +75,10 @@ def dataset_keys(arguments: Namespace) -> dict[str, Any]:
     if arguments.sheet is not None:
         keys["read"] = {"sheet": arguments.sheet}
     if arguments.data is not None:
-        keys |= {"name": Path(arguments.data).stem or "data", "path": arguments.data}
+        keys |= {
+            "name": Path(arguments.data).stem or "data",
+            "path": str(Path(arguments.data).expanduser().absolute()),
+        }
     return keys
 
 
@@ -116,7 +119,59 @@ def _list(parser: Parser) -> None:
     _config_flags(parser)
 
 
+def _forecast(parser: Parser) -> None:
+    parser.add_argument("folder", metavar="DIR", help="the folder of a finished run")
+    parser.add_argument("--model", metavar="NAME", help="default: the run's honest winner")
+    parser.add_argument("--steps", type=int, metavar="N", help="default: the run's horizon")
+    parser.add_argument("--level", type=float, default=0.9, help="of the intervals; default: 0.9")
+    parser.add_argument("--data", metavar="FILE", help="a newer file with the same columns")
+    parser.add_argument("--dataset", metavar="NAME", help="if the run has several")
+    parser.add_argument("--out", metavar="DIR", help="default: the run's folder")
+
+
+def _check(parser: Parser) -> None:
+    parser.add_argument(
+        "overrides", nargs="*", metavar="KEY=VALUE", help="model=NAME, and its settings"
+    )
+    parser.add_argument("--multirun", "-m", action="store_true", help=SUPPRESS)
+    _config_flags(parser)
+
+
+def _inspect(parser: Parser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help="the same as --data")
+    parser.add_argument("--name", help="of the dataset YAML; default: the file's")
+    parser.add_argument("--out", metavar="DIR", default=".", help="where to write; default: here")
+    _data_flags(parser)
+
+
+def _audit(parser: Parser) -> None:
+    parser.add_argument("claim", nargs="?", metavar="CLAIM", help="a name in conf/claim, or a path")
+    parser.add_argument("--template", action="store_true", help="write a commented claim to CLAIM")
+    parser.add_argument("--predictions", metavar="FILE", help="predictions to score again")
+    parser.add_argument(
+        "--code", metavar="FILE.py:NAME", help="a feature function or model to test"
+    )
+    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
+    parser.add_argument("--markdown", action="store_true", help="print them as Markdown")
+    _data_flags(parser)
+
+
+def _report(parser: Parser) -> None:
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="folders of finished runs")
+    parser.add_argument("--out", metavar="DIR", default="report", help="default: report")
+
+
+def _cache(parser: Parser) -> None:
+    parser.add_argument("action", nargs="?", choices=["clear"], help="remove every cached fit")
+
+
 COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "run": ("Compare models under honest and random splits.", _run),
+    "inspect": ("Show how a file is understood, and write its dataset YAML.", _inspect),
+    "forecast": ("Forecast the next periods with a run's honest winner.", _forecast),
+    "check": ("Test a model for shapes, seeding, state and look-ahead.", _check),
+    "audit": ("Check a published result, or a table, for leakage.", _audit),
+    "report": ("Merge runs into one page, with figures and tables for a paper.", _report),
+    "cache": ("Show or clear the cache of fits.", _cache),
     "list": ("Show the datasets, models, schemes, optimizers and experiments.", _list),
 }

@@ -2,16 +2,13 @@
 
 import sys
 from argparse import Namespace
-from contextlib import closing
 
 import yaml
 
-from outsample import store
 from outsample.cli.arguments import dataset_keys
 from outsample.config import Request, compose
-from outsample.executors import Serial
-from outsample.report.terminal import TerminalWatcher, say
-from outsample.run import plan, run_cells
+from outsample.evaluation import run_study
+from outsample.report.terminal import TerminalWatcher, make_console, say
 from outsample.workspace import Workspace
 
 
@@ -25,12 +22,6 @@ def main(arguments: Namespace) -> int:
             study.shown() | vars(settings), sys.stdout, sort_keys=False, allow_unicode=True
         )
         return 0
-    workspace = Workspace()
-    cells = plan(study, workspace)
-    manifest = store.describe_study(study, cells, workspace)
-    folder = store.claim_folder(settings, manifest["study"])
-    with closing(TerminalWatcher(len(cells))) as watcher:
-        run = run_cells(cells, workspace, Serial(), watcher)
-    store.write_run(folder, run, manifest)
-    say(watcher.out, f"Results are in {folder}")
-    return int(run.failed)
+    evaluation = run_study(study, settings, Workspace(), watching=TerminalWatcher)
+    say(make_console(), f"Results are in {evaluation.folder}")
+    return int(evaluation.failed)

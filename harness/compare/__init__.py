@@ -214,7 +214,10 @@ def _summary(scores: list[Row], standings: dict[str, dict[tuple[str, str], Row]]
             "reason",
             "leaky",
         )
-        row = {key: shown[key] for key in keys} | {"seeds": len(rows), "n_train": math.nan}
+        row = {key: shown[key] for key in (*keys, "marks")} | {
+            "seeds": len(rows),
+            "n_train": math.nan,
+        }
         if shown["status"] == "ok":
             row |= {key: shown[key] for key in ("n", "n_train", "fits")}
             for name in SUMMARISED:

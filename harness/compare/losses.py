@@ -43,7 +43,7 @@ class Units:
     def sums(self, losses: Floats) -> Floats:
         """From entrant × sample to entrant × unit."""
         count = self.member.max() + 1
-        return np.array([np.bincount(self.member, row) for row in losses]).reshape(-1, count)
+        return np.array([np.bincount(self.member, row) for row in losses], float).reshape(-1, count)
 
     def means(self, losses: Floats) -> Floats:
         return self.sums(losses) / np.bincount(self.member)
@@ -64,7 +64,7 @@ def scheme_losses(task: Task, results: Sequence[Result]) -> Losses:
             counts[row] += np.bincount(at, minlength=size)
             absolute[row] += np.bincount(at, error, size)
             squared[row] += np.bincount(at, error**2, size)
-    tested, counts = counts.all(axis=0), np.maximum(counts, 1)
+    tested, counts = np.atleast_1d(counts.all(axis=0)), np.maximum(counts, 1)
     return Losses(
         results[0].cell.validation, list(whole), squared / counts, absolute / counts, tested
     )
@@ -82,6 +82,6 @@ def units_for(task: Task, validation: Validation, tested: Bools) -> Units:
     if table.calendar is not None and validation.kind != "grouped":
         periods, member = np.unique(task.samples.time[sample], return_inverse=True)
         return Units(member, task.overlap, block_length(len(periods), task.overlap))
-    if table.dataset.group or len(table.series_names) > 1:
+    if len(table.series_names) > 1:
         return Units(np.unique(task.samples.series[sample], return_inverse=True)[1], 1, 1)
     return Units(np.arange(len(sample)), 1, 1)

@@ -12,7 +12,7 @@ from outsample.config.options import Option, dotted, merged, variants
 from outsample.config.typed import defaults, typed
 from outsample.data_contracts.dataset import Dataset, as_list
 from outsample.data_contracts.errors import InputError, suggest
-from outsample.specs import Level, Model, Optimizer, RunSettings, Search, Validation
+from outsample.specs import BASELINES, Level, Model, Optimizer, RunSettings, Search, Validation
 
 GROUPS: dict[str, type] = {
     "dataset": Dataset,
@@ -21,7 +21,6 @@ GROUPS: dict[str, type] = {
     "optimizer": Optimizer,
 }
 AXES = (*GROUPS, "horizon", "steps", "seed")
-BASELINES = ("naive", "seasonal_naive", "drift", "mean")
 AUTOMATIC_SCHEMES = ("rolling", "grouped", "random")
 DEFAULT_EXPERIMENT = "demo"
 OWN_DATA = "--data"

@@ -7,6 +7,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from outsample.components import Component
 from outsample.config.catalog import MAX_CELLS, resolve
 from outsample.config.compose import GROUPS, Study
@@ -16,6 +18,7 @@ from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
+from outsample.optimizers.space import Space
 from outsample.specs import Cell, Model, Optimizer, Validation, baselines
 
 Tables = Callable[[Dataset, int | None], Table]
@@ -45,6 +48,11 @@ def expand(study: Study, table_for: Tables) -> list[Cell]:
     return sorted(cells, key=lambda cell: tasks[cell.task_key])
 
 
+def models_of(study: Study) -> list[Model]:
+    specs, around = _Specs(), {"horizon": 1, "seed": 0}
+    return [specs.get("model", option, around) for option in study.options["model"]]
+
+
 def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterator[Cell]:
     dataset, asked = table.dataset, study.options["model"]
     needed = set(baselines(table.cross_section, table.season)) - {option.name for option in asked}
@@ -58,7 +66,15 @@ def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterato
             model = specs.get("model", option, around | {"seed": seed})
             optimizers = [specs.get("optimizer", own, around) for own in study.options["optimizer"]]
             for optimizer in [Optimizer()] if model.input == "baseline" else optimizers:
+                if optimizer.component and model.space and seed == study.seeds[0]:
+                    _check_space(model)
                 yield Cell(dataset, question, model, validation, optimizer, seed, study.interval)
+
+
+def _check_space(model: Model) -> None:
+    space = Space.of_settings(model.space)
+    candidate = space.candidate(space.codes(np.full((1, space.dimensions), 0.5))[0])
+    checked_settings(model.tuned(candidate).component, "model.space")
 
 
 def _automatic(schemes: Sequence[Validation], table: Table) -> list[Validation]:

@@ -47,10 +47,10 @@ class Option:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key, and anything else is replaced."""
+    """Mappings merge key by key. A search space, and anything else, is replaced."""
     result = dict(base)
     for key, value in ((str(key), value) for key, value in changes.items()):
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and key != "space":
             value = merged(base[key] if isinstance(base.get(key), Mapping) else {}, value)
         result[key] = value
     return result
@@ -106,7 +106,7 @@ def _put(values: dict[str, Any], override: Override, value: Any) -> None:
         values = values[part]
     if override.delete:
         values.pop(last, None)
-    elif parents == ["space"] or override.key == "space":  # Half of two ranges is neither.
+    elif parents == ["space"]:  # Half of two ranges is neither.
         values[last] = value
     else:
         values.update(merged(values, {last: value}))

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from functools import cache
 from inspect import Parameter
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -14,12 +14,10 @@ from outsample.components import SEED_SETTINGS, Component, parameters
 from outsample.data_contracts.errors import InputError, suggest
 from outsample.specs import is_torch_module
 
-Spec = TypeVar("Spec")
-
 _RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
-def typed(kind: type[Spec] | Any, values: Any, where: str) -> Spec:
+def typed(kind: Any, values: Any, where: str) -> Any:
     """`values` as the dataclass or annotation `kind`. `where` is their key, for messages."""
     try:
         return _adapter(kind).validate_python((values,))[0]
@@ -29,7 +27,7 @@ def typed(kind: type[Spec] | Any, values: Any, where: str) -> Spec:
 
 def defaults(kind: type) -> dict[str, Any]:
     """A dataclass's defaults, as a YAML file would give them."""
-    found = {}
+    found: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
         value = (
             field.default
@@ -86,7 +84,7 @@ def checked_settings(component: Component, where: str, given: tuple[str, ...] = 
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     # In a tuple, because pydantic takes no config for a bare dataclass.
-    return TypeAdapter(tuple[kind], config=_RULES)  # type: ignore[valid-type]
+    return TypeAdapter(tuple[kind], config=_RULES)
 
 
 @cache
@@ -99,7 +97,7 @@ def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> 
     """One sentence per key. A key that takes several types has an error for each."""
     by_key: dict[tuple[str, ...], list[Any]] = {}
     for error in invalid.errors():
-        path, node = [], values
+        path, node = list[str](), values
         for part in error["loc"][1:]:
             if isinstance(node, dict) and part in node:
                 path, node = [*path, str(part)], node[part]
@@ -121,5 +119,6 @@ def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> 
 
 def _fields(kind: Any, path: tuple[str, ...]) -> list[str]:
     for part in path:
-        kind = _hints(kind)[part] if dataclasses.is_dataclass(kind) else typing.get_args(kind)[-1]
+        mapping = typing.get_args(kind)
+        kind = mapping[-1] if mapping else _hints(kind)[part]
     return [field.name for field in dataclasses.fields(kind)]

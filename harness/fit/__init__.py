@@ -1,17 +1,21 @@
 """The only caller of models: it builds each one's input, and checks what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.errors import NotApplicable
+from outsample.data_contracts.errors import InputError, NotApplicable, suggest
+from outsample.data_contracts.features import feature_list
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit.problems import make_problems
+from outsample.fit.problems import make_problems, recipe_for
+from outsample.fit.row_order import forecast_rows
 from outsample.fit.series import forecast_fold
-from outsample.fit.solve import checked, solve
+from outsample.fit.solve import Problem, checked, solve
+from outsample.models.protocols import Predictor
 from outsample.specs import Model, Validation
+from outsample.splitting import stopping_folds
 
 
 def predict_folds(
@@ -22,24 +26,48 @@ def predict_folds(
         members = [predict_folds(task, member, validation, folds, seed) for member in model.members]
         ensemble = model.component.build()
         predicted = [ensemble.combine(np.stack(fold)) for fold in zip(*members, strict=True)]
+    elif model.reads_rows_as_time(task.table):
+        predicted = [forecast_rows(task, model, fold, seed) for fold in folds]
     elif model.input == "series":
         predicted = [forecast_fold(task, model, fold, seed) for fold in folds]
     else:
         # A series that has no training samples of its own keeps its last value.
         predicted = [task.samples.last[fold.test] for fold in folds]
-        for problem, fitted in solve(model, make_problems(task, model, validation, folds, seed)):
+        for problem, fitted in fit_folds(task, model, validation, folds, seed):
             predicted[problem.fold][problem.served] = problem.level(fitted.predict(problem.test))
     return [checked(values, len(fold.test)) for values, fold in zip(predicted, folds, strict=True)]
 
 
+def fit_folds(
+    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+) -> Iterator[tuple[Problem, Predictor]]:
+    """Each fit of a model on rows or windows, with the arrays that it was made on."""
+    stops = stopping_folds(task, validation, folds, seed) if model.stop_early else None
+    return solve(model, make_problems(task, model, folds, stops, seed))
+
+
+def feature_sources(task: Task, model: Model) -> list[str]:
+    """The features that a model gets, as `model.use` and selection name them."""
+    if not model.takes_features or model.input == "ensemble":
+        return []
+    sources = list(task.table.features)
+    if model.input != "series":
+        columns = feature_list(task.table, task.samples, recipe_for(task, model))
+        sources = list(dict.fromkeys(column.source for column in columns))
+    for name in model.use or ():
+        if name not in sources:
+            raise InputError(f'model.use names no feature "{name}". {suggest(name, sources)}')
+    return [name for name in sources if model.use is None or name in model.use]
+
+
 def require_applicable(task: Task, model: Model, validation: Validation) -> None:
     """Raise `NotApplicable` for a combination that has no meaning."""
-    table, factory = task.table, model.component.locate()
+    table, factory = task.table, model.factory
     for member in model.members:
         require_applicable(task, member, validation)
-    if table.cross_section and (
-        model.input == "series" or getattr(factory, "needs_history", False)
-    ):
+    if model.reads_rows_as_time(table):
+        return
+    if table.cross_section and model.needs_history:
         raise NotApplicable(f"{model.name} needs a series, and horizon=0 has separate rows")
     if getattr(factory, "needs_season", False) and table.season == 1:
         raise NotApplicable("the data has no season (dataset.season)")

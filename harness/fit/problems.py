@@ -8,9 +8,8 @@ import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints, partition
 from outsample.data_contracts.dataset import Learn
-from outsample.data_contracts.errors import InputError, NotApplicable, suggest
+from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.features import (
-    Feature,
     Features,
     Recipe,
     default_lags,
@@ -23,8 +22,8 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit.solve import Problem, checked
 from outsample.prepare import Preparer, fit_scaler
-from outsample.specs import Model, Validation
-from outsample.splitting import stopping_folds, stream
+from outsample.specs import Model
+from outsample.splitting import stream
 
 LOOKBACK_RANGE = (6, 36)
 
@@ -51,7 +50,7 @@ def recipe_for(task: Task, model: Model) -> Recipe:
     table, learn, windows = task.table, learns(task, model), model.input == "windows"
     if table.cross_section:
         return Recipe(learn, lookback=1 if windows else None)
-    wanted = (*default_lags(task), *model.add_lags)
+    wanted = (*default_lags(task), *model.add_lags) if model.takes_features else (1,)
     lags = tuple(sorted({lag for lag in wanted if isinstance(lag, int)}))
     scaled = table.panel and model.pooled and learn != "growth"
     recipe = Recipe(learn, lags, "season" in wanted and table.season > 1, scaled)
@@ -65,8 +64,9 @@ def recipe_for(task: Task, model: Model) -> Recipe:
 
 
 def make_problems(
-    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+    task: Task, model: Model, folds: Sequence[Fold], stops: Sequence[Fold] | None, seed: int
 ) -> Iterator[Problem]:
+    """With `stops`, each fold trains on its stop's training samples, and watches its test ones."""
     if model.input == "baseline":
         anchors = _anchors(task)
         for part in _parts(task, folds, None, seed, per_series=False):
@@ -79,18 +79,10 @@ def make_problems(
     features = task_features(task, recipe)
     if not features.columns:
         raise NotApplicable("there are no features to learn from")
-    stops = stopping_folds(task, validation, folds, seed) if model.stop_early else None
     per_series = not model.pooled and len(task.table.series_names) > 1
     for part in _parts(task, folds, stops, seed, per_series):
         if problem := _prepared(task, model, recipe, features, part):
-            yield problem.using(model.use)
-
-
-def check_use(model: Model, columns: Sequence[Feature]) -> None:
-    sources = dict.fromkeys(column.source for column in columns)
-    for name in model.use or ():
-        if name not in sources:
-            raise InputError(f'model.use names no feature "{name}". {suggest(name, sources)}')
+            yield problem.using(model.use if model.takes_features else [f"{recipe.learn} lag 1"])
 
 
 def series_identity(task: Task, series: int) -> int:

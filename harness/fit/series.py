@@ -34,7 +34,7 @@ class _Series:
         of every step ahead are known at the origin."""
         time = np.arange(self.first, self.end + 1)
         found = []
-        if getattr(self.model.component.locate(), "covariates", True):
+        if self.model.takes_features:
             series, use = np.full(len(time), self.number), self.model.use
             columns = covariates(self.task.table, series, time - self.task.question.horizon, time)
             found = [pair for pair in columns if use is None or pair[0].source in use]
@@ -88,7 +88,7 @@ def _forecast_series(
     series = _Series(task, model, number, int(first), int(samples.time[test].max()))
     identity = series_identity(task, number)
     forecaster = preparer = None
-    if len(train) and getattr(model.component.locate(), "updates", False):
+    if len(train) and getattr(model.factory, "updates", False):
         # Later than the cutoff only under a leak switch.
         known = max(int(samples.released[train].max()), fold.cutoff or -END_OF_TIME)
         last = min(int(samples.time[train].max()), series.end)

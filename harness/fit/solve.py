@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,10 +41,22 @@ class Problem:
         """A model's output for `test`, on the target's own scale."""
         return self.to_level(output) if self.to_level else checked(output, len(self.served))
 
+    def positions(self, features: Collection[str] | None) -> Ints:
+        """The inputs that come from some features, or all of them."""
+        names, source = self._sources
+        kept = np.array([features is None or name in features for name in names], dtype=bool)
+        return np.flatnonzero(kept[source])
+
+    @cached_property
+    def _sources(self) -> tuple[list[str], Ints]:
+        numbers: dict[str, int] = {}
+        source = [numbers.setdefault(column.source, len(numbers)) for column in self.columns]
+        return list(numbers), np.array(source, dtype=np.int64)
+
     def using(self, features: Collection[str] | None) -> "Problem":
         if features is None:
             return self
-        kept = [at for at, column in enumerate(self.columns) if column.source in features]
+        kept = self.positions(features)
         return replace(
             self,
             inputs=self.inputs.take(kept, axis=-1),
@@ -57,8 +70,8 @@ def solve(model: Model, problems: Iterable[Problem]) -> Iterator[tuple[Problem, 
     """Each problem with a fresh model fitted on it."""
     if model.input == "windows":
         for stack in _stacks(problems):
-            trainings = [Training(p.inputs, p.target, p.seed, p.watched, p.columns) for p in stack]
-            yield from zip(stack, _window_model(model).fit_stack(trainings), strict=True)
+            fitted = network_for(model).fit_stack(list(map(training_for, stack)))
+            yield from zip(stack, fitted, strict=True)
         return
     for problem in problems:
         regressor = fresh(model, problem.seed)
@@ -86,13 +99,16 @@ def checked(output: Any, count: int) -> Floats:
     return values.reshape(count)
 
 
-def _window_model(model: Model) -> Any:
-    factory = model.component.locate()
-    if not is_torch_module(factory):
+def training_for(problem: Problem) -> Training:
+    return Training(problem.inputs, problem.target, problem.seed, problem.watched, problem.columns)
+
+
+def network_for(model: Model) -> Any:
+    if not is_torch_module(model.factory):
         return model.component.build()
     from outsample.models.networks.trainer import Network
 
-    return Network(factory, **model.component.arguments())
+    return Network(model.factory, **model.component.arguments())
 
 
 def _stacks(problems: Iterable[Problem]) -> Iterator[list[Problem]]:

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from io import StringIO
 
+import pandas as pd
 from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -13,10 +14,12 @@ from rich.text import Text
 
 from outsample.compare import Row
 from outsample.data_contracts.errors import printable
+from outsample.report.searches import search_sentences, search_tables
 from outsample.report.verdict import (
     entrant,
     footnotes,
     leading_contrast,
+    maybe,
     number,
     p_value,
     percent,
@@ -50,11 +53,29 @@ def say(console: Console, text: object, style: str = "") -> None:
 
 def print_answer(console: Console, answer: Answer) -> None:
     console.print(_table(answer))
-    for sentence in verdict(answer):
+    for headings, rows in search_tables(answer):
+        table = _empty_table(headings)
+        for row in rows:
+            table.add_row(*map(plain, row))
+        console.print(table)
+    for sentence in (*verdict(answer), *search_sentences(answer)):
         say(console, sentence, "bold red" if sentence.startswith(("LEAKY", "FAILED")) else "")
     for note in footnotes(answer):
         say(console, note, "bold red" if "restates the target" in note else "dim")
     console.print()
+
+
+def print_frame(console: Console, frame: pd.DataFrame) -> None:
+    """The first rows of a table."""
+    more = f"{len(frame) - MOST_ROWS:,} more rows" if len(frame) > MOST_ROWS else None
+    head, table = frame.head(MOST_ROWS), _empty_table(list(frame.columns), more)
+    columns = [
+        values.map(number, na_action="ignore") if values.dtype.kind == "f" else values.astype(str)
+        for _, values in head.items()
+    ]
+    for row in zip(*(values.fillna("") for values in columns), strict=True):
+        table.add_row(*map(plain, row))
+    console.print(table)
 
 
 def as_text(answers: Sequence[Answer]) -> str:
@@ -108,6 +129,13 @@ class TerminalWatcher:
             self.bar.stop()
 
 
+def _empty_table(headings: Sequence[str], caption: str | None = None) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, caption=caption, pad_edge=False, collapse_padding=True)
+    for at, heading in enumerate(headings):
+        table.add_column(plain(heading), justify="right" if at else "left", overflow="fold")
+    return table
+
+
 def _table(answer: Answer) -> Table:
     summary, lead = answer.comparison.summary, shown_scheme(answer)
     cells = {(entrant(row), row["validation"]): row for row in summary}
@@ -126,25 +154,22 @@ def _table(answer: Answer) -> Table:
     intervals = any(not math.isnan(row.get("coverage", math.nan)) for row in leaders.values())
 
     more = f"{len(names) - len(shown):,} more in summary.csv" if len(shown) < len(names) else None
-    table = Table(box=box.SIMPLE_HEAD, caption=more, pad_edge=False, collapse_padding=True)
-    table.add_column("Model", overflow="fold")
     headings = [
         f"{'Scaled ' * answer.scaled}RMSE\n{scheme}{' (LEAKY)' * leaky}"
         for scheme, leaky in schemes.items()
     ]
     headings += ["Skill", "p"] + ["Coverage"] * intervals
     headings += ["Optimism\n(95% interval)", "Rank →\nrandom"] * bool(contrast)
-    for heading in headings:
-        table.add_column(plain(heading), justify="right", overflow="fold")
+    table = _empty_table(["Model", *headings], more)
     for name in shown:
         row = leaders[name]
         values = [_error(cells.get((name, scheme)), score, like) for scheme in schemes]
-        values.append(_maybe(row, "skill", percent))
-        values.append(_maybe(row, "p_baselines", p_value) if row.get("beats_baselines") else "")
-        values += [_maybe(row, "coverage", percent)] * intervals
+        values.append(maybe(row, "skill", percent))
+        values.append(maybe(row, "p_baselines", p_value) if row.get("beats_baselines") else "")
+        values += [maybe(row, "coverage", percent)] * intervals
         values += _flattery(contrast.get(name)) if contrast else []
         style = "dim" if row.get("baseline") else "bold" if row.get("rank") == 1 else ""
-        table.add_row(plain(name), *map(plain, values), style=style)
+        table.add_row(plain(name + " *" * bool(row.get("marks"))), *map(plain, values), style=style)
     return table
 
 
@@ -157,14 +182,10 @@ def _error(row: Row | None, score: str, like: float | None) -> str:
     )
 
 
-def _maybe(row: Row, key: str, write: Callable[[float], str]) -> str:
-    return "" if math.isnan(row.get(key, math.nan)) else write(row[key])
-
-
 def _flattery(row: Row | None) -> list[str]:
     if row is None:
         return ["", ""]
-    optimism = _maybe(row, "optimism", percent)
+    optimism = maybe(row, "optimism", percent)
     if row["low"] < row["high"] - 1e-9:
         optimism += f" ({percent(row['low'])}, {percent(row['high'])})"
     return [optimism, f"{row['rank_honest']} → {row['rank_random']}"]

@@ -2,14 +2,19 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from outsample.compare import Row
 from outsample.data_contracts.errors import listed
 from outsample.run import Answer
+from outsample.specs import BASELINES
 
 SIGNIFICANT = 0.05
 NEGLIGIBLE = 0.005
+MARKS = {
+    "row_order_as_time": "read the rows in order as if they were periods (row_order_as_time)",
+    "pretrained": "pretrained, and its training data may include the test period",
+}
 
 
 def entrant(row: Row) -> str:
@@ -32,6 +37,10 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def maybe(row: Row, key: str, write: Callable[[float], str]) -> str:
+    return "" if math.isnan(row.get(key, math.nan)) else write(row[key])
+
+
 def shown_scheme(answer: Answer) -> str:
     """The leading honest scheme, or else the first that has results."""
     rows = answer.comparison.summary
@@ -51,7 +60,7 @@ def verdict(answer: Answer) -> list[str]:
     ranked = sorted((row for row in rows if row["status"] == "ok"), key=lambda row: row["rank"])
     return [
         *_leaks(answer),
-        *_skill(ranked, scheme, answer.comparison.leading is not None),
+        *_skill(ranked, scheme, answer.comparison.leading is not None or answer.unordered),
         *_optimism(leading_contrast(answer)),
         *_failures(answer.comparison.scores),
     ]
@@ -76,6 +85,9 @@ def footnotes(answer: Answer) -> list[str]:
                 or "kept" in reason
             ):
                 reasons[reason][entrant(row)] = None
+    for mark, meaning in MARKS.items():
+        if marked := {row["model"]: 0 for row in answer.comparison.summary if mark in row["marks"]}:
+            notes.append(f"* {listed(list(marked))}: {meaning}.")
     return notes + [f"{listed(list(names))}: {reason}." for reason, names in reasons.items()]
 
 
@@ -113,6 +125,8 @@ def _optimism(rows: Sequence[Row]) -> Iterator[str]:
     measured = [row for row in rows if not math.isnan(row["optimism"])]
     if not measured:
         return
+    # Among real models, if there are any: a baseline has little to overfit.
+    measured = [row for row in measured if row["model"] not in BASELINES] or measured
     certain = [row for row in measured if row["low"] > 0]
     most = max(certain or measured, key=lambda row: row["optimism"])
     if most["optimism"] < NEGLIGIBLE:

@@ -1,0 +1,1 @@
+"""The audit: a claim, its replay, and the findings."""

@@ -1,0 +1,57 @@
+"""`outsample forecast`."""
+
+import sys
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+
+from outsample import store
+from outsample.config import Study
+from outsample.data_contracts.errors import InputError, describe_error, printable, suggest
+from outsample.evaluation import forecast_study
+from outsample.report.forecast import write_forecast_chart
+from outsample.report.terminal import make_console, print_frame, say
+from outsample.workspace import Workspace
+
+
+def main(arguments: Namespace) -> int:
+    folder = Path(arguments.folder)
+    manifest = store.read_manifest(folder)
+    study, questions = Study.from_stored(manifest["config"]), manifest["questions"]
+    if arguments.dataset:
+        names = [question["dataset"] for question in questions]
+        if arguments.dataset not in names:
+            raise InputError(
+                f'The run has no dataset "{arguments.dataset}". {suggest(arguments.dataset, names)}'
+            )
+        questions = [question for question in questions if question["dataset"] == arguments.dataset]
+    if arguments.data:
+        moved = [
+            replace(o, literal=o.literal | {"path": arguments.data})
+            for o in study.options["dataset"]
+        ]
+        study = replace(study, options={**study.options, "dataset": moved})
+    workspace = Workspace()
+    try:
+        made = forecast_study(
+            study, questions, workspace, arguments.model, arguments.steps, arguments.level
+        )
+    except InputError:
+        raise
+    except Exception as error:
+        print(f"The model failed. {printable(describe_error(error))}", file=sys.stderr)
+        return 1
+
+    out, console = Path(arguments.out or folder), make_console()
+    out.mkdir(parents=True, exist_ok=True)
+    store.write_csv(made.table, out / "forecast.csv")
+    chart = write_forecast_chart(made, out)
+    say(console, made.notes[0], "bold")
+    print_frame(console, made.table)
+    (table,) = workspace.tables.values()
+    if table.checksum not in (data["sha256"] for data in manifest["data"]):
+        say(console, "The data has changed since the run. The forecast uses it as it is now.")
+    for note in made.notes[1:]:
+        say(console, note)
+    say(console, f"Wrote {out / 'forecast.csv'} and {chart}")
+    return 0

@@ -1,0 +1,116 @@
+"""The checks that every model must pass, on generated data. `outsample check` runs them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from outsample.components import Component
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.errors import describe_error
+from outsample.data_contracts.read import from_frame
+from outsample.data_contracts.table import make_table
+from outsample.data_contracts.task import Question, Task, make_task
+from outsample.fit import predict_folds
+from outsample.job import contained
+from outsample.specs import Model, Validation
+from outsample.splitting import outer_folds
+
+PERIODS, TESTED, HORIZON = 72, 6, 2
+# Two fits, each serving three origins, so that a model is shown later rows beside earlier ones.
+SCHEME = Validation("rolling", Component("outsample.schemes.Rolling", {"refit": TESTED // 2}))
+DATASET = Dataset(target=("sales",), time=("month",), known=("price",))
+ROUNDING = 1e-6
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["passed", "failed", "not_checked"]
+    detail: str = ""
+
+
+def example_frame(seed: int = 0) -> pd.DataFrame:
+    """A monthly series with a trend, a season, a past and a known covariate, and a category."""
+    random, month = np.random.default_rng(seed), np.arange(PERIODS)
+    visits, price = random.normal(size=(2, PERIODS))
+    level = 100 + 0.5 * month + 5 * np.sin(month * np.pi / 6) + random.normal(size=PERIODS).cumsum()
+    return pd.DataFrame(
+        {
+            "month": pd.date_range("2015-01-01", periods=PERIODS, freq="MS"),
+            "sales": level + 2 * np.roll(visits, HORIZON) - 2 * price,
+            "visits": visits,
+            "price": price,
+            "weather": random.choice(["dry", "wet"], PERIODS),
+        }
+    )
+
+
+def check_model(model: Model) -> Iterator[Check]:
+    """Each check in turn. If the model does not run at all, the rest are not checked."""
+    frame = example_frame()
+    task = _task(frame)
+    try:
+        first = _predict(task, model)
+    except (Exception, SystemExit) as error:
+        yield Check("shapes", "failed", describe_error(error))
+        yield from (Check(name, "not_checked") for name in CHECKS)
+        return
+    yield Check("shapes", "passed")
+    for name, check in CHECKS.items():
+        try:
+            fault = check(frame, model, first)
+        except (Exception, SystemExit) as error:
+            fault = describe_error(error)
+        yield Check(name, "failed" if fault else "passed", fault)
+
+
+def _same_seed(frame: pd.DataFrame, model: Model, first: Floats) -> str:
+    if np.array_equal(_predict(_task(frame), model), first):
+        return ""
+    return "a second run differs: draw at random only from a random_state or seed parameter"
+
+
+def _no_state(frame: pd.DataFrame, model: Model, first: Floats) -> str:
+    """The first fold alone, right after the model has been fitted on other data."""
+    _predict(_task(example_frame(seed=1)), model, slice(1, 2))
+    alone = _predict(_task(frame), model, slice(0, 1))
+    if np.allclose(alone, first[: len(alone)], rtol=ROUNDING, atol=0):
+        return ""
+    return "a fold's predictions depend on the fits before it: keep nothing on the class or module"
+
+
+def _no_look_ahead(frame: pd.DataFrame, model: Model, first: Floats) -> str:
+    """Everything that the first origin could not know is corrupted."""
+    origin = PERIODS - TESTED - HORIZON
+    corrupted = frame.copy()
+    corrupted.loc[origin + 1 :, ["sales", "visits"]] *= 1000
+    corrupted.loc[origin + 1 :, "weather"] = "storm"
+    corrupted.loc[origin + HORIZON + 1 :, "price"] *= 1000
+    if np.isclose(
+        _predict(_task(corrupted), model, slice(0, 1))[0], first[0], rtol=ROUNDING, atol=0
+    ):
+        return ""
+    return "a prediction moved when only later data changed: predict each row from itself alone"
+
+
+CHECKS: dict[str, Callable[[pd.DataFrame, Model, Floats], str]] = {
+    "same seed, same result": _same_seed,
+    "no state between folds": _no_state,
+    "no look-ahead": _no_look_ahead,
+}
+
+
+def _task(frame: pd.DataFrame) -> Task:
+    table = make_table(DATASET, from_frame(frame), HORIZON)
+    return make_task(table, Question(HORIZON, last=TESTED))
+
+
+def _predict(task: Task, model: Model, folds: slice = slice(None)) -> Floats:
+    model = replace(model, use=None)  # Those features are another dataset's.
+    with contained(model):
+        own = outer_folds(task, SCHEME, 0).folds[folds]
+        return np.concatenate(predict_folds(task, model, SCHEME, own, seed=0))

@@ -1,0 +1,130 @@
+"""A study from request to results, and on to a forecast. The command line and the API share it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from outsample import store
+from outsample.config import Override, Request, Study, compose, expand
+from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.executors import executor_for
+from outsample.forecasting import Forecast, forecast
+from outsample.run import Run, Watcher, plan, run_cells
+from outsample.specs import Cell, RunSettings
+from outsample.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Run):
+    """A study's tables (`scores`, `summary`, `contrast`, `tests`, `predictions` and others), as
+    data frames. Printed, it shows the question, the table and the verdict."""
+
+    study: Study
+    workspace: Workspace
+    manifest: dict[str, Any]
+    folder: Path | None
+
+    def forecast(
+        self, model: str | None = None, steps: int | None = None, level: float = 0.9
+    ) -> "pd.DataFrame":
+        """The next periods, from the honest winner or a named model fitted on everything known."""
+        made = forecast_study(
+            self.study, self.manifest["questions"], self.workspace, model, steps, level
+        )
+        made.table.attrs["notes"] = made.notes
+        return made.table
+
+    def __repr__(self) -> str:
+        from outsample.report.terminal import as_text
+
+        return as_text(self.answers)
+
+
+def run_study(
+    study: Study,
+    settings: RunSettings,
+    workspace: Workspace,
+    save: bool = True,
+    watching: Callable[[int], Watcher] | None = None,
+) -> Evaluation:
+    """`watching` makes a watcher for a number of cells."""
+    cells = plan(study, workspace)
+    executor = executor_for(settings)
+    manifest = store.describe_study(study, cells, workspace)
+    folder = store.claim_folder(settings, manifest["study"]) if save else None
+    with closing(watching(len(cells))) if watching else nullcontext() as watcher:
+        run = run_cells(cells, workspace, executor, watcher)
+    manifest |= {"questions": [answer.outline() for answer in run.answers]}
+    evaluation = Evaluation(run.answers, study, workspace, manifest, folder)
+    if folder:
+        store.write_run(folder, evaluation, manifest)
+    return evaluation
+
+
+def forecast_study(
+    study: Study,
+    questions: Sequence[Mapping[str, Any]],
+    workspace: Workspace,
+    model: str | None,
+    steps: int | None,
+    level: float,
+) -> Forecast:
+    """For the question with the longest horizon. `questions` are those of the run's manifest."""
+    if not 0 < level < 1 or (steps is not None and steps < 1):
+        raise InputError("Give a level between 0 and 1, such as 0.9, and at least one step.")
+    if len(datasets := list({question["dataset"]: 0 for question in questions})) > 1:
+        raise InputError(
+            f"The run has several datasets: {listed(datasets)}. Choose one with --dataset."
+        )
+    question = max(questions, key=lambda question: question["horizon"])
+    ranking = [tuple(entrant) for entrant in question["ranking"]]
+    if model is None and not ranking:
+        raise InputError(
+            "The run has no honest scheme, so it has no honest winner. Name a model with --model."
+        )
+    cell = _choose(study, workspace, question, ranking, model)
+    made = forecast(workspace.task(cell), cell, steps, level)
+    name = " + ".join(part for part in cell.entrant if part != "none")
+    how = "as named" if model else f"the winner under {question['leading'] or cell.validation.name}"
+    return replace(
+        made, notes=[f"Forecast by {name}, {how}, with {level:.0%} intervals.", *made.notes]
+    )
+
+
+def _choose(
+    study: Study,
+    workspace: Workspace,
+    question: Mapping[str, Any],
+    ranking: Sequence[tuple[str, ...]],
+    model: str | None,
+) -> Cell:
+    names = [option.name for key in ("model", "baseline") for option in study.options[key]]
+    if model is not None and model not in names:  # Not of this run: take it from the config.
+        try:
+            added = compose(Request([Override("model", (model,))]))[0].options["model"]
+        except InputError as error:
+            raise InputError(f"{error} Of this run's models: {suggest(model, names)}") from None
+        study = replace(study, options={**study.options, "model": added})
+    elif model in names and model not in (option.name for option in study.options["model"]):
+        baseline = [option for option in study.options["baseline"] if option.name == model]
+        study = replace(study, options={**study.options, "model": baseline})
+    datasets = [option for option in study.options["dataset"] if option.name == question["dataset"]]
+    study = replace(study, options={**study.options, "dataset": datasets})
+    cells = [
+        cell
+        for cell in expand(study, workspace.table)
+        if cell.question.horizon == question["horizon"] and model in (None, cell.model.name)
+    ]
+    places = {entrant: place for place, entrant in enumerate(ranking)}
+    return min(
+        cells,
+        key=lambda cell: (
+            places.get(cell.entrant, len(places)),
+            cell.validation.name != question["leading"],
+        ),
+    )

@@ -1,0 +1,205 @@
+"""Choosing a model's features and settings, from one outer fold's training samples alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.errors import NotApplicable, describe_error
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.recent import kept
+from outsample.data_contracts.task import Task
+from outsample.fit import feature_sources
+from outsample.fit.candidates import Attempt, Bench
+from outsample.fit.solve import ModelError
+from outsample.optimizers.loop import keys, minimise
+from outsample.optimizers.space import Codes, Space
+from outsample.specs import Cell, Model
+from outsample.splitting import inner_folds, stream
+
+BATCH = 512
+MEMOS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Searched:
+    """One search: its distinct trials in the order tried, and what it chose. Plain data."""
+
+    fold: int
+    """The first outer fold that uses the choice."""
+    folds: int
+    stage: str
+    """`features` or `settings`."""
+    space: list[str] | dict[str, Any]
+    """The features' names, or the model's `space`."""
+    codes: Codes
+    losses: Floats
+    first: Ints
+    counts: Ints
+    reasons: list[str]
+    """Why each trial with an infinite loss failed."""
+    choice: dict[str, Any]
+    mae: float
+    """The chosen candidate's inner mean absolute error."""
+    optimum: float
+    """The lowest loss in the whole space, where it was enumerated; otherwise NaN."""
+
+
+@dataclass(frozen=True)
+class _Trial:
+    rmse: float
+    mae: float
+    stopped: dict[str, int]
+    reason: str = ""
+
+
+def make_space(description: list[str] | dict[str, Any]) -> Space:
+    if isinstance(description, list):
+        return Space.of_features(description)
+    return Space.of_settings(description)
+
+
+def stages(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any]]:
+    """What is searched, in order. With `over=both`, a stage that has no meaning is left out."""
+    model, over = cell.model, cell.optimizer.search.over
+    spaces: dict[str, Any] = {"features": feature_sources(task, model), "settings": model.space}
+    found = {stage: space for stage, space in spaces.items() if space and over in (stage, "both")}
+    if not found:
+        lacks = "ignores features" if over == "features" else "has no search space (model.space)"
+        raise NotApplicable(f"{model.name} {lacks}")
+    return found
+
+
+def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
+    """The folds at which a search runs. Its choice serves the folds up to the next.
+
+    Only in time can a choice be reused: elsewhere it has seen the other folds' test rows.
+    """
+    every = cell.optimizer.search.every
+    if cell.validation.kind != "temporal":
+        return list(range(len(folds)))
+    origins = np.unique(task.samples.origin[task.test])
+    rank = np.searchsorted(origins, [task.samples.origin[fold.test].min() for fold in folds])
+    turn = rank // (len(origins) if every == "once" else every)
+    # A scheme may list its folds in any order, and a choice must not serve an earlier cutoff.
+    backwards = np.flatnonzero(np.diff(rank) < 0) + 1
+    return np.union1d(run_starts(turn), backwards).tolist()
+
+
+def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[Searched]]:
+    """The model with what the search chose, and the record of each stage."""
+    settings, component = cell.optimizer.search, cell.optimizer.component
+    assert component is not None
+    (inner,) = inner_folds(task, cell.validation, [fold], cell.seed, settings.folds)
+    if not inner:
+        raise NotApplicable("too few training samples for an inner split to search on")
+    model, records, spaces = cell.model, [], stages(task, cell)
+    bench = Bench(task, cell.validation, inner, cell.seed)
+    for number, (stage, description) in enumerate(spaces.items()):
+        space = make_space(description)
+        # The stages share the budget.
+        budget = max((settings.budget + len(spaces) - 1 - number) // len(spaces), 1)
+        scorer = _Scorer(
+            bench, model, space, fold, settings.loss, _memo(task, cell, model, fold, stage)
+        )
+        seed = stream(cell.seed, (*fold.identity, number))
+        trace = minimise(
+            component.build(space=space, budget=budget, seed=seed), space, scorer, budget
+        )
+        best = scorer.trials(trace.codes[[trace.best]])[0]
+        if best.reason:
+            raise ModelError(f"every candidate failed, the first with {best.reason}")
+        choice = space.candidate(trace.codes[trace.best])
+        model = scorer.model_for(choice)
+        if best.stopped and stage == "settings":
+            choice |= best.stopped | {"stop_early": False}
+            model = model.tuned(choice)
+        small = space.size is not None and space.size <= 2 * budget
+        enumerated = small if settings.optimum == "auto" else settings.optimum
+        failed = scorer.trials(trace.codes[np.isinf(trace.losses)])
+        records.append(
+            Searched(
+                served.start,
+                len(served),
+                stage,
+                description,
+                trace.codes,
+                trace.losses,
+                trace.first,
+                trace.counts,
+                [trial.reason for trial in failed],
+                choice,
+                best.mae,
+                scorer.optimum() if enumerated else math.nan,
+            )
+        )
+    return model, records
+
+
+def losses(task: Task, sample: Ints, actual: Floats, predicted: Floats) -> tuple[float, float]:
+    """The scaled RMSE and MAE."""
+    errors = (actual - predicted) / task.samples.scale[sample]
+    return math.sqrt(errors @ errors / len(errors)), float(np.abs(errors).sum()) / len(errors)
+
+
+class _Scorer:
+    """The loss function that the loop is handed."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        model: Model,
+        space: Space,
+        outer: Fold,
+        loss: str,
+        memo: dict[bytes, _Trial],
+    ) -> None:
+        self.bench, self.model, self.space, self.loss, self.memo = bench, model, space, loss, memo
+        self.actual = bench.task.target_at(bench.test, outer.cutoff)
+
+    def __call__(self, codes: Codes) -> Floats:
+        return np.array([getattr(trial, self.loss) for trial in self.trials(codes)])
+
+    def model_for(self, candidate: dict[str, Any]) -> Model:
+        if self.space.features:
+            return self.model.tuned(
+                {"use": tuple(name for name, kept in candidate.items() if kept)}
+            )
+        return self.model.tuned(candidate)
+
+    def trials(self, codes: Codes) -> list[_Trial]:
+        names = keys(codes)
+        new = [at for at, name in enumerate(names) if name not in self.memo]
+        for start in range(0, len(new), BATCH):
+            batch = new[start : start + BATCH]
+            models = [self.model_for(self.space.candidate(codes[at])) for at in batch]
+            for at, attempt in zip(batch, self.bench.attempt(models), strict=True):
+                self.memo[names[at]] = self._scored(attempt)
+        return [self.memo[name] for name in names]
+
+    def optimum(self) -> float:
+        """For the record only: it is found after the choice is made, and outside the budget."""
+        return float(self(self.space.everything()).min())
+
+    def _scored(self, attempt: Attempt) -> _Trial:
+        if attempt.predicted is None:
+            return _Trial(math.inf, math.inf, {}, describe_error(attempt.error))
+        rmse, mae = losses(self.bench.task, self.bench.test, self.actual, attempt.predicted)
+        overflow = "" if math.isfinite(rmse) else "its error is too large to represent"
+        return (
+            _Trial(math.inf, math.inf, {}, overflow)
+            if overflow
+            else _Trial(rmse, mae, attempt.stopped)
+        )
+
+
+def _memo(task: Task, cell: Cell, model: Model, fold: Fold, stage: str) -> dict[bytes, _Trial]:
+    """The trials that other optimizers, or other seeds, have already run on this same fold."""
+    validation = cell.validation
+    seeds = validation.split_seed(cell.seed), cell.seed if model.draws else None
+    key = repr((model, id(model.component.instance), validation, fold.identity, seeds))
+    key += repr((stage, cell.optimizer.search.folds))
+    return kept(task.built.setdefault("trials", {}), key, dict, MEMOS)
