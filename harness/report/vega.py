@@ -1,0 +1,94 @@
+"""vl-convert's part: the script that draws charts in a page, and charts as files.
+
+It runs in a process of its own, because under a limit on address space (`ulimit -v`) its
+JavaScript engine aborts whichever process it is in.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.sources.folders import cache_folder
+
+
+def export(specs: Mapping[Path, Mapping[str, Any]], theme: Mapping[str, Any]) -> None:
+    """Write each specification as PNG, SVG or PDF, by its path's ending."""
+    if specs:
+        _in_child({"theme": theme, "files": {str(path): spec for path, spec in specs.items()}})
+
+
+@cache
+def script() -> str:
+    """Vega, Vega-Lite and Vega-Embed in one script, or nothing if it cannot be made here.
+
+    Making it takes seconds, so it is kept like compiled code, or else in the user's cache.
+    """
+    name = f"vega-{version('vl-convert-python')}.js"
+    places = [Path(__file__).parent / "__pycache__" / name, cache_folder() / name]
+    for path in places:
+        with suppress(OSError):
+            return path.read_text(encoding="utf-8")
+    try:
+        made = _in_child(None)
+    except InputError:
+        return ""
+    for path in places:
+        aside = path.with_suffix(f".{uuid4().hex}.part")
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                aside.write_bytes(made)
+                aside.replace(path)
+            finally:
+                aside.unlink(missing_ok=True)
+            break
+    return made.decode()
+
+
+def _in_child(request: object) -> bytes:
+    # -P: a user's own json.py in the working folder must not be imported.
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", __name__],
+        input=json.dumps(request).encode(),
+        capture_output=True,
+    )
+    if done.returncode < 0:
+        raise InputError(
+            f"The chart renderer stopped with signal {-done.returncode}. "
+            "It cannot start under a limit on address space: see `ulimit -v`."
+        )
+    if done.returncode:
+        raise InputError(f"Cannot draw the charts: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def _serve(request: Any) -> None:
+    import vl_convert
+
+    if request is None:
+        sys.stdout.buffer.write(vl_convert.javascript_bundle().encode())  # type: ignore[call-arg]
+        return
+    options = {"config": request["theme"], "allowed_base_urls": []}
+    for name, spec in request["files"].items():
+        if name.endswith(".svg"):
+            content = vl_convert.vegalite_to_svg(spec, **options).encode()
+        elif name.endswith(".pdf"):
+            content = vl_convert.vegalite_to_pdf(spec, **options)
+        else:
+            content = vl_convert.vegalite_to_png(spec, scale=2, **options)
+        Path(name).write_bytes(content)
+
+
+if __name__ == "__main__":
+    try:
+        _serve(json.load(sys.stdin.buffer))
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
