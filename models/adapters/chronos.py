@@ -1,0 +1,79 @@
+"""Chronos (Ansari and others, 2024), pretrained, on the `chronos-forecasting` library."""
+
+import io
+from contextlib import redirect_stderr
+from functools import cache
+from typing import Any, ClassVar
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.errors import InputError
+from outsample.models.adapters.base import Adapter, at_least, regressors, spread
+from outsample.models.protocols import History
+
+
+class Chronos(Adapter):
+    """The median forecast from the last `context` periods, with nothing fitted.
+
+    `weights` is a name on the Hugging Face hub, or a folder. Chronos-Bolt ignores covariates.
+    The weights may have been trained on the very periods that are being tested.
+    """
+
+    extra = requires = "chronos"
+    environment: ClassVar = {"HF_DEACTIVATE_ASYNC_LOAD": "1"}
+    pretrained = True
+    updates = True
+
+    def __init__(self, weights: str = "amazon/chronos-2", context: int = 2048):
+        self.weights, self.context = weights, at_least("context", context, 1)
+
+    def _fit(self, history: History) -> None:
+        """There is nothing to learn."""
+
+    def _forecast(self, history: History) -> Floats:
+        import torch
+        from chronos import ChronosBoltPipeline
+
+        pipeline, count = _pipeline(self.weights), len(history.target)
+        recent = slice(max(0, count - self.context), count)
+        # The network's 32-bit numbers would lose small changes in a large level.
+        centre, scale = history.target[-1], spread(history)
+        series: Any = torch.tensor((history.target[recent] - centre) / scale, dtype=torch.float32)
+        covariates = {name: column.to_numpy() for name, column in regressors(history).items()}
+        if covariates and not isinstance(pipeline, ChronosBoltPipeline):
+            series = {
+                "target": series,
+                "past_covariates": {name: x[recent] for name, x in covariates.items()},
+                "future_covariates": {name: x[count:] for name, x in covariates.items()},
+            }
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            medians, _ = pipeline.predict_quantiles(
+                [series], prediction_length=history.steps, quantile_levels=[0.5]
+            )
+        finally:
+            torch.set_num_threads(threads)
+        return np.ravel(medians[0].double().numpy()) * scale + centre
+
+
+@cache
+def _pipeline(weights: str) -> Any:
+    import torch
+    from chronos import BaseChronosPipeline, ForecastType
+
+    try:
+        with redirect_stderr(io.StringIO()), torch.random.fork_rng(devices=[]):
+            pipeline = BaseChronosPipeline.from_pretrained(weights, dtype=torch.float32)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f'Cannot load the Chronos weights "{weights}". Set weights to a name on the Hugging '
+            f"Face hub, or without a network to a folder that holds them. ({error})"
+        ) from error
+    if pipeline.forecast_type is not ForecastType.QUANTILES:
+        raise InputError(
+            f'weights is "{weights}", which draws its forecasts at random. '
+            "Use Chronos-Bolt or a later model, such as amazon/chronos-2."
+        )
+    return pipeline

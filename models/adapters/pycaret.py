@@ -1,0 +1,87 @@
+"""The best of a list of forecasters, on the `pycaret` library."""
+
+import os
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.models.adapters.base import filled, regressors
+from outsample.models.adapters.selection import Selector
+from outsample.models.protocols import History
+from outsample.models.seasons import found_season
+
+MODELS = ("naive", "snaive", "grand_means", "exp_smooth", "theta", "ridge_cds_dt")
+
+
+class PyCaret(Selector):
+    """Candidates are `models`, by PyCaret's names and with its settings, ranked by RMSE.
+
+    PyCaret's `compare_models` is not used. In 4.0.0a8 it scores each model's 5% quantile in place
+    of its forecast, and leaves a model without quantiles unscored.
+    """
+
+    extra = requires = "pycaret"
+    imports = ("pycaret.tasks", "pycaret.containers.models.time_series")
+    environment: ClassVar = {"PYCARET_CUSTOM_LOGGING_PATH": os.devnull}
+
+    def __init__(
+        self, models: Sequence[str] = MODELS, folds: int = 5, random_state: int | None = None
+    ):
+        super().__init__(models, folds, random_state)
+
+    def _rank(self, history: History, steps: int, folds: int) -> list[Any]:
+        target, covariates = self._frames(history)
+        season = history.season if found_season(history.target, history.season) else 1
+        experiment = _experiment(season, fh=steps, session_id=self.random_state or 0)
+        known = experiment.fit(target)._fit_state["model_registry"]
+        # Without a season PyCaret does not offer the seasonal naive model.
+        names = ["naive" if name == "snaive" and season == 1 else name for name in self.models]
+        ends = len(target) - steps * np.arange(1, folds + 1)
+        scored, failures = [], []
+        for name in dict.fromkeys(names):
+            if name not in known:
+                raise InputError(f'PyCaret has no model "{name}". {suggest(name, known)}')
+            model = known[name].class_def(**known[name].args)
+            try:
+                errors = [
+                    _predict(model, target[:end], covariates, steps) - target[end:][:steps].values
+                    for end in ends
+                ]
+            except Exception as error:
+                failures.append(f"{name} ({error})")
+            else:
+                scored.append((np.nan_to_num(np.mean(np.square(errors)), nan=np.inf), model))
+        if not scored:
+            raise ValueError(f"none of PyCaret's models ran on this series: {listed(failures)}")
+        return [model for _, model in sorted(scored, key=lambda pair: pair[0])]
+
+    def _run(self, candidate: Any, history: History) -> Floats:
+        return _predict(candidate, *self._frames(history), history.steps)
+
+    def _frames(self, history: History) -> tuple[pd.Series, pd.DataFrame]:
+        return pd.Series(filled(history) / self._scale, name="y"), regressors(history)
+
+
+def _predict(model: Any, target: pd.Series, covariates: pd.DataFrame, steps: int) -> Floats:
+    count, past, future = len(target), None, None
+    if not covariates.empty:
+        past, future = covariates[:count], covariates[count : count + steps]
+    fitted = model.clone().fit(target, X=past, fh=np.arange(1, steps + 1))
+    return fitted.predict(X=future).to_numpy(float)
+
+
+def _experiment(season: int, **settings: Any) -> Any:
+    """PyCaret's models take their season from an index's frequency, and ignore `seasonal_period`.
+    This experiment gives them ours, so the series needs no dates."""
+    from pycaret.tasks import TimeSeriesExperiment
+
+    class Experiment(TimeSeriesExperiment):
+        @staticmethod
+        def _auto_detect_seasonality(target: pd.Series) -> tuple[bool, int, list[int]]:
+            return season > 1, season, [season]
+
+    return Experiment(seasonal_period=season, n_jobs=1, **settings)

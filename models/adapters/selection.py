@@ -1,0 +1,60 @@
+"""Libraries that choose a model: the choice is made once, and estimated at every origin."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.errors import InputError
+from outsample.models.adapters.base import Adapter, at_least, spread
+from outsample.models.protocols import History
+
+
+class Selector(Adapter):
+    """Ranks candidates on the last `folds` stretches of the history that `fit` was given.
+
+    `forecast` estimates the best one on its own history. If that fails, as with the logarithm of
+    a new negative value, it takes the next best. The best model for one step is seldom the best
+    for twelve, so the ranking waits for `forecast` to say how many steps are wanted.
+    """
+
+    updates = True
+
+    def __init__(self, models: Sequence[str], folds: int, random_state: int | None):
+        if isinstance(models, str) or not len(models):
+            raise InputError(f"models is {models!r}. Give a list of one or more names in brackets.")
+        self.models, self.random_state = models, random_state
+        self.folds = at_least("folds", folds, 1)
+
+    def _fit(self, history: History) -> None:
+        self._training, self._scale = history, spread(history)
+        self.rankings_: dict[int, list[Any]] = {}
+        """The candidates, best first, by the length of the stretches that they were scored on."""
+
+    def _forecast(self, history: History) -> Floats:
+        count = len(self._training.target)
+        # A power of two, so that the shorter paths at the end of a series share a few rankings.
+        steps = min(1 << (int(history.steps) - 1).bit_length(), count // 4)
+        if steps not in self.rankings_:
+            folds = min(self.folds, count // 2 // steps)
+            self.rankings_[steps] = self._rank(self._training, steps, folds)
+        failure = None
+        for candidate in self.rankings_[steps]:
+            # Whether or not the ranking above has just drawn from the generators.
+            self._seed()
+            try:
+                if np.isfinite(forecast := self._run(candidate, history)).all():
+                    return forecast * self._scale
+            except Exception as error:
+                failure = failure or error
+        raise ValueError(f"no model that {self.extra} selected gave a finite forecast") from failure
+
+    @abstractmethod
+    def _rank(self, history: History, steps: int, folds: int) -> list[Any]:
+        """The candidates, best first."""
+
+    @abstractmethod
+    def _run(self, candidate: Any, history: History) -> Floats:
+        """One candidate's forecast, in units of `_scale`."""
