@@ -1,8 +1,14 @@
-"""Where jobs run."""
+"""Where jobs run: `dispatch` reuses what it can, and hands the rest to `local` or `cluster`."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from importlib.util import find_spec
 from typing import Protocol
 
+from outsample.cache import fit_cache
+from outsample.data_contracts.errors import InputError
+from outsample.executors.dispatch import Dispatcher
+from outsample.executors.local import LocalPool
 from outsample.job import Job, Outcome, run_job
 from outsample.specs import RunSettings
 from outsample.workspace import Workspace
@@ -14,7 +20,7 @@ class Executor(Protocol):
 
 
 class Serial:
-    """One job after another, in this process."""
+    """One job after another, in this process, with no cache."""
 
     def run(self, jobs: Iterable[Job], workspace: Workspace) -> Iterator[tuple[Job, Outcome]]:
         for job in jobs:
@@ -22,4 +28,15 @@ class Serial:
 
 
 def executor_for(settings: RunSettings) -> Executor:
-    return Serial()
+    cache = fit_cache() if settings.cache else None
+    if settings.executor == "local":
+        if settings.scheduler is not None:
+            raise InputError(f"scheduler={settings.scheduler} needs executor=dask as well.")
+        return Dispatcher(partial(LocalPool, settings.workers), settings.timeout, cache)
+    if find_spec("distributed") is None:
+        raise InputError('executor=dask needs Dask. Install it with: pip install ".[dask]"')
+    if settings.scheduler is None:
+        raise InputError("executor=dask needs an address, as in scheduler=tcp://127.0.0.1:8786.")
+    from outsample.executors.cluster import Cluster
+
+    return Dispatcher(partial(Cluster, settings.scheduler), settings.timeout, cache)

@@ -1,0 +1,209 @@
+"""The code that a cell runs: ours, the installed libraries' and a user's own."""
+
+import ast
+import hashlib
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from outsample.components import Component
+from outsample.specs import Model
+
+IMPORTED = time.time()
+OUR_PACKAGES = ("outsample", "outsample.models", "outsample.data_contracts")
+CORE_LIBRARIES = {
+    *("numpy", "scipy", "pandas", "scikit_learn", "statsmodels"),
+    *("xgboost", "xgboost_cpu", "torch", "optuna", "shap"),
+}
+LOADERS = {
+    *("import_module", "__import__", "spec_from_file_location", "SourceFileLoader"),
+    *("run_path", "run_module", "resolve_name", "exec"),
+}
+
+
+@dataclass(eq=False)
+class UserCode:
+    """Users' files, found by following import statements, those inside functions too."""
+
+    files: dict[tuple[Path, str], bytes] = field(default_factory=dict)
+    """The content of each, by the folder that it is imported from and its name there."""
+    imported: set[Path] = field(default_factory=set)
+    """Those that Python reads only once. A file beside its YAML is read again when it changes."""
+    texts: set[str] = field(default_factory=set)
+    """Every short string in the code and the settings. Some may name files."""
+    outside: bool = False
+    """Whether libraries other than the core ones may be involved."""
+    complete: bool = True
+    """False if the code may load more code than can be found here."""
+    _seen: set[str] = field(default_factory=set)
+
+    @property
+    def paths(self) -> list[Path]:
+        return [root / name for root, name in self.files]
+
+    def mentioned_paths(self) -> frozenset[str]:
+        """Where each string that looks like a file's name would be, from here or from the code."""
+        folders = {Path.cwd(), *(path.parent for path in self.paths)}
+        names = [text for text in self.texts if re.search(r"/|\.\w+$", text)]
+        names = list(map(os.path.expanduser, names))
+        return frozenset(str(folder / name) for folder in folders for name in names)
+
+    def add_component(self, component: Component) -> None:
+        targets = [component.target] if component.instance is None else []
+        for name, text in _texts(component.settings):
+            self.texts.add(text)
+            targets += [text] if name == "_target_" else []
+        for module in (target.rpartition(".")[0] for target in targets):
+            beside = Path(*component.folders[:1], f"{module}.py")
+            if component.folders and beside.is_file():
+                self._add_file(beside.parent, beside)
+            elif not self.add_module(module):
+                self.complete = False
+
+    def add_module(self, module: str) -> bool:
+        """A user's package counts as a whole. False if the module cannot be found."""
+        top = module.partition(".")[0]
+        ours = top == "outsample" and ".adapters" not in module
+        self.outside |= not (ours or top in ("sklearn", *CORE_LIBRARIES))
+        if top in self._seen or top == "outsample":
+            return True
+        try:
+            spec = None if top == "__main__" else find_spec(top)
+        except (ImportError, ValueError):
+            spec = None
+        if spec is None:
+            return False
+        self._seen.add(top)
+        places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
+        for place in (Path(str(place)) for place in places):
+            if not _installed(place):
+                self.complete &= place.exists()
+                found = [place] if place.is_file() else sorted(place.rglob("*"))
+                for file in (file for file in found if file.suffix in (".py", ".so", ".pyd")):
+                    self.imported.add(file)
+                    self._add_file(place.parent, file)
+        return True
+
+    def _add_file(self, root: Path, file: Path) -> None:
+        if (place := (root, file.relative_to(root).as_posix())) in self.files:
+            return
+        source = self.files[place] = file.read_bytes()
+        self.outside = True
+        modules, texts, loads = _read(source) if file.suffix == ".py" else ((), (), False)
+        self.texts.update(texts)
+        found = [self.add_module(module) for module in modules]
+        # An import that fails now is an optional one, unless the code extends the path first.
+        self.complete &= not loads and (all(found) or b"sys.path" not in source)
+
+
+def user_code(spec: object, modules: Iterable[str] = ()) -> UserCode:
+    code = UserCode()
+    for component in _components(spec):
+        code.add_component(component)
+    for module in modules:
+        code.add_module(module)
+    return code
+
+
+def is_library(module: str) -> bool:
+    """Whether a loaded module is ours, Python's or an installed one, and so has a version."""
+    if module.partition(".")[0] in ("outsample", *sys.builtin_module_names):
+        return True
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return module != "__main__" and file is not None and _installed(Path(file))
+
+
+def our_files() -> list[Path]:
+    folders = [Path(str(sys.modules[name].__file__)).parent for name in OUR_PACKAGES]
+    return [file for folder in folders for file in sorted(folder.rglob("*.py"))]
+
+
+@cache
+def our_digest() -> str:
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in our_files())).hexdigest()
+
+
+def libraries(everything: bool) -> list[Path]:
+    """The installed distributions' records, which are named by library and version."""
+    found: list[Path] = []
+    for folder in dict.fromkeys(sys.path):
+        with suppress(OSError):
+            found += sorted(Path(folder).glob("*.*-info"))
+    return [
+        path
+        for path in found
+        if (name := path.name.partition("-")[0].lower()) in CORE_LIBRARIES
+        or (everything and not name.startswith("outsample"))
+    ]
+
+
+def changed_since(moment: float, paths: Iterable[Path]) -> bool:
+    # Copying and moving can keep a file's modification time, but not its change time.
+    kind = "st_ctime" if os.name == "posix" else "st_mtime"
+    return any(getattr(path.stat(), kind) > moment for path in paths)
+
+
+@cache
+def process_start() -> float:
+    """No module was imported earlier. Linux rounds the time down by up to a second."""
+    import psutil
+
+    return min(psutil.Process().create_time() + 1, IMPORTED)
+
+
+def _installed(path: Path) -> bool:
+    packages = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return packages or path.is_relative_to(Path(os.__file__).parent)
+
+
+@cache
+def _read(source: bytes) -> tuple[list[str], list[str], bool]:
+    """A file's imports, its strings, and whether it loads code in other ways."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):  # It cannot be imported either.
+        nodes = []
+    modules, texts, names = [], [], set()
+    for node in nodes:
+        match node:
+            case ast.Import(names=aliases):
+                modules += [alias.name for alias in aliases]
+            case ast.ImportFrom(module=str(module), level=0):
+                modules.append(module)
+            case ast.Constant(value=str(text)) if len(text) < 256:
+                texts.append(text)
+            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name):
+                names.add(name)
+    return modules, texts, not names.isdisjoint(LOADERS)
+
+
+def _components(spec: Any) -> Iterator[Component]:
+    if isinstance(spec, Component):
+        yield spec
+    elif isinstance(spec, Model):  # A candidate's values may have a `_target_` too.
+        yield spec.component.changed({"space": spec.space})
+        yield from _components(spec.members)
+    elif isinstance(spec, tuple):
+        for part in spec:
+            yield from _components(part)
+    elif is_dataclass(spec):
+        yield from _components(tuple(getattr(spec, part.name) for part in fields(spec)))
+
+
+def _texts(value: Any, name: object = None) -> Iterator[tuple[object, str]]:
+    if isinstance(value, str):
+        yield name, value
+    elif isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _texts(item, key)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _texts(item, name)

@@ -1,0 +1,114 @@
+"""This machine's cores. Quick jobs of known models skip the workers until those would pay."""
+
+import math
+import time
+from dataclasses import replace
+from functools import cached_property
+from multiprocessing.connection import wait as wait_for
+from typing import Literal
+
+from outsample.executors.dispatch import Ticket, timed_out
+from outsample.executors.models import known_family
+from outsample.executors.parcels import pack
+from outsample.executors.worker import TICK, Worker
+from outsample.job import Job, Outcome, failure, run_job
+from outsample.specs import Model
+from outsample.workspace import Workspace
+
+WORTH_A_WORKER = 0.25
+"""Seconds of quick jobs in this process that justify starting one more worker."""
+QUICK = {"baselines": 5_000_000, "linear": 5_000_000, "ensemble": 5_000_000, "trees": 250_000}
+QUICK_OTHERWISE = 5_000
+"""Training samples, over all its folds, that a family fits within a second or two."""
+GRACE = 2.0
+"""Seconds that a job may go on in a failed cell. Most end sooner than a new worker starts."""
+
+
+class LocalPool:
+    def __init__(self, size: int | Literal["auto"], workspace: Workspace) -> None:
+        self.asked, self.workspace = size, workspace
+        self.workers: dict[Worker, Ticket | None] = {}
+        self.ended: list[tuple[Ticket, Outcome]] = []
+        self.seconds_here = 0.0
+
+    @cached_property
+    def size(self) -> int:
+        if self.asked != "auto":
+            return self.asked
+        from joblib import cpu_count
+
+        return cpu_count()
+
+    @property
+    def full(self) -> bool:
+        busy = sum(ticket is not None for ticket in self.workers.values())
+        return busy > 0 and busy >= self.size
+
+    def submit(self, ticket: Ticket) -> None:
+        job = ticket.job
+        quick = ticket.account.timeout == math.inf and _is_quick(job, self.workspace)
+        if quick and not self._warmed_up():
+            self.ended.append((ticket, outcome := run_job(job, self.workspace)))
+            self.seconds_here += outcome.seconds
+            return
+        try:
+            parcel = pack(job)
+            idle = [worker for worker, held in self.workers.items() if held is None]
+            worker = max(idle, key=lambda w: w.ready) if idle else Worker(self.workspace)
+        except Exception as error:
+            self.ended.append((ticket, failure(error)))
+            return
+        self.workers[worker] = ticket
+        cell = job.cell
+        table = self.workspace.table(cell.dataset, cell.question.horizon)
+        worker.give(parcel.content, cell.table_key, lambda: pack(table).content)
+
+    def collect(self, wait: bool) -> list[tuple[Ticket, Outcome]]:
+        if wait and not self.ended:
+            wait_for([worker.connection for worker in self.workers], TICK)
+        ended, self.ended = self.ended, []
+        for worker, ticket in list(self.workers.items()):
+            if (outcome := worker.poll()) and ticket:
+                ended.append((ticket, outcome))
+                self.workers[worker] = None
+        running = [(worker, ticket) for worker, ticket in self.workers.items() if ticket]
+        now = time.monotonic()
+        for worker, ticket in running:
+            account, seconds = ticket.account, worker.seconds(now)
+            spent = sum(w.seconds(now) for w, other in running if other.account is account)
+            if account.spent + spent > account.timeout:
+                ended.append((ticket, timed_out(account.timeout, seconds)))
+                worker.stop()
+            elif account.failure and seconds > GRACE:
+                ended.append((ticket, replace(account.failure, seconds=seconds)))
+                worker.stop()
+        self.workers = {worker: held for worker, held in self.workers.items() if not worker.stopped}
+        return ended
+
+    def close(self) -> None:
+        for worker in self.workers:
+            worker.stop()
+
+    def _warmed_up(self) -> bool:
+        """Whether a quick job is better off in a worker. One may be started for later jobs."""
+        if any(worker.ready for worker in self.workers):
+            return self.size > 1
+        wanted = int(self.seconds_here / WORTH_A_WORKER)
+        if wanted > len(self.workers) and self.size > max(len(self.workers), 1):
+            self.workers[Worker(self.workspace)] = None
+        return False
+
+
+def _is_quick(job: Job, workspace: Workspace) -> bool:
+    """Whether a job can be trusted to end soon, and not to bring this process down."""
+    cell = job.cell
+    if cell.optimizer.component is not None or not (most := _quick_samples(cell.model)):
+        return False
+    folds = workspace.folds(cell).folds[job.folds.start : job.folds.stop]
+    return sum(len(fold.train) for fold in folds) < most
+
+
+def _quick_samples(model: Model) -> int:
+    family = known_family(model)
+    own = QUICK.get(family, QUICK_OTHERWISE) if family else 0
+    return min([own, *map(_quick_samples, model.members)])

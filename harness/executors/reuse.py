@@ -1,0 +1,184 @@
+"""Which jobs are the same job, and the outcomes that are already known. In doubt, it refits."""
+
+import hashlib
+import pickle
+import platform
+import stat
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from outsample.cache import Cache, decode, encode
+from outsample.components import Component
+from outsample.data_contracts.table import Table
+from outsample.executors import code
+from outsample.executors.models import ignores_seed
+from outsample.job import Job, Outcome
+from outsample.specs import Cell
+from outsample.workspace import Workspace
+
+SHARED_BYTES = 64_000_000
+Stamps = dict[str, tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A job's key, and how its files stood before it ran."""
+
+    key: str
+    shared: bool
+    """Whether other seeds have the same key."""
+    lasting: bool
+    """Whether the key also holds in another process."""
+    sources: Stamps = field(default_factory=dict)
+    names: frozenset[str] = frozenset()
+    """Paths that the settings or a user's code mention, such as that of some weights."""
+    named: Stamps = field(default_factory=dict)
+
+
+class Memory:
+    """One run's view of the cache, and its recent outcomes for other seeds to share."""
+
+    def __init__(self, workspace: Workspace, cache: Cache | None) -> None:
+        self.workspace, self.cache = workspace, cache
+        self.started = time.time()
+        self.recent: dict[str, bytes] = {}
+        self.recent_bytes = 0
+        self.last: tuple[Cell, Claim | None] | None = None
+        self.tables: dict[tuple[object, ...], str] = {}
+        self.environments: dict[bool, str | None] = {}
+
+    def claim(self, job: Job) -> Claim | None:
+        """None for a job that cannot be keyed safely, or need not be."""
+        if self.last is None or self.last[0] is not job.cell:
+            self.last = job.cell, None
+            with suppress(pickle.PickleError, OSError, TypeError, ValueError, AttributeError):
+                self.last = job.cell, self._cell_claim(job.cell)
+        if (claim := self.last[1]) is None:
+            return None
+        return replace(claim, key=hashlib.sha256(f"{claim.key}{job.folds}".encode()).hexdigest())
+
+    def recall(self, claim: Claim) -> Outcome | None:
+        body = self.recent.get(claim.key)
+        if body is None and self.cache and claim.lasting:
+            body = self.cache.read(claim.key)
+        if body is not None:
+            with suppress(TypeError, ValueError, KeyError):
+                outcome, named, written = decode(body)
+                if isinstance(outcome, Outcome) and _differing(named, claim.named) <= set(written):
+                    return outcome
+        return None
+
+    def keep(self, claim: Claim, outcome: Outcome) -> None:
+        if _stamps(claim.sources) != claim.sources:  # Which version ran is anyone's guess.
+            return
+        # A file that changed while the job ran is its output, such as a log.
+        written = sorted(_differing(claim.named, _stamps(claim.names)))
+        try:
+            body = encode((outcome, claim.named, written))
+        except TypeError:
+            return
+        if self.cache and claim.lasting:
+            self.cache.write(claim.key, body)
+        if claim.shared:
+            self.recent[claim.key] = body
+            self.recent_bytes += len(body)
+            while self.recent and self.recent_bytes > SHARED_BYTES:
+                self.recent_bytes -= len(self.recent.pop(next(iter(self.recent))))
+
+    def _cell_claim(self, cell: Cell) -> Claim | None:
+        shared = ignores_seed(cell)
+        if not shared and self.cache is None:
+            return None
+        bare = _unlabelled(replace(cell, seed=0) if shared else cell)
+        used = code.user_code(cell)
+        if self.cache is None or not (environment := self._environment(used)):
+            return Claim(_digest((bare, cell.table_key)), shared, lasting=False) if shared else None
+        files = [(name, source) for (_, name), source in used.files.items()]
+        key = _digest((bare, self._data(cell), environment, files))
+        names = used.mentioned_paths()
+        return Claim(key, shared, True, _stamps(used.paths), names, _stamps(names))
+
+    def _environment(self, used: code.UserCode) -> str | None:
+        """None where the code in memory may not be the code on disk."""
+        if used.outside not in self.environments:
+            installed = code.libraries(used.outside)
+            versions = sorted({path.name for path in installed})
+            described = code.our_digest(), versions, sys.version, platform.machine()
+            stale = code.changed_since(code.IMPORTED, [*code.our_files(), *installed])
+            self.environments[used.outside] = None if stale else _digest(described)
+        if not used.complete or code.changed_since(self.started, used.paths):
+            return None
+        if used.imported and code.changed_since(code.process_start(), used.imported):
+            return None
+        return self.environments[used.outside]
+
+    def _data(self, cell: Cell) -> str:
+        table = self.workspace.table(cell.dataset, cell.question.horizon)
+        columns = _split_columns(cell, table)
+        if (key := (cell.table_key, *columns)) not in self.tables:
+            levels = [None if v.levels is None else list(v.levels) for v in table.features.values()]
+            codes = [hashlib.sha256(table.codes(column)).digest() for column in columns]
+            self.tables[key] = _digest((table.checksum, table.calendar, levels, columns, codes))
+        return self.tables[key]
+
+
+def _split_columns(cell: Cell, table: Table) -> list[str]:
+    """A scheme may split on any column of the sheet, even one that is no feature."""
+    own = type(cell.validation.scheme).__module__ != "outsample.schemes"
+    texts = code.user_code(cell.validation).texts
+    return [column for column in table.sheet.frame.columns if own or column in texts]
+
+
+def _unlabelled(cell: Cell) -> Cell:
+    blank: dict[str, Any] = {"name": "", "about": ""}
+    return replace(
+        cell,
+        dataset=replace(cell.dataset, **blank, credit="", path=None, source=None),
+        model=replace(cell.model, **blank),
+        validation=replace(cell.validation, **blank),
+        optimizer=replace(cell.optimizer, **blank),
+    )
+
+
+class _Describer(pickle.Pickler):
+    """Equal bytes mean equal values. The bytes are only ever hashed."""
+
+    def reducer_override(self, item: Any) -> Any:
+        if isinstance(item, type | FunctionType):
+            # An object's class in memory may have been redefined or patched since its file was.
+            if not code.is_library(item.__module__):
+                raise pickle.PicklingError(f"{item.__qualname__} has no version")
+        elif isinstance(item, Component):
+            return tuple, ((item.target, dict(item.settings), item.instance),)
+        elif is_dataclass(item) and type(item).__module__.startswith("outsample."):
+            parts = [getattr(item, part.name) for part in fields(item)]  # No cached properties.
+            return tuple, ((type(item).__name__, *parts),)
+        return NotImplemented
+
+
+def _digest(value: object) -> str:
+    describer = _Describer(stream := BytesIO(), protocol=4)
+    describer.fast = True  # Otherwise the bytes tell which equal values are one object.
+    describer.dump(value)
+    return hashlib.sha256(stream.getvalue()).hexdigest()
+
+
+def _differing(before: Stamps, after: Stamps) -> set[str]:
+    return {path for path, _ in before.items() ^ after.items()}
+
+
+def _stamps(paths: Iterable[str | Path]) -> Stamps:
+    """The size and time of those that are files."""
+    found = {}
+    for path in paths:
+        with suppress(OSError, ValueError):
+            if stat.S_ISREG((status := Path(path).stat()).st_mode):
+                found[str(path)] = status.st_size, status.st_mtime_ns
+    return found
