@@ -146,13 +146,14 @@ def _inspect(parser: Parser) -> None:
 
 def _audit(parser: Parser) -> None:
     parser.add_argument("claim", nargs="?", metavar="CLAIM", help="a name in conf/claim, or a path")
-    parser.add_argument("--template", action="store_true", help="write a commented claim to CLAIM")
+    parser.add_argument("--template", metavar="FILE", help="write a commented claim to fill in")
     parser.add_argument("--predictions", metavar="FILE", help="predictions to score again")
     parser.add_argument(
         "--code", metavar="FILE.py:NAME", help="a feature function or model to test"
     )
-    parser.add_argument("--json", action="store_true", help="print the findings as JSON")
-    parser.add_argument("--markdown", action="store_true", help="print them as Markdown")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print the findings as JSON")
+    form.add_argument("--markdown", action="store_true", help="print them as Markdown")
     _data_flags(parser)
 
 
