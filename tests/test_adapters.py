@@ -215,6 +215,21 @@ def test_tbats_equals_the_library_with_frozen_parameters_and_after_a_slide():
     assert model.forecast(slid) == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize("name", ["tbats", "chronos"])
+def test_small_changes_in_a_large_level_are_kept(name):
+    values, truth = wave(68, 4)
+    predicted = forecast(make(name), values[:64] + 1e10, 4, season=4)
+    assert predicted - 1e10 == pytest.approx(truth[64:], abs=2.5)
+
+
+def test_tbats_refits_when_box_cox_meets_a_negative_value():
+    values = wave(24, 4)[0]
+    model = make("tbats", use_box_cox=True, use_trend=False).fit(history(values[:20], 0))
+    values[21] = -1
+    expected = forecast(Tbats(use_box_cox=True, use_trend=False), values, 2)
+    assert model.forecast(history(values, 2)) == pytest.approx(expected)
+
+
 def test_chronos_equals_the_library_and_needs_no_fit():
     import torch
 

@@ -40,7 +40,9 @@ class Tbats(Adapter):
         from tbats.tbats import Context
 
         self._scale, self._times = spread(history), history.times[: len(history.target)]
-        self._values = filled(history) / self._scale
+        # The library takes a series within 0.001% of its first value for a constant.
+        self._centre = history.target[0] if self.use_box_cox is False else 0.0
+        self._values = (filled(history) - self._centre) / self._scale
         seasonal = history.season > 1 and len(self._values) >= 2 * history.season
         context = Context(show_warnings=False, n_jobs=1)
         context.multiprocessing = _Serial
@@ -54,7 +56,7 @@ class Tbats(Adapter):
         ).fit(self._values)
 
     def _forecast(self, history: History) -> Floats:
-        values = filled(history) / self._scale
+        values = (filled(history) - self._centre) / self._scale
         starts = np.flatnonzero(self._times == history.times[0])
         if not len(starts) or (self._model.params.components.use_box_cox and values.min() <= 0):
             return copy(self).fit(history).forecast(history)
@@ -63,7 +65,7 @@ class Tbats(Adapter):
         model = copy(self._model).fit(values)
         if not model.is_fitted:
             raise ArithmeticError("TBATS's filter overflowed on the new values")
-        return model.forecast(history.steps) * self._scale
+        return model.forecast(history.steps) * self._scale + self._centre
 
 
 class _Serial:
