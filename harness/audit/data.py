@@ -1,0 +1,211 @@
+"""The audit of a table alone. It needs no claim, and goes on where a run would refuse."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from outsample.checks import groups_undeclared as undeclared
+from outsample.checks.codes import mask_codes
+from outsample.checks.duplicates import check_duplicates
+from outsample.checks.finding import Check, Finding
+from outsample.checks.groups_and_time import check_keys
+from outsample.checks.probe import FEWEST_ROWS, Key, Rows
+from outsample.checks.restated import check_restated
+from outsample.checks.skill import check_skill
+from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.columns import choose_features, filter_rows
+from outsample.data_contracts.dataset import Column, Dataset
+from outsample.data_contracts.errors import InputError, counted, listed
+from outsample.data_contracts.features import (
+    Recipe,
+    default_lags,
+    last_season,
+    make_features,
+    require_positive,
+)
+from outsample.data_contracts.read import Sheet
+from outsample.data_contracts.samples import Samples, make_samples
+from outsample.data_contracts.table import Table, make_table
+from outsample.data_contracts.task import Question, make_task
+from outsample.specs import baselines
+from outsample.workspace import Workspace
+
+CHECKS: tuple[Check, ...] = (
+    "target_restated",
+    "duplicates",
+    "group_overlap",
+    "temporal",
+    "no_skill",
+)
+ROW_ORDER = "row order"
+
+
+def audit_data(
+    dataset: Dataset, workspace: Workspace, horizon: int | None = None, seed: int = 0
+) -> list[Finding]:
+    """At least one finding for `missing_code` and for each of `CHECKS`.
+
+    Without a horizon, here or in the dataset, each row is estimated from its own columns, and a
+    series with no other column is forecast one step ahead.
+    """
+    sheet = workspace.sheet(dataset)
+    features = choose_features(dataset, sheet)
+    if len(dataset.target) > 1:
+        return [
+            replace(finding, evidence=f"For {name}: {finding.evidence}")
+            for name in dataset.target
+            for finding in audit_data(
+                replace(dataset, target=(name,), features=features), workspace, horizon, seed
+            )
+        ]
+    dataset, sheet, notes = _usable(dataset, sheet, features)
+    used = (*dataset.target, *(dataset.features or ()))
+    frame, findings = mask_codes(sheet.frame, used, dataset.accept)
+
+    horizon = dataset.horizon if horizon is None else horizon
+    if horizon is None and dataset.features and not dataset.release:
+        horizon = 0
+    if horizon is None and not dataset.time:
+        dates = [name for name in frame if frame[name].dtype.kind == "M"]
+        dataset = replace(dataset, time=tuple(dates[:1]) or (ROW_ORDER,))
+        if not dates:
+            by = [frame[name] for name in dataset.group] or np.zeros(len(frame))
+            frame[ROW_ORDER] = frame.groupby(by).cumcount()
+        notes.append(f"No time was declared, so {dataset.time[0]} is taken as the time.")
+    table = make_table(dataset, replace(sheet, frame=frame), horizon)
+    # The fits are small, so further threads only wait for each other.
+    with threadpool_limits(1):
+        checked = _check_table(table, 0 if table.cross_section else horizon or 1, seed)
+    return findings + [_assuming(finding, notes) for finding in checked]
+
+
+def _usable(
+    dataset: Dataset, sheet: Sheet, features: Sequence[str]
+) -> tuple[Dataset, Sheet, list[str]]:
+    """Without what cannot be read or placed, and a note on each thing left out."""
+    frame, notes, (target,) = sheet.frame[filter_rows(dataset, sheet)], [], dataset.target
+    if unread := [name for name in features if name in sheet.problems]:
+        notes.append(f"Left out, since not every value can be read: {listed(unread)}.")
+    features = [name for name in features if name not in unread]
+    placed = frame[[*dataset.time, *dataset.group]].notna().all(axis=1)
+    if not placed.any():
+        keys = listed([*dataset.time, *dataset.group])
+        raise InputError(f"No row of {sheet.name} has a value for {keys}. Name another column.")
+    if not placed.all():
+        frame = frame[placed]
+        notes.append(f"Left out {counted(int((~placed).sum()), 'row')} with no time or group.")
+    for name in (target, *features):
+        if frame[name].dtype.kind == "f" and (infinite := np.isinf(frame[name])).any():
+            frame[name] = frame[name].mask(infinite)
+            notes.append(f'Infinite values of "{name}" count as missing.')
+    if frame[target].dtype.kind not in "iufM" and frame[target].nunique() == 2:
+        codes, levels = pd.factorize(frame[target], sort=True)
+        frame[target] = np.where(codes < 0, np.nan, codes)
+        notes.append(f'"{target}" counts as 1 for {levels[1]} and 0 for {levels[0]}.')
+    roles = {role: getattr(dataset, role) for role in ("known", "static")}
+    dataset = replace(
+        dataset,
+        features=tuple(features),
+        filter={},
+        columns={name: Column(rule.type) for name, rule in dataset.columns.items()},
+        gaps=True,
+        **{role: tuple(set(names) - set(unread)) for role, names in roles.items()},  # type: ignore[arg-type]
+    )
+    return dataset, replace(sheet, frame=frame), notes
+
+
+def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
+    dataset, samples = table.dataset, make_samples(table, range(horizon, horizon + 1))
+    samples = samples.take(np.flatnonzero(~np.isnan(samples.scale)))
+    if len(samples) < FEWEST_ROWS or not np.ptp(samples.actual):
+        need = f"{FEWEST_ROWS} rows with a target that varies, and there are {len(samples):,}"
+        constant = " with one value" if len(samples) >= FEWEST_ROWS else ""
+        return [_unchecked(check, f"The check needs {need}{constant}.") for check in CHECKS]
+    rows = _rows(table, samples, horizon)
+    own = rows.without([name for name in rows.names if name not in table.features])
+    times, groups = _keys(table, samples, own, horizon)
+    # A time that is a label stays, since a model can use it.
+    labels = [name for name in undeclared.labels(own) if all(name != t.name for t in times)]
+    texts = [c.name for c in own.columns if c.name in labels and c.levels is not None]
+
+    nothing = "The check needs columns besides the target, its time and the rows' labels."
+    restated = [_unchecked("target_restated", nothing)]
+    if own.columns:
+        restated = check_restated(own, times, groups, seed)
+    twins = [_unchecked("duplicates", nothing)]
+    if (compared := own.without([*labels, *(key.name for key in times)])).columns:
+        note = f"Twins may differ in {listed([n for n in own.names if n not in compared.names])}."
+        twins = check_duplicates(compared, seed)
+        twins = [_assuming(one, [note] * (compared is not own)) for one in twins]
+
+    # A formula would hide what the split does once its columns are gone.
+    rows = rows.without(texts)
+    dropped = [name for one in restated if one.status == "found" for name in one.figures["drop"]]
+    dropped = list(dict.fromkeys(dropped))
+    fair, notes = rows.without(dropped), []
+    if dropped:
+        notes = [f"The columns that restate the target are left out: {listed(dropped)}."]
+    by_group = check_keys("group_overlap", fair, groups if table.cross_section else [], seed) or [
+        _unchecked(
+            "group_overlap",
+            "No column looks like a subject. If rows share one, name its column with --group."
+            if table.cross_section
+            else "A forecast is for the series that it was trained on. To test on unseen groups, "
+            "name them with --group, at horizon 0.",
+        )
+    ]
+    by_time = check_keys("temporal", fair, times, seed) or [
+        _unchecked("temporal", "No column looks like a time. If one is, name it with --time.")
+    ]
+    honest = [key for key in (*times, *groups) if key.declared and np.ptp(key.codes)]
+    rivals = baselines(table.cross_section, table.season)
+    skill = check_skill(rows, honest[0] if honest else None, rivals, seed)
+    return [*restated, *twins, *(_assuming(one, notes) for one in by_group + by_time), skill]
+
+
+def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
+    """The inputs that a run would give a model."""
+    dataset, recipe, history = table.dataset, Recipe("level"), None
+    if not table.cross_section:
+        if dataset.learn == "growth":
+            require_positive(table)
+        lags = default_lags(make_task(table, Question(horizon)))
+        recent = tuple(lag for lag in lags if isinstance(lag, int))
+        scaled = table.panel and dataset.learn != "growth"
+        recipe = Recipe(dataset.learn, recent, "season" in lags, scaled)
+        span, season = samples.time - samples.last_period, last_season(table, samples)
+        history = np.column_stack([samples.series, samples.last, season, span, samples.scale])
+    features = make_features(table, samples, recipe)
+    position: Ints = table.row[samples.entry]
+    name = dataset.target[0]
+    return Rows(
+        name, samples.actual, features.values, features.columns, position, history, recipe.learn
+    )
+
+
+def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[list[Key], list[Key]]:
+    """The times and the groups: those declared, or else the columns that look like one."""
+    dataset = table.dataset
+    overlap = max(horizon, 1) + table.delay()
+    times = [Key(dataset.time, samples.time, ordered=True, overlap=overlap)]
+    if not dataset.time:
+        frame = table.sheet.frame
+        names = [name for name in frame if name in rows.names or frame[name].dtype.kind == "M"]
+        times = undeclared.times(frame[names].iloc[rows.position])
+    groups = [Key(dataset.group, samples.series, ordered=False)]
+    if not dataset.group:
+        groups = undeclared.subjects(rows.without([key.name for key in times]))
+    return times, groups
+
+
+def _unchecked(check: Check, need: str) -> Finding:
+    return Finding(check, "not_checked", need)
+
+
+def _assuming(finding: Finding, notes: Sequence[str]) -> Finding:
+    if finding.status == "not_checked":
+        return finding
+    return replace(finding, assumptions=(*finding.assumptions, *notes))

@@ -1,0 +1,156 @@
+"""`duplicates`: rows with a twin, exact or nearly so, beyond what chance explains."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from outsample.checks import probe
+from outsample.checks.finding import Finding
+from outsample.checks.probe import Key, Rows
+from outsample.data_contracts.arrays import Bools, Floats, Ints
+
+LEAST_SHARE = 0.01
+FINE_TARGET = 50
+"""Distinct values from which neighbouring ones are about equally likely."""
+NEAR = 0.25
+"""A near twin's distance, as a share of the distance to the sixth nearest row."""
+NEIGHBOURS = 6
+QUERIES = 1_500
+
+
+def check_duplicates(rows: Rows, seed: int) -> list[Finding]:
+    """`rows` has no column that merely labels a row, since copies often get new labels."""
+    cells = _cells(rows.values)
+    twinned = _twinned(cells, rows.target)
+    count = int(twinned.sum())
+    excess, chance = _against_chance(rows, cells, twinned, seed) if count else (False, 0.0)
+    evidence = (
+        f"{count:,} of {len(rows):,} rows equal another row in every input and in the target, "
+        f"where chance explains about {chance:,.0f}."
+    )
+    figures = {"kind": "exact", "rows": count, "chance": chance, "n": len(rows)}
+    findings = []
+    if excess:
+        share = _twin_in_training(_cells(np.column_stack([cells, rows.target])), seed)
+        evidence += (
+            f" Under a random 5-fold split, {share:.0%} of test rows have such a twin in training,"
+            " so a model can recall their targets."
+        )
+        figures["share"] = share
+        findings.append(Finding("duplicates", "found", evidence, figures=figures))
+    findings += _near_twins(rows.take(np.unique(cells, return_index=True)[1]), seed)
+    evidence = evidence if count else "No row equals another."
+    evidence += " Near twins do not give the target away either."
+    return findings or [Finding("duplicates", "clear", evidence, figures=figures)]
+
+
+def _cells(values: Floats) -> Ints:
+    """A number for each distinct row."""
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values + 0.0), index=False)
+    return pd.factorize(hashes)[0]
+
+
+def _twinned(cells: Ints, target: Floats) -> Bools:
+    return pd.DataFrame({"cell": cells, "target": target}).duplicated(keep=False).to_numpy()
+
+
+def _twin_in_training(twins: Ints, seed: int) -> float:
+    splits = probe.random_splits(len(twins), seed)
+    return sum(np.isin(twins[s.test], twins[s.train]).sum() for s in splits) / len(twins)
+
+
+def _exceeds(count: float, chance: float, n: int, times: float) -> bool:
+    """Twins come in pairs, so their count has twice a Poisson count's variance."""
+    return count - chance >= max(LEAST_SHARE * n, 4 * math.sqrt(2 * chance), 4) and (
+        count >= times * chance
+    )
+
+
+def _against_chance(rows: Rows, cells: Ints, twinned: Bools, seed: int) -> tuple[bool, float]:
+    """Whether there are too many twins, and how many chance gives.
+
+    Equal inputs are no fault. The question is how often rows with equal inputs would also have
+    equal targets, if they were separate observations.
+    """
+    count, size = int(twinned.sum()), cells.max() + 1
+    values, rank, frequency = np.unique(rows.target, return_inverse=True, return_counts=True)
+    if len(values) >= FINE_TARGET:
+        # A twin is then as likely as a row whose target is one rounding step away. That fails
+        # for a value that is far commoner than its neighbours, such as 0, so those are let pass.
+        step = np.diff(values).min()
+        beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))
+        common = (frequency > 10 + 3 * beside)[rank]
+        adjacent = np.append(np.diff(values) < 1.5 * step, False)[rank]
+        code = cells * (len(values) + 1) + rank
+        chance = float((adjacent & ~common & np.isin(code + 1, code)).sum())
+        passed = int((twinned & common).sum())
+        return _exceeds(count - passed, chance, len(rows), 2), chance + passed
+    continuous = sum(len(pd.unique(column)) > max(0.8 * size, 30) for column in rows.values.T)
+    if continuous > 1 and count >= 0.9 * (np.bincount(cells)[cells] > 1).sum():
+        return _exceeds(count, 0, len(rows), 1), 0.0
+
+    # Otherwise, deal the targets out again among rows that a model takes to be alike.
+    at = probe.sample(len(rows), seed, Key((), cells, ordered=False))
+    rows, cells = rows.take(at), cells[at]
+    made = probe.predictions(rows, probe.random_splits(len(rows), seed))
+    made = made[probe.squared_errors(rows, made).mean(axis=1).argmin()]
+    strata = np.argsort(np.argsort(made)) * min(max(len(rows) // 25, 1), 40) // len(rows)
+    random, slots, dealt = np.random.default_rng(seed), np.argsort(strata), np.empty(len(rows))
+    counts = []
+    for _ in range(10):
+        dealt[slots] = rows.target[np.lexsort((random.random(len(rows)), strata))]
+        counts.append(_twinned(cells, dealt).sum())
+    seen, chance = int(_twinned(cells, rows.target).sum()), float(np.mean(counts))
+    return _exceeds(seen, chance, len(rows), 1.25), count * min(chance / max(seen, 1), 1)
+
+
+def _near_twins(rows: Rows, seed: int) -> list[Finding]:
+    """Among distinct rows: those far closer to one row than to the rest, and to its target."""
+    if len(rows) <= 4 * NEIGHBOURS:
+        return []
+    from sklearn.neighbors import NearestNeighbors
+
+    points, at = _points(rows), probe.sample(len(rows), seed, most=QUERIES)
+    search = NearestNeighbors(n_neighbors=2 * NEIGHBOURS + 1, algorithm="brute").fit(points)
+    distance, neighbour = search.kneighbors(points[at])
+    inner, outer = distance[:, NEIGHBOURS], distance[:, -1]
+    near = distance < NEAR * inner[:, None]
+    twinned = near[:, 1]
+    # Points that fill d dimensions have near twins by chance, the more the lower d is. Twice as
+    # many neighbours lie 2^(1/d) times as far, which gives d around each point.
+    apart = (inner > 0) & (outer > inner)
+    dimension = math.log(2) / np.log(outer[apart] / inner[apart])
+    chance = float(np.sum(1 - (1 - NEAR**dimension) ** (NEIGHBOURS - 1)))
+    if not _exceeds(int(twinned.sum()), chance, len(at), 2):
+        return []
+    twin = np.where(neighbour[:, 1] == at, neighbour[:, 0], neighbour[:, 1])
+    family = pd.factorize(np.where(near, neighbour, at[:, None]).min(axis=1))[0]
+    asked = rows.take(at)
+    made = probe.predictions(asked, probe.honest_splits(Key((), family, ordered=False), seed))
+    modelled = math.sqrt(probe.squared_errors(asked, made)[:, twinned].mean(axis=1).min())
+    copied = math.sqrt(probe.squared_errors(asked, rows.target[twin])[twinned].mean())
+    if copied >= 0.7 * modelled:
+        return []
+    share = float(twinned.mean())
+    evidence = (
+        f"{share:.0%} of rows have a near twin: a row at under a quarter of the distance to their "
+        f"sixth nearest. Chance explains about {chance / len(at):.0%}. Copying the twin's target "
+        f"has RMSE {copied:.4g} on them, against {modelled:.4g} for a plain model that has not "
+        "seen the twin, so a random split rewards recall."
+    )
+    figures = {"kind": "near", "share": share, "rmse_copied": copied, "rmse_model": modelled}
+    return [Finding("duplicates", "found", evidence, figures=figures)]
+
+
+def _points(rows: Rows) -> Floats:
+    """Numbers as z-scores. Each level of a category gets a corner of a cube, far from most."""
+    parts, random = [], np.random.default_rng(0)
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        held = ~np.isnan(values)
+        if column.levels is not None:
+            corners = random.normal(0, 0.5, (len(column.levels) + 1, 4))
+            parts += list(corners[np.where(held, values, -1).astype(np.int64)].T)
+        elif held.any():
+            parts.append(np.nan_to_num((values - values[held].mean()) / (values[held].std() or 1)))
+    return np.array(parts).T

@@ -1,0 +1,134 @@
+"""Columns that look like a subject, a time or a row's label, although none was declared."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from outsample.checks.probe import Key, Rows
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.dates import parse_times
+from outsample.data_contracts.errors import InputError
+
+MOST_SUSPECTS = 3
+FEWEST_SUBJECTS = 5
+MANY_LEVELS = 20
+_SUBJECTS = {
+    *("id", "subject", "subj", "patient", "participant", "person", "user", "customer", "client"),
+    *("student", "speaker", "player", "animal", "household", "school", "hospital", "site"),
+    *("station", "store", "firm", "company", "country", "device", "machine", "sensor", "batch"),
+}
+_TIMES = {"year", "yr", "date", "datetime", "timestamp", "time", "period", "t"}
+_CYCLES = {"quarter", "month", "week", "day"}
+
+
+def _words(name: str) -> set[str]:
+    return {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def labels(rows: Rows) -> list[str]:
+    """Columns that only name a row: text that rarely repeats, and running numbers."""
+    found = []
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if column.levels is None and not _whole(values):
+            continue
+        held = values[~np.isnan(values)]
+        distinct = len(pd.unique(held))
+        if column.levels is not None or "id" in _words(column.name):
+            label = distinct > max(len(held) / 2, MANY_LEVELS)
+        else:
+            label = distinct == len(rows) and np.ptp(held) < 1.2 * distinct
+        if label:
+            found.append(column.name)
+    return found
+
+
+def times(frame: pd.DataFrame) -> list[Key]:
+    """Dates, and numbers named as a time. `frame` has a row per sample, indexed by file row."""
+    keys = []
+    for name, column in frame.items():
+        words, numeric = _words(str(name)), column.dtype.kind in "iufb"
+        if column.isna().mean() > 0.1 or (numeric and not words & (_TIMES | _CYCLES)):
+            continue
+        if not numeric and column.dtype.kind != "M":
+            try:
+                # A few rows first, since most text is not a date.
+                parse_times(frame.head(50), [str(name)], "")
+                column = parse_times(frame, [str(name)], "")
+            except InputError:
+                continue
+            if column.dtype.kind != "M":
+                continue
+        in_file = column.sort_index(kind="stable").dropna()
+        codes, distinct = pd.factorize(column, sort=True)[0], column.nunique()
+        steps = np.sign(np.diff(pd.factorize(in_file, sort=True)[0]))
+        in_order = (steps > 0).sum() > 3 * (steps < 0).sum() or in_file.is_monotonic_decreasing
+        years = numeric and 1800 <= column.min() <= column.max() <= 2200
+        # A month of the year or a duration is no time line: it neither runs down the file nor
+        # counts rows.
+        counts = numeric and _whole(column.to_numpy(float)) and distinct > 53
+        counts = counts and np.ptp(in_file) < 1.2 * distinct
+        cyclic = not words & _TIMES and distinct <= 53 and not in_file.is_monotonic_increasing
+        if distinct > 1 and (not numeric or years or counts or (in_order and not cyclic)):
+            certain = not numeric or in_order
+            keys.append(Key((str(name),), codes, True, declared=False, certain=certain))
+    return sorted(keys, key=lambda key: (not key.certain, -key.codes.max()))[:MOST_SUSPECTS]
+
+
+def subjects(rows: Rows) -> list[Key]:
+    """Labels that repeat, and whose rows have like targets. The likeliest come first."""
+    found = sorted(_subjects(rows), key=lambda pair: (not pair[1].certain, -pair[0]))
+    return [key for _, key in found[:MOST_SUSPECTS]]
+
+
+def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
+    ranks = pd.Series(rows.target).rank().to_numpy()
+    for at, (column, values) in enumerate(zip(rows.columns, rows.values.T, strict=True)):
+        if column.role == "target" or (column.levels is None and not _whole(values)):
+            continue
+        codes, missing = pd.factorize(values, sort=True)[0], np.isnan(values)
+        levels = codes.max() + 1
+        if not FEWEST_SUBJECTS <= levels <= 0.8 * (~missing).sum():
+            continue
+        codes[missing] = levels + np.arange(missing.sum())  # An unknown subject is a new one.
+        share, p, means = _between(codes, ranks)
+        named = bool(_words(column.name) & _SUBJECTS)
+        if not named:
+            # A measurement such as age moves the target smoothly, and a label does not.
+            smooth = np.mean(np.diff(means[:levels]) ** 2) < np.var(means[:levels])
+            if p > 0.001 or (column.levels is None and smooth):
+                continue
+        certain = named or (levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, at, codes))
+        if certain or levels >= MANY_LEVELS:
+            yield share, Key((column.name,), codes, False, declared=False, certain=certain)
+
+
+def _between(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
+    """The adjusted share of variance between levels, the p of its F test, and the levels' means."""
+    counts = np.bincount(codes)
+    means = np.bincount(codes, values) / counts
+    within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
+    between = counts @ (means - values.mean()) ** 2 / (len(counts) - 1)
+    ratio = between / within if within else np.inf
+    p = special.fdtrc(len(counts) - 1, len(values) - len(counts), ratio)
+    return float(1 - within / values.var(ddof=1)), float(p), means
+
+
+def _has_traits(rows: Rows, at: int, codes: Ints) -> bool:
+    """Whether two measurements are fixed within each level, as a person's age and height are."""
+    first = np.unique(codes, return_index=True)[1]
+    return (
+        sum(
+            np.array_equal(values, values[first][codes], equal_nan=True)
+            and len(np.unique(values[first])) > len(first) / 2
+            for other, values in enumerate(rows.values.T)
+            if other != at and rows.columns[other].levels is None
+        )
+        >= 2
+    )
+
+
+def _whole(values: Floats) -> bool:
+    return not any((np.nan_to_num(part) % 1).any() for part in (values[:100], values))
