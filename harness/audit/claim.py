@@ -1,0 +1,205 @@
+"""A claim: what a source prints and states, read from YAML. It is data, and never names code."""
+
+import json
+import re
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import NonNegativeInt
+
+from outsample.checks.numbers_printed import Assumption, PrintedTable, Sizes, Target
+from outsample.config.catalog import Catalog
+from outsample.config.typed import typed
+from outsample.data_contracts.dataset import Names, as_list
+from outsample.data_contracts.errors import InputError, suggest
+
+FORMAT = 1
+TEMPLATE = Path(__file__).parent / "templates" / "claim.yaml"
+_EMPTY = ("", "~", "null")
+
+
+@dataclass(frozen=True)
+class Data:
+    dataset: str | None = None
+    """A name in conf/dataset."""
+    file: str | None = None
+    """The file as published. Beside a `dataset`, it serves only to count rows."""
+    sheet: str | None = None
+    target: Names = ()
+    time: Names = ()
+    group: Names = ()
+    features: Names = ()
+    drop: Names = ()
+    known: Names = ()
+    measured_with_target: Names = ()
+    """Inputs that the source describes as coming from the same measurement as the target."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Any other keys of a dataset, such as `lags`, `learn` and `start`."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """How to replay one row of the tables."""
+
+    model: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    optimizer: str = "none"
+    search: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StatedLeaks:
+    """None where the source is silent."""
+
+    future_targets: bool | None = None
+    preprocessing: bool | None = None
+    selection: bool | None = None
+    no_test_set: bool | None = None
+
+
+@dataclass(frozen=True)
+class Protocol:
+    validation: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The scheme's."""
+    leaks: StatedLeaks = field(default_factory=StatedLeaks)
+    models: dict[str, Entrant] = field(default_factory=dict)
+    sequence_models: Names = ()
+
+
+@dataclass(frozen=True)
+class Claim:
+    format: NonNegativeInt = FORMAT
+    about: str = ""
+    source: str = ""
+    generalises_to: Literal["new_rows", "new_groups", "new_periods"] | None = None
+    samples: Sizes = field(default_factory=Sizes)
+    target: Target = field(default_factory=Target)
+    data: Data = field(default_factory=Data)
+    protocol: Protocol = field(default_factory=Protocol)
+    tables: dict[str, PrintedTable] = field(default_factory=dict)
+    lift: tuple[Assumption, ...] = ()
+
+
+def find_claim(name: str, catalog: Catalog) -> Path:
+    """A YAML file, or a name in conf/claim."""
+    path, names = Path(name).expanduser(), catalog.names("claim")
+    if path.is_file():
+        return path
+    if name in names:
+        return catalog.file("claim", name)
+    near = suggest(name, [*names, *map(str, path.parent.glob("*.y*ml"))])
+    raise InputError(
+        f'There is no claim "{name}". {near} `outsample audit --template FILE` starts a new one.'
+    )
+
+
+def read_claim(path: Path) -> Claim:
+    try:
+        return parse_claim(path.read_bytes())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def parse_claim(text: str | bytes) -> Claim:
+    """Every scalar is read as text, so that a figure keeps its trailing zeros."""
+    try:
+        node = yaml.compose(text, yaml.BaseLoader)
+        values = _plain(node, set()) if node else {}
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"This is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(values, dict):
+        raise InputError("A claim holds keys and values. For a table of data, use --data.")
+    if typed(NonNegativeInt, values.get("format", FORMAT), "format") > FORMAT:
+        raise InputError(f"Format {values['format']} is from a later release. Upgrade outsample.")
+    for holder in (values, *_mapping(values, "tables").values()):
+        if isinstance(holder, dict) and "lift" in holder:
+            holder["lift"] = as_list(holder["lift"])
+    models = _mapping(_mapping(values, "protocol"), "models")
+    models |= {label: {"model": own} for label, own in models.items() if isinstance(own, str)}
+    claim: Claim = typed(Claim, values, "")
+    _check_names(claim)
+    tables = {name: replace(t, lift=(*claim.lift, *t.lift)) for name, t in claim.tables.items()}
+    return replace(claim, tables=tables)
+
+
+def write_template(path: Path) -> None:
+    try:
+        with path.open("xb") as file:
+            file.write(TEMPLATE.read_bytes())
+    except FileExistsError:
+        raise InputError(f"{path} already exists. Give the template another name.") from None
+
+
+def pair_of(name: str) -> list[str]:
+    """The two rows of a test named `A vs B`."""
+    return re.split(r" vs\.? ", name)
+
+
+def settings_of(values: Any) -> Any:
+    """Settings with their numbers, booleans and nulls back from text."""
+    if isinstance(values, dict):
+        return {key: settings_of(value) for key, value in values.items()}
+    if isinstance(values, list):
+        return [settings_of(value) for value in values]
+    try:
+        value = json.loads(values)
+    except (ValueError, RecursionError):
+        return values
+    return values if isinstance(value, dict | list | str) else value
+
+
+def _plain(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
+    where = f"line {node.start_mark.line + 1}"
+    if id(node) in seen:
+        raise InputError(f"The value on {where} is reused through an alias. Write it out.")
+    seen.add(id(node))
+    if isinstance(node, yaml.ScalarNode):
+        return node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, seen, in_settings) for item in node.value]
+    values: dict[str, Any] = {}
+    for key_node, value in node.value:
+        key, where = _plain(key_node, seen), f"line {key_node.start_mark.line + 1}"
+        if not isinstance(key, str) or key in values:
+            raise InputError(f'The key "{key}" on {where} must be text, and appear only once.')
+        if re.fullmatch(r"_\w+_", key):
+            raise InputError(
+                f"A claim cannot name code, as {key} does on {where}. Describe your model in "
+                "conf/model, and give its name."
+            )
+        values[key] = _plain(value, seen, in_settings or key == "settings")
+    for key in values:
+        if values[key] == "" and re.fullmatch(r"\d[\d.]*", key):
+            raise InputError(
+                f'A comma cuts a number short before "{key}", near {where}. Write decimals with '
+                "a point, and leave out the commas between thousands."
+            )
+    empty = ("",) if in_settings else _EMPTY
+    return {key: value for key, value in values.items() if value not in empty}
+
+
+def _mapping(values: dict[str, Any], key: str) -> dict[str, Any]:
+    """Anything else is left for the typing to report."""
+    return values[key] if isinstance(values.get(key), dict) else {}
+
+
+def _check_names(claim: Claim) -> None:
+    rows = [label for table in claim.tables.values() for label in table.rows]
+    for label, entrant in claim.protocol.models.items():
+        if not entrant.model:
+            raise InputError(f"protocol.models.{label} needs a model, such as `model: ridge`.")
+        if rows and label not in rows:
+            raise InputError(f'protocol.models names no row "{label}". {suggest(label, rows)}')
+    for name, table in claim.tables.items():
+        for test in table.tests:
+            if len(pair := pair_of(test)) != 2:
+                raise InputError(f'{name}: name the test "{test}" by two rows, as in "A vs B".')
+            for label in (label for label in pair if label not in table.rows):
+                raise InputError(f'{name} has no row "{label}". {suggest(label, table.rows)}')
+    for key in claim.data.settings.keys() & {"source", "path", "name"}:
+        raise InputError(f"data.settings cannot set {key}. Give data.file or data.dataset.")
+    if "leaks" in claim.protocol.settings:
+        raise InputError("State leaks under protocol.leaks, as in `preprocessing: true`.")

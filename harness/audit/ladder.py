@@ -1,0 +1,240 @@
+"""The ladder: from the protocol as replayed down to the honest result, one repair at a time."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from outsample.audit.claim import Entrant
+from outsample.audit.matched import FutureMatched, RandomMatched
+from outsample.audit.replay import LEAKS, Reading, Replay, named
+from outsample.audit.setup import Setup, under
+from outsample.components import Component
+from outsample.data_contracts.errors import InputError, counted, listed
+from outsample.fit import feature_sources
+from outsample.specs import Cell, Validation
+
+SEEDS = 5
+STAND_INS = {name: Entrant(name) for name in ("ridge", "xgboost")}
+REPAIRS = {
+    "no_test_set": "Scored on rows not trained on",
+    "selection": "Selected without the test rows",
+    "preprocessing": "Prepared inside each fold",
+    "future_targets": "Only targets known at the origin",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    label: str
+    repairs: str
+    """The check that this step answers, `training_size`, or nothing for the first."""
+    n_train: float
+    rmse: Mapping[str, float]
+    """By model, on the ladder's shared rows."""
+
+
+@dataclass(frozen=True)
+class Ladder:
+    title: str
+    horizon: int
+    n: int
+    """The samples that every step tested."""
+    scaled: bool
+    baselines: Sequence[str]
+    steps: Sequence[Step]
+    notes: Sequence[str]
+
+
+@dataclass(frozen=True)
+class _Rung:
+    label: str
+    repairs: str
+    validation: Validation
+    without: tuple[str, ...] = ()
+
+
+def build_ladders(
+    setup: Setup, replays: Sequence[Replay], restating: Sequence[str]
+) -> Iterator[Ladder]:
+    """One per horizon and reading. Where no table could be replayed, stand-in models climb it."""
+    stated = tuple(leak for leak in LEAKS if getattr(setup.claim.protocol.leaks, leak))
+    starts: dict[tuple[int, Reading], tuple[str, Sequence[Cell], list[str]]] = {}
+    for replay in replays:
+        notes = (
+            []
+            if replay.matching()
+            else [
+                "It starts from the protocol as described, which does not give the printed figures."
+            ]
+        )
+        reading = replay.closest if replay.matching() else stated
+        starts.setdefault((replay.horizon, reading), (replay.name, replay.cells, notes))
+    if not replays:
+        printed = next(
+            (t.horizon for t in setup.claim.tables.values() if t.horizon is not None), None
+        )
+        cells = setup.cells(STAND_INS, setup.horizon(printed), setup.claimed_scheme())
+        notes = [
+            f"{listed(list(STAND_INS))} stand in for the source's models, so the steps price the "
+            "protocol and do not reproduce its figures."
+        ]
+        notes += ["No scheme is stated, so it starts from a random split."] * (
+            not setup.claim.protocol.validation
+        )
+        starts[cells[0].question.horizon, stated] = "Stand-in models", cells, notes
+    for (_, reading), (title, own, notes) in starts.items():
+        if ladder := _ladder(setup, title, own, reading, restating, notes):
+            yield ladder
+
+
+def _ladder(
+    setup: Setup,
+    title: str,
+    cells: Sequence[Cell],
+    reading: Reading,
+    restating: Sequence[str],
+    notes: list[str],
+) -> Ladder | None:
+    assert setup.dataset is not None
+    cells = [replace(cell, dataset=setup.dataset) for cell in cells]
+    start, horizon = cells[0].validation, cells[0].question.horizon
+    rungs = [
+        _Rung(
+            f"{start.name}, {named(reading)}" if reading else start.name,
+            "",
+            replace(start, leaks=reading),
+        )
+    ]
+    rungs += _leak_rungs(start, reading)
+    rungs += _column_rungs(setup, horizon, start, restating)
+    if honest := _honest_scheme(setup, horizon, start):
+        last, tested = (
+            rungs[-1],
+            setup.cells({"mean": Entrant("mean")}, horizon, setup.option("validation", honest))[0],
+        )
+        scheme, table = tested.validation, setup.table(horizon)
+        if scheme.kind == "temporal":
+            label, repairs = "Tested on later periods", "temporal"
+            cells = [replace(cell, question=tested.question) for cell in cells]
+        else:
+            label, repairs = f"Tested on unseen {listed(table.dataset.group)}", "group_overlap"
+        if start.kind == "random":
+            matched = _matched(RandomMatched, scheme)
+            rungs.append(_Rung("Random, size-matched", "training_size", matched, last.without))
+        rungs.append(_Rung(label, repairs, scheme, last.without))
+        if setup.claim.generalises_to == "new_rows" and table.cross_section:
+            notes = [
+                *notes,
+                "The claim is about new rows. The last step applies to more than that.",
+            ]
+    if len(rungs) == 1:
+        return None
+    rungs = [
+        replace(r, validation=replace(r.validation, name=str(at))) for at, r in enumerate(rungs)
+    ]
+    every = [
+        _without(setup, c, rung.without) for rung in rungs for c in under(cells, rung.validation)
+    ]
+    return _priced(setup, title, rungs, every, notes)
+
+
+def _leak_rungs(start: Validation, reading: Reading) -> Iterator[_Rung]:
+    for at, leak in enumerate(reading):
+        if leak == "future_targets":
+            if start.kind != "temporal":
+                continue
+            yield _Rung(
+                "Future targets, size-matched", "training_size", _matched(FutureMatched, start)
+            )
+        yield _Rung(REPAIRS[leak], leak, replace(start, leaks=reading[at + 1 :]))
+
+
+def _column_rungs(
+    setup: Setup, horizon: int, scheme: Validation, restating: Sequence[str]
+) -> Iterator[_Rung]:
+    """Only a column of the target's own period can give it away."""
+    table, without = setup.table(horizon), tuple[str, ...]()
+    for columns, why in (
+        (restating, "restate the target"),
+        (setup.claim.data.measured_with_target, "are measured with it"),
+    ):
+        usable = (c for c in columns if table.cross_section or c in table.dataset.known)
+        if new := [c for c in usable if c in table.features and c not in without]:
+            without = (*without, *new)
+            label = f"Without columns that {why}: {listed(new)}"
+            yield _Rung(label, "target_restated", scheme, without)
+
+
+def _honest_scheme(setup: Setup, horizon: int, start: Validation) -> str | None:
+    """The scheme to end on, if the protocol's own is not of that kind."""
+    table = setup.table(horizon)
+    possible = {
+        "rolling": table.calendar is not None and bool(np.ptp(table.period)),
+        "grouped": table.cross_section and len(table.series_names) > 1,
+    }
+    claimed = {"new_periods": "rolling", "new_groups": "grouped"}.get(
+        setup.claim.generalises_to or ""
+    )
+    if claimed and possible[claimed]:
+        return None if start.kind == {"rolling": "temporal"}.get(claimed, claimed) else claimed
+    return next((name for name, can in possible.items() if can and start.kind == "random"), None)
+
+
+def _matched(kind: type, honest: Validation) -> Validation:
+    target = f"{kind.__module__}.{kind.__name__}"
+    inner = {"_target_": honest.component.target, **honest.component.settings}
+    return Validation("matched", Component(target, {"honest": inner}, honest.component.folders))
+
+
+def _without(setup: Setup, cell: Cell, columns: Sequence[str]) -> Cell:
+    """The model loses the columns, and not the table, so that the rows split as before."""
+    sources = feature_sources(setup.workspace.task(cell), cell.model) if columns else []
+    kept = tuple(source for source in sources if source not in columns)
+    return replace(cell, model=replace(cell.model, use=kept)) if sources else cell
+
+
+def _priced(
+    setup: Setup, title: str, rungs: Sequence[_Rung], cells: Sequence[Cell], notes: list[str]
+) -> Ladder:
+    answer = setup.run(cells, SEEDS)
+    scores, made = pd.DataFrame(answer.comparison.scores), answer.predictions
+    failed = scores[scores["status"] != "ok"].drop_duplicates(["model", "validation"])
+    if made.empty:
+        raise InputError(f"The ladder cannot run: {failed['reason'].iloc[0]}.")
+    loss = ((made["actual"] - made["predicted"]) / made["scale"]) ** 2
+    keys = [
+        made[key].fillna("") if key == "group" else made[key]
+        for key in ("group", "row", "validation", "model")
+    ]
+    # Averaged over seeds first, so that every sample counts once.
+    squared = loss.groupby(keys).mean().unstack(["validation", "model"])
+    lost = list(zip(failed["validation"], failed["model"], strict=True))
+    squared = squared.drop(columns=lost, errors="ignore").dropna()
+    errors, sizes = np.sqrt(squared.mean()), scores.groupby("validation")["n_train"].mean()
+    models = list(dict.fromkeys(cell.model.name for cell in cells))
+    steps = [
+        Step(
+            rung.label,
+            rung.repairs,
+            float(sizes[rung.validation.name]),
+            {model: float(errors.get((rung.validation.name, model), np.nan)) for model in models},
+        )
+        for rung in rungs
+    ]
+    notes = [*notes, f"Every step is scored on the same {counted(len(squared), 'sample')}."]
+    if any(rung.repairs == "training_size" for rung in rungs):
+        notes.append(
+            "A size-matched step trains on as many samples as the next. Its cost is that of "
+            "training size, and the next step's is that of what was seen."
+        )
+    notes += [
+        f"{row.model} lacks a step: {row.reason}."
+        for row in failed.drop_duplicates("model").itertuples()
+    ]
+    baselines = [cell.model.name for cell in cells if cell.model.input == "baseline"]
+    horizon = cells[0].question.horizon
+    return Ladder(
+        title, horizon, len(squared), answer.scaled, list(dict.fromkeys(baselines)), steps, notes
+    )

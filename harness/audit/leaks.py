@@ -1,0 +1,150 @@
+"""What the replays show of each leak, and of skill."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from outsample.audit.claim import Claim
+from outsample.audit.matching import Match
+from outsample.audit.replay import HONEST, LEAKS, Reading, Replay, named
+from outsample.checks.finding import Finding, Status
+from outsample.checks.numbers_printed import LABELS
+from outsample.checks.skill import LEAST_SKILL
+from outsample.data_contracts.errors import counted, listed
+from outsample.data_contracts.folds import Leak
+
+MEANING: dict[Leak, str] = {
+    "future_targets": "training uses targets that were not yet known at the origin",
+    "preprocessing": "scaling, imputing and encoding are fitted on all rows",
+    "selection": "features or settings are chosen with the test rows in view",
+    "no_test_set": "the scored rows are also trained on",
+}
+REPLAYED = "the data, models and settings of the replay are the source's"
+
+
+def leak_findings(
+    claim: Claim, replays: Sequence[Replay], lacking: Mapping[str, str]
+) -> Iterator[Finding]:
+    for leak in LEAKS:
+        if stated := getattr(claim.protocol.leaks, leak):
+            yield Finding(leak, "found", f"In the protocol as described, {MEANING[leak]}.")
+        elif not replays:
+            needs = next(iter(lacking.values()), "a claim with a table of scores and its protocol")
+            said = " The source states that there is no such leak." if stated is False else ""
+            yield Finding(leak, "not_checked", f"Needs a replay, and so {needs}.{said}")
+        yield from (_leak(replay, leak, stated) for replay in replays)
+
+
+def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
+    """Each reproduced table's best model against the best baseline, both without leaks."""
+    for replay in (replay for replay in replays if replay.matching() and not replay.skipped):
+        errors = replay.honest["rmse"].groupby(level=0).mean()
+        trivial = [cell.model.name for cell in replay.cells if cell.model.input == "baseline"]
+        models, baselines = errors.drop(trivial), errors[trivial]
+        if models.empty or baselines.empty:
+            continue
+        model, baseline = models.idxmin(), baselines.idxmin()
+        as_good = models.min() >= (1 - LEAST_SKILL) * baselines.min()
+        evidence = (
+            f"{replay.name}, horizon {replay.horizon}: without leaks the best model, {model}, has "
+            f"RMSE {models.min():.5g}, and the {baseline} baseline has {baselines.min():.5g}"
+        )
+        figures = {"table": replay.name, "horizon": replay.horizon, "rmse": errors.to_dict()}
+        printed = [m for m in replay.rows[HONEST] if m.figure == "rmse"]
+        lowest = min(printed, key=lambda match: match.printed.value, default=None)
+        evidence += f", so {baseline} does as well." if as_good else "."
+        if lowest and replay.scale == "original":
+            evidence += f" The lowest printed RMSE is {lowest.printed}, for {lowest.row}."
+        yield Finding(
+            "no_skill",
+            "found" if as_good else "clear",
+            evidence,
+            figures=figures | {"baseline": baseline, "model": model},
+        )
+
+
+def beside(match: Match) -> str:
+    """The replayed value, to the printed figure's last place."""
+    return at_precision(match, match.mean) + (
+        f" ± {at_precision(match, match.sd)}" * bool(match.sd)
+    )
+
+
+def at_precision(match: Match, value: float) -> str:
+    text = match.printed.text
+    decimals = text.partition(".")[2]
+    return f"{value:.{len(decimals)}f}" if decimals.isdecimal() else f"{value:.4g}"
+
+
+def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
+    matching, tried = replay.matching(), f"{counted(len(replay.rows), 'reading')} tried"
+    figures = {
+        "table": replay.name,
+        "readings_tried": [list(reading) for reading in replay.rows],
+        "readings_matching": [list(reading) for reading in matching],
+    }
+
+    def finding(status: Status, text: str) -> Finding:
+        assumptions = (REPLAYED,) if status in ("found", "needs_judgement") else ()
+        return Finding(leak, status, f"{replay.name}{text}", (), assumptions, figures)
+
+    if not any(leak in reading for reading in replay.rows):
+        if leak == "selection":
+            return finding(
+                "not_checked", ": needs a model with the search that tuned it (optimizer)."
+            )
+        if leak == "future_targets" and replay.cells[0].validation.kind != "temporal":
+            return finding("not_checked", ": needs a split in time. For any other, see temporal.")
+        return finding("clear", ": this leak would change no fold of the protocol.")
+    if not matching:
+        rows = [row for row in replay.labels if _all_have(replay.matching(row), leak)]
+        if not rows:
+            return finding("not_checked", f" is not reproduced by any of the {tried}.")
+        return finding(
+            "needs_judgement",
+            f" is not reproduced by any one of the {tried}. {listed(rows)} alone can be, but only "
+            f"if {MEANING[leak]}. With so many tries, that may be chance.",
+        )
+    which = f"Of {tried}, {len(matching)} {'matches' if len(matching) == 1 else 'match'}: "
+    which += listed([named(reading) for reading in matching], 16) + "."
+    if _all_have(matching, leak):
+        others = [matches for reading, matches in replay.rows.items() if leak not in reading]
+        decisive = all(any(match.far for match in matches) for matches in others)
+        said = " The source states otherwise." if stated is False else ""
+        close = "" if decisive else " A reading without it comes close, so this may be chance."
+        return finding(
+            "found" if decisive else "needs_judgement",
+            f" is reproduced only if {MEANING[leak]}. {which} {_cost(replay)}{said}{close}",
+        )
+    if HONEST not in matching and any(leak in reading for reading in _simplest(matching)):
+        return finding(
+            "needs_judgement",
+            f" is reproduced only with a leak, and it may be that {MEANING[leak]}. {which}",
+        )
+    if not (also := [reading for reading in matching if leak in reading]):
+        return finding("clear", f" is reproduced without this leak, and not with it. {which}")
+    if any(match.sd for match in replay.rows[also[0]]):
+        return finding(
+            "not_checked",
+            " is reproduced both with this leak and without, within the spread over seeds. "
+            "Telling them apart needs the source's predictions or code.",
+        )
+    return finding("clear", " is reproduced without this leak, which changes no printed figure.")
+
+
+def _all_have(readings: Sequence[Reading], leak: Leak) -> bool:
+    return bool(readings) and all(leak in reading for reading in readings)
+
+
+def _simplest(readings: Sequence[Reading]) -> list[Reading]:
+    return [one for one in readings if not any(set(other) < set(one) for other in readings)]
+
+
+def _cost(replay: Replay) -> str:
+    honest = replay.rows[HONEST]
+    moved = [match.figure for match in honest if not match.matches]
+    figure = "rmse" if "rmse" in moved else moved[0]
+    rows = [
+        f"{beside(match)} for {match.row} (printed {match.printed})"
+        for match in honest
+        if match.figure == figure and (match.sd or not match.matches)
+    ]
+    return f"Without leaks, {LABELS[figure]} is {listed(rows, 12)}."

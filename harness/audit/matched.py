@@ -1,0 +1,46 @@
+"""Schemes that see what an honest one may not, but train on only as many samples as it does."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from outsample.data_contracts.folds import Kind
+from outsample.schemes import Layout, Random, Scheme, Split
+
+FOLDS = (5, 20)
+
+
+@dataclass(frozen=True)
+class RandomMatched:
+    """Shuffled k-fold, with each training set thinned to the honest scheme's mean size."""
+
+    kind: ClassVar[Kind] = "random"
+    honest: Scheme
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        sizes = np.array([(len(s.train), len(s.test)) for s in self.honest.split(layout, seed)])
+        size = round(np.average(sizes[:, 0], weights=sizes[:, 1]))
+        folds = int(np.clip(math.ceil(len(layout) / max(len(layout) - size, 1)), *FOLDS))
+        random = np.random.default_rng(seed)
+        for split in Random(folds, shuffles=1).split(layout, seed):
+            yield Split(np.sort(random.permutation(split.train)[:size]), split.test)
+
+
+@dataclass(frozen=True)
+class FutureMatched:
+    """The honest folds, with each target from before the first test target that they leave out
+    swapped in for a training sample drawn at random."""
+
+    kind: ClassVar[Kind] = "random"
+    honest: Scheme
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        random, time = np.random.default_rng(seed), layout.time
+        for split in self.honest.split(layout, seed):
+            earlier = (time < time[split.test].min()) & (time >= time[split.train[0]])
+            future = np.setdiff1d(np.flatnonzero(earlier), split.train)[-len(split.train) :]
+            kept = random.permutation(split.train)[len(future) :]
+            yield Split(np.union1d(kept, future), split.test)

@@ -1,0 +1,184 @@
+"""An audit from start to end: every check that the given materials allow."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from outsample.audit.code import audit_code, load_code
+from outsample.audit.data import CHECKS as DATA_CHECKS
+from outsample.audit.data import audit_data
+from outsample.audit.ladder import Ladder, build_ladders
+from outsample.audit.leaks import leak_findings, skill_findings
+from outsample.audit.predictions import against_baselines, against_claim, read_forecasts, rescored
+from outsample.audit.replay import Replay, replay_tables
+from outsample.audit.result import Audit
+from outsample.audit.setup import Setup
+from outsample.audit.verdict import reach_verdict
+from outsample.checks.finding import Finding
+from outsample.checks.numbers import check_numbers
+from outsample.checks.rows import check_row_count, check_row_order
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.columns import filter_rows
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.read import read_table
+
+NEEDS_DATA = "the data and its target (--data and --target, or data.file and data.target)"
+SEQUENCE_MODEL = re.compile(
+    r"(?i)(?<![a-z])((bi)?(lstm|gru|rnn)|s?arimax?|ets|tbats|prophet|tft|tcn|n-?beats|n-?hits"
+    r"|deepar|autots|holt-winters)(?![a-z])"
+)
+
+
+def run_audit(
+    setup: Setup,
+    title: str,
+    claimed: bool,
+    predictions: Path | None = None,
+    code: str | None = None,
+) -> Audit:
+    """`code` is `FILE.py:NAME`. Without a claim there is no verdict and no ladder."""
+    claim, own = setup.claim, load_code(code) if code else None
+    forecasts = read_forecasts(predictions, setup.request.data) if predictions else []
+    if code and setup.dataset is None:
+        raise InputError("--code needs the table to run on. Give it with --data.")
+    horizons = [one.horizon for one in claim.tables.values() if one.horizon is not None]
+    horizon = setup.horizon(min(horizons, default=None))
+
+    counted_rows = row_count(setup)
+    table = setup.dataset
+    if table and not table.target and (claimed or code):  # Counting and --code need no target.
+        setup = replace(setup, dataset=None)
+    from_data = [
+        Finding(c, "not_checked", f"Needs {NEEDS_DATA}.") for c in ("missing_code", *DATA_CHECKS)
+    ]  # type: ignore[arg-type]
+    if setup.dataset:
+        from_data = audit_data(setup.dataset, setup.workspace, horizon, setup.seed)
+        setup = _masked(setup, from_data)
+    lookahead = Finding("lookahead", "not_checked", "Needs a feature function or model (--code).")
+    if code and (table := setup.dataset or table):
+        name = code.rpartition(":")[2]
+        lookahead = audit_code(own, name, table, setup.workspace, horizon, setup.seed)
+
+    replays, lacking = replay_tables(setup)
+    scores = [rescored(forecast) for forecast in forecasts]
+    # The source's own models say more about skill than the data audit's probes do.
+    skill = [*skill_findings(replays), *against_baselines(setup, forecasts)]
+    values = _target_values(setup) if claim.tables else None
+    findings = [
+        *check_numbers(claim.tables, claim.samples, claim.target, values),
+        *against_claim(claim, scores),
+        counted_rows,
+        *(_for_protocol(setup, f) for f in from_data if not (skill and f.check == "no_skill")),
+        *leak_findings(claim, replays, lacking),
+        row_order(setup, replays),
+        lookahead,
+        *skill,
+    ]
+    if not claimed:
+        return Audit(title, findings, None, predictions=scores)
+    ladders, notes = _ladders(setup, replays, from_data)
+    verdict = reach_verdict(findings, replays, lacking)
+    return Audit(title, findings, verdict, replays, ladders, scores, notes)
+
+
+def row_count(setup: Setup) -> Finding:
+    sizes, dataset = setup.claim.samples, setup.dataset
+    reported = sizes.total or (sizes.train and sizes.test and sizes.parts)
+    if not reported:
+        return Finding("non_data_rows", "not_checked", "Needs the reported count (samples.total).")
+    if dataset is None or not (setup.published or dataset.path):
+        return Finding("non_data_rows", "not_checked", "Needs the file as published (data.file).")
+    sheet = read_table(setup.published) if setup.published else setup.workspace.sheet(dataset)
+    return check_row_count(sheet, reported)
+
+
+def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:
+    """Sequence models are those declared, those replayed, and those with a well-known name."""
+    claim, dataset = setup.claim, setup.dataset
+    rows = [row for table in claim.tables.values() for row in table.rows]
+    models = list(claim.protocol.sequence_models) or [
+        row for row in rows if SEQUENCE_MODEL.search(row)
+    ]
+    models += [
+        cell.model.name
+        for replay in replays
+        for cell in replay.cells
+        if cell.model.input in ("series", "windows")
+    ]
+    if not models or dataset is None:
+        needs = NEEDS_DATA if models else "a claim with a sequence model (protocol.sequence_models)"
+        return Finding("row_order_as_time", "not_checked", f"Needs {needs}.")
+    sheet = setup.workspace.sheet(dataset)
+    frame = sheet.frame[filter_rows(dataset, sheet)]
+    return check_row_order(frame, dataset.target[0], dataset.time, list(dict.fromkeys(models)))
+
+
+def _masked(setup: Setup, findings: Sequence[Finding]) -> Setup:
+    """With the codes for missing values that were found read as missing."""
+    assert setup.dataset is not None
+    codes = [
+        code for f in findings if f.check == "missing_code" for code in f.figures.get("codes", ())
+    ]
+    read = replace(setup.dataset.read, missing=(*setup.dataset.read.missing, *dict.fromkeys(codes)))
+    return replace(setup, dataset=replace(setup.dataset, read=read))
+
+
+def _target_values(setup: Setup) -> Floats | None:
+    if setup.dataset is None or len(setup.dataset.target) > 1:
+        return None
+    sheet = setup.workspace.sheet(setup.dataset)
+    column = sheet.frame.loc[filter_rows(setup.dataset, sheet), setup.dataset.target[0]]
+    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    return values[np.isfinite(values)] if np.isfinite(values).any() else None
+
+
+def _for_protocol(setup: Setup, finding: Finding) -> Finding:
+    """The data audit judges a random split. A claim may use another, or promise less."""
+    protocol, check = setup.claim.protocol, finding.check
+    split = check in ("temporal", "group_overlap", "duplicates")
+    if not split or finding.status not in ("found", "needs_judgement") or not setup.dataset:
+        return finding
+    kind = setup.scheme_kind() if protocol.validation else "random"
+    declared = set(finding.columns) <= {*setup.dataset.time, *setup.dataset.group}
+    if declared and (check, kind) in (("temporal", "temporal"), ("group_overlap", "grouped")):
+        evidence = f"The protocol's {protocol.validation} split avoids this. {finding.evidence}"
+        return replace(finding, status="clear", evidence=evidence)
+    aim = setup.claim.generalises_to
+    if check == "duplicates" and kind != "random":
+        remark = f"The protocol's {protocol.validation} split may keep the twins together."
+    elif check != "duplicates" and aim not in (
+        None,
+        "new_periods" if check == "temporal" else "new_groups",
+    ):
+        wider = "later periods" if check == "temporal" else "unseen groups"
+        about = str(aim).replace("_", " ")
+        remark = f"The claim is about {about}: this matters if those include {wider}."
+    else:
+        return finding
+    return replace(finding, status="needs_judgement", evidence=f"{finding.evidence} {remark}")
+
+
+def _ladders(
+    setup: Setup, replays: Sequence[Replay], from_data: Sequence[Finding]
+) -> tuple[list[Ladder], list[str]]:
+    """The ladders, and a note if there can be none. The findings stand without them."""
+    if setup.dataset is None:
+        return [], []
+
+    def found(check: str) -> Iterator[Finding]:
+        return (one for one in from_data if one.check == check and one.status == "found")
+
+    restating = [name for one in found("target_restated") for name in one.figures["drop"]]
+    keys = {
+        key: next((one.columns for one in found(check)), ())
+        for key, check in (("time", "temporal"), ("group", "group_overlap"))
+        if not getattr(setup.dataset, key)
+    }
+    try:
+        return list(build_ladders(setup.keyed(keys), replays, list(dict.fromkeys(restating)))), []
+    except InputError as error:
+        return [], [f"There is no ladder. {error}"]

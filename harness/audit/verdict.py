@@ -1,0 +1,147 @@
+"""One status per check, and one verdict per claim."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from outsample.audit.replay import HONEST, LEAKS, Replay, named
+from outsample.checks.finding import Check, Finding, Status
+from outsample.data_contracts.errors import counted, listed
+
+Outcome = Literal[
+    "reproduced_and_sound", "reproduced_only_with_a_leak", "not_reproduced", "inconclusive"
+]
+CHECKS: tuple[Check, ...] = get_args(Check)
+SEVERITY: tuple[Status, ...] = ("found", "needs_judgement", "clear", "not_checked")
+
+# Kapoor and Narayanan 2023, Patterns 4(9), doi:10.1016/j.patter.2023.100804.
+LEAKAGE_TYPES: dict[Check, str] = {
+    "no_test_set": "L1.1 no test set",
+    "preprocessing": "L1.2 preprocessing on training and test set",
+    "selection": "L1.3 feature selection on training and test set",
+    "duplicates": "L1.4 duplicates in datasets",
+    "target_restated": "L2 illegitimate features",
+    "temporal": "L3.1 temporal leakage",
+    "future_targets": "L3.1 temporal leakage",
+    "lookahead": "L3.1 temporal leakage",
+    "group_overlap": "L3.2 non-independence between training and test samples",
+}
+LEFT_TO_JUDGEMENT = (
+    "Two of Kapoor and Narayanan's types always need a person's judgement: whether each input "
+    "would be known when the model is used (L2), and whether the test rows represent the "
+    "population that the claim is about (L3.3)."
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    reasons: Sequence[str]
+
+
+def by_check(findings: Sequence[Finding]) -> list[Finding]:
+    """One finding per check, with its gravest status and all its evidence and assumptions."""
+    merged = []
+    for check in CHECKS:
+        own = telling(findings, check)
+        columns = dict.fromkeys(column for finding in own for column in finding.columns)
+        evidence = "\n".join(evidence_lines(own))
+        merged.append(Finding(check, own[0].status, evidence, tuple(columns)))
+    return merged
+
+
+def telling(findings: Sequence[Finding], check: Check) -> list[Finding]:
+    """A check's findings, the gravest first. Beside an alarm, the quiet ones are left out."""
+    own = sorted((f for f in findings if f.check == check), key=lambda f: SEVERITY.index(f.status))
+    alarms = [finding for finding in own if finding.status in SEVERITY[:2]]
+    return alarms or own
+
+
+def assumptions_of(findings: Sequence[Finding]) -> str:
+    """As sentences, each once."""
+    own = dict.fromkeys(one for finding in findings for one in finding.assumptions)
+    return " ".join(f"{one[:1].upper()}{one[1:].removesuffix('.')}." for one in own)
+
+
+def evidence_lines(findings: Sequence[Finding]) -> list[str]:
+    lines = list(dict.fromkeys(finding.evidence for finding in findings))
+    return lines + [f"Assumed: {assumed}" for assumed in [assumptions_of(findings)] if assumed]
+
+
+def table_outcome(replay: Replay) -> Outcome:
+    if not (matching := replay.matching()):
+        return "not_reproduced"
+    if HONEST not in matching:
+        return "reproduced_only_with_a_leak"
+    tests = all(match.matches for match in replay.tests[HONEST])
+    return "reproduced_and_sound" if tests and not replay.skipped else "inconclusive"
+
+
+def reach_verdict(
+    findings: Sequence[Finding], replays: Sequence[Replay], lacking: Mapping[str, str]
+) -> Verdict:
+    status = {finding.check: finding.status for finding in by_check(findings)}
+    leaks = [check for check in LEAKAGE_TYPES if status[check] == "found"]
+    doubts = [check for check in LEAKAGE_TYPES if status[check] == "needs_judgement"]
+    flaws = [
+        c for c in ("non_data_rows", "missing_code", "row_order_as_time") if status[c] == "found"
+    ]  # type: ignore[index]
+    outcomes = {table_outcome(replay) for replay in replays}
+    reasons = [sentence for replay in replays for sentence in _sentences(replay)]
+    for needs in dict.fromkeys(lacking.values()):
+        tables = listed([name for name in lacking if lacking[name] == needs])
+        reasons.append(f"Replaying {tables} needs {needs}.")
+    if not replays and not lacking:
+        reasons.append("The claim has no scores to replay.")
+
+    outcome: Outcome = "reproduced_and_sound"
+    if "not_reproduced" in outcomes or (
+        status["impossible_numbers"] == "found" and (lacking or not replays)
+    ):
+        outcome = "not_reproduced"
+    elif replays and leaks:
+        outcome = "reproduced_only_with_a_leak"
+    elif "reproduced_only_with_a_leak" in outcomes:
+        # Which leak is open, or the match may be chance.
+        certain = any(
+            all(match.sd == 0 for match in r.rows[r.closest]) and any(m.far for m in r.rows[HONEST])
+            for r in replays
+        )
+        outcome = "reproduced_only_with_a_leak" if certain else "inconclusive"
+    elif not replays or lacking or "inconclusive" in outcomes or doubts or flaws:
+        outcome = "inconclusive"
+    if status["impossible_numbers"] == "found":
+        reasons.insert(0, "The printed figures cannot all be true.")
+        outcome = "inconclusive" if outcome == "reproduced_and_sound" else outcome
+    if others := [check for check in (*leaks, *flaws) if check not in LEAKS or not replays]:
+        reasons.append(f"Found besides: {listed(others, 12)}.")
+    if status["no_skill"] == "found":
+        reasons.append("A trivial baseline does as well as the models (no_skill).")
+    if doubts:
+        reasons.append(f"Left to judgement: {listed(doubts, 12)}.")
+    return Verdict(outcome, reasons)
+
+
+def _sentences(replay: Replay) -> list[str]:
+    matching, closest = replay.matching(), replay.closest
+    matches, tried = replay.rows[closest], counted(len(replay.rows), "reading")
+    missed = list(dict.fromkeys(match.row for match in matches if not match.matches))
+    varying = list(dict.fromkeys(match.row for match in matches if match.sd))
+    if matching:
+        how = "without a leak" if closest == HONEST else f"only with a leak, {named(closest)}"
+        sentence = f"{replay.name} is reproduced {how} ({len(matching)} of {tried} tried)"
+        sentence += f", {listed(varying)} within the spread over seeds." if varying else "."
+    else:
+        sentence = f"{replay.name} is not reproduced ({tried} tried). "
+        sentence += f"The closest, {named(closest)}, misses {listed(missed)}."
+    sentences = [sentence]
+    if matching and (tests := replay.tests[closest]):
+        off = list(dict.fromkeys(test.row for test in tests if not test.matches))
+        sentences.append(
+            f"Its Diebold–Mariano figures are not reproduced for {listed(off)}."
+            if off
+            else f"So are its {len(tests)} Diebold–Mariano figures."
+        )
+    if replay.scale != "original":
+        sentences.append(f"Its errors are compared on the {replay.scale} scale.")
+    return sentences + [f"{row} is not replayed: {why}." for row, why in replay.skipped.items()]

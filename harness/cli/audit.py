@@ -1,0 +1,54 @@
+"""`outsample audit`."""
+
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from outsample.audit.claim import Claim, find_claim, read_claim, write_template
+from outsample.audit.folder import claim_folder, write_files
+from outsample.audit.run import run_audit
+from outsample.audit.setup import make_setup
+from outsample.cli.arguments import dataset_keys
+from outsample.config import Catalog, Request
+from outsample.data_contracts.errors import InputError
+from outsample.report.audit import markdown, page, print_audit
+from outsample.report.terminal import make_console, say
+from outsample.workspace import Workspace
+
+
+def main(arguments: Namespace) -> int:
+    name, overrides = arguments.claim, arguments.overrides
+    if arguments.template:
+        write_template(Path(arguments.template).expanduser())
+        say(make_console(), f"Fill in {arguments.template}, then give it to `outsample audit`.")
+        return 0
+    if name and "=" in name and not Path(name).is_file():
+        name, overrides = None, [name, *overrides]
+    claim, folder = None, Path()
+    if name:
+        path = find_claim(name, Catalog.here(arguments.config_dir))
+        claim, folder = read_claim(path), path.parent
+    request = Request(overrides, False, arguments.config_dir, dataset_keys(arguments))
+    setup = make_setup(claim or Claim(), folder, request, Workspace())
+    if not (claim or setup.dataset or arguments.predictions or arguments.code):
+        raise InputError(
+            "Give a claim, as in `outsample audit china_paper`, or a table, as in "
+            "`outsample audit --data paper.csv --target y`. See `outsample audit --help`."
+        )
+    subject = name or (setup.dataset.name if setup.dataset else arguments.predictions)
+    title = f"Audit of {(claim and claim.source) or subject}"
+    if setup.settings.out is not None:  # A folder that is taken shows before the work.
+        claim_folder(setup.settings, title)
+    predictions = Path(arguments.predictions) if arguments.predictions else None
+    with redirect_stdout(sys.stderr):
+        audit = run_audit(setup, title, claim is not None, predictions, arguments.code)
+    files = {"audit.json": audit.to_json(), "audit.md": markdown(audit)}
+    if arguments.json or arguments.markdown:
+        print(files["audit.json" if arguments.json else "audit.md"], flush=True)
+    else:
+        print_audit(make_console(), audit)
+    out = claim_folder(setup.settings, title)
+    write_files(out, files | {"report.html": page(audit)})
+    say(make_console(stderr=arguments.json or arguments.markdown), f"Results are in {out}")
+    return int(audit.found)
