@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -6,12 +7,26 @@ import torch
 from torch import nn
 
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.features import Feature
 from outsample.models.networks import trainer
 from outsample.models.networks.batches import epoch_orders
 from outsample.models.networks.lstm import LSTM
+from outsample.models.networks.nbeats import InterpretableNBeats, NBeats
 from outsample.models.networks.stackable import stack_size
-from outsample.models.networks.trainer import Network
+from outsample.models.networks.tft import TFT
+from outsample.models.networks.trainer import Network, fit_candidates
 from outsample.models.protocols import Training
+
+BUILT_IN = [LSTM, TFT, NBeats, InterpretableNBeats]
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """As in a job: threads split arrays by their size, and so change the rounding."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
 
 
 class Recurrent(nn.Module):
@@ -90,6 +105,9 @@ def test_lstm_matches_torch_with_adam_after_100_steps(hidden, layers, decay, sta
         (LSTM, {"batch_size": 4, "dropout": 0.2}),
         (LSTM, {"batch_size": 7, "hidden": 5, "layers": 2, "weight_decay": 0.01}),
         (LSTM, {"batch_size": 1000, "hidden": 23}),
+        (TFT, {"batch_size": 7, "hidden": 5, "heads": 2}),
+        (NBeats, {"batch_size": 8, "hidden": 9, "dropout": 0.1}),
+        (InterpretableNBeats, {"batch_size": 1000, "hidden": 16}),
         (Recurrent, {"batch_size": 8}),
         (Recurrent, {"batch_size": 8, "cell": nn.LSTM}),
     ],
@@ -110,18 +128,71 @@ def test_each_member_equals_itself_fitted_alone_bit_for_bit(module, settings):
         assert np.array_equal(state(alone.module), state(fitted.module))
 
 
-def test_the_memory_bound_splits_a_stack_without_changing_results(monkeypatch):
-    network, trainings = Network(LSTM, epochs=2), [training(20 + n, n) for n in range(5)]
-    whole, sizes, stack = network.fit_stack(trainings), [], trainer.Stack
-    monkeypatch.setattr(trainer, "STACK_BYTES", 100_000)
+@pytest.mark.parametrize("module", BUILT_IN)
+@pytest.mark.parametrize("seed", range(4))
+def test_at_any_shape_neither_stack_mates_nor_other_rows_change_a_bit(module, seed):
+    random = np.random.default_rng(seed)
+    columns = [Feature("lag", "lag", "target")]
+    for name, role in zip("abcd", random.choice(["past", "known", "static"], 4), strict=True):
+        columns += [Feature(name, name, role)] * random.integers(4)
+    shape = {"features": len(columns), "lookback": random.choice([1, 2, 5, 12])}
+    trainings = [
+        replace(training(count, count, held_out=9, **shape), columns=tuple(columns))
+        for count in (65, 70, 90)
+    ]
+    hidden, batch_size = random.integers(2, 24, 2).tolist()
+    network = Network(module, epochs=1, hidden=hidden, batch_size=2 * batch_size + 1, dropout=0.2)
+    fitted, (alone,) = network.fit_stack(trainings)[1], network.fit_stack(trainings[1:2])
+    assert np.array_equal(state(alone.module), state(fitted.module))
+    inputs, order = training(150, **shape).inputs, random.permutation(150)
+    for rows in (order, order[:1], order[:0]):
+        assert np.array_equal(fitted.predict(inputs[rows]), alone.predict(inputs)[rows])
+
+
+@pytest.fixture
+def stack_sizes(monkeypatch):
+    sizes, stack = [], trainer.Stack
     monkeypatch.setattr(trainer, "Stack", lambda m, *rest: sizes.append(len(m)) or stack(m, *rest))
+    return sizes
+
+
+@pytest.mark.parametrize("module", BUILT_IN)
+def test_candidates_of_one_shape_share_a_stack_and_equal_their_own_fits(module, stack_sizes):
+    base = {"epochs": 3, "patience": 1, "hidden": 8, "dropout": 0.0}
+    changes = [{}, {"hidden": 4}, {"learning_rate": 0.05}, {"dropout": 0.3}, {"weight_decay": 0.1}]
+    networks = [Network(module, **base | change) for change in [*changes, {"epochs": 1}]]
+    trainings = [training(count, count, held_out=6, noise=0.5) for count in (20, 45)]
+    together = fit_candidates(networks, trainings)
+    assert stack_sizes == [8, 2, 2]
+    assert len({state(own[1].module).tobytes() for own in together[:5]}) == 5
+    for network, own in zip(networks, together, strict=True):
+        for fitted, expected in zip(own, network.fit_stack(trainings), strict=True):
+            assert fitted.stopped == expected.stopped
+            assert np.array_equal(state(fitted.module), state(expected.module))
+
+
+@pytest.mark.parametrize("module", BUILT_IN)
+def test_a_fitted_network_survives_pickling_and_is_a_plain_module(module):
+    each = training(20)
+    (fitted,) = Network(module, epochs=1).fit_stack([each])
+    copy = pickle.loads(pickle.dumps(fitted))
+    assert np.array_equal(copy.predict(each.inputs), fitted.predict(each.inputs))
+    direct = copy.module(torch.tensor(each.inputs).float()).detach().numpy()
+    assert direct == pytest.approx(fitted.predict(each.inputs), abs=1e-5)
+
+
+def test_the_memory_bound_splits_a_stack_without_changing_results(monkeypatch, stack_sizes):
+    network, trainings = Network(LSTM, epochs=2), [training(20 + n, n) for n in range(5)]
+    whole = network.fit_stack(trainings)
+    monkeypatch.setattr(trainer, "STACK_BYTES", 100_000)
     for one, other in zip(whole, network.fit_stack(trainings), strict=True):
         assert np.array_equal(state(one.module), state(other.module))
-    assert sizes == [2, 2, 1]
+    assert stack_sizes == [5, 2, 2, 1]
 
 
-def test_a_member_that_diverges_leaves_the_others_alone():
-    network, good = Network(LSTM, epochs=3), training(20, held_out=5)
+@pytest.mark.parametrize("module", BUILT_IN)
+def test_a_member_that_diverges_leaves_the_others_alone(module):
+    network, good = Network(module, epochs=3), training(20, held_out=5)
     broken = replace(good, target=good.target * np.nan)
     _, beside = network.fit_stack([broken, good])
     assert np.array_equal(state(beside.module), state(network.fit_stack([good])[0].module))
@@ -203,8 +274,9 @@ def test_lazy_unused_and_frozen_layers_work_and_frozen_ones_stay():
     assert not torch.equal(start.lazy.weight, end.lazy.weight)
 
 
-def test_a_subclass_of_the_lstm_is_trained_through_its_own_forward():
-    class Negated(LSTM):
+@pytest.mark.parametrize("module", [LSTM, TFT, NBeats])
+def test_a_subclass_is_trained_through_its_own_forward(module):
+    class Negated(module):
         def forward(self, inputs):
             return -super().forward(inputs)
 

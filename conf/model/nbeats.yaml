@@ -1,6 +1,5 @@
 about: N-BEATS with generic blocks, on the target's own past
 _target_: outsample.models.networks.nbeats.NBeats
-add_lags: [1]
 lookback: auto
 hidden: 64
 layers: 4  # per block

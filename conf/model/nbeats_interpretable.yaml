@@ -1,12 +1,11 @@
 about: N-BEATS as a trend plus a season, on the target's own past
 _target_: outsample.models.networks.nbeats.InterpretableNBeats
-add_lags: [1]
 lookback: auto
 hidden: 64
 layers: 4  # per block
 blocks: 1  # for the trend, and as many for the season
 degree: 1  # of the trend's polynomial
-backcast_weight: 0.1
+backcast_weight: 1.0  # keeps the trend and the season apart
 dropout: 0.0
 epochs: 50
 learning_rate: 0.001

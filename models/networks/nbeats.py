@@ -99,7 +99,7 @@ class InterpretableNBeats(NBeats):
         blocks: int = 1,
         dropout: float = 0.0,
         degree: int = 1,
-        backcast_weight: float = 0.1,
+        backcast_weight: float = 1.0,
     ):
         if degree < 0 or not backcast_weight >= 0:
             raise InputError(

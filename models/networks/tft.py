@@ -113,6 +113,9 @@ class Selection(nn.Module):
         count = len(self.names)
         self.each = GatedResidual(hidden, hidden, hidden, copies=count)
         self.weigh = GatedResidual(count * hidden, hidden, count, context=context)
+        # Equal weights at first. From random ones, a network may learn to pass a variable on
+        # through the weights of the others, and its own weight then understates it.
+        nn.init.zeros_(self.weigh.gated.gain)
 
     def forward(
         self, members: Members, inputs: Tensor, context: Tensor | None = None
