@@ -94,6 +94,27 @@ def multiples(spec: Spec, by: str, order: Iterable[str], free: Sequence[str] = (
     }
 
 
+def heat_map(
+    cells: pd.DataFrame, rows: Sequence[str], columns: Sequence[str], limit: float
+) -> Spec:
+    """`cells` has `row`, `column`, `label` and `value`: blue at `limit`, red at its negative."""
+    scale = {"domain": [-limit, 0, limit], "range": ["#e8836b", "#f7f7f7", "#5aa7d6"]}
+    colour = amount("value") | {"scale": scale | {"clamp": True, "interpolate": "rgb"}}
+    # The labels shrink with the cells.
+    size = {"expr": f"min(11, width / {max(len(columns), 1)} / 2.7)"}
+    return plot(
+        cells,
+        layer("rect", {"stroke": "white"}, color=colour | {"legend": None}),
+        layer("text", {"fontSize": size, "color": INK}, "isValid(datum.label)", text="label"),
+        encoding={
+            "x": category("column", columns, axis={"labelAngle": -40, "labelLimit": 110}),
+            "y": category("row", rows),
+            "tooltip": tooltip("row", "column", "value"),
+        },
+        height=26 * len(rows),
+    )
+
+
 def layer(mark: str, style: Spec | None = None, where: str | None = None, **channels: Any) -> Spec:
     """One kind of mark. A channel given as text is the name of a field. `where` filters rows."""
     encoding = {
@@ -138,6 +159,13 @@ def thinned(frame: pd.DataFrame, most: int) -> pd.DataFrame:
     if len(frame) <= most:
         return frame
     return frame.iloc[np.sort(np.random.default_rng(0).choice(len(frame), most, replace=False))]
+
+
+def stretches(periods: np.ndarray, most: int) -> np.ndarray:
+    """Each period as the first of its stretch, where at most so many equal stretches hold all."""
+    first = periods.min()
+    length = (periods.max() - first) // most + 1
+    return periods - (periods - first) % length
 
 
 def save_charts(charts: Mapping[Path, Chart], titled: bool = False) -> None:

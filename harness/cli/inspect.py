@@ -1,0 +1,189 @@
+"""`outsample inspect`."""
+
+import re
+import shlex
+from argparse import Namespace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from rich.console import Console
+
+from outsample.cli.arguments import COLUMN_FLAGS, dataset_keys
+from outsample.config import Request, Study, compose
+from outsample.config.catalog import BUILT_IN, Catalog
+from outsample.config.grid import _Specs
+from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.columns import key_columns
+from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.errors import InputError, listed
+from outsample.profile import guess_roles, make_profile
+from outsample.report.dataset_file import dataset_yaml
+from outsample.report.page import Listing, Section, render_page
+from outsample.report.profile import column_listing, profile_sentences
+from outsample.report.profile_charts import profile_charts
+from outsample.report.terminal import _empty_table, make_console, plain, say
+from outsample.run import plan
+from outsample.workspace import Workspace
+
+MOST_COLUMNS = 60
+Guesses = Mapping[str, Sequence[str]]
+
+
+def main(arguments: Namespace) -> int:
+    _sort_positionals(arguments)
+    workspace, console = Workspace(), make_console()
+    study, dataset = _described(arguments)
+    guesses = guess_roles(dataset, workspace.sheet(dataset))
+    # Whoever names the target has said what to run, and is only told of the other guesses.
+    taken = {} if dataset.target else guesses
+    if taken:
+        vars(arguments).update({key: list(names) for key, names in taken.items()})
+        study, dataset = _described(arguments)
+        workspace = Workspace()
+    rows, findings = _try_run(study, workspace)
+    profile = make_profile(dataset, workspace.sheet(dataset), rows)
+    refusal = "" if rows is not None else findings[0]
+    problems = [own for own in profile.sheet.problems.values() if own not in refusal]
+    sentences = [*profile_sentences(profile), *problems, *_guessed(guesses, bool(taken)), *findings]
+    columns = column_listing(profile, taken)
+    say(console, sentences[0], "bold")
+    _print_listing(console, columns)
+    for note in profile.sheet.notes:
+        say(console, note, "dim")
+    for sentence in sentences[1:]:
+        say(console, sentence, "bold red" if sentence is refusal else "")
+    named = (*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ()))
+    if {*named, *dataset.known, *dataset.static} - set(profile.columns):
+        raise InputError("Nothing was written. Correct the column names above.")
+
+    out = Path(arguments.out).expanduser()
+    name, saved = _save_dataset(console, arguments, study, dataset_yaml(profile, guesses), out)
+    blocks = [columns, *profile_charts(profile)]
+    section = Section(f"What {profile.sheet.name} holds", sentences, blocks, profile.sheet.notes)
+    page = out / f"{name}_profile.html"
+    out.mkdir(parents=True, exist_ok=True)
+    page.write_text(render_page(f"{name}: profile", [section], "Profile"), encoding="utf-8")
+    say(console, f"The profile is in {page}")
+    for label, words in _commands(arguments, name if saved else None, out, guesses, bool(taken)):
+        say(console, f"\n{label}")
+        # Never wrapped, so that it can be pasted.
+        console.print(plain(shlex.join(["outsample", "run", *words]), "bold"), soft_wrap=True)
+    return 0
+
+
+def _sort_positionals(arguments: Namespace) -> None:
+    """Into `data` and `overrides`."""
+    words = [word for word in (arguments.file, *arguments.overrides) if word is not None]
+    files = [w for w in words if Path(w).is_file() or not ("=" in w or re.match(r"~\w+\.", w))]
+    arguments.overrides = [word for word in words if word not in files]
+    files += [] if arguments.data is None else [arguments.data]
+    if len(files) > 1:
+        raise InputError(f"Inspect one file at a time, not {listed(files)}.")
+    if not files and not any(word.startswith(("dataset=", "experiment=")) for word in words):
+        raise InputError("Name a file or a dataset, as in `outsample inspect sales.csv`.")
+    if arguments.name is not None and not re.fullmatch(r"[^\W_][\w-]*", arguments.name):
+        raise InputError(f'--name is "{arguments.name}". Use letters, digits, _ and -.')
+    arguments.data = files[0] if files else None
+
+
+def _described(arguments: Namespace) -> tuple[Study, Dataset]:
+    request = Request(arguments.overrides, False, arguments.config_dir, dataset_keys(arguments))
+    study, _ = compose(request)
+    option, *others = study.options["dataset"]
+    if others:
+        raise InputError("The experiment has several datasets. Choose one with dataset=NAME.")
+    return study, _Specs().get("dataset", option, {"horizon": study.horizons[0]})
+
+
+def _try_run(study: Study, workspace: Workspace) -> tuple[Ints | None, list[str]]:
+    """The rows that a run would use and what it would ask, or else why it would stop."""
+    baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
+    try:
+        task = workspace.task(plan(baselines, workspace)[0])
+    except InputError as error:
+        return None, [f"REFUSED by `outsample run` as it stands: {error}"]
+    return task.table.row, [*task.table.notes, *task.notes, f"A run asks: {task.describe()}"]
+
+
+def _guessed(guesses: Guesses, taken: bool) -> Iterator[str]:
+    if guesses:
+        flags = shlex.join(_flags(guesses))
+        yield f"Guessed, so check it: {flags}" if taken else f"A guess, not applied: {flags}"
+    if "time" in guesses and not taken:
+        yield "If the rows follow each other in time, only --time gives an honest score."
+
+
+def _flags(keys: Mapping[str, Sequence[str] | None]) -> list[str]:
+    flags = {key: flag for flag, key, _ in COLUMN_FLAGS} | {"data": "--data", "sheet": "--sheet"}
+    flags["config_dir"] = "--config-dir"
+    return [
+        word
+        for key, values in keys.items()
+        for value in values or ()
+        for word in ([f"{flags[key]}={value}"] if value.startswith("-") else [flags[key], value])
+    ]
+
+
+def _print_listing(console: Console, columns: Listing) -> None:
+    more = len(columns.rows) - MOST_COLUMNS
+    table = _empty_table(columns.headings, f"{more:,} more in the profile" if more > 0 else None)
+    for column, numeric in zip(table.columns, columns.numeric, strict=True):
+        column.justify = "right" if numeric else "left"
+    for row in columns.rows[:MOST_COLUMNS]:
+        table.add_row(*(plain(entry.text) for entry in row))
+    console.print(table)
+
+
+def _save_dataset(
+    console: Console, arguments: Namespace, study: Study, text: str, out: Path
+) -> tuple[str, bool]:
+    """The dataset's name, and whether a file of that name now holds `text`."""
+    (option,) = study.options["dataset"]
+    edited = option.literal or any("dataset." in word for word in arguments.overrides)
+    if option.folders and not edited and arguments.name is None:  # The user's own file.
+        return option.name, False
+    stem = arguments.name or re.sub(r"[^\w-]+", "_", option.name).strip("_-") or "data"
+    if (BUILT_IN / "dataset" / f"{stem}.yaml").exists():
+        if arguments.name:
+            say(console, f"dataset={stem} now means your file, not the built-in dataset.", "bold")
+        else:
+            say(console, f"{stem} is the name of a built-in dataset, so this one is my_{stem}.")
+            stem = f"my_{stem}"
+    folder, content = out / "conf" / "dataset", text.encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    for attempt in count(1):
+        path = folder / (f"{stem}.yaml" if attempt == 1 else f"{stem}_{attempt}.yaml")
+        if not path.exists():
+            with path.open("xb") as file:
+                file.write(content)
+        if path.read_bytes() == content:
+            break
+        if arguments.name:
+            raise InputError(f"{path} exists and differs. Remove it, or give another --name.")
+        say(console, f"{path} exists and differs, so it is left as it is.")
+    say(console, f"The dataset and its contract are in {path}")
+    return path.stem, True
+
+
+def _commands(
+    arguments: Namespace, name: str | None, out: Path, guesses: Guesses, taken: bool
+) -> Iterator[tuple[str, list[str]]]:
+    keys = {key: [own] for key in ("data", "sheet") if (own := getattr(arguments, key))}
+    keys |= {key: getattr(arguments, key) for _, key, _ in COLUMN_FLAGS}
+    searched = _flags({"config_dir": arguments.config_dir})
+    direct = [*_flags(keys), *arguments.overrides, *searched]
+    if name:
+        # Hydra reads 1e3 as a number, and only ASCII without quotes.
+        bare = name.isascii() and list(map(str, Catalog.here().parse(f"x={name}").values)) == [name]
+        words = [f"dataset={name}" if bare else f"dataset='{name}'"]
+        words += [word for word in arguments.overrides if not re.match(r"[+~]*dataset[.=]", word)]
+        words += [] if out.resolve() == Path.cwd() else _flags({"config_dir": [str(out / "conf")]})
+        yield "To run the dataset file:", words + searched
+    if guesses and not taken:
+        yield "To run with the guess:", direct + _flags(guesses)
+    if keys["target"] or arguments.data is None:
+        yield "Try:", direct
+    else:
+        yield "Name the column to predict, and try:", [*direct, "--target", "COLUMN"]
