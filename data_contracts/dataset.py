@@ -7,13 +7,17 @@ from pydantic import BeforeValidator, NonNegativeInt, PositiveInt
 
 from outsample.data_contracts.read import ReadOptions
 
+MAX_LAGS = 100_000
+
 
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [] if value is None else [value]
 
 
 def _up_to(value: object) -> object:
-    return list(range(1, value + 1)) if type(value) is int else value
+    if type(value) is int and value > MAX_LAGS:
+        raise ValueError(f"within the limit of {MAX_LAGS:,} lags")
+    return list(range(1, value + 1)) if type(value) is int else as_list(value)
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]

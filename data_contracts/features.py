@@ -109,11 +109,6 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
     """A window's step j before the last holds the row of j periods earlier."""
     steps = recipe.lookback or 1
     columns = feature_list(table, samples, recipe)
-    if len(samples) * steps * len(columns) > MAX_NUMBERS:
-        raise InputError(
-            f"{len(samples):,} samples × {steps * len(columns):,} inputs is past the limit of "
-            f"{MAX_NUMBERS:,} numbers. Use fewer rows, features, lags or steps."
-        )
     values = np.empty((len(samples), steps, len(columns)))
     for back in range(steps):
         for position, (_, column) in enumerate(_row(table, samples, recipe, back)):
@@ -126,7 +121,15 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
 
 
 def feature_list(table: Table, samples: Samples, recipe: Recipe) -> tuple[Feature, ...]:
-    return tuple(feature for feature, _ in _row(table, samples.take(np.arange(1)), recipe, 0))
+    """What `make_features` would build, or an error if that is too much."""
+    count = len(table.features) + len(recipe.lags) + len(table.dataset.rolling)
+    inputs = count * (recipe.lookback or 1)
+    if len(samples) * inputs > MAX_NUMBERS:
+        raise InputError(
+            f"{len(samples):,} samples × {inputs:,} inputs is past the limit of "
+            f"{MAX_NUMBERS:,} numbers. Use fewer rows, features, lags or steps."
+        )
+    return tuple(feature for feature, _ in _row(table, samples.take(np.arange(0)), recipe, 0))
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:
@@ -192,14 +195,8 @@ def _own_history(
     if recipe.seasonal:
         shift = seasons_back(table, samples)
         yield f"{learn} last season", learned(samples.time - back - shift, anchor - shift)
-    total, count, summed = np.zeros(len(samples)), np.zeros(len(samples)), 0
-    for window in sorted(table.dataset.rolling):
-        for lag in range(summed, window):
-            values = value(anchor - lag)
-            total += np.nan_to_num(values)
-            count += ~np.isnan(values)
-        summed = window
-        mean = total / np.where(count > 0, count, np.nan)
+    for window in table.dataset.rolling:
+        mean = record.mean(samples.series, anchor, window, origin)
         yield f"mean of {window}", to_learned(learn, mean, samples.last)
 
 

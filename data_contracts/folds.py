@@ -14,6 +14,8 @@ from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.samples import Samples
 
 Kind = Literal["temporal", "grouped", "random"]
+PERIODS = ["cutoff", "train_start", "train_end", "test_start", "test_end"]
+"""The columns of the fold table that hold period numbers."""
 Leak = Literal["future_targets", "preprocessing", "selection", "no_test_set"]
 
 
@@ -61,7 +63,7 @@ def check_folds(
 ) -> pd.DataFrame:
     """A row per fold, computed from the indices really used, after checking it.
 
-    It has `fold`, `shuffle`, `n_train`, `n_test`, `cutoff` and a count for each of `BREACHES`.
+    It has `fold`, `shuffle`, `n_train`, `n_test`, `PERIODS` and a count for each of `BREACHES`.
     The breaches that `leaks` switch on are recorded; any other raises `FoldError`.
     """
     table = _fold_table(samples, test, folds, kind, gap)
@@ -120,13 +122,20 @@ def _fold_table(
                 len(fold.train),
                 len(fold.test),
                 cutoff,
+                *_ends(samples, fold.train),
+                *_ends(samples, fold.test),
                 *trained,
                 *others,
                 stray,
             )
         )
-    columns = ["fold", "shuffle", "n_train", "n_test", "cutoff", *BREACHES]
+    columns = ["fold", "shuffle", "n_train", "n_test", *PERIODS, *BREACHES]
     return pd.DataFrame(np.array(sorted(rows), dtype=np.int64), columns=columns)
+
+
+def _ends(samples: Samples, positions: Ints) -> Ints:
+    """The first and last target time. Samples are sorted by time."""
+    return samples.time[[positions.min(), positions.max()] if len(positions) else [0, 0]]
 
 
 def _in_words(table: pd.DataFrame, forbidden: list[str]) -> str:

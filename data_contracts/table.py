@@ -3,10 +3,11 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from outsample.data_contracts import contract
@@ -26,6 +27,16 @@ class Values:
 
     numbers: Floats
     levels: pd.Index | None = None
+
+    def take(self, rows: Ints) -> "Values":
+        return Values(self.numbers[rows], self.levels)
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """Of each row's own value, and so the same whatever other rows there are."""
+        if self.levels is None:
+            return pd.util.hash_array(self.numbers)
+        per_level = np.append(pd.util.hash_array(self.levels.to_numpy()), np.uint64(0))
+        return per_level[np.nan_to_num(self.numbers, nan=-1).astype(np.int64)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,8 +164,10 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
     if np.isnan(target).all():
         raise InputError(f"{sheet.name} has no values in {listed(dataset.target)}.")
     if cross_section:
-        content = pd.DataFrame({name: values.numbers[order] for name, values in columns.items()})
-        hashes = pd.util.hash_pandas_object(content.assign(_=series), index=False).to_numpy()
+        contents = [Values(series.astype(float), names), *(v.take(order) for v in columns.values())]
+        hashes = reduce(
+            lambda total, own: total * np.uint64(31) + own, map(Values.hashes, contents)
+        )
         again = np.lexsort((target, hashes, period))
         target, order, period, series = target[again], order[again], period[again], series[again]
     return Table(
@@ -168,7 +181,7 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         period=period,
         release=np.tile(keys["out"].to_numpy(), copies) if dataset.release else None,
         target=target,
-        features={name: Values(v.numbers[order], v.levels) for name, v in columns.items()},
+        features={name: values.take(order) for name, values in columns.items()},
         notes=tuple(notes),
     )
 

@@ -11,7 +11,9 @@ from outsample.config import Override, Request, Study, compose, expand
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.executors import executor_for
 from outsample.forecasting import Forecast, forecast
-from outsample.run import Run, Watcher, plan, run_cells
+from outsample.report.searches import search_sentences
+from outsample.report.verdict import footnotes, verdict
+from outsample.run import Answer, Run, Watcher, plan, run_cells
 from outsample.specs import Cell, RunSettings
 from outsample.workspace import Workspace
 
@@ -59,7 +61,7 @@ def run_study(
     folder = store.claim_folder(settings, manifest["study"]) if save else None
     with closing(watching(len(cells))) if watching else nullcontext() as watcher:
         run = run_cells(cells, workspace, executor, watcher)
-    manifest |= {"questions": [answer.outline() for answer in run.answers]}
+    manifest |= {"questions": list(map(_described, run.answers))}
     evaluation = Evaluation(run.answers, study, workspace, manifest, folder)
     if folder:
         store.write_run(folder, evaluation, manifest)
@@ -94,6 +96,11 @@ def forecast_study(
     return replace(
         made, notes=[f"Forecast by {name}, {how}, with {level:.0%} intervals.", *made.notes]
     )
+
+
+def _described(answer: Answer) -> dict[str, Any]:
+    sentences = [*verdict(answer), *search_sentences(answer)]
+    return answer.outline() | {"verdict": sentences, "footnotes": footnotes(answer)}
 
 
 def _choose(

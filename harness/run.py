@@ -54,6 +54,8 @@ class Answer:
             "dataset": rows[0]["dataset"],
             "horizon": rows[0]["horizon"],
             "question": self.question,
+            "scaled": self.scaled,
+            "validations": list(dict.fromkeys(row["validation"] for row in rows)),
             "leading": leading,
             "ranking": [[row["model"], row["optimizer"]] for row in ranked],
             "notes": list(self.notes),
@@ -189,8 +191,7 @@ def _check_model(task: Task, model: Model) -> None:
         _check_model(task, member)
     if model.input not in ("baseline", "ensemble") and learns(task, model) == "growth":
         require_positive(task.table)
-    if model.use is not None:
-        feature_sources(task, model)
+    feature_sources(task, model)
 
 
 def _by_folds(cells: Sequence[Cell]) -> list[Cell]:

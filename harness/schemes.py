@@ -158,14 +158,17 @@ class Grouped:
     shuffles: PositiveInt = 1
 
     def split(self, layout: Layout, seed: int) -> Iterator[Split]:
-        groups, member = np.unique(layout.series, return_inverse=True)
+        groups, member, sizes = np.unique(layout.series, return_inverse=True, return_counts=True)
         if len(groups) < 2:
             raise NotApplicable("a grouped split needs two groups or more (--group)")
         folds = len(groups) if self.folds == "loo" else min(self.folds, len(groups))
         shuffles = 1 if folds == len(groups) else self.shuffles
         for shuffle in range(shuffles):
-            order = np.random.default_rng([seed, shuffle]).permutation(len(groups))
-            yield from _k_fold(layout, (order % folds)[member], shuffle, shuffles)
+            random = np.random.default_rng([seed, shuffle])
+            # Dealt out from the largest group down, so that the folds are of about one size.
+            rank = np.lexsort((random.random(len(groups)), -sizes)).argsort()
+            deals = random.random((math.ceil(len(groups) / folds), folds)).argsort(axis=1)
+            yield from _k_fold(layout, deals.ravel()[rank][member], shuffle, shuffles)
 
 
 def _walk_forward(layout: Layout, fits: Ints, gap: int) -> Iterator[Split]:

@@ -68,8 +68,12 @@ def stages(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any]]:
     spaces: dict[str, Any] = {"features": feature_sources(task, model), "settings": model.space}
     found = {stage: space for stage, space in spaces.items() if space and over in (stage, "both")}
     if not found:
-        lacks = "ignores features" if over == "features" else "has no search space (model.space)"
-        raise NotApplicable(f"{model.name} {lacks}")
+        lacks = (
+            "ignores features, so there are none to select"
+            if over == "features"
+            else "has no search space (model.space)"
+        )
+        raise NotApplicable(lacks)
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outsample.data_contracts.folds import PERIODS
 from outsample.data_contracts.task import Task
 from outsample.metrics import SCORES
 from outsample.results import Result
@@ -84,9 +85,11 @@ def folds_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
     frame = pd.DataFrame(labels).drop(columns=["model", "optimizer"])
     frame = frame.join(pd.concat(tables, ignore_index=True))
     temporal = [result.cell.validation.kind == "temporal" for result in distinct.values()]
-    periods, calendar = frame["cutoff"].to_numpy(), task.table.calendar
-    cutoffs = pd.Series(calendar.labels(periods).astype(str) if calendar else "", index=frame.index)
-    return frame.assign(cutoff=cutoffs.where(np.repeat(temporal, list(map(len, tables))), ""))
+    calendar = task.table.calendar
+    for name in PERIODS:
+        frame[name] = calendar.labels(frame[name].to_numpy()).astype(str) if calendar else ""
+    in_time = np.repeat(temporal, list(map(len, tables)))
+    return frame.assign(cutoff=frame["cutoff"].where(in_time, ""))
 
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

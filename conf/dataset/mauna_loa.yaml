@@ -8,3 +8,4 @@ columns:
   co2: {type: number, min: 300, max: 500, nullable: false}
 horizon: 12
 last: 120
+calendar: [month, time]  # the date is the only clue to the rate of growth

@@ -1,6 +1,7 @@
 defaults: [vehicles_2023_specs, _self_]
 about: CO2 of 833 vehicles of 2023, g/km, from all columns, fuel consumption included
-features: [year, make, model, vehicle_class, engine_size, cylinders, transmission, fuel,
+# All but the model's name, which is nearly a key.
+features: [year, make, vehicle_class, engine_size, cylinders, transmission, fuel,
            city, highway, combined, combined_mpg, co2_rating, smog_rating]
 columns:
   city: {type: number, min: 0, nullable: false}

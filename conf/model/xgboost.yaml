@@ -1,8 +1,8 @@
-about: Gradient-boosted trees
+about: Gradient-boosted trees, with the library's defaults
 _target_: outsample.models.trees.XGBoost
 n_estimators: 100
-max_depth: 4
-learning_rate: 0.1
+max_depth: 6
+learning_rate: 0.3
 subsample: 1.0
 colsample_bytree: 1.0
 min_child_weight: 1

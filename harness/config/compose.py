@@ -151,7 +151,7 @@ def _near_keys(key: str, known: list[str]) -> str:
     nested = [f"{group}.{k}" for group, kind in GROUPS.items() for k in dotted(defaults(kind))]
     nested = [name.replace("optimizer.search", "search") for name in nested]
     if misplaced := [name for name in nested if name.endswith(f".{key}")]:
-        return suggest(key, misplaced)
+        return "Did you mean " + " or ".join(f'"{name}"' for name in misplaced) + "?"
     return suggest(key, ["experiment", *known, *(nested if "." in key else ())])
 
 

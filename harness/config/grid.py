@@ -157,7 +157,9 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Mod
         "optimizer": ("space", "budget", "seed"),
         "model": ("module", "n_features", "lookback", "columns"),
     }
-    spec = replace(spec, component=checked_settings(component, group, given.get(group, ())))
+    spec = replace(
+        spec, component=checked_settings(component, group, given.get(group, ()), list(own))
+    )
     if group == "model":
         spec = replace(spec, members=members)
         if (spec.input == "ensemble") != bool(members):

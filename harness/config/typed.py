@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from inspect import Parameter
 from typing import Any
@@ -36,15 +36,22 @@ def defaults(kind: type) -> dict[str, Any]:
         )
         if dataclasses.is_dataclass(value):
             found[field.name] = defaults(type(value))
-        elif value is not dataclasses.MISSING and field.name not in ("name", "component"):
+        elif value is not dataclasses.MISSING and field.name not in (
+            "name",
+            "component",
+            "members",
+        ):
             found[field.name] = list(value) if isinstance(value, tuple) else value
     return found
 
 
-def checked_settings(component: Component, where: str, given: tuple[str, ...] = ()) -> Component:
+def checked_settings(
+    component: Component, where: str, given: Sequence[str] = (), ours: Sequence[str] = ()
+) -> Component:
     """The component, after checking its settings against its constructor, less the `given` ones.
 
     Names are checked for any class. Values are checked for ours, and words for scikit-learn's.
+    `ours` are the harness's keys beside them, which a mistyped name may have meant.
     """
     factories = [component.locate()]
     if is_torch_module(factories[0]):
@@ -67,7 +74,7 @@ def checked_settings(component: Component, where: str, given: tuple[str, ...] = 
             and name != "_args_"
             and (others or Parameter.VAR_KEYWORD not in kinds)
         ):
-            raise InputError(f'{where} has no setting "{name}". {suggest(name, names)}')
+            raise InputError(f'{where} has no setting "{name}". {suggest(name, [*names, *ours])}')
         if value is None and name in SEED_SETTINGS:
             continue
         for factory in factories:
@@ -110,7 +117,8 @@ def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> 
         expected = " ".join(error.get("ctx", {}).get("expected", "") for error in errors)
         words = re.findall(r"'([^']*)'", expected)
         wanted = dict.fromkeys(
-            re.sub(r"^Input should be |, unable.*|, got.*", "", e["msg"]) for e in errors
+            re.sub(r"^Input should be |^Value error, |, unable.*|, got.*", "", e["msg"])
+            for e in errors
         )
         near = suggest(value, words)
         remedy = near if near.startswith("Did") else f"It must be {' or '.join(wanted)}."

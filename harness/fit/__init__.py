@@ -68,10 +68,10 @@ def require_applicable(task: Task, model: Model, validation: Validation) -> None
     if model.reads_rows_as_time(table):
         return
     if table.cross_section and model.needs_history:
-        raise NotApplicable(f"{model.name} needs a series, and horizon=0 has separate rows")
+        raise NotApplicable("needs a series, and horizon=0 has separate rows")
     if getattr(factory, "needs_season", False) and table.season == 1:
         raise NotApplicable("the data has no season (dataset.season)")
     if model.input == "series" and validation.kind != "temporal":
-        raise NotApplicable(f"{model.name} needs an unbroken past, which {validation.name} lacks")
+        raise NotApplicable(f"needs an unbroken past, which {validation.name} lacks")
     if not model.pooled and model.input != "baseline" and validation.kind == "grouped":
         raise NotApplicable("a model per series cannot be tested on unseen series")

@@ -45,12 +45,10 @@ class _Series:
         """The first period to use, and the values from there to `last` as the origin knew them."""
         periods = np.arange(self.first, last + 1)
         values = self.task.table.record().at(np.full(len(periods), self.number), periods, origin)
-        usable = ~np.isnan(values)
-        if self.covariates[0]:
-            # The first periods have no covariates yet: better left out than imputed.
-            covered = usable & ~np.isnan(self.covariates[1][: len(periods)]).all(axis=1)
-            usable = covered if 2 * covered.sum() > usable.sum() else usable
-        skip = int(usable.argmax())
+        # The first periods have no covariates yet. Up to half the history is left out for that.
+        begins = (~np.isnan(self.covariates[1][: len(periods)])).argmax(axis=0)
+        skip = begins[2 * begins < len(periods)].max(initial=0)
+        skip += int((~np.isnan(values[skip:])).argmax())
         growth = learns(self.task, self.model) == "growth"
         return self.first + skip, np.log(values[skip:]) if growth else values[skip:]
 

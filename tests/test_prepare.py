@@ -1,0 +1,126 @@
+"""Preparation, models and schemes against scikit-learn, XGBoost and statsmodels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from making import evaluate, monthly, rows_of
+from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
+from xgboost import XGBRegressor
+
+from outsample.data_contracts.features import Feature
+from outsample.models.linear import Linear
+from outsample.models.trees import XGBoost
+from outsample.prepare import Preparer
+from outsample.specs import Preparation
+
+NUMBERS = [Feature(name, name, "past") for name in "abcd"]
+CATEGORY = [Feature("kind", "kind", "past", pd.RangeIndex(9))]
+
+
+def holes(seed):
+    random = np.random.default_rng(seed)
+    values = random.normal(size=(50, 4)) * [1, 1000, 0.01, 0] + 5
+    values[random.random(values.shape) < 0.15] = np.nan
+    return values[:35], values[35:]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("scale", "scaler"), [("zscore", StandardScaler), ("minmax", MinMaxScaler)]
+)
+@pytest.mark.parametrize("impute", ["mean", "median"])
+def test_imputing_and_scaling(impute, scale, scaler, seed):
+    train, test = holes(seed)
+    imputer = SimpleImputer(strategy=impute).fit(train)
+    expected = scaler().fit(imputer.transform(train)).transform(imputer.transform(test))
+    found = Preparer(train, NUMBERS, Preparation(impute, scale)).apply(test)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_knn_imputing_measures_distance_in_z_scores():
+    # Without the constant column, which alone would leave neighbours tied.
+    train, test = (part[:, :3] for part in holes(0))
+    units = StandardScaler().fit(train)
+    imputer = KNNImputer(weights="distance").fit(units.transform(train))
+    expected = units.inverse_transform(imputer.transform(units.transform(test)))
+    np.testing.assert_allclose(
+        Preparer(train, NUMBERS[:3], Preparation("knn", "none")).apply(test), expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("encode", "encoder"),
+    [
+        ("onehot", OneHotEncoder(handle_unknown="ignore", sparse_output=False)),
+        ("ordinal", OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan)),
+    ],
+)
+def test_encoding_knows_only_the_folds_categories(encode, encoder):
+    train, test = np.array([[5.0], [1], [5], [3]]), np.array([[0.0], [3], [8], [5], [np.nan]])
+    found = Preparer(train, CATEGORY, Preparation("none", "none", encode)).apply(test)
+    np.testing.assert_array_equal(found, encoder.fit(train).transform(test))
+
+
+def test_a_column_without_a_value_in_the_fold_is_left_out():
+    train, test = holes(0)
+    train[:, 1] = np.nan
+    assert list(Preparer(train, NUMBERS, Preparation()).features) == [0, 2, 3]
+    assert np.isfinite(Preparer(train, NUMBERS, Preparation()).apply(test)).all()
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix")
+@pytest.mark.parametrize("shape", [(40, 5), (6, 12)])
+def test_linear_models(shape):
+    random = np.random.default_rng(0)
+    inputs, target, new = (
+        random.normal(size=shape),
+        random.normal(size=shape[0]),
+        random.normal(size=shape),
+    )
+    expected = Ridge(2.5).fit(inputs, target).predict(new)
+    np.testing.assert_allclose(Linear(2.5).fit(inputs, target).predict(new), expected)
+    repeated = np.column_stack([inputs, inputs[:, 0]])
+    fitted = sm.OLS(target, sm.add_constant(inputs)).fit().fittedvalues
+    np.testing.assert_allclose(Linear().fit(repeated, target).predict(repeated), fitted, atol=1e-9)
+
+
+@pytest.mark.parametrize("rows", [30, 2000])
+@pytest.mark.parametrize("stop", [False, True])
+def test_xgboost_equals_its_scikit_learn_wrapper(rows, stop):
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(rows, 4))
+    target = inputs[:, 0] * inputs[:, 1] + random.normal(size=rows)
+    inputs[random.random(inputs.shape) < 0.1] = np.nan
+    settings = {"n_estimators": 40, "max_depth": 3, "subsample": 0.8, "random_state": 7}
+    watch = {"eval_set": [(inputs[:10], -target[:10])]} if stop else {}
+    ours = XGBoost(**settings, patience=3)
+    ours.fit(inputs, target, **watch)
+    theirs = XGBRegressor(**settings, n_jobs=1, early_stopping_rounds=3 if stop else None)
+    theirs.fit(inputs, target, verbose=False, **watch)
+    np.testing.assert_array_equal(ours.predict(inputs), theirs.predict(inputs))
+
+
+@pytest.mark.parametrize("method", ["mean", "median"])
+def test_an_ensemble_joins_its_members_own_predictions(method):
+    members = ["ridge", "ets", "random_forest"]
+    keys = {"model.members": members, "model.method": method, "validation.last": 2}
+    made = evaluate(monthly(), [*members, "ensemble"], keys=keys).predictions
+    wide = made.pivot(index="time", columns="model", values="predicted")
+    np.testing.assert_allclose(wide["ensemble"], wide[members].agg(method, axis=1))
+
+
+def test_a_cross_section_equals_a_scikit_learn_pipeline_on_the_same_folds():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.normal(size=90), "kind": random.choice(list("abc"), 90)})
+    frame = frame.assign(y=frame["x"] + (frame["kind"] == "a"), g=np.arange(90) // 9)
+    made = rows_of(evaluate(frame, validation="grouped").predictions, model="ridge")
+    assert sorted(made["row"]) == list(range(90))
+    for _, fold in made.groupby("fold"):
+        train = ~frame["g"].astype(str).isin(fold["group"])
+        x = (frame["x"] - frame["x"][train].mean()) / frame["x"][train].std(ddof=0)
+        inputs = pd.get_dummies(frame["kind"]).assign(x=x)
+        fitted = Ridge().fit(inputs[train], frame["y"][train])
+        np.testing.assert_allclose(fold["predicted"], fitted.predict(inputs.iloc[fold["row"]]))
