@@ -115,6 +115,24 @@ def heat_map(
     )
 
 
+def lines(
+    rows: pd.DataFrame, x: Spec, y: Spec, names: Sequence[str] = (), dots: bool | None = None
+) -> Spec:
+    """A line for each `name`. Short ones have dots, unless `dots` says otherwise."""
+    names = names or list(rows["name"].unique())
+    dots = len(rows) <= 25 * len(names) if dots is None else dots
+    hint = tooltip("name", y["field"])
+    return plot(
+        rows, layer("line", {"point": dots}, x=x, y=y, color=category("name", names), tooltip=hint)
+    )
+
+
+def ranked_axis(names: Iterable[str], pitch: int = 28) -> Spec:
+    """The keys that give a plot a row for each `name`, `pitch` pixels apart."""
+    y = category("name", names)
+    return {"encoding": {"y": y}, "height": pitch * len(y["scale"]["domain"])}
+
+
 def layer(mark: str, style: Spec | None = None, where: str | None = None, **channels: Any) -> Spec:
     """One kind of mark. A channel given as text is the name of a field. `where` filters rows."""
     encoding = {
@@ -130,6 +148,14 @@ def amount(field: str, title: str | None = None, zero: bool = False, **axis: Any
     title = title and printable(title)
     channel = {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
     return channel | ({"axis": axis} if axis else {})
+
+
+def sizes(values: pd.Series, title: str) -> Spec:
+    """A channel for errors, on a log scale if one of them dwarfs another."""
+    if 0 < 10 * values.min() < values.max():
+        scale = {"type": "log", "nice": False, "padding": 10}
+        return amount(str(values.name), f"{title} (log scale)") | {"scale": scale}
+    return amount(str(values.name), title) | {"scale": {"zero": False, "padding": 10}}
 
 
 def category(field: str, order: Iterable[str], colours: Sequence[str] = (), **keys: Any) -> Spec:
@@ -169,11 +195,13 @@ def stretches(periods: np.ndarray, most: int) -> np.ndarray:
 
 
 def save_charts(charts: Mapping[Path, Chart], titled: bool = False) -> None:
-    """As PNG, SVG or PDF, by each path's ending. A paper sets its own titles, hence `titled`."""
+    """As PNG, SVG or PDF, by each path's ending. A paper sets its own titles, so unless `titled`
+    a chart has one only if that says that it is leaky."""
 
     def heading(chart: Chart) -> Spec:
         below = {"subtitle": printable(chart.caption)} if chart.caption else {}
-        return {"title": {"text": printable(chart.title), **below}} if titled else {}
+        title = {"text": printable(chart.title)} | (below if titled else {})
+        return {"title": title} if titled or "LEAKY" in chart.title else {}
 
     vega.export({path: chart.spec | heading(chart) for path, chart in charts.items()}, THEME)
 

@@ -110,7 +110,7 @@ def _by_category(
     }
     names = [name for name, count in levels.items() if 1 < count <= len(profile.frame) / 2]
     for name in sorted(names, key=levels.__getitem__)[:MOST_PLOTS]:
-        groups = values.groupby(sample[name].array)
+        groups = values.groupby(pd.Index(sample[name]))
         commonest = groups.count().nlargest(MOST_LEVELS)
         if commonest.empty:
             continue

@@ -19,7 +19,7 @@ async function draw(holder) {
   if (!width || before?.width === width) return;
   const spec = fitted(JSON.parse(holder.nextElementSibling.textContent), width);
   const config = structuredClone(theme);
-  config.legend.columns = Math.max(2, Math.floor(width / 135));
+  config.legend.columns = Math.max(2, Math.floor(width / 125));
   config.legend.labelLimit = Math.min(config.legend.labelLimit, width / 3);
   config.axis.labelLimit = Math.min(config.axis.labelLimit, width / 3);
   const options = { config, renderer: "svg", actions: false, defaultStyle: false };

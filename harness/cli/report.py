@@ -1,0 +1,43 @@
+"""`outsample report`."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from outsample import store
+from outsample.data_contracts.errors import InputError, counted, describe_error
+from outsample.report.asked import questions
+from outsample.report.export import export
+from outsample.report.html import report_page, result_sections, sources
+from outsample.report.saved import read_tables
+from outsample.report.terminal import make_console, say
+
+
+def main(arguments: Namespace) -> int:
+    paths = [Path(folder).expanduser() for folder in arguments.folders]
+    folders = list({path.resolve(): path for path in paths}.values())
+    manifests = [store.read_manifest(folder) for folder in folders]
+    out = Path(arguments.out).expanduser()
+    if (out / store.MANIFEST).exists() and [out.resolve()] != [own.resolve() for own in folders]:
+        raise InputError(f"{out} holds a run, with a report of its own. Choose another --out.")
+    names = [folder.resolve().name for folder in folders]
+    names = names if len(set(names)) == len(names) else list(map(str, folders))
+    try:
+        asked = [
+            own
+            for folder, manifest, name in zip(folders, manifests, names, strict=True)
+            for own in questions(read_tables(folder), manifest, name * (len(folders) > 1))
+        ]
+        sections = result_sections(asked, len(asked))
+        page = report_page(asked, [*sections, sources(manifests)])
+    except (KeyError, IndexError) as error:
+        raise InputError(
+            f"A run's files are incomplete ({describe_error(error)}). Run the study again."
+        ) from None
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "report.html").write_text(page, encoding="utf-8")
+    console = make_console()
+    say(console, f"Wrote {out / 'report.html'}")
+    figures, tables = export(sections, out)
+    say(console, f"Wrote {counted(figures, 'figure')} to {out / 'figures'} (PDF, SVG and PNG)")
+    say(console, f"Wrote {counted(tables, 'table')} to {out / 'tables'} (Markdown and LaTeX)")
+    return 0

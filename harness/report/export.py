@@ -1,0 +1,126 @@
+"""Figures and tables as files for a paper."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from outsample.data_contracts.errors import printable
+from outsample.report.charts import Chart, save_charts
+from outsample.report.page import Entry, Listing, Section
+
+FORMATS = ("pdf", "svg", "png")
+RECORD = ".exported"
+"""Names the files of the last export, so that none stays to pass for part of the next."""
+_LATEX = str.maketrans(
+    {
+        **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+        **{sign: f"{{{sign}}}" for sign in "[]*"},  # At a row's start, these would belong to \\.
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "→": r"$\rightarrow$",
+        "²": r"$^2$",
+        "†": r"\dag{}",
+        "‡": r"\ddag{}",
+        "–": "--",
+    }
+)
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+
+
+def export(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
+    """Write figures/ and tables/, and count them. A file's name starts with its question's number,
+    or with 0 for the overview."""
+    charts, tables, seen = dict[str, Chart](), dict[str, Listing](), Counter[str]()
+    for at, section in enumerate(sections, start=int(len(sections) == 1)):
+        for block in section.blocks:
+            seen[stem := f"{at}_{block.name}"] += 1
+            stem += f"_{seen[stem]}" * (seen[stem] > 1)
+            if isinstance(block, Chart):
+                charts[stem] = block
+            else:
+                tables[stem] = block
+    captions = [f"- `{stem}`: {_markdown(_caption(chart))}\n" for stem, chart in charts.items()]
+    texts = {"figures/captions.md": "".join(captions)}
+    for stem, table in tables.items():
+        texts |= {f"tables/{stem}.md": as_markdown(table), f"tables/{stem}.tex": as_latex(table)}
+    figures = {f"figures/{stem}.{end}": chart for stem, chart in charts.items() for end in FORMATS}
+    _make_room(folder, [*texts, *figures])
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    save_charts({folder / name: chart for name, chart in figures.items()})
+    return len(charts), len(tables)
+
+
+def as_markdown(table: Listing) -> str:
+    def cell(entry: Entry) -> str:
+        text = _markdown(entry.text)
+        return (f"**{text}**" if entry.strong else text) + entry.mark
+
+    rows = [
+        list(map(_markdown, table.headings)),
+        ["---:" if numeric else ":---" for numeric in table.numeric],
+        *(list(map(cell, row)) for row in table.rows),
+    ]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    return "\n".join([*lines, "", _markdown(_caption(table)), ""])
+
+
+def as_latex(table: Listing) -> str:
+    """For the booktabs and adjustbox packages."""
+
+    def cell(entry: Entry, numeric: bool) -> str:
+        text = _latex(entry.text)
+        text = re.sub(r"-(?=\d)(?<!e-)", "$-$", text) if numeric else text
+        mark = rf"\textsuperscript{{{_latex(entry.mark)}}}" * bool(entry.mark)
+        return (rf"\textbf{{{text}}}" if entry.strong else text) + mark
+
+    numeric = table.numeric
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{_latex(_caption(table))}}}",
+            r"\begin{adjustbox}{max width=\linewidth}",
+            rf"\begin{{tabular}}{{{''.join('r' if own else 'l' for own in numeric)}}}",
+            r"\toprule",
+            " & ".join(map(_latex, table.headings)) + r" \\",
+            r"\midrule",
+            *(" & ".join(map(cell, row, numeric)) + r" \\" for row in table.rows),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{adjustbox}",
+            r"\end{table}",
+            "",
+        ]
+    )
+
+
+def _make_room(folder: Path, names: Sequence[str]) -> None:
+    record = folder / RECORD
+    earlier = set(record.read_text(encoding="utf-8").split()) if record.exists() else set()
+    for part in ("figures", "tables"):
+        (folder / part).mkdir(exist_ok=True)
+        for path in (folder / part).iterdir():
+            if f"{part}/{path.name}" in earlier:
+                path.unlink()
+    record.write_text("\n".join(names), encoding="utf-8")
+
+
+def _caption(block: Chart | Listing) -> str:
+    return f"{block.title}{'.' * (not block.title.endswith('?'))} {block.caption}"
+
+
+def _markdown(text: str) -> str:
+    escaped = re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", " ".join(printable(text).split()))
+    return escaped.translate(_ENTITIES)
+
+
+def _latex(text: str) -> str:
+    return " ".join(printable(text).split()).translate(_LATEX)

@@ -1,0 +1,188 @@
+"""Charts of a question's searches: one set for each model and what was searched for."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from outsample.compare.searches import CONTROL
+from outsample.report.asked import Asked
+from outsample.report.charts import (
+    GREY,
+    INK,
+    PALE,
+    PALETTE,
+    Chart,
+    Spec,
+    amount,
+    category,
+    heat_map,
+    layer,
+    lines,
+    plot,
+    ranked_axis,
+    sizes,
+    thinned,
+    tooltip,
+)
+from outsample.report.verdict import number, percent
+
+MOST_FAMILIES = 6
+MOST_ON_RADAR = 5
+MOST_FEATURES = 25
+MOST_DOTS = 1_000
+# Lower is better in each.
+MEASURES = {
+    "average_fitness": "Mean loss",
+    "best_fitness": "Best",
+    "worst_fitness": "Worst",
+    "sd_fitness": "SD",
+    "average_error": "MAE",
+    "average_size": "Features",
+    "outer": "Outer loss",
+}
+
+
+def search_charts(asked: Asked) -> Iterator[Chart]:
+    optimizers = asked.part("optimizers", asked.scheme)
+    if optimizers.empty:
+        return
+    others = [asked.part(name, asked.scheme) for name in ("convergence", "choices", "stability")]
+    families = optimizers.groupby(["model", "stage"], sort=False)
+    for (model, stage), own in list(families)[:MOST_FAMILIES]:
+        own = own.sort_values("average_fitness", kind="stable").head(len(PALETTE))
+        names = list(own["optimizer"])
+        curves, choices, kept = (
+            frame[
+                (frame["model"] == model) & (frame["stage"] == stage) & frame.optimizer.isin(names)
+            ].rename(columns={"name": "feature", "optimizer": "name"})
+            for frame in others
+        )
+        about = f"{stage} of {model} {asked.under}"
+        yield _convergence(curves, names, about)
+        if len(names) > 1 and len(choices) > len(names):
+            yield _violins(choices, names, about)
+        measures = _measures(own)
+        if measures["measure"].nunique() > 2:
+            yield _radar(measures, names, about)
+            yield _parallel(measures, names, about)
+        if stage == "features":
+            yield _stability(kept, names, about)
+
+
+def _convergence(curves: pd.DataFrame, names: list[str], about: str) -> Chart:
+    x = amount("evaluation", "Evaluations") | {"scale": {"type": "log", "nice": False}}
+    rows = curves[["name", "evaluation", "best"]]
+    spec = lines(rows, x, sizes(rows["best"], "Inner loss"), names, dots=len(rows) == len(names))
+    caption = "The lowest inner loss so far, as a mean over the searches."
+    return Chart("convergence", f"Convergence: {about}", spec, caption)
+
+
+def _violins(choices: pd.DataFrame, names: list[str], about: str) -> Chart:
+    parts = [thinned(choices[["name", "inner"]], MOST_DOTS)]
+    for name, values in choices.groupby("name")["inner"]:
+        losses = thinned(values.to_frame(), MOST_DOTS)["inner"].to_numpy()
+        if np.ptp(losses) > 1e-9 * losses.max():
+            at = np.linspace(losses.min(), losses.max(), 40)
+            width = 1.06 * losses.std() * len(losses) ** -0.2  # Silverman's rule
+            density = np.exp(-0.5 * ((at[:, None] - losses) / width) ** 2).sum(axis=1)
+            half = 0.9 * density / density.max()
+            outline = {"inner": np.r_[at, at[::-1]], "offset": np.r_[half, -half[::-1]]}
+            parts.append(pd.DataFrame(outline).assign(name=name))
+    rows = pd.concat(parts, ignore_index=True).reindex(columns=["name", "inner", "offset"])
+    rows = rows.assign(dot=rows["offset"].isna(), offset=rows["offset"].fillna(0), at=rows.index)
+    x, offset = amount("inner", "Inner loss"), amount("offset") | {"scale": {"domain": [-1, 1]}}
+    shape = {"interpolate": "linear-closed", "fill": "#cfe4f1", "strokeWidth": 0.8}
+    spec = plot(
+        rows,
+        layer("line", shape, "!datum.dot", x=x, yOffset=offset, detail="name", order=amount("at")),
+        layer("circle", {"size": 22, "opacity": 0.5}, "datum.dot", x=x, yOffset=offset),
+        **ranked_axis(names, 26),
+    )
+    caption = "Where each search ended, and the density of those losses."
+    return Chart("violins", f"Spread of searches: {about}", spec, caption)
+
+
+def _measures(optimizers: pd.DataFrame) -> pd.DataFrame:
+    """`name`, `measure`, `value` and `merit`: 1 for the best optimizer and 0 for the worst.
+
+    A measure on which they all agree is left out.
+    """
+    values = optimizers.set_index("optimizer")[list(MEASURES)].rename(columns=MEASURES)
+    values = values.dropna(axis=1)
+    values = values.loc[:, values.max() - values.min() > 1e-9 * values.max().max()]
+    merit = (values.max() - values) / (values.max() - values.min())
+    rows = pd.DataFrame({"value": values.stack(), "merit": merit.stack()})
+    return rows.rename_axis(["name", "measure"]).reset_index()
+
+
+def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
+    # Of optimizers with the same figures, one outline would hide the rest.
+    outlines: dict[tuple[float, ...], list[str]] = {}
+    for name, own in measures.groupby("name", sort=False)["merit"]:
+        outlines.setdefault(tuple(own.round(6)), []).append(str(name))
+    spread = np.linspace(0, len(outlines) - 1, MOST_ON_RADAR).round()
+    alike = [own for at, own in enumerate(outlines.values()) if at in spread or CONTROL in own]
+    labels = {own[0]: own[0] + f" and {len(own) - 1} alike" * (len(own) > 1) for own in alike}
+    axes = list(measures["measure"].unique())
+    shown = measures[measures["name"].isin(list(labels))]
+    rim = pd.DataFrame({"measure": axes})
+    rows = pd.concat(
+        [
+            shown.assign(part="shape", name=shown["name"].map(labels), r=0.2 + 0.8 * shown.merit),
+            *(rim.assign(part="ring", name=str(radius), r=radius) for radius in (0.2, 0.6, 1)),
+            rim.assign(part="label", name="", r=1.2),
+        ],
+        ignore_index=True,
+    )
+    turn = rows["measure"].map(axes.index) * 2 * np.pi / len(axes)
+    rows = rows.assign(x=rows["r"] * np.sin(turn), y=rows["r"] * np.cos(turn), turn=turn)
+    closed: Spec = {"interpolate": "linear-closed"}
+    colour = category("name", labels.values(), [PALETTE[names.index(name)] for name in labels])
+    outline = {"detail": "name", "order": amount("turn")}
+    spec = plot(
+        rows[["part", "name", "measure", "x", "y", "turn"]],
+        layer("line", closed | {"color": PALE}, "datum.part == 'ring'", **outline),
+        layer("line", closed, "datum.part == 'shape'", color=colour, **outline),
+        layer("text", {"color": INK}, "datum.part == 'label'", text="measure"),
+        encoding={
+            axis: amount(axis) | {"axis": None, "scale": {"domain": [-1.3, 1.3], "nice": False}}
+            for axis in "xy"
+        },
+        width=300,
+        height=300,
+        usermeta={"square": True},
+    )
+    caption = "The outer ring is the best optimizer on each measure, and the inner one the worst."
+    caption += " A few are shown, from the lowest mean loss to the highest." * (
+        len(alike) < len(outlines)
+    )
+    return Chart("radar", f"Optimizers: {about}", spec, caption)
+
+
+def _parallel(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
+    axes = list(measures["measure"].unique())
+    first = ~measures.duplicated(["measure", "merit"])
+    rows = measures.assign(label=measures["value"].map(number).where(first, ""))
+    y = amount("merit") | {"axis": None, "scale": {"domain": [-0.1, 1.1], "nice": False}}
+    hint = tooltip("name", "measure", "value")
+    spec = plot(
+        rows,
+        layer("line", {"point": True}, color=category("name", names), tooltip=hint),
+        layer("text", {"dy": -12, "color": GREY}, "datum.merit == 1", text="label"),
+        layer("text", {"dy": 13, "color": GREY}, "datum.merit == 0", text="label"),
+        encoding={"x": category("measure", axes, axis={"grid": True, "labelAngle": -25}), "y": y},
+    )
+    caption = "The best value of each measure is at the top, and the worst at the bottom."
+    return Chart("parallel", f"Parallel coordinates: {about}", spec, caption)
+
+
+def _stability(kept: pd.DataFrame, names: list[str], about: str) -> Chart:
+    shares = kept.groupby("feature")["share"].mean()
+    features = list(shares.nlargest(MOST_FEATURES).index)
+    cells = kept.loc[kept["feature"].isin(features), ["feature", "name", "share"]]
+    cells = cells.set_axis(["row", "column", "value"], axis=1)
+    spec = heat_map(cells.assign(label=cells["value"].map(percent)), features, names, limit=1)
+    caption = "The share of each optimizer's searches that kept a feature."
+    caption += f" The {len(features)} most kept of {len(shares):,}." * (len(features) < len(shares))
+    return Chart("stability", f"Stability: {about}", spec, caption)
