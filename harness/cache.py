@@ -9,7 +9,7 @@ import sys
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 import numpy as np
@@ -140,7 +140,7 @@ def decode(body: bytes) -> Any:
                 kind: Any = getattr(sys.modules.get(module), name, None)
                 if not (is_dataclass(kind) and kind.__module__.startswith("outsample.")):
                     raise TypeError(f"{module}.{name} is not one of outsample's records")
-                record = object.__new__(kind)
+                record = object.__new__(cast(type, kind))
                 for field in fields(record):
                     object.__setattr__(record, field.name, built(parts[field.name]))
                 return record

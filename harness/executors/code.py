@@ -82,8 +82,10 @@ class UserCode:
         if spec is None:
             return False
         self._seen.add(top)
-        places = spec.submodule_search_locations or ([spec.origin] if spec.has_location else [])
-        for place in (Path(str(place)) for place in places):
+        places = spec.submodule_search_locations or (
+            [str(spec.origin)] if spec.has_location else []
+        )
+        for place in map(Path, places):
             if not _installed(place):
                 self.complete &= place.exists()
                 found = [place] if place.is_file() else sorted(place.rglob("*"))
@@ -126,7 +128,6 @@ def our_files() -> list[Path]:
     return [file for folder in folders for file in sorted(folder.rglob("*.py"))]
 
 
-@cache
 def our_digest() -> str:
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in our_files())).hexdigest()
 

@@ -61,7 +61,7 @@ class LocalPool:
         self.workers[worker] = ticket
         cell = job.cell
         table = self.workspace.table(cell.dataset, cell.question.horizon)
-        worker.give(parcel.content, cell.table_key, lambda: pack(table).content)
+        worker.give(parcel.content, cell.table_key, lambda: pack(table).content, places={})
 
     def collect(self, wait: bool) -> list[tuple[Ticket, Outcome]]:
         if wait and not self.ended:

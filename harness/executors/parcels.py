@@ -1,8 +1,10 @@
 """Jobs and tables as bytes for a worker, with any classes from a script or a notebook."""
 
-from collections.abc import Callable
+import pickle
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, is_dataclass, replace
-from functools import partial
+from importlib import invalidate_caches
 from io import BytesIO
 from types import FunctionType, ModuleType
 from typing import Any
@@ -10,6 +12,14 @@ from typing import Any
 import cloudpickle
 
 from outsample.components import Component
+
+Places = Mapping[str, str]
+"""Where a worker keeps its copy of each folder of users' code."""
+
+
+@dataclass(frozen=True)
+class _Folder:
+    name: str
 
 
 @dataclass(frozen=True)
@@ -20,10 +30,13 @@ class Parcel:
 
 
 def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
-    """`folder_for` gives the worker's name for a folder of users' code."""
+    """`folder_for` names a folder of users' code as the worker's `Places` will."""
     modules: set[str] = set()
 
     class Packer(cloudpickle.Pickler):
+        def persistent_id(self, item: Any) -> str | None:
+            return item.name if isinstance(item, _Folder) else None
+
         def reducer_override(self, item: Any) -> Any:
             if isinstance(item, ModuleType):
                 modules.add(item.__name__)
@@ -32,7 +45,8 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
             elif isinstance(item, Component):
                 if item.target.startswith("__main__.") and item.instance is None:
                     item = replace(item, instance=item.locate())
-                return _from_fields(replace(item, folders=tuple(map(folder_for, item.folders))))
+                folders: Any = tuple(_Folder(folder_for(folder)) for folder in item.folders)
+                return _from_fields(replace(item, folders=folders))
             elif is_dataclass(item) and type(item).__module__ == "outsample.specs":
                 return _from_fields(item)
             return super().reducer_override(item)
@@ -41,6 +55,19 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
     return Parcel(stream.getvalue(), frozenset(filter(None, modules)))
 
 
+def unpack(content: bytes, places: Places) -> Any:
+    """The places also become importable."""
+    if places:
+        sys.path[:0] = [place for place in places.values() if place not in sys.path]
+        invalidate_caches()
+
+    class Unpacker(pickle.Unpickler):
+        def persistent_load(self, folder: str) -> str:
+            return places.get(folder, folder)
+
+    return Unpacker(BytesIO(content)).load()
+
+
 def _from_fields(spec: Any) -> tuple[Any, ...]:
     """Without cached properties, which may hold objects of a file that the worker has not read."""
-    return partial(type(spec), **{part.name: getattr(spec, part.name) for part in fields(spec)}), ()
+    return type(spec), tuple(getattr(spec, part.name) for part in fields(spec))

@@ -124,7 +124,7 @@ class Memory:
         columns = _split_columns(cell, table)
         if (key := (cell.table_key, *columns)) not in self.tables:
             levels = [None if v.levels is None else list(v.levels) for v in table.features.values()]
-            codes = [hashlib.sha256(table.codes(column)).digest() for column in columns]
+            codes = [hashlib.sha256(table.codes(column).tobytes()).digest() for column in columns]
             self.tables[key] = _digest((table.checksum, table.calendar, levels, columns, codes))
         return self.tables[key]
 

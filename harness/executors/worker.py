@@ -10,12 +10,13 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
+from outsample.executors.parcels import Places, unpack
 from outsample.job import Outcome, failure, run_job
 from outsample.specs import Model
 from outsample.workspace import Workspace
@@ -26,18 +27,15 @@ _STARTING = threading.Lock()
 
 
 class Worker:
-    """With a workspace, it may be a fork that shares the tables and needs no imports.
+    """With a workspace, it may be a fork that shares the tables and needs no imports."""
 
-    `path` goes before the worker's `sys.path`.
-    """
-
-    def __init__(self, workspace: Workspace | None = None, path: Sequence[str] = ()) -> None:
+    def __init__(self, workspace: Workspace | None = None) -> None:
         self.ready = self.stopped = False
         self.tables: set[object] = set()
         self.began: float | None = None
         self.unsent: list[bytes] = []
         if workspace is not None and _may_fork():
-            self._start(multiprocessing.get_context("fork"), workspace, path)
+            self._start(multiprocessing.get_context("fork"), workspace)
             if _forked_safely():
                 self.tables = set(workspace.tables)
                 return
@@ -45,10 +43,13 @@ class Worker:
         # Unlike multiprocessing's own, loky's fresh interpreter does not run the main script again.
         from joblib.externals.loky.backend import get_context
 
-        self._start(get_context("loky"), None, path)
+        self._start(get_context("loky"), None)
 
-    def give(self, job: bytes, table_key: object, table: Callable[[], bytes]) -> None:
-        self.unsent = [job, b"" if table_key in self.tables else table()]
+    def give(
+        self, job: bytes, table_key: object, table: Callable[[], bytes], places: Places
+    ) -> None:
+        """`table` is called only if the worker does not have it yet."""
+        self.unsent = [pickle.dumps((job, places)), b"" if table_key in self.tables else table()]
         self.tables.add(table_key)
         self._send()
 
@@ -96,9 +97,9 @@ class Worker:
             with suppress(OSError):  # `poll` reports its death.
                 self.connection.send_bytes(self.unsent.pop(0))
 
-    def _start(self, context: Any, workspace: Workspace | None, path: Sequence[str]) -> None:
+    def _start(self, context: Any, workspace: Workspace | None) -> None:
         self.connection, far = multiprocessing.Pipe()
-        self.process = context.Process(target=_serve, args=(far, workspace, path, os.getpid()))
+        self.process = context.Process(target=_serve, args=(far, workspace, os.getpid()))
         with _STARTING, ExitStack() as stack:
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             # A daemon, such as a Dask worker, may not have children, lest they outlive it.
@@ -111,9 +112,7 @@ class Worker:
         atexit.register(self.stop)
 
 
-def _serve(
-    connection: Connection, workspace: Workspace | None, path: Sequence[str], parent: int
-) -> None:
+def _serve(connection: Connection, workspace: Workspace | None, parent: int) -> None:
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         threading.Thread(target=_follow, args=(parent,), daemon=True).start()
@@ -122,7 +121,6 @@ def _serve(
     # Standard output is for results. A new stream also has no lock that a fork left held.
     os.dup2(2, 1)
     sys.stdout = sys.stderr = open(2, "w", 1, errors="replace", closefd=False)  # noqa: SIM115
-    sys.path[:0] = path
     workspace = workspace or Workspace()
     with suppress(EOFError, OSError):
         connection.send(None)
@@ -136,7 +134,7 @@ def _outcome(connection: Connection, workspace: Workspace) -> Outcome:
         if table:
             _add_table(workspace, table)
             del table
-        job = pickle.loads(packed)
+        job = unpack(*pickle.loads(packed))
         workspace.folds(job.cell)
         _import(job.cell.model)
         connection.send(time.monotonic())
