@@ -60,7 +60,7 @@ def main(arguments: Namespace) -> int:
 
     out = Path(arguments.out).expanduser()
     name, saved = _save_dataset(console, arguments, study, dataset_yaml(profile, guesses), out)
-    blocks = [columns, *profile_charts(profile)]
+    blocks = (columns, *profile_charts(profile))
     section = Section(f"What {profile.sheet.name} holds", sentences, blocks, profile.sheet.notes)
     page = out / f"{name}_profile.html"
     out.mkdir(parents=True, exist_ok=True)

@@ -88,7 +88,7 @@ def multiples(spec: Spec, by: str, order: Iterable[str], free: Sequence[str] = (
         "data": {"values": [columns]},
         "transform": [{"flatten": list(columns)}],
         "facet": {"field": by, "title": None, "sort": {"field": "place", "op": "min"}},
-        "columns": 2 if len(places) <= 4 else 3,
+        "columns": 2 if len(places) in (2, 4) else 3,
         "spec": inner | {"width": 260, "height": 150},
         "resolve": {"scale": dict.fromkeys(free, "independent"), "axis": {"x": "independent"}},
     }
@@ -150,6 +150,11 @@ def amount(field: str, title: str | None = None, zero: bool = False, **axis: Any
     return channel | ({"axis": axis} if axis else {})
 
 
+def counting(field: str, title: str | None = None) -> Spec:
+    """A channel for whole numbers, such as years or steps."""
+    return amount(field, title, labelExpr="datum.value % 1 ? '' : format(datum.value, 'd')")
+
+
 def sizes(values: pd.Series, title: str) -> Spec:
     """A channel for errors, on a log scale if one of them dwarfs another."""
     if 0 < 10 * values.min() < values.max():
@@ -173,7 +178,7 @@ def timeline(times: pd.Series, field: str = "time") -> tuple[pd.Series, Spec]:
     """Times as numbers, and their channel. Dates become milliseconds on the local clock."""
     if times.dtype.kind != "M":
         whole = bool((times.dropna() % 1 == 0).all())
-        channel = amount(field, **({"format": "d", "tickMinStep": 1} if whole else {}))
+        channel = counting(field) if whole else amount(field)
         return times, channel | {"scale": {"zero": False, "nice": False}}
     since = times.dt.tz_localize(None) - pd.Timestamp(0).as_unit("s")
     channel = {"field": field, "type": "temporal", "title": None, "scale": {"type": "utc"}}

@@ -40,7 +40,7 @@ def result_sections(asked: Sequence[Asked], charted: int) -> list[Section]:
         title = f"{at + 1}. " * several + f"{own.run}: " * bool(own.run) + own.entry["question"]
         notes = list(own.entry["footnotes"])
         blocks = list(_blocks(own, at < charted))
-        warnings = [note for note in notes if "restates the target" in note]
+        warnings = _restatements(own)
         notes = [note for note in notes if note not in warnings and note not in blocks[0].caption]
         if at >= charted:
             notes.append("`outsample report` draws the charts of every question.")
@@ -78,6 +78,11 @@ def _blocks(asked: Asked, charted: bool) -> Iterator[Chart | Listing]:
         yield from search_charts(asked)
 
 
+def _restatements(asked: Asked) -> list[str]:
+    """The footnotes that belong before the verdict, since they void it."""
+    return [note for note in asked.entry["footnotes"] if "restates the target" in note]
+
+
 def _overview(asked: Sequence[Asked], charted: int) -> Section:
     same: dict[tuple[str, ...], list[Asked]] = defaultdict(list)
     ahead: dict[tuple[str, ...], list[Asked]] = defaultdict(list)
@@ -105,10 +110,16 @@ def _tally(asked: Sequence[Asked]) -> Iterator[str]:
         yield f"LEAKY: a leak is switched on in {found}, so those scores are not honest."
     if found := where([any(row["status"] == "failed" for row in rows) for rows in summaries]):
         yield f"FAILED: some cells of {found}."
+    yield from {
+        f"{own.entry['dataset']}: {note}": 0 for own in asked for note in _restatements(own)
+    }
     if len(asked) <= MOST_OPEN:
         for at, own in enumerate(asked):
             sentences = [s for s in own.entry["verdict"] if not s.startswith(("LEAKY", "FAILED"))]
-            subject = f"{own.entry['dataset']} at horizon {own.entry['horizon']}"
+            subject = (
+                f"{own.run}: " * bool(own.run)
+                + f"{own.entry['dataset']} at horizon {own.entry['horizon']}"
+            )
             yield f"{at + 1}. {subject}. {' '.join(sentences)}"
         return
     judged = [own.ranked if own.entry["ranking"] else [] for own in asked]

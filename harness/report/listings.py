@@ -1,13 +1,13 @@
 """A question's results as tables for people to read."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from outsample.compare import Row
 from outsample.compare.searches import CONTROL
 from outsample.report.asked import Asked
-from outsample.report.page import Entry, Listing, figure, listing
+from outsample.report.page import Columns, Entry, Listing, figure, listing
 from outsample.report.searches import _against_control, _steadiness, _value
 from outsample.report.terminal import _error, _flattery
 from outsample.report.verdict import SIGNIFICANT, entrant, number, p_value, percent
@@ -27,9 +27,7 @@ def results_listing(asked: Asked) -> Listing:
     contrast = {entrant(row): row for row in asked.contrast}
     pairs = [contrast.get(name) for name in anywhere]
     like = _like(asked.ranked, asked.score)
-    columns: dict[str, Sequence[Entry | str]] = {
-        "Model": [Entry(asked.label(row)) for row in anywhere.values()]
-    }
+    columns: Columns = {"Model": [Entry(asked.label(row)) for row in anywhere.values()]}
     for scheme, label in asked.schemes.items():
         own = [cells.get((name, scheme)) for name in anywhere]
         columns[f"{asked.score_name}, {label}"] = [_score(asked, row, like) for row in own]
@@ -55,7 +53,7 @@ def results_listing(asked: Asked) -> Listing:
 def scores_listing(asked: Asked) -> Listing:
     """The other scores, under the leading scheme."""
     rows = asked.ranked
-    columns: dict[str, Sequence[Entry | str]] = {"Model": list(map(asked.label, rows))}
+    columns: Columns = {"Model": list(map(asked.label, rows))}
     headings = {"rmse": "RMSE", "mae": "MAE", "mase": "MASE", "r2": "R²", "winkler": "Winkler"}
     for key, heading in headings.items():
         like = 1.0 if key == "r2" else _like(rows, key)
@@ -87,7 +85,7 @@ def contrast_listing(asked: Asked) -> Iterator[Listing]:
 def search_listings(asked: Asked) -> Iterator[Listing]:
     if rows := asked.rows("optimizers", asked.scheme):
         loss = partial(number, like=_like(rows, "average_fitness"))
-        measures = {
+        measures: dict[str, tuple[str, Callable[[float], str]]] = {
             "Inner loss": ("average_fitness", loss),
             "Best": ("best_fitness", loss),
             "Worst": ("worst_fitness", loss),
@@ -97,7 +95,7 @@ def search_listings(asked: Asked) -> Iterator[Listing]:
             "At optimum": ("at_optimum", percent),
             "Mean rank": ("rank_inner", "{:.1f}".format),
         }
-        columns = {
+        columns: Columns = {
             "Search": [f"{asked.label(row)}, {row['stage']}" for row in rows],
             **{
                 heading: [figure(row.get(key), write) for row in rows]
@@ -111,7 +109,7 @@ def search_listings(asked: Asked) -> Iterator[Listing]:
         )
         yield listing("searches", f"Searches {asked.under}", columns, caption)
     if rows := [r for r in asked.rows("stability", asked.scheme) if r["stage"] == "settings"]:
-        settings: dict[str, Sequence[Entry | str]] = {
+        settings: Columns = {
             "Search": list(map(asked.label, rows)),
             "Setting": [row["name"] for row in rows],
             "Chosen": [_value(row["value"]) for row in rows],
@@ -128,7 +126,7 @@ def overview_listing(asked: Sequence[Asked]) -> Listing:
     contrasts = [
         next((c for c in own.contrast if entrant(c) == entrant(row)), None) for own, row in pairs
     ]
-    columns = {
+    columns: Columns = {
         "Question": [figure(at, str) for at in range(1, len(asked) + 1)],
         "Run": [own.run for own in asked],
         "Dataset": [own.entry["dataset"] for own in asked],
@@ -151,7 +149,7 @@ def merged_listing(asked: Sequence[Asked]) -> Listing:
     pairs = [(own, row) for own in asked for row in own.ranked]
     pairs.sort(key=lambda pair: pair[1][first.score])
     like = _like([row for _, row in pairs], first.score)
-    columns: dict[str, Sequence[Entry | str]] = {
+    columns: Columns = {
         "Model": [own.label(row) for own, row in pairs],
         "Run": [own.run for own, _ in pairs],
         first.score_name: [_score(own, row, like, bold=False) for own, row in pairs],
@@ -161,7 +159,7 @@ def merged_listing(asked: Sequence[Asked]) -> Listing:
             for heading, key in (("Test samples", "n"), ("Fits", "fits"), ("Seeds", "seeds"))
         },
     }
-    caption = f"Across runs, {first.under}. Each test of significance is within its own run."
+    caption = f"Across runs {first.under}, whose settings may differ. Tests are within each run."
     return _with_legend(listing("merged", first.entry["question"], columns, caption), *asked)
 
 
@@ -191,7 +189,7 @@ def _score(asked: Asked, row: Row | None, like: float | None, bold: bool = True)
     )
 
 
-def _optimism(rows: Sequence[Row | None]) -> dict[str, Sequence[Entry | str]]:
+def _optimism(rows: Sequence[Row | None]) -> Columns:
     texts = list(zip(rows, map(_flattery, rows), strict=True))
     return {
         "Optimism (95% interval)": [

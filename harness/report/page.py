@@ -32,6 +32,9 @@ class Entry:
     alarm: bool = False
 
 
+Columns = dict[str, Sequence[Entry | str]]
+
+
 @dataclass(frozen=True)
 class Listing:
     """A table for people to read."""
@@ -71,9 +74,7 @@ def figure(value: float | None, write: Callable[[float], str], **keys: Any) -> E
     return Entry(write(value), float(value), **keys)
 
 
-def listing(
-    name: str, title: str, columns: dict[str, Sequence[Entry | str]], caption: str = ""
-) -> Listing:
+def listing(name: str, title: str, columns: Columns, caption: str = "") -> Listing:
     """From columns by heading. Those with no text at all are left out."""
     entries = {
         heading: [Entry(entry) if isinstance(entry, str) else entry for entry in column]

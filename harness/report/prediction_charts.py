@@ -14,6 +14,7 @@ from outsample.report.charts import (
     Chart,
     amount,
     category,
+    counting,
     layer,
     lines,
     multiples,
@@ -51,7 +52,7 @@ def prediction_charts(asked: Asked) -> Iterator[Chart]:
         yield _by_period(asked, made)
     if first["step"].nunique() > 1:
         rows = _errors(asked, {name: (own, own["step"]) for name, own in made.items()})
-        x = amount("key", "Step", format="d", tickMinStep=1)
+        x = counting("key", "Step")
         spec = lines(rows, x, amount("error", asked.score_name, zero=True))
         yield Chart("by_step", f"Error by step ahead {asked.under}", spec)
     if first["group"].nunique() > 1:

@@ -71,11 +71,16 @@ def _over_time(profile: Profile, target: str) -> Chart:
         caption = f"The {len(largest)} largest of {len(sizes):,} series. " * (not own.all())
     keys = [series if apart else np.zeros_like(series), stretches(period, MOST_PERIODS)]
     rows = pd.Series(value).groupby(keys).agg(value="mean", low="min", high="max")
+    # A row for every stretch, so that a line breaks at a gap.
+    every = np.arange(period.min(), period.max() + 1, np.ptp(period) // MOST_PERIODS + 1)
+    rows = rows.reindex(pd.MultiIndex.from_product([rows.index.levels[0], every]))
     rows = rows.reset_index(names=["series", "time"])
     rows["time"], x = timeline(pd.Series(timing.calendar.labels(rows["time"].to_numpy())))
     rows["series"] = [profile.series_names[at] for at in rows["series"]]
     title = None if apart else target
     layers = [layer("line", y=amount("value", title))]
+    if rows["value"].isna().any() or len(every) == 1:  # A value between two gaps makes no line.
+        layers.append(layer("circle", {"size": 8, "opacity": 1}, y=amount("value", title)))
     if (rows["low"] < rows["high"]).any():
         layers.insert(0, layer("area", {"opacity": 0.2}, y=amount("low", title), y2="high"))
         caption += "The mean of the rows near each time, and their range."
@@ -111,7 +116,8 @@ def _by_category(
     names = [name for name, count in levels.items() if 1 < count <= len(profile.frame) / 2]
     for name in sorted(names, key=levels.__getitem__)[:MOST_PLOTS]:
         groups = values.groupby(pd.Index(sample[name]))
-        commonest = groups.count().nlargest(MOST_LEVELS)
+        counts = groups.count()[groups.median().abs().sort_values(ascending=False).index]
+        commonest = counts[counts > 0].nlargest(MOST_LEVELS)
         if commonest.empty:
             continue
         rows = groups.quantile([0.05, 0.25, 0.5, 0.75, 0.95]).unstack().loc[commonest.index]

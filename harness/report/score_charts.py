@@ -17,6 +17,7 @@ from outsample.report.charts import (
     Spec,
     amount,
     category,
+    counting,
     heat_map,
     layer,
     lines,
@@ -66,7 +67,7 @@ def horizon_chart(asked: Sequence[Asked]) -> Chart:
     ]
     frame = pd.DataFrame(rows)
     frame = frame[frame["name"].isin(list(best)[: 2 * FEW_ENTRANTS + 2])]
-    x = amount("horizon", "Horizon", format="d", tickMinStep=1)
+    x = counting("horizon", "Horizon")
     title = f"{first.entry['dataset']}: error by horizon {first.under}"
     return Chart("horizons", title, lines(frame, x, amount("error", first.score_name)), first.run)
 
@@ -86,7 +87,7 @@ def _honest_and_random(asked: Asked, shown: Sequence[Row]) -> Chart:
     )
     x, colour = sizes(rows["error"], asked.score_name), category("scheme", schemes, [BLUE, ORANGE])
     # A ring and a dot, so that equal errors both show.
-    size = category("scheme", schemes) | {"type": "ordinal", "legend": None}
+    size: Spec = category("scheme", schemes) | {"type": "ordinal", "legend": None}
     size["scale"]["range"] = [150, 50]
     spec = plot(
         rows,

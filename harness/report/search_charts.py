@@ -1,6 +1,7 @@
 """Charts of a question's searches: one set for each model and what was searched for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,10 @@ def search_charts(asked: Asked) -> Iterator[Chart]:
             for frame in others
         )
         about = f"{stage} of {model} {asked.under}"
-        yield _convergence(curves, names, about)
+        chart = _convergence(curves, names, about)
+        if len(own) < len(families.get_group((model, stage))) or len(families) > MOST_FAMILIES:
+            chart = replace(chart, caption=f"{chart.caption} Only the table has every search.")
+        yield chart
         if len(names) > 1 and len(choices) > len(names):
             yield _violins(choices, names, about)
         measures = _measures(own)
@@ -72,9 +76,12 @@ def search_charts(asked: Asked) -> Iterator[Chart]:
 
 def _convergence(curves: pd.DataFrame, names: list[str], about: str) -> Chart:
     x = amount("evaluation", "Evaluations") | {"scale": {"type": "log", "nice": False}}
-    rows = curves[["name", "evaluation", "best"]]
+    rows, caption = curves[["name", "evaluation", "best"]], "The mean of the lowest loss so far."
+    differ = rows.groupby("evaluation")["best"].nunique() > 1
+    if differ.any() and (shared := differ.index[differ.index < differ.idxmax()]).size > 1:
+        rows = rows[rows["evaluation"] >= shared[-1]]
+        caption += f" Up to evaluation {shared[-1]:,} the optimizers do not differ."
     spec = lines(rows, x, sizes(rows["best"], "Inner loss"), names, dots=len(rows) == len(names))
-    caption = "The lowest inner loss so far, as a mean over the searches."
     return Chart("convergence", f"Convergence: {about}", spec, caption)
 
 
@@ -112,7 +119,7 @@ def _measures(optimizers: pd.DataFrame) -> pd.DataFrame:
     values = values.dropna(axis=1)
     values = values.loc[:, values.max() - values.min() > 1e-9 * values.max().max()]
     merit = (values.max() - values) / (values.max() - values.min())
-    rows = pd.DataFrame({"value": values.stack(), "merit": merit.stack()})
+    rows = pd.DataFrame({"value": values.stack(), "merit": merit.stack().round(6)})
     return rows.rename_axis(["name", "measure"]).reset_index()
 
 
@@ -120,7 +127,7 @@ def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
     # Of optimizers with the same figures, one outline would hide the rest.
     outlines: dict[tuple[float, ...], list[str]] = {}
     for name, own in measures.groupby("name", sort=False)["merit"]:
-        outlines.setdefault(tuple(own.round(6)), []).append(str(name))
+        outlines.setdefault(tuple(own), []).append(str(name))
     spread = np.linspace(0, len(outlines) - 1, MOST_ON_RADAR).round()
     alike = [own for at, own in enumerate(outlines.values()) if at in spread or CONTROL in own]
     labels = {own[0]: own[0] + f" and {len(own) - 1} alike" * (len(own) > 1) for own in alike}
@@ -131,12 +138,13 @@ def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
         [
             shown.assign(part="shape", name=shown["name"].map(labels), r=0.2 + 0.8 * shown.merit),
             *(rim.assign(part="ring", name=str(radius), r=radius) for radius in (0.2, 0.6, 1)),
-            rim.assign(part="label", name="", r=1.2),
+            rim.assign(part="label", name="", r=1.1),
         ],
         ignore_index=True,
     )
     turn = rows["measure"].map(axes.index) * 2 * np.pi / len(axes)
     rows = rows.assign(x=rows["r"] * np.sin(turn), y=rows["r"] * np.cos(turn), turn=turn)
+    outward = {"expr": "datum.x > 0.1 ? 'left' : datum.x < -0.1 ? 'right' : 'center'"}
     closed: Spec = {"interpolate": "linear-closed"}
     colour = category("name", labels.values(), [PALETTE[names.index(name)] for name in labels])
     outline = {"detail": "name", "order": amount("turn")}
@@ -144,13 +152,13 @@ def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
         rows[["part", "name", "measure", "x", "y", "turn"]],
         layer("line", closed | {"color": PALE}, "datum.part == 'ring'", **outline),
         layer("line", closed, "datum.part == 'shape'", color=colour, **outline),
-        layer("text", {"color": INK}, "datum.part == 'label'", text="measure"),
+        layer("text", {"color": INK, "align": outward}, "datum.part == 'label'", text="measure"),
         encoding={
-            axis: amount(axis) | {"axis": None, "scale": {"domain": [-1.3, 1.3], "nice": False}}
+            axis: amount(axis) | {"axis": None, "scale": {"domain": [-1.2, 1.2], "nice": False}}
             for axis in "xy"
         },
-        width=300,
-        height=300,
+        width=280,
+        height=280,
         usermeta={"square": True},
     )
     caption = "The outer ring is the best optimizer on each measure, and the inner one the worst."
