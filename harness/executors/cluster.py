@@ -19,6 +19,7 @@ from outsample.job import Outcome, failure
 from outsample.workspace import Workspace
 
 CONNECT_SECONDS = 15
+LOST = "Lost the Dask scheduler. Run the same command again to resume."
 AHEAD = 2
 """Jobs in flight per thread of the cluster, so that none waits for the network."""
 
@@ -41,11 +42,13 @@ class Cluster:
 
     @property
     def full(self) -> bool:
+        self._require_scheduler()
         if time.monotonic() - self.counted > 1:  # Workers come and go.
             self.threads, self.counted = sum(self.client.nthreads().values()), time.monotonic()
         return len(self.flying) >= AHEAD * max(self.threads, 1)
 
     def submit(self, ticket: Ticket) -> None:
+        self._require_scheduler()
         cell, account = ticket.job.cell, ticket.account
         try:
             parcel = pack(ticket.job, _folder_name)
@@ -97,6 +100,10 @@ class Cluster:
                 self.client.run(remote.release, self.run, on_error="ignore")
         self.client.close()
 
+    def _require_scheduler(self) -> None:
+        if self.client.status != "running":
+            raise ConnectionError(LOST)
+
     def _send(self, value: object) -> Future:
         """As a task, which the scheduler can redo. Scattered data is lost with its worker."""
         with warnings.catch_warnings(action="ignore"):  # That the task is large.
@@ -109,9 +116,7 @@ class Cluster:
             return Outcome("failed", "Crash: each Dask worker that took the job died")
         except Exception as error:
             if self.client.status != "running" or future.cancelled():
-                raise ConnectionError(
-                    "Lost the Dask scheduler. Run the same command again to resume."
-                ) from error
+                raise ConnectionError(LOST) from error
             return failure(error)
 
 
