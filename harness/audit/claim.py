@@ -146,7 +146,7 @@ def settings_of(values: Any) -> Any:
         return [settings_of(value) for value in values]
     try:
         value = json.loads(values)
-    except (ValueError, RecursionError):
+    except (TypeError, ValueError, RecursionError):
         return values
     return values if isinstance(value, dict | list | str) else value
 

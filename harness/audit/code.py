@@ -14,6 +14,7 @@ from outsample.checks.finding import Finding
 from outsample.checks.lookahead import Output, check_lookahead, gap_cuts, spread_cuts
 from outsample.components import locate
 from outsample.config import Override, Request, compose, expand
+from outsample.conformance import DATASET, HORIZON, example_frame
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.dates import parse_times
@@ -43,11 +44,21 @@ def load_code(where: str) -> Any:
 
 
 def audit_code(
-    code: Any, name: str, dataset: Dataset, workspace: Workspace, horizon: int | None, seed: int
+    code: Any,
+    name: str,
+    dataset: Dataset | None,
+    workspace: Workspace,
+    horizon: int | None,
+    seed: int,
 ) -> Finding:
-    """`code` is a model, or a function from the table to its features."""
+    """`code` is a function from the table to its features, or a model. Without a table, a model
+    is tried on a generated series."""
     if hasattr(code, "fit") or hasattr(code, "fit_stack") or hasattr(code, "forward"):
+        if dataset is None:
+            dataset, workspace, horizon = DATASET, Workspace(example_frame()), HORIZON
         return _model(code, name, dataset, workspace, horizon, seed)
+    if dataset is None:
+        raise InputError(f"--code {name} needs the table to run on. Give it with --data.")
     if not callable(code):
         raise InputError(f"--code {name} is neither a function of a data frame nor a model.")
     return _function(code, name, dataset, workspace, horizon, seed)
@@ -96,6 +107,8 @@ def _function(
     cuts = sorted({*spread_cuts(period, FUNCTION_CUTS), *gap_cuts(frame[columns], period)})
     finding = check_lookahead(frame, period, columns, compute, cuts, name, seed)
     if finding.status == "clear" and horizon == 0:
+        if not dataset.target:
+            raise InputError("At horizon=0, --code needs the target. Name it with --target.")
 
         def a_period_early(table: pd.DataFrame) -> Output:
             made = compute(table)

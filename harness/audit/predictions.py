@@ -21,11 +21,12 @@ from outsample.checks.rows import serial_correlation
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.data_contracts.read import ReadOptions, Sheet, missing_codes, read_table
-from outsample.specs import CELL_COLUMNS
+from outsample.specs import BASELINES, CELL_COLUMNS
 from outsample.workspace import Workspace
 
 ACTUAL = ("actual", "y_true", "observed", "true", "y")
 PREDICTED = ("predicted", "y_pred", "prediction", "forecast", "yhat")
+TIMES = ("time", "date", "datetime", "timestamp", "ds", "period", "year")
 FEWEST_ROWS = 8
 WARM_UP = 2
 """Changes that drift gets to learn from before the first row is compared."""
@@ -53,18 +54,15 @@ def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
             f'{sheet.name} needs one column of actual values: head it "actual", or name it with '
             f"--target. {suggest('', frame.columns)}"
         )
-    time = _named(sheet, frame, columns, "time", ("time", "date"))
+    time = _named(sheet, frame, columns, "time", TIMES)
     group = _named(sheet, frame, columns, "group", ("group",))
     cell = [
         name for name in (*CELL_COLUMNS, "shuffle", "step") if name in frame and name not in group
     ]
-    others = [name for name in frame if name not in (*actual, *time, *group, *cell)]
+    taken = (*actual, *time, *group, *cell, *columns.get("drop", ()))
+    others = [name for name in frame if name not in taken]
     predicted = [name for name in others if name.casefold() in PREDICTED]
-    predicted = predicted or [
-        name
-        for name in others
-        if is_numeric_dtype(frame[name]) and name not in columns.get("drop", ())
-    ]
+    predicted = predicted or [name for name in others if _may_be_predictions(frame[name])]
     if not predicted:
         raise InputError(f'{sheet.name} has no column of predictions. Head one "predicted".')
     for name in (*actual, *predicted):
@@ -143,8 +141,8 @@ def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator
 def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[Finding]:
     """The baselines are ordinary cells on the file's own actual values."""
     known: dict[object, Any] = {}
-    for forecast in forecasts:
-        rows, assumptions = forecast.rows.drop(columns="predicted"), ()
+    for forecast in (one for one in forecasts if one.name.partition(" ")[0] not in BASELINES):
+        rows, assumptions = forecast.rows.drop(columns="predicted"), tuple[str, ...]()
         horizon = setup.horizon(forecast.horizon)
         if len(rows) < FEWEST_ROWS + WARM_UP + 2 * (horizon or 1):
             needs = FEWEST_ROWS + WARM_UP + 2 * (horizon or 1)
@@ -162,12 +160,16 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
         if not forecast.time and (horizon or (horizon is None and _in_time(rows, forecast.group))):
             count = rows.groupby(list(forecast.group)).cumcount() if forecast.group else rows.index
             rows, dataset = rows.assign(period=count), replace(dataset, time=("period",))
-            assumptions = ("the file's order is that of time",)  # type: ignore[assignment]
+            assumptions = ("the file's order is that of time",)
         key = horizon, pd.util.hash_pandas_object(rows).to_numpy().tobytes()
         if key not in known:
-            known[key] = _baselines(
-                replace(setup, dataset=dataset, workspace=Workspace(rows)), horizon
-            )
+            own = replace(setup, dataset=dataset, workspace=Workspace(rows))
+            try:
+                known[key] = _baselines(own, horizon)
+            except InputError as error:
+                needs = f"Needs baselines for {forecast.name}, which cannot run: {error}"
+                yield Finding("no_skill", "not_checked", needs)
+                continue
         compared, baselines, earlier, overlap = known[key]
         compared = compared.assign(predicted=forecast.rows["predicted"])
         finding = check_skill(forecast.name, compared, baselines, earlier, overlap)
@@ -194,6 +196,8 @@ def _baselines(
     first = "mean" if table.cross_section else "naive"
     cells = setup.cells({first: Entrant(first)}, horizon, scheme)
     made = setup.run(cells, seeds=1).predictions
+    if made.empty:
+        raise InputError("there are too few rows.")
     baselines = made.pivot(index="row", columns="model", values="predicted").dropna()
     rows = made.drop_duplicates("row").set_index("row").loc[baselines.index]
     rows["unit"] = rows.index if table.cross_section else rows["time"]
@@ -208,6 +212,11 @@ def _baselines(
         index=table.row,
     )
     return rows[["actual", "scale", "unit"]], baselines, earlier.loc[rows.index], max(horizon, 1)
+
+
+def _may_be_predictions(values: pd.Series) -> bool:
+    """Any column of numbers, except one that counts the rows."""
+    return is_numeric_dtype(values) and not (values.astype(float).diff().iloc[1:] == 1).all()
 
 
 def _in_time(rows: pd.DataFrame, group: Sequence[str]) -> bool:

@@ -43,8 +43,6 @@ def run_audit(
     """`code` is `FILE.py:NAME`. Without a claim there is no verdict and no ladder."""
     claim, own = setup.claim, load_code(code) if code else None
     forecasts = read_forecasts(predictions, setup.request.data) if predictions else []
-    if code and setup.dataset is None:
-        raise InputError("--code needs the table to run on. Give it with --data.")
     horizons = [one.horizon for one in claim.tables.values() if one.horizon is not None]
     horizon = setup.horizon(min(horizons, default=None))
 
@@ -54,13 +52,13 @@ def run_audit(
         setup = replace(setup, dataset=None)
     from_data = [
         Finding(c, "not_checked", f"Needs {NEEDS_DATA}.") for c in ("missing_code", *DATA_CHECKS)
-    ]  # type: ignore[arg-type]
+    ]
     if setup.dataset:
         from_data = audit_data(setup.dataset, setup.workspace, horizon, setup.seed)
         setup = _masked(setup, from_data)
     lookahead = Finding("lookahead", "not_checked", "Needs a feature function or model (--code).")
-    if code and (table := setup.dataset or table):
-        name = code.rpartition(":")[2]
+    if code:
+        name, table = code.rpartition(":")[2], setup.dataset or table
         lookahead = audit_code(own, name, table, setup.workspace, horizon, setup.seed)
 
     replays, lacking = replay_tables(setup)
@@ -88,12 +86,11 @@ def run_audit(
 def row_count(setup: Setup) -> Finding:
     sizes, dataset = setup.claim.samples, setup.dataset
     reported = sizes.total or (sizes.train and sizes.test and sizes.parts)
-    if not reported:
-        return Finding("non_data_rows", "not_checked", "Needs the reported count (samples.total).")
     if dataset is None or not (setup.published or dataset.path):
-        return Finding("non_data_rows", "not_checked", "Needs the file as published (data.file).")
+        needs = "Needs the file as published (data.file) and the reported count (samples.total)."
+        return Finding("non_data_rows", "not_checked", needs)
     sheet = read_table(setup.published) if setup.published else setup.workspace.sheet(dataset)
-    return check_row_count(sheet, reported)
+    return check_row_count(sheet, reported or None)
 
 
 def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:

@@ -1,6 +1,7 @@
 """From a claim's names to ordinary cells, and their results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from outsample.data_contracts.sources.fetch import fetch
 from outsample.data_contracts.sources.folders import find_local
 from outsample.data_contracts.table import Table
 from outsample.executors import executor_for
-from outsample.run import Answer, run_cells
+from outsample.run import Answer, Watcher, run_cells
 from outsample.specs import BASELINES, Cell, RunSettings, Validation
 from outsample.workspace import Workspace
 
@@ -39,6 +40,8 @@ class Setup:
     dataset: Dataset | None
     published: Path | None
     """The file whose rows the source counted, if it is not the dataset's own."""
+    watching: Callable[[int], Watcher] | None = None
+    """Makes a watcher for a number of cells."""
     _options: dict[tuple[str, str], Option] = field(default_factory=dict)
 
     @property
@@ -103,12 +106,12 @@ class Setup:
     def scheme_kind(self) -> Kind:
         return _Specs().get("validation", self.claimed_scheme(), {}).kind
 
-    def keyed(self, keys: Mapping[str, tuple[str, ...]]) -> "Setup":
+    def keyed(self, keys: Mapping[str, Any]) -> "Setup":
         """With columns declared as the `time` or the `group` of separate rows."""
         if self.dataset is None or self.dataset.time or not any(keys.values()):
             return self
         features = tuple(self.table(0).features)
-        dataset = replace(self.dataset, features=features, horizon=0, **keys)  # type: ignore[arg-type]
+        dataset = replace(self.dataset, features=features, horizon=0, **keys)
         return replace(self, dataset=dataset)
 
     def run(self, cells: Sequence[Cell], seeds: int) -> Answer:
@@ -118,7 +121,9 @@ class Setup:
             for cell in cells
             for more in range(seeds if _draws(cell) else 1)
         ]
-        (answer,) = run_cells(seeded, self.workspace, executor_for(self.settings)).answers
+        executor = executor_for(self.settings)
+        with closing(self.watching(len(seeded))) if self.watching else nullcontext() as watcher:
+            (answer,) = run_cells(seeded, self.workspace, executor, watcher).answers
         return answer
 
     def _load(self, wanted: Sequence[tuple[str, str]]) -> None:

@@ -13,6 +13,7 @@ Outcome = Literal[
 ]
 CHECKS: tuple[Check, ...] = get_args(Check)
 SEVERITY: tuple[Status, ...] = ("found", "needs_judgement", "clear", "not_checked")
+FLAWS: tuple[Check, ...] = ("non_data_rows", "missing_code", "row_order_as_time")
 
 # Kapoor and Narayanan 2023, Patterns 4(9), doi:10.1016/j.patter.2023.100804.
 LEAKAGE_TYPES: dict[Check, str] = {
@@ -80,46 +81,42 @@ def table_outcome(replay: Replay) -> Outcome:
 def reach_verdict(
     findings: Sequence[Finding], replays: Sequence[Replay], lacking: Mapping[str, str]
 ) -> Verdict:
+    """`lacking` says what each table that was not replayed would need."""
     status = {finding.check: finding.status for finding in by_check(findings)}
-    leaks = [check for check in LEAKAGE_TYPES if status[check] == "found"]
-    doubts = [check for check in LEAKAGE_TYPES if status[check] == "needs_judgement"]
-    flaws = [
-        c for c in ("non_data_rows", "missing_code", "row_order_as_time") if status[c] == "found"
-    ]  # type: ignore[index]
-    outcomes = {table_outcome(replay) for replay in replays}
-    reasons = [sentence for replay in replays for sentence in _sentences(replay)]
+
+    def having(wanted: Status) -> list[Check]:
+        return [check for check in (*LEAKAGE_TYPES, *FLAWS) if status[check] == wanted]
+
+    impossible = status["impossible_numbers"] == "found"
+    outcomes = [table_outcome(replay) for replay in replays]
+    complete = bool(replays) and not lacking and "inconclusive" not in outcomes
+    # A replay without the switches still has any leak that lies in the data or the scheme.
+    inherent = [c for c in having("found") if c in LEAKAGE_TYPES and c not in (*LEAKS, "lookahead")]
+    outcome: Outcome = "inconclusive"
+    if "not_reproduced" in outcomes or (impossible and not complete):
+        outcome = "not_reproduced"
+    elif any(map(_needs_a_leak, replays)) or (complete and inherent):
+        outcome = "reproduced_only_with_a_leak"
+    elif complete and set(outcomes) == {"reproduced_and_sound"}:
+        faults = impossible or having("found") or having("needs_judgement")
+        outcome = "inconclusive" if faults else "reproduced_and_sound"
+
+    reasons = ["The printed figures cannot all be true."] * impossible
+    reasons += [sentence for replay in replays for sentence in _sentences(replay)]
     for needs in dict.fromkeys(lacking.values()):
         tables = listed([name for name in lacking if lacking[name] == needs])
         reasons.append(f"Replaying {tables} needs {needs}.")
-    if not replays and not lacking:
-        reasons.append("The claim has no scores to replay.")
-
-    outcome: Outcome = "reproduced_and_sound"
-    if "not_reproduced" in outcomes or (
-        status["impossible_numbers"] == "found" and (lacking or not replays)
-    ):
-        outcome = "not_reproduced"
-    elif replays and leaks:
-        outcome = "reproduced_only_with_a_leak"
-    elif "reproduced_only_with_a_leak" in outcomes:
-        # Which leak is open, or the match may be chance.
-        certain = any(
-            all(match.sd == 0 for match in r.rows[r.closest]) and any(m.far for m in r.rows[HONEST])
-            for r in replays
-        )
-        outcome = "reproduced_only_with_a_leak" if certain else "inconclusive"
-    elif not replays or lacking or "inconclusive" in outcomes or doubts or flaws:
-        outcome = "inconclusive"
-    if status["impossible_numbers"] == "found":
-        reasons.insert(0, "The printed figures cannot all be true.")
-        outcome = "inconclusive" if outcome == "reproduced_and_sound" else outcome
-    if others := [check for check in (*leaks, *flaws) if check not in LEAKS or not replays]:
-        reasons.append(f"Found besides: {listed(others, 12)}.")
-    if status["no_skill"] == "found":
-        reasons.append("A trivial baseline does as well as the models (no_skill).")
-    if doubts:
-        reasons.append(f"Left to judgement: {listed(doubts, 12)}.")
+    reasons += ["The claim has no scores to replay."] * (not replays and not lacking)
+    lists = {"Found": having("found"), "Left to judgement": having("needs_judgement")}
+    lists |= {"Not checked": having("not_checked")} if outcome == "reproduced_and_sound" else {}
+    reasons += [f"{what}: {listed(own, len(CHECKS))}." for what, own in lists.items() if own]
+    reasons += ["A trivial baseline does as well (no_skill)."] * (status["no_skill"] == "found")
     return Verdict(outcome, reasons)
+
+
+def _needs_a_leak(replay: Replay) -> bool:
+    """Whether a leak gives the table, and the honest reading misses it by more than bad luck."""
+    return bool(replay.matching()) and any(match.far for match in replay.rows[HONEST])
 
 
 def _sentences(replay: Replay) -> list[str]:

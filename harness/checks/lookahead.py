@@ -67,8 +67,8 @@ def check_lookahead(
         evidence = f"Needs a fixed seed: {name} gives other values of {listed(unsteady)} each time."
         return Finding("lookahead", "not_checked", evidence, tuple(unsteady), figures=figures)
     evidence = (
-        f"Nothing earlier moved among the {counted(len(steady), 'output')} of {name} when later "
-        f"rows were corrupted, from {counted(len(cuts), 'point')} in time."
+        f"In {name}, nothing earlier moved when later rows were corrupted "
+        f"({counted(len(steady), 'output')}, {counted(len(cuts), 'point')} in time)."
     )
     return Finding("lookahead", "clear", evidence, figures=figures)
 

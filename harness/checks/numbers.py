@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from outsample.checks.finding import Finding
+from outsample.checks.finding import Finding, Status
 from outsample.checks.intervals import Interval
 from outsample.checks.numbers_printed import PrintedTable, Sizes, Target, assumed
 from outsample.checks.numbers_relations import (
@@ -82,9 +82,9 @@ def _by_row(
 
 def _sizes(sizes: Sizes, tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:
     def tested(broken: bool, evidence: str, *assumptions: str) -> Finding:
-        status = "found" if broken else "clear"
+        status: Status = "found" if broken else "clear"
         figures = {"relation": "sample sizes"}
-        return Finding("impossible_numbers", status, evidence, (), assumptions, figures)  # type: ignore[arg-type]
+        return Finding("impossible_numbers", status, evidence, (), assumptions, figures)
 
     if not (total := sizes.total):
         return

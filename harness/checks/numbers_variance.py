@@ -103,7 +103,7 @@ def _agreement(own: list[Implied], evidence: str, *more: Assumption) -> Finding:
         "impossible_numbers",
         "clear" if _agree(own) else "found",
         evidence,
-        assumptions=assumed(*assumes),  # type: ignore[arg-type]
+        assumptions=assumed(*assumes),
         figures={"relation": RULE, "implied": spreads},
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from outsample.checks.finding import Finding
+from outsample.checks.finding import Finding, Status
 from outsample.checks.skill import LEAST_SKILL
 from outsample.compare.statistics import diebold_mariano
 from outsample.data_contracts.errors import counted
@@ -51,7 +51,7 @@ def check_skill(
         evidence += (
             f": a {'significant gain' if p < SIGNIFICANT else 'gain that may be luck'} (p {p:.3f})."
         )
-    distances = {int(lag): rmse(values, rows["predicted"]) for lag, values in earlier.items()}  # type: ignore[call-overload]
+    distances = {int(lag): rmse(values, rows["predicted"]) for lag, values in earlier.items()}
     lag = _echoed(distances, own) if as_good or not p < SIGNIFICANT else None
     if lag is not None:
         evidence += (
@@ -59,8 +59,8 @@ def check_skill(
             f"{counted(lag, 'period')} earlier."
         )
     figures = {"name": name, "rmse": own, "baselines": errors, "p": p, "lag": lag}
-    status = "found" if as_good else "clear" if lag is None else "needs_judgement"
-    return Finding("no_skill", status, evidence, (name,) * (status != "clear"), (), figures)  # type: ignore[arg-type]
+    status: Status = "found" if as_good else "clear" if lag is None else "needs_judgement"
+    return Finding("no_skill", status, evidence, (name,) * (status != "clear"), (), figures)
 
 
 def _echoed(distances: Mapping[int, float], error: float) -> int | None:

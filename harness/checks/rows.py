@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype, is_float_dtype
 
-from outsample.checks.finding import Finding
+from outsample.checks.finding import Finding, Status
 from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.read import Sheet
 
@@ -16,13 +16,20 @@ TIME_HEADING = re.compile(r"(?i)(?<![a-z])(year|date|time|month|week|day|hour|qu
 FEWEST_PERIODS = 3
 
 
-def check_row_count(sheet: Sheet, reported: int) -> Finding:
+def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
     """Whether the reported count is the data's rows plus rows that the reader set aside."""
     frame = sheet.frame
     rows, first = frame.index.nunique(), frame.index.min()
     # A title above the header is no row to any reader that found the header.
     parts = [(sum(row > first for row in part.rows), part.reason) for part in sheet.set_aside]
     parts = [(count, reason) for count, reason in parts if count]
+    aside = sum(count for count, _ in parts)
+    if reported is None:
+        evidence = "Needs the reported count (samples.total)."
+        if aside:
+            evidence += f" A count of {rows + aside:,} would include {counted(aside, 'row')} of"
+            evidence += f" {sheet.name} besides its {rows:,} of data."
+        return Finding("non_data_rows", "not_checked", evidence)
     extra = reported - rows
     figures = {"reported": reported, "data_rows": rows, "set_aside": {r: n for n, r in parts}}
     if extra <= 0 or reported == len(frame):
@@ -37,10 +44,9 @@ def check_row_count(sheet: Sheet, reported: int) -> Finding:
                 f"plus {extra:,} that are not data: {others}."
             )
             return Finding("non_data_rows", "found", evidence, figures=figures)
-    aside = counted(sum(count for count, _ in parts), "other row")
     evidence = (
         f"{reported:,} samples are reported, and {sheet.name} has {rows:,} rows of data and "
-        f"{aside}. It may be another edition of the data."
+        f"{counted(aside, 'other row')}. It may be another edition of the data."
     )
     return Finding("non_data_rows", "needs_judgement", evidence, figures=figures)
 
@@ -61,10 +67,10 @@ def check_row_order(
     order = f" The rows are in order of {ordered_by}." if ordered_by else ""
     columns = (*clocks, *filter(None, [ordered_by]))
 
-    def finding(status: str, text: str, *assumptions: str) -> Finding:
+    def finding(status: Status, text: str, *assumptions: str) -> Finding:
         figures = {"models": list(models), "time": clocks, "ordered_by": ordered_by}
         named = columns if status != "clear" else ()
-        return Finding("row_order_as_time", status, f"{given}{text}", named, assumptions, figures)  # type: ignore[arg-type]
+        return Finding("row_order_as_time", status, f"{given}{text}", named, assumptions, figures)
 
     if clocks:
         period = frame.groupby(clocks, dropna=False).ngroup()
@@ -77,7 +83,7 @@ def check_row_order(
         if _is_series(period, others.drop(columns=clocks)):
             return finding("clear", f", and {listed(clocks)} gives each series one row per period.")
         text = f", but the {len(frame):,} rows share {periods:,} values of {listed(clocks)}"
-        status = "found" if periods < FEWEST_PERIODS else "needs_judgement"
+        status: Status = "found" if periods < FEWEST_PERIODS else "needs_judgement"
         return finding(status, f"{text}, and no column splits them into series.{order}")
 
     values = pd.to_numeric(frame[target], errors="coerce")
@@ -108,7 +114,8 @@ def _tells_time(column: pd.Series) -> bool:
 def _in_runs(column: pd.Series) -> bool:
     """Whether equal values stand together, as after sorting by a category."""
     codes, values = pd.factorize(column)
-    return 1 < len(values) <= len(column) / 2 and np.count_nonzero(np.diff(codes)) < len(values)
+    changes = int(np.count_nonzero(np.diff(codes)))
+    return 1 < len(values) <= len(column) / 2 and changes < len(values)
 
 
 def _is_series(period: pd.Series, others: pd.DataFrame) -> bool:

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 
 from outsample.audit.claim import Claim, find_claim, read_claim, write_template
@@ -13,8 +14,19 @@ from outsample.cli.arguments import dataset_keys
 from outsample.config import Catalog, Request
 from outsample.data_contracts.errors import InputError
 from outsample.report.audit import markdown, page, print_audit
-from outsample.report.terminal import make_console, say
+from outsample.report.terminal import TerminalWatcher, make_console, say
+from outsample.run import Answer
 from outsample.workspace import Workspace
+
+
+class Progress(TerminalWatcher):
+    """Only the progress and the failures, on standard error."""
+
+    def asking(self, question: str) -> None:
+        self.progressed(0)
+
+    def answered(self, answer: Answer) -> None:
+        self.close()
 
 
 def main(arguments: Namespace) -> int:
@@ -30,13 +42,15 @@ def main(arguments: Namespace) -> int:
         path = find_claim(name, Catalog.here(arguments.config_dir))
         claim, folder = read_claim(path), path.parent
     request = Request(overrides, False, arguments.config_dir, dataset_keys(arguments))
-    setup = make_setup(claim or Claim(), folder, request, Workspace())
+    setup = replace(make_setup(claim or Claim(), folder, request, Workspace()), watching=Progress)
     if not (claim or setup.dataset or arguments.predictions or arguments.code):
         raise InputError(
             "Give a claim, as in `outsample audit china_paper`, or a table, as in "
             "`outsample audit --data paper.csv --target y`. See `outsample audit --help`."
         )
-    subject = name or (setup.dataset.name if setup.dataset else arguments.predictions)
+    subject = name or (
+        setup.dataset.name if setup.dataset else arguments.predictions or arguments.code
+    )
     title = f"Audit of {(claim and claim.source) or subject}"
     if setup.settings.out is not None:  # A folder that is taken shows before the work.
         claim_folder(setup.settings, title)

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -171,31 +172,31 @@ def _ladder(ladder: Ladder, count: int) -> Section:
         for at, (label, step) in enumerate(zip(labels, steps, strict=True))
         for model, error in step.rmse.items()
     ]
-    channels = {
+    channels: dict[str, Any] = {
         "x": charts.amount("rmse", score),
         "y": charts.category("step", labels, axis={"labelLimit": 280}),
         "color": charts.category("model", steps[0].rmse),
     }
     spec = charts.plot(
         points,
-        charts.layer("line", order="place", **channels),  # type: ignore[arg-type]
+        charts.layer("line", order="place", **channels),
         charts.layer(
             "circle",
             {"size": 70, "opacity": 1},
             tooltip=charts.tooltip("model", "step", "rmse"),
             **channels,
-        ),  # type: ignore[arg-type]
+        ),
         width=420,
         height=44 * len(steps),
     )
-    blocks = [
+    blocks: list[Chart | Listing] = [
         listing(f"ladder-{count}", "", columns),
         Chart(f"ladder-{count}", f"{score} at each step", spec),
     ]
     sentence = f"{score} as each leak is repaired in turn, and what each step adds to it."
     return Section(
         f"Ladder: {ladder.title}, horizon {ladder.horizon}", [sentence], blocks, ladder.notes
-    )  # type: ignore[arg-type]
+    )
 
 
 def _cost(before: float, after: float) -> str:

@@ -1,0 +1,228 @@
+"""`outsample audit` as a user runs it: its outputs, `--code`, `--predictions` and the rows."""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from sklearn.metrics import root_mean_squared_error
+
+from outsample.checks.finding import Check
+from outsample.checks.rows import check_row_count, check_row_order
+from outsample.cli import main
+from outsample.data_contracts.read import read_table
+
+CODE = """
+from sklearn.linear_model import Ridge
+
+print("loading")
+ridge = Ridge()
+
+
+def sound(frame):
+    return frame.assign(lag=frame["y"].shift(1), month=frame["date"].dt.month).dropna()
+
+
+def centred(frame):
+    frame["lag"], frame["smooth"] = frame["y"].shift(1), frame["x"].rolling(3, center=True).mean()
+    return frame.dropna().reset_index(drop=True)
+
+
+def trailing(frame):
+    return frame["y"].rolling(3).mean().rename("recent")
+
+
+def noisy(frame):
+    return frame["y"].sample(frac=1).to_numpy()
+
+
+def broken(frame):
+    raise KeyError("sales")
+
+
+class BatchScaler:
+    def fit(self, inputs, target):
+        return self
+
+    def predict(self, inputs):
+        return inputs[:, 0] - inputs[:, 0].mean()
+"""
+TABLE = ["--data", "series.csv", "--time", "date"]
+
+
+@pytest.fixture
+def series(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"date": pd.date_range("2010-01-01", periods=96, freq="MS")})
+    frame["x"] = random.normal(size=96)
+    frame["y"] = 100 + (2 * frame["x"].shift(fill_value=0) + random.normal(size=96)).cumsum()
+    frame.to_csv("series.csv", index=False)
+    Path("mine.py").write_text(CODE)
+    return frame
+
+
+@pytest.fixture
+def audit(series, capsys):
+    def run(*arguments):
+        status = main(["audit", *arguments, "--json", "workers=1", "cache=false"])
+        result = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+        return status, result, {finding["check"]: finding for finding in result["findings"]}
+
+    return run
+
+
+def test_json_lists_every_check_once_and_is_also_written(audit, series):
+    series.assign(twice=2 * series["y"]).to_csv("series.csv", index=False)
+    status, result, checks = audit(*TABLE, "--target", "y", "out=here")
+    assert [finding["check"] for finding in result["findings"]] == list(get_args(Check))
+    assert all(list(one) == ["check", "status", "columns", "evidence"] for one in checks.values())
+    assert (status, checks["target_restated"]["status"], result["verdict"]) == (1, "found", None)
+    assert json.loads(Path("here/audit.json").read_text()) == result
+    assert {path.name for path in Path("here").iterdir()} == {
+        "audit.json",
+        "audit.md",
+        "report.html",
+    }
+
+
+def test_an_empty_claim_is_inconclusive_and_says_what_each_check_needs(audit, capsys):
+    assert main(["audit", "--template", "claim.yaml"]) == 0
+    capsys.readouterr()
+    status, result, checks = audit("claim.yaml")
+    assert (status, result["verdict"]) == (0, "inconclusive")
+    assert {(one["status"], one["evidence"][:5]) for one in checks.values()} == {
+        ("not_checked", "Needs")
+    }
+
+
+def test_a_users_text_stays_text_in_every_output(series, capsys):
+    name = "<b>x</b> [a](b) *c* `d` | [red]e"
+    Path("claim.yaml").write_text(
+        f"source: '{name}'\ntables: {{'# T': {{rows: {{'{name}': {{r2: 1.5}}}}}}}}"
+    )
+    assert main(["audit", "claim.yaml", "out=here"]) == 1
+    assert capsys.readouterr().out.count(name) == 2
+    tokens = MarkdownIt().parse(Path("here/audit.md").read_text(encoding="utf-8"))
+    inline = [child for token in tokens for child in token.children or ()]
+    assert {child.type for child in inline} == {"text", "strong_open", "strong_close"}
+    assert sum(name in child.content for child in inline) == 2
+    assert [token.tag for token in tokens if token.type == "heading_open"] == ["h1", "h2", "h2"]
+    assert "<b>x" not in Path("here/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "Give a claim"),
+        (["china_papr"], 'Did you mean "china_paper"'),
+        (["china_paper", "model=ridge"], "cannot take model"),
+        ([*TABLE, "--target", "why"], 'no column "why"'),
+        ([*TABLE, "--target", "y", "out=."], "already holds report.html"),
+        ([*TABLE, "--code", "mine.py"], "a file and a name"),
+        ([*TABLE, "--code", "mine.py:suond"], 'Did you mean "sound"'),
+        ([*TABLE, "--code", "mine.py:broken"], "KeyError: 'sales'"),
+        (["--code", "mine.py:sound"], "needs the table"),
+        (["--predictions", "series.csv", "--target", "z"], 'no column "z"'),
+    ],
+)
+def test_bad_input_exits_2_and_loses_nothing(series, capsys, arguments, message):
+    Path("report.html").write_text("mine")
+    assert main(["audit", *arguments]) == 2
+    assert message in capsys.readouterr().err
+    assert Path("report.html").read_text() == "mine"
+    assert not Path("outputs").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "status", "columns"),
+    [
+        ("sound", [], "clear", []),
+        ("centred", [], "found", ["smooth"]),
+        ("trailing", [], "clear", []),
+        ("trailing", ["--target", "y", "horizon=0"], "found", ["recent"]),
+        ("sound", ["--target", "y", "horizon=0"], "clear", []),
+        ("noisy", [], "not_checked", ["0"]),
+        ("ridge", ["--target", "y"], "clear", []),
+        ("BatchScaler", ["--target", "y"], "found", ["x"]),
+    ],
+)
+def test_code_that_looks_ahead_is_caught_by_column(audit, name, more, status, columns):
+    finding = audit(*TABLE, "--code", f"mine.py:{name}", *more)[2]["lookahead"]
+    assert (finding["status"], finding["columns"]) == (status, columns)
+
+
+def test_a_model_can_be_tested_without_a_table(audit):
+    assert audit("--code", "mine.py:BatchScaler")[2]["lookahead"]["status"] == "found"
+
+
+@pytest.mark.parametrize("time", [["date"], []])
+def test_predictions_are_scored_again_and_an_echo_is_spotted(audit, series, time):
+    last = series["y"].shift()
+    frame = (
+        series[[*time, "y"]].assign(good=last + 2 * series["x"].shift(), echo=last + 0.1).dropna()
+    )
+    frame.to_csv("made.csv", index=False)
+    status, result, checks = audit("--predictions", "made.csv")
+    expected = [root_mean_squared_error(frame["y"], frame[name]) for name in ("good", "echo")]
+    assert [row["rmse"] for row in result["predictions"]] == pytest.approx(expected)
+    assert (status, checks["no_skill"]["columns"]) == (1, ["echo"])
+    assert (
+        "only lags the target: it is within 0.1 of the value 1 period"
+        in checks["no_skill"]["evidence"]
+    )
+
+
+def test_predictions_are_held_to_the_printed_row_of_their_name(audit, series):
+    frame = pd.DataFrame({"actual": series["x"], "Ours": 0.5 * series["x"]})
+    frame.to_csv("made.csv", index=False)
+    rmse = root_mean_squared_error(frame["actual"], frame["Ours"])
+    for printed, status in ((rmse, "clear"), (0.9 * rmse, "found")):
+        Path("claim.yaml").write_text(f"tables: {{T: {{rows: {{Ours: {{rmse: {printed:.3f}}}}}}}}}")
+        checks = audit("claim.yaml", "--predictions", "made.csv")[2]
+        assert (checks["impossible_numbers"]["status"], checks["no_skill"]["status"]) == (
+            status,
+            "clear",
+        )
+
+
+def test_a_runs_own_predictions_are_read_cell_by_cell(audit, capsys):
+    main(
+        [
+            "run",
+            *TABLE,
+            "--target",
+            "y",
+            "model=ridge",
+            "validation=rolling",
+            "out=run",
+            "workers=1",
+            "cache=false",
+        ]
+    )
+    capsys.readouterr()
+    scores = pd.read_csv("run/scores.csv").set_index("model")["rmse"].to_dict()
+    rows = audit("--predictions", "run/predictions.parquet")[1]["predictions"]
+    assert {row["name"]: row["rmse"] for row in rows} == pytest.approx(scores)
+
+
+@pytest.mark.parametrize(
+    ("reported", "status"),
+    [(30, "clear"), (25, "clear"), (33, "found"), (32, "found"), (40, "needs_judgement")],
+)
+def test_a_count_that_takes_in_notes_is_found(tmp_path, reported, status):
+    rows = "".join(f"{at},{at * at},{at % 7}\n" for at in range(30))
+    (path := tmp_path / "a.csv").write_text(f"a,b,c\n{rows}\nNotes,,\nSource: a survey,,\n")
+    assert check_row_count(read_table(path), reported).status == status
+
+
+def test_rows_are_a_series_only_if_time_tells_them_apart():
+    random = np.random.default_rng(0)
+    panel = pd.DataFrame({"shop": np.repeat(list("abcdef"), 20), "Year": np.tile(np.arange(20), 6)})
+    panel["y"] = np.repeat(random.normal(0, 5, 6), 20) + random.normal(size=120)
+    frames = [panel, panel.drop(columns="shop"), panel.drop(columns="Year"), panel.assign(Year=1)]
+    statuses = [check_row_order(frame, "y", (), ["LSTM"]).status for frame in frames]
+    assert statuses == ["clear", "needs_judgement", "found", "found"]

@@ -1,0 +1,143 @@
+"""Replays of studies that scikit-learn computed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
+
+from outsample.audit.claim import parse_claim
+from outsample.audit.matched import FutureMatched, RandomMatched
+from outsample.audit.run import run_audit
+from outsample.audit.setup import make_setup
+from outsample.config import Request
+from outsample.data_contracts.errors import InputError
+from outsample.schemes import Layout, Rolling
+from outsample.workspace import Workspace
+
+SIZE, TESTED = 60, 20
+
+
+@pytest.fixture
+def frame():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(SIZE, 3)), columns=["a", "b", "c"])
+    return frame.assign(y=10 + 2 * frame["a"] + random.normal(size=SIZE), year=1950 + frame.index)
+
+
+@pytest.fixture
+def audit(frame, tmp_path):
+    def run(rows, table=None, protocol=None, data=frame, **more):
+        data.to_csv(tmp_path / "data.csv", index=False)
+        timed = {"time": "year", "settings": {"calendar": []}} if "year" in data else {}
+        claim = {
+            "data": {"file": "data.csv", "target": "y", **timed},
+            "protocol": {"validation": "holdout", "models": {"OLS": "ols"}} | (protocol or {}),
+            "tables": {"T": {"horizon": 0, "n": TESTED, "rows": rows} | (table or {})},
+        }
+        claim = parse_claim(yaml.safe_dump(claim | more))
+        setup = make_setup(claim, tmp_path, Request(["workers=1", "cache=false"]), Workspace())
+        result = run_audit(setup, "test", claimed=True)
+        return result, {finding.check: finding for finding in result.checks}
+
+    return run
+
+
+def held_out(frame, trained=SIZE - TESTED, unit=1):
+    x, y = frame[["a", "b", "c"]], frame["y"]
+    error = (y - LinearRegression().fit(x[:trained], y[:trained]).predict(x))[-TESTED:] / unit
+    return {"rmse": f"{np.sqrt(np.mean(error**2)):.4f}", "mae": f"{error.abs().mean():.4f}"}
+
+
+def test_an_honest_table_is_reproduced_and_sound(audit, frame):
+    result, checks = audit({"OLS": held_out(frame)})
+    assert result.verdict.outcome == "reproduced_and_sound"
+    assert (checks["no_test_set"].status, result.found, result.ladders) == ("clear", False, [])
+
+
+def test_scores_from_training_rows_are_found_and_priced(audit, frame):
+    leaky, honest = held_out(frame, SIZE), held_out(frame)
+    result, checks = audit({"OLS": leaky}, protocol={"leaks": {"no_test_set": False}})
+    assert result.verdict.outcome == "reproduced_only_with_a_leak"
+    assert checks["no_test_set"].status == "found"
+    assert honest["rmse"] in checks["no_test_set"].evidence
+    assert "states otherwise" in checks["no_test_set"].evidence
+    errors = [f"{step.rmse['OLS']:.4f}" for step in result.ladders[0].steps]
+    assert errors == [leaky["rmse"], honest["rmse"]]
+
+
+def test_figures_that_no_reading_gives_are_not_reproduced_and_blame_no_leak(audit):
+    result, checks = audit({"OLS": {"rmse": "0.3000"}})
+    assert (result.verdict.outcome, result.found) == ("not_reproduced", True)
+    assert checks["no_test_set"].status == checks["preprocessing"].status == "not_checked"
+
+
+def test_a_row_without_a_model_leaves_the_verdict_open(audit, frame):
+    result, _ = audit({"OLS": held_out(frame), "Ours": {"rmse": "0.1"}})
+    assert result.verdict.outcome == "inconclusive"
+    assert "Ours is not replayed" in " ".join(result.verdict.reasons)
+
+
+def test_errors_on_a_usual_scale_are_recognised(audit, frame):
+    result, _ = audit({"OLS": held_out(frame, unit=np.ptp(frame["y"]))})
+    assert (result.verdict.outcome, result.replays[0].scale) == ("reproduced_and_sound", "minmax")
+
+
+def test_a_split_with_an_unknown_seed_is_matched_within_its_spread(audit, frame):
+    x, y, folds = frame[["a", "b", "c"]], frame["y"], KFold(5, shuffle=True, random_state=1)
+    rmse = np.sqrt(np.mean((y - cross_val_predict(LinearRegression(), x, y, cv=folds)) ** 2))
+    result, _ = audit({"OLS": {"rmse": f"{rmse:.4f}"}}, {"n": SIZE}, {"validation": "random"})
+    (replay,) = result.replays
+    assert (replay.n, replay.closest) == (SIZE, ())
+    assert replay.rows[()][0].matches
+    assert replay.rows[()][0].sd > 0
+    assert [step.repairs for step in result.ladders[0].steps] == ["", "training_size", "temporal"]
+
+
+def test_a_mean_over_folds_is_replayed_as_one(audit, frame):
+    x, y, scoring = frame[["a", "b", "c"]], frame["y"], "neg_root_mean_squared_error"
+    rmse = -cross_val_score(LinearRegression(), x, y, cv=KFold(SIZE), scoring=scoring).mean()
+    protocol = {"validation": "random", "settings": {"folds": "loo"}}
+    rows, data = {"OLS": {"rmse": f"{rmse:.4f}"}}, frame.drop(columns="year")
+    assert audit(rows, {"lift": "pooled"}, protocol, data)[0].replays[0].matching()[0] == ()
+    assert audit(rows, {}, protocol, data)[0].replays[0].matching() == []
+
+
+def test_an_undeclared_subject_becomes_the_ladders_last_step(audit):
+    random = np.random.default_rng(0)
+    subject = np.repeat(np.arange(30), 10)
+    traits, effect = random.normal(size=(30, 2))[subject], random.normal(0, 3, 30)[subject]
+    data = pd.DataFrame(traits, columns=["a", "b"]).assign(patient=[f"P{at}" for at in subject])
+    data["y"] = effect + random.normal(size=300)
+    protocol = {"validation": "random", "models": {}}
+    result, _ = audit({"Ours": {"rmse": "1.1"}}, protocol=protocol, data=data)
+    first, _, last = result.ladders[0].steps
+    assert last.label == "Tested on unseen patient"
+    assert last.rmse["xgboost"] > 2 * first.rmse["xgboost"]
+
+
+@pytest.mark.parametrize(
+    ("entrant", "message"),
+    [
+        ("rige", 'Did you mean "ridge"'),
+        ("../model/ridge", "The claim names a model"),
+        ({"model": "ridge", "settings": {"alfa": 1}}, 'Did you mean "alpha"'),
+        ({"model": "svr", "settings": {"kernel": "${oc.env:HOME}"}}, "oc.env:HOME"),
+    ],
+)
+def test_a_claim_chooses_only_among_configured_models(audit, entrant, message):
+    with pytest.raises(InputError, match=message):
+        audit({"OLS": {"rmse": "1.0"}}, protocol={"models": {"OLS": entrant}})
+
+
+def test_size_matched_schemes_see_the_future_with_no_more_samples():
+    time = np.arange(100)
+    layout = Layout(time - 3, time, time, 0 * time, time[70:], codes=None)
+    honest = list(Rolling().split(layout, 0))
+    for own, matched in zip(honest, FutureMatched(Rolling()).split(layout, 0), strict=True):
+        assert len(matched.train) == len(own.train)
+        assert (own.train.max(), matched.train.max()) == (own.test[0] - 3, own.test[0] - 1)
+    splits = list(RandomMatched(Rolling()).split(layout, 0))
+    assert {len(split.train) for split in splits} == {82}  # The mean of 68 to 97, rounded.
+    assert sorted(np.concatenate([split.test for split in splits])) == list(range(70, 100))
