@@ -140,7 +140,7 @@ def decode(body: bytes) -> Any:
                 kind: Any = getattr(sys.modules.get(module), name, None)
                 if not (is_dataclass(kind) and kind.__module__.startswith("outsample.")):
                     raise TypeError(f"{module}.{name} is not one of outsample's records")
-                record = object.__new__(cast(type, kind))
+                record: Any = object.__new__(cast(type, kind))
                 for field in fields(record):
                     object.__setattr__(record, field.name, built(parts[field.name]))
                 return record

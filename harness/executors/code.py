@@ -189,13 +189,12 @@ def _read(source: bytes) -> tuple[list[str], list[str], bool]:
 def _components(spec: Any) -> Iterator[Component]:
     if isinstance(spec, Component):
         yield spec
-    elif isinstance(spec, Model):  # A candidate's values may have a `_target_` too.
-        yield spec.component.changed({"space": spec.space})
-        yield from _components(spec.members)
     elif isinstance(spec, tuple):
         for part in spec:
             yield from _components(part)
     elif is_dataclass(spec):
+        if isinstance(spec, Model):  # A candidate's values may have a `_target_` too.
+            yield spec.component.changed({"space": spec.space})
         yield from _components(tuple(getattr(spec, part.name) for part in fields(spec)))
 
 
