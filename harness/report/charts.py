@@ -4,6 +4,7 @@ Users' names appear only as data values and titles. Field names are ours, becaus
 reads dots and brackets in them as paths.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,10 @@ BLUE, ORANGE, GREEN, RED = "#0072b2", "#e69f00", "#009e73", "#c4321a"
 PALETTE = (
     *(BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", "#6a51a3"),
     *("#8c6d31", "#a6b727", "#17344f", "#f29e9e", "#5fd0c5", "#882255", GREY),
+)
+_INHERITED = re.compile(
+    r"__\w+__|constructor|to(Locale)?String|valueOf|hasOwnProperty|isPrototypeOf"
+    r"|propertyIsEnumerable"
 )
 WIDTH, HEIGHT = 560, 260
 THEME: Spec = {
@@ -81,7 +86,7 @@ def multiples(spec: Spec, by: str, order: Iterable[str], free: Sequence[str] = (
     """A small copy of a plot for each value of a field, with its own `free` scales."""
     outer = {key: spec[key] for key in ("data", "transform")}
     inner = {key: value for key, value in spec.items() if key not in outer}
-    places = {printable(name): place for place, name in enumerate(order)}
+    places = {_label(name): place for place, name in enumerate(order)}
     (columns,) = spec["data"]["values"]
     columns = columns | {"place": [places[name] for name in columns[by]]}
     return {
@@ -165,7 +170,7 @@ def sizes(values: pd.Series, title: str) -> Spec:
 
 def category(field: str, order: Iterable[str], colours: Sequence[str] = (), **keys: Any) -> Spec:
     """A channel for names, in the given order."""
-    scale: Spec = {"domain": list(dict.fromkeys(map(printable, order)))}
+    scale: Spec = {"domain": list(dict.fromkeys(map(_label, order)))}
     scale |= {"range": list(colours)} if colours else {}
     return {"field": field, "type": "nominal", "title": None, "scale": scale, **keys}
 
@@ -211,6 +216,11 @@ def save_charts(charts: Mapping[Path, Chart], titled: bool = False) -> None:
     vega.export({path: chart.spec | heading(chart) for path, chart in charts.items()}, THEME)
 
 
+def _label(name: str) -> str:
+    """Vega groups rows in JavaScript objects, so a name that every object has gains a space."""
+    return printable(name) + " " * bool(_INHERITED.fullmatch(str(name)))
+
+
 def _plain(values: pd.Series) -> list[Any]:
     """As JSON takes them. Floats keep a millionth of their column's range."""
     if values.dtype.kind == "f":
@@ -225,5 +235,5 @@ def _plain(values: pd.Series) -> list[Any]:
             for number, kept in zip(numbers.tolist(), finite.tolist(), strict=True)
         ]
     plain = values.astype(object).where(values.notna(), None).tolist()
-    texts = {value: printable(value) for value in set(plain) if isinstance(value, str)}
+    texts = {value: _label(value) for value in set(plain) if isinstance(value, str)}
     return [texts.get(value, value) for value in plain] if texts else plain
