@@ -1,10 +1,9 @@
 """Generated claims, each clean or with one planted fault, and what their audit finds.
 
-Each "study" is computed with NumPy and scikit-learn alone, and printed with few digits. Run this
-file for the rates per check: python benchmarks/claim_tasks.py [TASKS]
+Each "study" is computed with NumPy and scikit-learn alone, and printed with few digits.
+`audit_quality.py` gives the rates per check.
 """
 
-import sys
 from collections.abc import Callable
 from itertools import combinations
 from pathlib import Path
@@ -277,31 +276,3 @@ FAMILIES: dict[str, Callable[[int, bool], list[Finding]]] = {
         *(no_test_set, row_order_as_time, lookahead),
     )
 }
-
-
-def main(tasks: int) -> None:
-    for check, family in FAMILIES.items():
-        missed = [
-            seed
-            for seed in range(tasks)
-            if not any((f.check, f.status) == (check, "found") for f in family(seed, True))
-        ]
-        alarms = {
-            seed: raised
-            for seed in range(tasks, 2 * tasks)
-            if (
-                raised := [
-                    f"{f.check} {f.status}"
-                    for f in family(seed, False)
-                    if f.status in ("found", "needs_judgement")
-                ]
-            )
-        }
-        found = f"found {tasks - len(missed)} of {tasks} planted"
-        print(f"{check}: {found}, and flagged {len(alarms)} of {tasks} clean", flush=True)
-        if missed or alarms:
-            print(f"  missed seeds {missed}; flagged {alarms}")
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 20)

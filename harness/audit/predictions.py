@@ -144,11 +144,9 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
     for forecast in (one for one in forecasts if one.name.partition(" ")[0] not in BASELINES):
         rows, assumptions = forecast.rows.drop(columns="predicted"), tuple[str, ...]()
         horizon = setup.horizon(forecast.horizon)
-        if len(rows) < FEWEST_ROWS + WARM_UP + 2 * (horizon or 1):
-            needs = FEWEST_ROWS + WARM_UP + 2 * (horizon or 1)
-            yield Finding(
-                "no_skill", "not_checked", f"Needs {needs} predictions of {forecast.name}."
-            )
+        if len(rows) < (fewest := FEWEST_ROWS + WARM_UP + 2 * (horizon or 1)):
+            needs = f"Needs {fewest} predictions of {forecast.name}."
+            yield Finding("no_skill", "not_checked", needs)
             continue
         dataset = Dataset(
             "the predictions",

@@ -124,7 +124,12 @@ def _claimed_cells(
 
 
 def _read_as(cells: Sequence[Cell], reading: Reading) -> list[Cell]:
-    return under(cells, replace(cells[0].validation, name=named(reading), leaks=reading))
+    validation = cells[0].validation
+    return under(cells, replace(validation, name=_scheme_name(cells, reading), leaks=reading))
+
+
+def _scheme_name(cells: Sequence[Cell], reading: Reading) -> str:
+    return " + ".join([cells[0].validation.name, *reading])
 
 
 def _readings(setup: Setup, cells: Sequence[Cell]) -> list[Reading]:
@@ -151,7 +156,8 @@ def _compared(
 ) -> Replay:
     printed, task = setup.claim.tables[name], setup.workspace.task(cells[0])
     # A model counts only if all its cells ran, so that every reading is judged on the same rows.
-    broken = {r["model"]: r["reason"] for r in answer.comparison.scores if r["status"] != "ok"}
+    failures = [row for row in answer.comparison.scores if row["status"] != "ok"]
+    broken = {row["model"]: row["reason"] for row in reversed(failures)}
     models = {row: model_name(row, entrant) for row, entrant in entrants.items()}
     skipped = {
         row: broken[models[row]] if row in models else "it is not under protocol.models"
@@ -161,7 +167,7 @@ def _compared(
     if not (models := {row: model for row, model in models.items() if row not in skipped}):
         raise NotApplicable("; ".join(f"{row}: {skipped[row]}" for row in entrants))
     made = answer.predictions[~answer.predictions["model"].isin(list(broken))]
-    predictions = {reading: made[made["validation"] == named(reading)] for reading in readings}
+    predictions = {r: made[made["validation"] == _scheme_name(cells, r)] for r in readings}
     scores = {r: seed_scores(own, printed.holds("pooled")) for r, own in predictions.items()}
     units = _units(task.table, setup.claim.target.scale)
     by_scale = {

@@ -48,9 +48,8 @@ def check_skill(
     elif np.isnan(p):
         evidence += "."
     else:
-        evidence += (
-            f": a {'significant gain' if p < SIGNIFICANT else 'gain that may be luck'} (p {p:.3f})."
-        )
+        gain = "significant gain" if p < SIGNIFICANT else "gain that may be luck"
+        evidence += f": a {gain} (p = {p:.2g})."
     distances = {int(lag): rmse(values, rows["predicted"]) for lag, values in earlier.items()}
     lag = _echoed(distances, own) if as_good or not p < SIGNIFICANT else None
     if lag is not None:
@@ -58,7 +57,7 @@ def check_skill(
             f" The forecast only lags the target: it is within {distances[lag]:.4g} of the value "
             f"{counted(lag, 'period')} earlier."
         )
-    figures = {"name": name, "rmse": own, "baselines": errors, "p": p, "lag": lag}
+    figures = {"name": name, "n": len(rows), "rmse": own, "baselines": errors, "p": p, "lag": lag}
     status: Status = "found" if as_good else "clear" if lag is None else "needs_judgement"
     return Finding("no_skill", status, evidence, (name,) * (status != "clear"), (), figures)
 

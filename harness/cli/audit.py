@@ -13,7 +13,8 @@ from outsample.audit.setup import make_setup
 from outsample.cli.arguments import dataset_keys
 from outsample.config import Catalog, Request
 from outsample.data_contracts.errors import InputError
-from outsample.report.audit import markdown, page, print_audit
+from outsample.report.audit import page
+from outsample.report.audit_text import markdown, print_audit
 from outsample.report.terminal import TerminalWatcher, make_console, say
 from outsample.run import Answer
 from outsample.workspace import Workspace

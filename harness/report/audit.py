@@ -1,15 +1,8 @@
-"""An audit for people: as sections, which go to the terminal, Markdown or a page."""
+"""An audit for people: as sections, and as a page."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any
-
-from rich import box
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 
 from outsample.audit.ladder import Ladder
 from outsample.audit.leaks import beside
@@ -22,20 +15,17 @@ from outsample.audit.verdict import (
     LEFT_TO_JUDGEMENT,
     SEVERITY,
     assumptions_of,
-    evidence_lines,
     telling,
 )
 from outsample.checks.finding import Finding
 from outsample.checks.numbers_printed import LABELS
-from outsample.data_contracts.errors import counted, listed, printable
+from outsample.data_contracts.errors import counted, listed
 from outsample.report import charts
 from outsample.report.charts import Chart
 from outsample.report.page import Entry, Listing, Section, figure, listing, render_page
-from outsample.report.terminal import plain, say
-from outsample.report.verdict import number
+from outsample.report.verdict import number, p_value, percent
 
 FINDINGS = "findings"
-STYLES = {"found": "bold red", "needs judgement": "bold yellow", "not checked": "dim"}
 
 
 def sections(audit: Audit) -> list[Section]:
@@ -49,50 +39,21 @@ def sections(audit: Audit) -> list[Section]:
     ]
 
 
-def print_audit(console: Console, audit: Audit) -> None:
-    say(console, audit.title, "bold")
-    for section in sections(audit):
-        console.print()
-        say(console, section.title, "bold underline")
-        for sentence in section.sentences:
-            say(console, sentence)
-        for block in (block for block in section.blocks if isinstance(block, Listing)):
-            if block.name == FINDINGS:
-                _print_findings(console, audit)
-            else:
-                console.print(_rich_table(block))
-        for note in section.notes:
-            say(console, note, "dim")
-
-
-def markdown(audit: Audit) -> str:
-    *body, verdict = sections(audit)
-    lines = [f"# {_escaped(audit.title)}", ""]
-    for section in (verdict, *body):
-        lines += [f"## {_escaped(section.title)}", ""]
-        lines += [line for sentence in section.sentences for line in (_escaped(sentence), "")]
-        for block in (block for block in section.blocks if isinstance(block, Listing)):
-            lines += _markdown_findings(audit) if block.name == FINDINGS else _markdown_table(block)
-            lines.append("")
-        lines += [line for note in section.notes for line in (_escaped(note), "")]
-    return "\n".join(lines)
-
-
 def page(audit: Audit) -> str:
     *body, verdict = sections(audit)
     return render_page(audit.title, [verdict, *body], kicker=audit.title)
 
 
-def _words(name: str) -> str:
+def words(name: str) -> str:
     return name.replace("_", " ")
 
 
 def _verdict(audit: Audit) -> Section:
     named_by = {s: [f.check for f in audit.checks if f.status == s] for s in SEVERITY}
-    counts = ", ".join(f"{len(checks)} {_words(s)}" for s, checks in named_by.items() if checks)
+    counts = ", ".join(f"{len(checks)} {words(s)}" for s, checks in named_by.items() if checks)
     tally = f"Of {len(CHECKS)} checks: {counts}."
     if audit.verdict:
-        title = f"Verdict: {_words(audit.verdict.outcome)}"
+        title = f"Verdict: {words(audit.verdict.outcome)}"
         return Section(title, [*audit.verdict.reasons, tally], notes=audit.notes)
     title = (
         f"Found: {listed(found, len(CHECKS))}" if (found := named_by["found"]) else "Nothing found"
@@ -100,23 +61,23 @@ def _verdict(audit: Audit) -> Section:
     return Section(title, [tally], notes=audit.notes)
 
 
-def _told(audit: Audit) -> list[Finding]:
+def told(audit: Audit) -> list[Finding]:
     checks = sorted(audit.checks, key=lambda finding: SEVERITY.index(finding.status))
     return [finding for check in checks for finding in telling(audit.findings, check.check)]
 
 
-def _leakage_type(finding: Finding) -> str:
+def leakage_type(finding: Finding) -> str:
     return LEAKAGE_TYPES.get(finding.check, "") if finding.status in SEVERITY[:2] else ""
 
 
 def _findings(audit: Audit) -> Section:
-    own = _told(audit)
+    own = told(audit)
     columns: dict[str, Sequence[Entry | str]] = {
-        "Status": [Entry(_words(one.status), alarm=one.status == "found") for one in own],
+        "Status": [Entry(words(one.status), alarm=one.status == "found") for one in own],
         "Check": [one.check for one in own],
         "Evidence": [one.evidence for one in own],
         "Assumed": [assumptions_of([one]) for one in own],
-        "Leakage type": list(map(_leakage_type, own)),
+        "Leakage type": list(map(leakage_type, own)),
     }
     return Section("Findings", blocks=[listing(FINDINGS, "", columns)], notes=[LEFT_TO_JUDGEMENT])
 
@@ -215,66 +176,15 @@ def _predictions(audit: Audit) -> Section:
     }
     for name in ("rmse", "mae", "mse", "mbe", "r", "r2"):
         columns[LABELS[name]] = [figure(row[name], number) for row in rows]
-    return Section("Scores from the predictions", blocks=[listing("scores", "", columns)])
-
-
-def _prose(audit: Audit) -> Iterator[tuple[str, str, list[str]]]:
-    """The findings as each status and heading, with the lines under it."""
-    for (check, status), group in groupby(_told(audit), lambda one: (one.check, one.status)):
-        own = list(group)
-        kind = _leakage_type(own[0])
-        yield _words(status), check + f" ({kind})" * bool(kind), evidence_lines(own)
-
-
-def _print_findings(console: Console, audit: Audit) -> None:
-    for status, heading, lines in _prose(audit):
-        say(console, f"{status}: {heading}", STYLES.get(status, "green"))
-        for line in lines:
-            if console.is_terminal:
-                console.print(Padding(plain(line), (0, 0, 0, 2), expand=False))
-            else:
-                say(console, f"  {line}")
-
-
-def _text(entry: Entry) -> str:
-    return f"{entry.text} {entry.mark}".strip()
-
-
-def _rich_table(block: Listing) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading, numeric in zip(block.headings, block.numeric, strict=True):
-        table.add_column(
-            plain(heading.strip()), justify="right" if numeric else "left", overflow="fold"
-        )
-    for row in block.rows:
-        table.add_row(*(plain(_text(entry), "red" * entry.alarm) for entry in row))
-    return table
-
-
-def _markdown_findings(audit: Audit) -> list[str]:
-    return [
-        line
-        for status, heading, lines in _prose(audit)
-        for line in (
-            f"- **{status}:** {_escaped(heading)}",
-            *(f"  - {_escaped(one)}" for one in lines),
-        )
+    tests = {
+        one.figures.get("name"): one.figures for one in audit.findings if one.check == "no_skill"
+    }
+    own = [tests.get(row["name"], {}) for row in rows]
+    lowest = [min(test.get("baselines", {}).values(), default=0) for test in own]
+    columns["Skill"] = [
+        figure(1 - test["rmse"] / best if best else None, percent)
+        for test, best in zip(own, lowest, strict=True)
     ]
-
-
-def _markdown_table(block: Listing) -> list[str]:
-    rows = [
-        [_escaped(heading) for heading in block.headings],
-        ["---:" if numeric else "---" for numeric in block.numeric],
-        *([_escaped(_text(entry)) for entry in row] for row in block.rows),
-    ]
-    return [f"| {' | '.join(row)} |" for row in rows]
-
-
-def _escaped(text: str) -> str:
-    """On one line, with nothing that Markdown would take for markup, HTML or a link."""
-    text = " ".join(printable(text).split())
-    text = re.sub(
-        r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text
-    )
-    return re.sub(r"^(\d*)([-+=.)])(?= |[-=]|$)", r"\1\\\2", text)
+    columns["p"] = [figure(test.get("p"), p_value) for test in own]
+    note = "Skill and p are against the baselines, on the rows that have enough history for them."
+    return Section("Scores from the predictions", [], [listing("scores", "", columns)], [note])
