@@ -11,3 +11,4 @@ interval: null  # a level such as 0.9 adds prediction intervals
 about: ""
 settings: {}  # by group and option, as in {model: {svr: {C: 10}}}
 overrides: []  # as on the command line
+stages: {}  # several grids in one run, each with the keys that differ

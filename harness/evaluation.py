@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from outsample import store
-from outsample.config import Override, Request, Study, compose, expand
+from outsample.config import Catalog, Override, Request, Study, compose, expand
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.executors import executor_for
 from outsample.forecasting import Forecast, forecast
+from outsample.report.html import run_page
 from outsample.report.searches import search_sentences
+from outsample.report.stages import stages_text
 from outsample.report.verdict import footnotes, verdict
 from outsample.run import Answer, Run, Watcher, plan, run_cells
 from outsample.specs import Cell, RunSettings
@@ -64,7 +66,11 @@ def run_study(
     manifest |= {"questions": list(map(_described, run.answers))}
     evaluation = Evaluation(run.answers, study, workspace, manifest, folder)
     if folder:
-        store.write_run(folder, evaluation, manifest)
+        tables = store.run_tables(evaluation)
+        pages = {"report.html": run_page(tables, manifest)}
+        if study.stages:
+            pages["stages.md"] = stages_text(_stages(study, workspace), run.summary, run.optimizers)
+        store.write_run(folder, tables, pages, manifest)
     return evaluation
 
 
@@ -98,6 +104,14 @@ def forecast_study(
     )
 
 
+def _stages(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]:
+    described = {}
+    for name, grid in study.grids():
+        entrants = {tuple(cell.labels.values())[:4]: 0 for cell in expand(grid, workspace.table)}
+        described[name] = {"about": study.stages[name]["about"], "cells": list(entrants)}
+    return described
+
+
 def _described(answer: Answer) -> dict[str, Any]:
     sentences = [*verdict(answer), *search_sentences(answer)]
     return answer.outline() | {"verdict": sentences, "footnotes": footnotes(answer)}
@@ -110,18 +124,18 @@ def _choose(
     ranking: Sequence[tuple[str, ...]],
     model: str | None,
 ) -> Cell:
-    names = [option.name for key in ("model", "baseline") for option in study.options[key]]
-    if model is not None and model not in names:  # Not of this run: take it from the config.
-        try:
-            added = compose(Request([Override("model", (model,))]))[0].options["model"]
-        except InputError as error:
-            raise InputError(f"{error} Of this run's models: {suggest(model, names)}") from None
-        study = replace(study, options={**study.options, "model": added})
-    elif model in names and model not in (option.name for option in study.options["model"]):
-        baseline = [option for option in study.options["baseline"] if option.name == model]
-        study = replace(study, options={**study.options, "model": baseline})
+    own = [option for key in ("model", "baseline") for option in study.options[key]]
+    if model is not None:
+        named = [option for option in own if option.name == model]
+        if not named and model not in Catalog.here().names("model"):
+            choices = dict.fromkeys(
+                [*(option.name for option in own), *Catalog.here().names("model")]
+            )
+            raise InputError(f'There is no model "{model}". {suggest(model, choices)}')
+        named = named or list(compose(Request([Override("model", (model,))]))[0].options["model"])
+        study = study.with_options("model", [replace(named[0], stage="")])
     datasets = [option for option in study.options["dataset"] if option.name == question["dataset"]]
-    study = replace(study, options={**study.options, "dataset": datasets})
+    study = study.with_options("dataset", datasets)
     cells = [
         cell
         for cell in expand(study, workspace.table)

@@ -64,7 +64,7 @@ def forecast(tested: Task, cell: Cell, steps: int | None, level: float) -> Forec
     )
     try:
         require_applicable(task, cell.model, validation)
-        with contained(cell.model):
+        with contained(cell.model, cell.optimizer.proxy):
             model = (
                 search(task, cell, fold, range(1))[0] if cell.optimizer.component else cell.model
             )

@@ -72,7 +72,7 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
     predicted, calibration, searches = list[Floats](), list[Errors](), list[Searched]()
     try:
         task, folds = workspace.task(cell), workspace.folds(cell).folds
-        with contained(cell.model):
+        with contained(cell.model, cell.optimizer.proxy):
             started = time.perf_counter()
             starts = (
                 search_starts(task, cell, folds) if cell.optimizer.component else [job.folds.start]
@@ -100,11 +100,12 @@ def failure(error: BaseException, seconds: float = 0.0) -> Outcome:
 
 
 @contextmanager
-def contained(model: Model) -> Iterator[None]:
+def contained(*models: Model | None) -> Iterator[None]:
     """Run models on one thread, so that results do not depend on the number of cores. Their
     printing goes to standard error, and the caller's global state is left as it was."""
-    for member in (model, *model.members):
-        member.component.locate()
+    for model in filter(None, models):  # A library's threads can be limited only once it is loaded.
+        for member in (model, *model.members):
+            member.component.locate()
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore"))
         stack.enter_context(redirect_stdout(sys.stderr))

@@ -17,11 +17,11 @@ from outsample.fit.candidates import Attempt, Bench
 from outsample.fit.solve import ModelError
 from outsample.optimizers.loop import keys, minimise
 from outsample.optimizers.space import Codes, Space
-from outsample.specs import Cell, Model
+from outsample.specs import Cell, Model, Search
 from outsample.splitting import inner_folds, stream
 
 BATCH = 512
-MEMOS = 4
+MEMOS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,32 +95,33 @@ def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
 
 def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[Searched]]:
     """The model with what the search chose, and the record of each stage."""
-    settings, component = cell.optimizer.search, cell.optimizer.component
-    assert component is not None
+    settings = cell.optimizer.search
     (inner,) = inner_folds(task, cell.validation, [fold], cell.seed, settings.folds)
     if not inner:
         raise NotApplicable("too few training samples for an inner split to search on")
     model, records, spaces = cell.model, [], stages(task, cell)
-    bench = Bench(task, cell.validation, inner, cell.seed)
+    bench, budgets = (
+        Bench(task, cell.validation, inner, cell.seed),
+        _budgets(settings, list(spaces)),
+    )
     for number, (stage, description) in enumerate(spaces.items()):
-        space = make_space(description)
-        # The stages share the budget.
-        budget = max((settings.budget + len(spaces) - 1 - number) // len(spaces), 1)
-        scorer = _Scorer(
-            bench, model, space, fold, settings.loss, _memo(task, cell, model, fold, stage)
-        )
+        space, budget = make_space(description), budgets[stage]
+        scored = (space.features and cell.optimizer.proxy) or model
+        optimizer = (space.features and cell.optimizer.selector) or cell.optimizer
+        if optimizer.component is None:
+            raise NotApplicable(f"search.select.optimizer is {optimizer.name}")
+        memo = _memo(task, cell, scored, fold, description)
+        scorer = _Scorer(bench, scored, space, fold, settings.loss, memo)
         seed = stream(cell.seed, (*fold.identity, number))
-        trace = minimise(
-            component.build(space=space, budget=budget, seed=seed), space, scorer, budget
-        )
-        best = scorer.trials(trace.codes[[trace.best]])[0]
+        asker = optimizer.component.build(space=space, budget=budget, seed=seed)
+        trace = minimise(asker, space, scorer, budget)
+        (best,) = scorer.trials(trace.codes[[trace.best]])
         if best.reason:
             raise ModelError(f"every candidate failed, the first with {best.reason}")
         choice = space.candidate(trace.codes[trace.best])
-        model = scorer.model_for(choice)
-        if best.stopped and stage == "settings":
+        if best.stopped and not space.features:
             choice |= best.stopped | {"stop_early": False}
-            model = model.tuned(choice)
+        model = _with_choice(model, space, choice)
         small = space.size is not None and space.size <= 2 * budget
         enumerated = small if settings.optimum == "auto" else settings.optimum
         failed = scorer.trials(trace.codes[np.isinf(trace.losses)])
@@ -141,6 +142,19 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
             )
         )
     return model, records
+
+
+def _budgets(settings: Search, stages: list[str]) -> dict[str, int]:
+    """Two stages share the budget, unless selection has its own."""
+    if settings.select.budget or len(stages) == 1:
+        return {"features": settings.select.budget or settings.budget, "settings": settings.budget}
+    return {"features": (settings.budget + 1) // 2, "settings": max(settings.budget // 2, 1)}
+
+
+def _with_choice(model: Model, space: Space, choice: dict[str, Any]) -> Model:
+    if space.features:
+        return model.tuned({"use": tuple(name for name, kept in choice.items() if kept)})
+    return model.tuned(choice)
 
 
 def losses(task: Task, sample: Ints, actual: Floats, predicted: Floats) -> tuple[float, float]:
@@ -167,19 +181,15 @@ class _Scorer:
     def __call__(self, codes: Codes) -> Floats:
         return np.array([getattr(trial, self.loss) for trial in self.trials(codes)])
 
-    def model_for(self, candidate: dict[str, Any]) -> Model:
-        if self.space.features:
-            return self.model.tuned(
-                {"use": tuple(name for name, kept in candidate.items() if kept)}
-            )
-        return self.model.tuned(candidate)
-
     def trials(self, codes: Codes) -> list[_Trial]:
         names = keys(codes)
         new = [at for at, name in enumerate(names) if name not in self.memo]
         for start in range(0, len(new), BATCH):
             batch = new[start : start + BATCH]
-            models = [self.model_for(self.space.candidate(codes[at])) for at in batch]
+            models = [
+                _with_choice(self.model, self.space, self.space.candidate(codes[at]))
+                for at in batch
+            ]
             for at, attempt in zip(batch, self.bench.attempt(models), strict=True):
                 self.memo[names[at]] = self._scored(attempt)
         return [self.memo[name] for name in names]
@@ -200,10 +210,10 @@ class _Scorer:
         )
 
 
-def _memo(task: Task, cell: Cell, model: Model, fold: Fold, stage: str) -> dict[bytes, _Trial]:
+def _memo(task: Task, cell: Cell, model: Model, fold: Fold, space: object) -> dict[bytes, _Trial]:
     """The trials that other optimizers, or other seeds, have already run on this same fold."""
     validation = cell.validation
     seeds = validation.split_seed(cell.seed), cell.seed if model.draws else None
     key = repr((model, id(model.component.instance), validation, fold.identity, seeds))
-    key += repr((stage, cell.optimizer.search.folds))
+    key += repr((space, cell.optimizer.search.folds))
     return kept(task.built.setdefault("trials", {}), key, dict, MEMOS)

@@ -169,6 +169,17 @@ class Validation:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """Where choosing features differs from the rest of the search."""
+
+    model: str | None = None
+    """A quick model that scores the subsets in place of a slow one."""
+    optimizer: str | None = None
+    budget: PositiveInt | None = None
+    """Evaluations of its own, instead of a share of the search's."""
+
+
+@dataclass(frozen=True)
 class Search:
     """What an optimizer searches, and how often."""
 
@@ -182,6 +193,7 @@ class Search:
     loss: Literal["rmse", "mae"] = "rmse"
     optimum: Literal["auto"] | bool = "auto"
     """Whether to also score the whole space. `auto` does if it is at most twice the budget."""
+    select: Selection = field(default_factory=Selection)
 
 
 @dataclass(frozen=True)
@@ -191,6 +203,9 @@ class Optimizer:
     """None for no search."""
     about: str = ""
     search: Search = field(default_factory=Search)
+    proxy: SkipValidation[Model | None] = None
+    selector: Any = None
+    """The `Model` and the `Optimizer` that `search.select` names."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -35,6 +35,7 @@ WHERE_THEY_APPLY = (
     *("series.csv", "trials.parquet", "choices.csv", "stability.csv", "optimizers.csv"),
     "convergence.csv",
 )
+PAGES = ("report.html", "stages.md")
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "torch", "statsmodels", "arch", "optuna"),
@@ -95,22 +96,35 @@ def claim_folder(settings: RunSettings, study: str) -> Path:
     return folder
 
 
-def write_run(folder: Path, run: Run, manifest: dict[str, Any]) -> None:
+def run_tables(run: Run) -> dict[str, pd.DataFrame]:
+    """The tables to write, by file stem."""
+    frames = {name: getattr(run, Path(name).stem) for name in (*ALWAYS, *WHERE_THEY_APPLY)}
+    return {
+        Path(name).stem: frame for name, frame in frames.items() if name in ALWAYS or len(frame)
+    }
+
+
+def write_run(
+    folder: Path,
+    tables: Mapping[str, pd.DataFrame],
+    pages: Mapping[str, str],
+    manifest: dict[str, Any],
+) -> None:
     """Everything is written aside first, so a failure leaves any earlier results whole."""
     created = datetime.now().astimezone().isoformat(timespec="seconds")
-    text = _json(manifest | {"created": created})
-    frames = {name: getattr(run, Path(name).stem) for name in (*ALWAYS, *WHERE_THEY_APPLY)}
-    frames = {name: frame for name, frame in frames.items() if name in ALWAYS or len(frame)}
+    texts = {**pages, MANIFEST: _json(manifest | {"created": created})}
+    files = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem in tables]
     with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
-        for name, frame in frames.items():
-            if name.endswith(".csv"):
-                write_csv(frame, Path(aside, name))
+        for path in (Path(aside, name) for name in files):
+            if path.suffix == ".csv":
+                write_csv(tables[path.stem], path)
             else:
-                frame.to_parquet(Path(aside, name), index=False)
-        Path(aside, MANIFEST).write_text(text, encoding="utf-8")
+                tables[path.stem].to_parquet(path, index=False)
+        for name, text in texts.items():
+            Path(aside, name).write_text(text, encoding="utf-8")
         for path in _files(folder):
             path.unlink(missing_ok=True)
-        for name in (*frames, MANIFEST):
+        for name in (*files, *texts):
             Path(aside, name).replace(folder / name)
 
 
@@ -142,7 +156,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def _files(folder: Path) -> list[Path]:
-    return [folder / name for name in (MANIFEST, *ALWAYS, *WHERE_THEY_APPLY)]
+    return [folder / name for name in (MANIFEST, *ALWAYS, *WHERE_THEY_APPLY, *PAGES)]
 
 
 def _study_in(folder: Path) -> str | None:

@@ -3,7 +3,7 @@ dataset: vehicles_2023
 model: ridge
 validation: random_holdout
 optimizer: [fboa, hho, gwo, sca, firefly, ga, woa, tsa, sao, jaya, random]
-overrides: [seed=range(30)]
+seed: range(30)
 search: {over: features, budget: 15000}  # 30 agents × 500 iterations
 settings:
   validation:

@@ -30,7 +30,7 @@ def main(arguments: Namespace) -> int:
             replace(o, literal=o.literal | {"path": arguments.data})
             for o in study.options["dataset"]
         ]
-        study = replace(study, options={**study.options, "dataset": moved})
+        study = study.with_options("dataset", moved)
     workspace = Workspace()
     try:
         made = forecast_study(

@@ -1,158 +1,158 @@
 """From a command's arguments to a study: every axis of the grid, as plain values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from outsample.config.catalog import BUILT_IN, Catalog, Override, resolve
-from outsample.config.options import Option, dotted, merged, variants
+from outsample.config.catalog import Catalog, Override, resolve
+from outsample.config.loading import OWN_DATA, Loader, as_mapping
+from outsample.config.options import Option, dotted, merged, require_keys, variants
+from outsample.config.study import GROUPS, Request, Study
 from outsample.config.typed import defaults, typed
-from outsample.data_contracts.dataset import Dataset, as_list
+from outsample.data_contracts.dataset import as_list
 from outsample.data_contracts.errors import InputError, suggest
-from outsample.specs import BASELINES, Level, Model, Optimizer, RunSettings, Search, Validation
+from outsample.specs import BASELINES, Level, RunSettings, Search
 
-GROUPS: dict[str, type] = {
-    "dataset": Dataset,
-    "model": Model,
-    "validation": Validation,
-    "optimizer": Optimizer,
-}
 AXES = (*GROUPS, "horizon", "steps", "seed")
+ROOT_KEYS = (*AXES, "interval", "search", *defaults(RunSettings))
+STAGE_KEYS = (*GROUPS, "seed", "search", "about", "settings")
 AUTOMATIC_SCHEMES = ("rolling", "grouped", "random")
 DEFAULT_EXPERIMENT = "demo"
-OWN_DATA = "--data"
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the command line or the Python API asks for."""
-
-    overrides: Sequence[str | Override] = ()
-    multirun: bool = False
-    config_dirs: Sequence[str] = ()
-    data: Mapping[str, Any] = field(default_factory=dict)
-    """Dataset keys given as flags. With a `name`, they describe a dataset of their own."""
-    estimators: Mapping[str, Any] = field(default_factory=dict)
-    """Model objects by name, for `model=` to choose from."""
-
-
-@dataclass(frozen=True)
-class Study:
-    """Everything that decides a run's results, apart from the data and the code."""
-
-    options: Mapping[str, Sequence[Option]]
-    """By group, and under `baseline` the models that run unasked."""
-    automatic_validation: bool
-    horizons: Sequence[int | None]
-    path: bool
-    seeds: Sequence[int]
-    interval: float | None
-
-    @classmethod
-    def from_stored(cls, stored: Mapping[str, Any]) -> "Study":
-        options = {
-            key: list(map(Option.from_stored, own)) for key, own in stored["options"].items()
-        }
-        return cls(**{**stored, "options": options})
-
-    def stored(self) -> dict[str, Any]:
-        options = {key: [option.stored() for option in own] for key, own in self.options.items()}
-        return {**vars(self), "options": options}
-
-    def shown(self) -> dict[str, Any]:
-        """As `--cfg job` prints it. An axis with several values is a list."""
-        axes: dict[str, list[Any]] = {
-            group: [{"name": o.name} | merged(o.values, o.literal) for o in self.options[group]]
-            for group in GROUPS
-        }
-        axes |= {"steps" if self.path else "horizon": [*self.horizons], "seed": [*self.seeds]}
-        shown = {key: values[0] if len(values) == 1 else values for key, values in axes.items()}
-        return shown | {"interval": self.interval}
 
 
 def compose(request: Request) -> tuple[Study, RunSettings]:
     catalog = Catalog.here(request.config_dirs)
-    root, overrides = _root(catalog, request)
-    axes = {key: list(dict.fromkeys(map(_hashable, as_list(root[key])))) for key in AXES}
-    for key in (*GROUPS, "seed"):
-        if not axes[key]:
-            raise InputError(f"{key} is empty, so there is nothing to run.")
-    if axes["horizon"] and axes["steps"]:
+    experiment, given, inner = _overrides(catalog, request)
+    root = experiment | given
+    stages = as_mapping(root, "stages")
+    for name in stages:
+        _require_known(as_mapping(stages, name), STAGE_KEYS, f"Stage {name}")
+    roots = {name: merged(experiment, own) | given for name, own in (stages or {"": {}}).items()}
+    automatic = all(_axis(own, "validation") == ["auto"] for own in roots.values())
+    options = _options(catalog, request, roots, inner, automatic)
+
+    if root["horizon"] is not None and root["steps"] is not None:
         raise InputError(
             "Give horizon (one step, that far ahead) or steps (the whole path), not both."
         )
-    automatic = axes["validation"] == ["auto"]
-    names = {group: [str(name) for name in axes[group]] for group in GROUPS}
-    names["validation"] = list(AUTOMATIC_SCHEMES) if automatic else names["validation"]
-    names["baseline"] = list(BASELINES)
-
-    options = _load(catalog, request, root, names)
-    for group in GROUPS:
-        own = [
-            replace(o, key=o.key.removeprefix(f"{group}.")) for o in overrides if _group(o) == group
-        ]
-        options[group] = variants(group, options[group], own)
-    options["model"] = [
-        _with_members(catalog, request, root, option, ()) for option in options["model"]
-    ]
-
+    horizons = [typed(PositiveInt, steps, "steps") for steps in _axis(root, "steps")]
+    horizons += [typed(NonNegativeInt, horizon, "horizon") for horizon in _axis(root, "horizon")]
+    seeds = {name: _seeds(catalog, own) for name, own in roots.items()}
+    study = Study(
+        options,
+        automatic,
+        horizons or [None],
+        path=root["steps"] is not None,
+        seeds=list(dict.fromkeys(seed for own in seeds.values() for seed in own)),
+        interval=typed(Level | None, root["interval"], "interval"),
+        stages={name: {"about": roots[name]["about"], "seeds": seeds[name]} for name in stages},
+    )
     settings = {key: root[key] for key in defaults(RunSettings)}
-    settings = resolve(settings) if "${" in str(settings) else settings
-    run = typed(RunSettings, settings, "")
-    horizons = [typed(PositiveInt, steps, "steps") for steps in axes["steps"]]
-    horizons += [typed(NonNegativeInt, horizon, "horizon") for horizon in axes["horizon"]]
-    seeds = [typed(NonNegativeInt, seed, "seed") for seed in axes["seed"]]
-    interval = typed(Level | None, root["interval"], "interval")
-    return Study(options, automatic, horizons or [None], bool(axes["steps"]), seeds, interval), run
+    return study, typed(RunSettings, resolve(settings) if "${" in str(settings) else settings, "")
 
 
-def _root(catalog: Catalog, request: Request) -> tuple[dict[str, Any], list[Override]]:
-    """The top-level keys with their overrides applied, and the overrides inside groups."""
+def _overrides(
+    catalog: Catalog, request: Request
+) -> tuple[dict[str, Any], dict[str, Any], list[Override]]:
+    """The experiment's top-level keys, those that overrides set, and the overrides in groups."""
     asked = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
     for override in asked:
         if override.sweep and not request.multirun:
             raise InputError(f"{override.key} has several values. Add -m to sweep over them.")
     chosen = {override.key: override for override in asked}
-    experiment = chosen.pop("experiment", None)
-    if experiment and len(experiment.values) > 1:
-        raise InputError("Run one experiment at a time.")
-    name = experiment.values[0] if experiment else None
     if request.data.get("name"):
         chosen.setdefault("dataset", Override("dataset", (OWN_DATA,)))
-    if not experiment and "dataset" not in chosen:
-        name = DEFAULT_EXPERIMENT
-    root = catalog.root(None if name is None else str(name))
-    root = merged({"search": defaults(Search), **defaults(RunSettings)}, root)
-    known = [*AXES, "interval", "search", *defaults(RunSettings)]
-    for key in root.keys() - {*known, "about", "settings", "overrides"}:
-        raise InputError(f'Experiment {name} has no key "{key}". {suggest(key, known)}')
+    default = Override("experiment", (None if "dataset" in chosen else DEFAULT_EXPERIMENT,))
+    name, *others = chosen.pop("experiment", default).values
+    if others:
+        raise InputError("Run one experiment at a time.")
+    experiment = catalog.root(None if name is None else str(name))
+    experiment = merged({"search": defaults(Search), **defaults(RunSettings)}, experiment)
+    _require_known(
+        experiment, (*ROOT_KEYS, "about", "settings", "overrides", "stages"), f"Experiment {name}"
+    )
 
-    preset = {o.key: o for o in map(catalog.parse, as_list(root["overrides"]))}
-    inner = []
-    for override in (*(o for key, o in preset.items() if key not in chosen), *chosen.values()):
-        key = override.key
+    preset = [
+        o for o in map(catalog.parse, as_list(experiment["overrides"])) if o.key not in chosen
+    ]
+    given, inner = {}, []
+    for override in (*preset, *chosen.values()):
+        key, values = override.key, override.values
         if _group(override):
             inner.append(override)
-        elif key not in known or key == "search":
-            raise InputError(f'There is no key "{key}". {_near_keys(key, known)}')
-        elif len(override.values) > 1 and key not in AXES:
+        elif key not in ROOT_KEYS or key == "search":
+            raise InputError(f'There is no key "{key}". {_near_keys(key)}')
+        elif len(values) > 1 and key not in AXES:
             raise InputError(f"{key} cannot be swept. Give it one value.")
         else:
-            root[key] = list(override.values) if len(override.values) > 1 else override.values[0]
-            if key in ("horizon", "steps") and not {"horizon", "steps"} <= chosen.keys():
-                root["steps" if key == "horizon" else "horizon"] = None
-    return root, inner
+            given[key] = list(values) if len(values) > 1 else values[0]
+    if given.keys() & {"horizon", "steps"}:  # Either one replaces the experiment's other.
+        given = {"horizon": None, "steps": None} | given
+    return experiment, given, inner
 
 
-def _near_keys(key: str, known: list[str]) -> str:
+def _options(
+    catalog: Catalog,
+    request: Request,
+    roots: Mapping[str, Mapping[str, Any]],
+    overrides: Sequence[Override],
+    automatic: bool,
+) -> dict[str, list[Option]]:
+    """Every stage's options by group, with the overrides applied."""
+    loaders = {stage: Loader(catalog, request, root) for stage, root in roots.items()}
+    loaded: list[Option] = []
+    for stage, root in roots.items():
+        names = {group: _axis(root, group) for group in GROUPS}
+        names["validation"] = list(AUTOMATIC_SCHEMES) if automatic else names["validation"]
+        if empty := [group for group in GROUPS if not names[group]]:
+            raise InputError(f"{empty[0]} is empty, so there is nothing to run.")
+        wanted = [(group, str(name)) for group in GROUPS for name in names[group]]
+        found = loaders[stage].load([*wanted, *(("model", name) for name in BASELINES)])
+        loaded += [_in_stage(option, stage) for option in found[: len(wanted)]]
+    options = {"baseline": found[len(wanted) :]}
+    for group in GROUPS:
+        own = [option for option in loaded if option.group == group]
+        keys = [
+            replace(o, key=o.key.removeprefix(f"{group}.")) for o in overrides if _group(o) == group
+        ]
+        require_keys(group, own, keys)
+        options[group] = [loaders[o.stage].with_members(o) for o in variants(own, keys)]
+    return options
+
+
+def _in_stage(option: Option, stage: str) -> Option:
+    """An optimizer is labelled with its stage, since each stage has its own search."""
+    searches = stage and option.group == "optimizer" and not option.inert
+    return replace(option, stage=stage, name=f"{option.name}({stage})" if searches else option.name)
+
+
+def _axis(root: Mapping[str, Any], key: str) -> list[Any]:
+    return list({repr(value): value for value in as_list(root[key])}.values())
+
+
+def _seeds(catalog: Catalog, root: Mapping[str, Any]) -> list[int]:
+    """A file may give them as `range(30)` too."""
+    seed = root["seed"]
+    values = catalog.parse(f"seed={seed}").values if isinstance(seed, str) else _axis(root, "seed")
+    if not values:
+        raise InputError("seed is empty, so there is nothing to run.")
+    return [typed(NonNegativeInt, value, "seed") for value in values]
+
+
+def _require_known(values: Mapping[str, Any], known: Sequence[str], owner: str) -> None:
+    for key in values:
+        if key not in known:
+            raise InputError(f'{owner} has no key "{key}". {suggest(key, known)}')
+
+
+def _near_keys(key: str) -> str:
     nested = [f"{group}.{k}" for group, kind in GROUPS.items() for k in dotted(defaults(kind))]
     nested = [name.replace("optimizer.search", "search") for name in nested]
     if misplaced := [name for name in nested if name.endswith(f".{key}")]:
         return "Did you mean " + " or ".join(f'"{name}"' for name in misplaced) + "?"
-    return suggest(key, ["experiment", *known, *(nested if "." in key else ())])
+    return suggest(key, ["experiment", *ROOT_KEYS, *(nested if "." in key else ())])
 
 
 def _group(override: Override) -> str | None:
@@ -160,58 +160,3 @@ def _group(override: Override) -> str | None:
     first, dot, _ = override.key.partition(".")
     group = "optimizer" if first == "search" else first
     return group if dot and group in GROUPS else None
-
-
-def _load(
-    catalog: Catalog, request: Request, root: Mapping[str, Any], names: Mapping[str, list[str]]
-) -> dict[str, list[Option]]:
-    """Each named option: the defaults, then its file, then the experiment's `settings` for it."""
-    groups = {key: "model" if key == "baseline" else key for key in names}
-    supplied = {("model", name) for name in request.estimators} | {("dataset", OWN_DATA)}
-    wanted = sorted({(groups[key], name) for key, own in names.items() for name in own} - supplied)
-    files = dict(zip(wanted, catalog.options(wanted), strict=True))
-
-    def option(group: str, name: str) -> Option:
-        values = merged(defaults(GROUPS[group]), files.get((group, name), {}))
-        values.pop("name", None)
-        if group == "optimizer":
-            values["search"] = merged(root["search"], files[group, name].get("search", {}))
-        values = merged(values, root["settings"].get(group, {}).get(name, {}))
-        folders: tuple[str, ...] = ()
-        if (group, name) in files and (file := catalog.file(group, name)).parents[1] != BUILT_IN:
-            folders = (str(file.parent), str(Path.cwd()))
-        literal = dict(request.data) if group == "dataset" else {}
-        given = literal.pop("name", None)
-        instance = request.estimators.get(name) if group == "model" else None
-        if instance is not None:
-            kind = instance if isinstance(instance, type) else type(instance)
-            values["_target_"] = f"{kind.__module__}.{kind.__qualname__}"
-        return Option(
-            given if name == OWN_DATA else name, values, folders, literal=literal, instance=instance
-        )
-
-    return {key: [option(groups[key], name) for name in own] for key, own in names.items()}
-
-
-def _with_members(
-    catalog: Catalog,
-    request: Request,
-    root: Mapping[str, Any],
-    option: Option,
-    inside: tuple[str, ...],
-) -> Option:
-    """An ensemble with the options that its `members` name."""
-    names = [str(name) for name in as_list(option.values.get("members"))]
-    if not names:
-        return option
-    if option.name in inside:
-        raise InputError(f"Model {option.name} is among its own members.")
-    members = _load(catalog, request, root, {"model": names})["model"]
-    within = (*inside, option.name)
-    return replace(
-        option, members=tuple(_with_members(catalog, request, root, m, within) for m in members)
-    )
-
-
-def _hashable(value: Any) -> Any:
-    return str(value) if isinstance(value, dict | list) else value

@@ -11,11 +11,11 @@ import numpy as np
 
 from outsample.components import Component
 from outsample.config.catalog import MAX_CELLS, resolve
-from outsample.config.compose import GROUPS, Study
 from outsample.config.options import Option, merged
+from outsample.config.study import GROUPS, Study
 from outsample.config.typed import checked_settings, typed
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.errors import InputError, listed
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
 from outsample.optimizers.space import Space
@@ -25,7 +25,21 @@ Tables = Callable[[Dataset, int | None], Table]
 
 
 def expand(study: Study, table_for: Tables) -> list[Cell]:
-    """The cells, task by task."""
+    """The cells, task by task. One that several stages share is there once."""
+    cells: dict[tuple[Any, ...], Cell] = {}
+    for _, grid in study.grids():
+        for cell in _grid_cells(grid, table_for):
+            first = cells.setdefault(tuple(cell.labels.values()), cell)
+            if first is not cell and repr(first) != repr(cell):
+                raise InputError(
+                    f"Two stages differ in the settings of {listed([*cell.labels.values()][:4])}. "
+                    "Put them under the experiment's own settings, or in a file with a new name."
+                )
+    tasks = {key: at for at, key in enumerate(dict.fromkeys(c.task_key for c in cells.values()))}
+    return sorted(cells.values(), key=lambda cell: tasks[cell.task_key])
+
+
+def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
     sizes = [len(study.options[group]) for group in GROUPS] + [
         len(study.horizons),
         len(study.seeds),
@@ -37,15 +51,12 @@ def expand(study: Study, table_for: Tables) -> list[Cell]:
         for option in study.options[group]:
             if not specs.interpolates(option):
                 specs.get(group, option, {})
-    cells: list[Cell] = []
     for option, asked in product(study.options["dataset"], study.horizons):
         dataset = specs.get("dataset", option, {"horizon": asked})
         horizon = dataset.horizon if asked is None else asked
         table = table_for(dataset, horizon)
         horizon = int(not table.cross_section) if horizon is None else horizon
-        cells += _cells(study, specs, table, horizon)
-    tasks = {key: at for at, key in enumerate(dict.fromkeys(cell.task_key for cell in cells))}
-    return sorted(cells, key=lambda cell: tasks[cell.task_key])
+        yield from _cells(study, specs, table, horizon)
 
 
 def models_of(study: Study) -> list[Model]:
@@ -133,12 +144,12 @@ class _Specs:
         key = id(option), repr(around) if dynamic else ""
         if key not in self.made:
             values = resolve(around | {group: option.values})[group] if dynamic else option.values
-            members = tuple(self.get(group, member, around) for member in option.members)
+            members = tuple(self.get(member.group, member, around) for member in option.members)
             self.made[key] = _spec(group, option, merged(values, option.literal), members)
         return self.made[key]
 
 
-def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Model, ...]) -> Any:
+def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any, ...]) -> Any:
     if group == "dataset":
         if values["path"] is not None:
             values["path"] = str(Path(str(values["path"])).expanduser().absolute())
@@ -160,6 +171,9 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Mod
     spec = replace(
         spec, component=checked_settings(component, group, given.get(group, ()), list(own))
     )
+    if group == "optimizer":
+        named = {type(member): member for member in members}
+        spec = replace(spec, proxy=named.get(Model), selector=named.get(Optimizer))
     if group == "model":
         spec = replace(spec, members=members)
         if (spec.input == "ensemble") != bool(members):

@@ -26,6 +26,9 @@ class Option:
     literal: dict[str, Any] = field(default_factory=dict)
     """Values from flags and Python arguments, in which `${` is plain text."""
     instance: Any = None
+    group: str = "model"
+    stage: str = ""
+    """The stage of the experiment that it belongs to, or empty for all."""
 
     @property
     def inert(self) -> bool:
@@ -36,14 +39,14 @@ class Option:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Option":
         members = tuple(map(cls.from_stored, stored["members"]))
-        return cls(
-            stored["name"], stored["values"], tuple(stored["folders"]), members, stored["literal"]
-        )
+        return cls(**{**stored, "folders": tuple(stored["folders"]), "members": members})
 
     def stored(self) -> dict[str, Any]:
-        members = [member.stored() for member in self.members]
-        plain = {"name": self.name, "values": self.values, "literal": self.literal}
-        return plain | {"folders": list(self.folders), "members": members}
+        """An estimator object is kept only as text, and the option cannot be built from that."""
+        plain = {key: value for key, value in vars(self).items() if key != "instance"}
+        if self.instance is not None:
+            plain["values"] = self.values | {"_target_": f"the Python object {self.instance!r}"}
+        return plain | {"members": [member.stored() for member in self.members]}
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -56,8 +59,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def variants(group: str, options: Sequence[Option], overrides: Sequence[Override]) -> list[Option]:
-    """The options with each override applied to those that have its key, once per swept value."""
+def require_keys(group: str, options: Sequence[Option], overrides: Sequence[Override]) -> None:
     for override in overrides:
         if not override.add and not any(_has(option.values, override.key) for option in options):
             prefix = "" if override.key.startswith("search.") else f"{group}."
@@ -66,6 +68,10 @@ def variants(group: str, options: Sequence[Option], overrides: Sequence[Override
             raise InputError(
                 f'There is no key "{prefix}{override.key}". {suggest(override.key, keys)}{hint}'
             )
+
+
+def variants(options: Sequence[Option], overrides: Sequence[Override]) -> list[Option]:
+    """The options with each override applied to those that have its key, once per swept value."""
     found: list[Option] = []
     for option in options:
         own = [o for o in overrides if not option.inert and (o.add or _has(option.values, o.key))]
@@ -79,7 +85,7 @@ def variants(group: str, options: Sequence[Option], overrides: Sequence[Override
             found.append(replace(option, name=name, values=values))
             if len(found) > MAX_CELLS:
                 raise InputError(f"The sweep is past the limit of {MAX_CELLS:,} cells.")
-    return list({option.name: option for option in found}.values())
+    return list({(option.stage, option.name): option for option in found}.values())
 
 
 def dotted(values: Mapping[str, Any]) -> Iterator[str]:

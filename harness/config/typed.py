@@ -14,6 +14,8 @@ from outsample.components import SEED_SETTINGS, Component, parameters
 from outsample.data_contracts.errors import InputError, suggest
 from outsample.specs import is_torch_module
 
+BUILT = ("name", "component", "members", "proxy", "selector")
+"""The fields of a spec that the harness fills in."""
 _RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
@@ -36,11 +38,7 @@ def defaults(kind: type) -> dict[str, Any]:
         )
         if dataclasses.is_dataclass(value):
             found[field.name] = defaults(type(value))
-        elif value is not dataclasses.MISSING and field.name not in (
-            "name",
-            "component",
-            "members",
-        ):
+        elif value is not dataclasses.MISSING and field.name not in BUILT:
             found[field.name] = list(value) if isinstance(value, tuple) else value
     return found
 

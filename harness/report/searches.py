@@ -26,6 +26,8 @@ Cells = tuple[list[str], list[list[str]]]
 
 def search_tables(answer: Answer) -> Iterator[Cells]:
     rows = _shown(answer, answer.searches.optimizers)
+    # Of a search that selects and then tunes, the last step.
+    rows = list({entrant(row): row for row in rows}.values())
     if not rows:
         return
     like = min(row["average_fitness"] for row in rows)

@@ -1,0 +1,77 @@
+"""An experiment's stages, each as a table laid out as papers print them."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from outsample.report.verdict import entrant, maybe, number
+
+SCORES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
+SELECTION = {
+    "average_error": "Average error (MAE)",
+    "average_size": "Average select size",
+    "average_fitness": "Average fitness",
+    "best_fitness": "Best fitness",
+    "worst_fitness": "Worst fitness",
+    "sd_fitness": "Standard deviation of fitness",
+    "distance": "Distance from the best subset",
+}
+LABELS = ["dataset", "model", "validation", "optimizer"]
+
+
+def stages_text(
+    stages: Mapping[str, Mapping[str, Any]], summary: pd.DataFrame, optimizers: pd.DataFrame
+) -> str:
+    """Markdown. Each stage has `about`, and `cells`: the `LABELS` of its entrants."""
+    lines = []
+    for name, stage in stages.items():
+        lines += [f"## {_escaped(name)}", "", _escaped(stage["about"]), ""]
+        cells = pd.DataFrame(stage["cells"], columns=LABELS)
+        searched = optimizers.merge(cells) if len(optimizers) else optimizers
+        for key, rows in summary.merge(cells).groupby(["dataset", "horizon", "validation"], sort=False):
+            dataset, horizon, validation = key
+            leaky = ", LEAKY" * bool(rows["leaky"].any())
+            lines += [_escaped(f"{dataset}, horizon {horizon}, {validation}{leaky}:"), ""]
+            own = searched.merge(rows[[*LABELS, "horizon"]]) if len(searched) else searched
+            selectors = len(own) > 1 and set(own["stage"]) == {"features"} and own["model"].nunique() == 1
+            lines += [*_markdown(list(_selection(own) if selectors else _scores(rows))), ""]
+    return "\n".join(lines)
+
+
+def _scores(rows: pd.DataFrame) -> Iterator[list[str]]:
+    yield ["Model", *SCORES.values(), "Note"]
+    for row in rows.sort_values("rmse").to_dict("records") if "rmse" in rows else ():
+        if row["status"] != "ok":
+            yield [_name(row), *[""] * len(SCORES), f"{row['status']}: {row['reason']}"]
+            continue
+        spread = {key: row[f"{key}_sd"] > 1e-9 * abs(row[key]) for key in SCORES}
+        values = [
+            maybe(row, key, number) + (f" ± {number(row[f'{key}_sd'], row[key])}" if spread[key] else "")
+            for key in SCORES
+        ]
+        yield [_name(row), *values, "baseline" if row["baseline"] else row["marks"]]
+
+
+def _selection(rows: pd.DataFrame) -> Iterator[list[str]]:
+    records = rows.to_dict("records")
+    yield ["Measure", *(row["optimizer"].partition("(")[0] for row in records)]
+    for key, label in SELECTION.items():
+        like = records[0]["average_size" if key == "average_size" else "average_fitness"]
+        yield [label, *(maybe(row, key, lambda value, like=like: number(value, like)) for row in records)]  # type: ignore[misc]
+
+
+def _name(row: dict[str, Any]) -> str:
+    return entrant(row | {"optimizer": re.sub(r"\([^=()]*\)", "", row["optimizer"])})
+
+
+def _markdown(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    for at, row in enumerate(rows):
+        yield "| " + " | ".join(map(_escaped, row)) + " |"
+        if not at:
+            yield "|" + "---|" * len(row)
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&]|\b_|_\b)", r"\\\1", " ".join(str(text).split()))
