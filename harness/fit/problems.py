@@ -20,7 +20,7 @@ from outsample.data_contracts.features import (
 )
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit.solve import Problem, checked
+from outsample.fit.solve import Problem, Raw, checked
 from outsample.prepare import Preparer, fit_scaler
 from outsample.specs import Model
 from outsample.splitting import stream
@@ -52,7 +52,7 @@ def recipe_for(task: Task, model: Model) -> Recipe:
         return Recipe(learn, lookback=1 if windows else None)
     wanted = (*default_lags(task), *model.add_lags) if model.takes_features else (1,)
     lags = tuple(sorted({lag for lag in wanted if isinstance(lag, int)}))
-    scaled = table.panel and model.pooled and learn != "growth"
+    scaled = table.panel and model.pooled and model.scale_series and learn != "growth"
     recipe = Recipe(learn, lags, "season" in wanted and table.season > 1, scaled)
     if not windows:
         return recipe
@@ -183,4 +183,5 @@ def _prepared(
         watched,
         tuple(features.columns[at] for at in preparer.features),
         level,
+        Raw(features, train, part.test, preparer, np.arange(len(preparer.features))),
     )

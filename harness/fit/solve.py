@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
-from outsample.data_contracts.features import Feature
+from outsample.data_contracts.features import Feature, Features
 from outsample.models.protocols import Predictor, Training
+from outsample.prepare import Preparer
 from outsample.specs import Model, is_torch_module
 
 STACK_NUMBERS = 50_000_000
@@ -18,6 +19,21 @@ STACK_NUMBERS = 50_000_000
 
 class ModelError(Exception):
     """A model's output cannot be scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Raw:
+    """What a problem's inputs were prepared from. `train` and `test` are rows of `features`."""
+
+    features: Features
+    train: Ints
+    test: Ints
+    preparer: Preparer
+    kept: Ints
+    """Which of the preparer's inputs the model gets."""
+
+    def prepared(self, values: Floats) -> Floats:
+        return self.preparer.apply(values).take(self.kept, axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +52,7 @@ class Problem:
     columns: tuple[Feature, ...] = ()
     """The feature that each input comes from."""
     to_level: Callable[[Any], Floats] | None = None
+    raw: Raw | None = None
 
     def level(self, output: Any) -> Floats:
         """A model's output for `test`, on the target's own scale."""
@@ -63,6 +80,7 @@ class Problem:
             test=self.test.take(kept, axis=-1),
             watched=self.watched and (self.watched[0].take(kept, axis=-1), self.watched[1]),
             columns=tuple(self.columns[at] for at in kept),
+            raw=self.raw and replace(self.raw, kept=self.raw.kept[kept]),
         )
 
 
