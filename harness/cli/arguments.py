@@ -129,6 +129,25 @@ def _forecast(parser: Parser) -> None:
     parser.add_argument("--out", metavar="DIR", help="default: the run's folder")
 
 
+def _explain(parser: Parser) -> None:
+    parser.usage = "outsample explain (DIR | KEY=VALUE ...) [options]"
+    parser.add_argument("--model", metavar="NAME", help="default: the best that takes features")
+    parser.add_argument("--optimizer", metavar="NAME", help="default: the model's best")
+    parser.add_argument("--dataset", metavar="NAME", help="if there are several")
+    parser.add_argument("--horizon", type=int, metavar="H", help="default: the shortest")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: the first")
+    parser.add_argument(
+        "--move",
+        action="append",
+        default=[],
+        metavar="COLUMN=-5,10",
+        help="move an input by these percentages, and show how the predictions respond",
+    )
+    parser.add_argument("--rows", type=int, metavar="N", help="the most test samples to explain")
+    parser.add_argument("--out", metavar="DIR", help="default: a folder within the run's")
+    _data_flags(parser)
+
+
 def _check(parser: Parser) -> None:
     parser.add_argument(
         "overrides", nargs="*", metavar="KEY=VALUE", help="model=NAME, and its settings"
@@ -170,6 +189,7 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "run": ("Compare models under honest and random splits.", _run),
     "inspect": ("Show how a file is understood, and write its dataset YAML.", _inspect),
     "forecast": ("Forecast the next periods with a run's honest winner.", _forecast),
+    "explain": ("Show what a model's out-of-sample predictions rest on.", _explain),
     "check": ("Test a model for shapes, seeding, state and look-ahead.", _check),
     "audit": ("Check a published result, or a table, for leakage.", _audit),
     "report": ("Merge runs into one page, with figures and tables for a paper.", _report),
