@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from outsample.api import evaluate
+    from outsample.api import backtest, evaluate
     from outsample.data_contracts.errors import InputError
     from outsample.evaluation import Evaluation
     from outsample.models.protocols import History
@@ -12,7 +12,16 @@ if TYPE_CHECKING:
     from outsample.splitters import splitter
 
 __version__ = "0.1.0"
-__all__ = ["Evaluation", "History", "InputError", "Layout", "Split", "evaluate", "splitter"]
+__all__ = [
+    "Evaluation",
+    "History",
+    "InputError",
+    "Layout",
+    "Split",
+    "backtest",
+    "evaluate",
+    "splitter",
+]
 
 # Imported on first use, so that `outsample --help` does not wait for pandas.
 _HOMES = {
@@ -21,6 +30,7 @@ _HOMES = {
     "InputError": "data_contracts.errors",
     "Layout": "schemes",
     "Split": "schemes",
+    "backtest": "api",
     "evaluate": "api",
     "splitter": "splitters",
 }

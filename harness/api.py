@@ -7,10 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from outsample.config import Override, Request, compose
+from outsample.config import Override, Request, Study, compose
+from outsample.config.compose import AXES
 from outsample.data_contracts.dataset import as_list
 from outsample.data_contracts.errors import InputError
 from outsample.evaluation import Evaluation, run_study
+from outsample.executors import executor_for
+from outsample.run import plan, run_tasks
+from outsample.specs import RunSettings
+from outsample.tables import predictions_frame, stack
 from outsample.workspace import Workspace
 
 Columns = str | Sequence[str] | None
@@ -45,31 +50,61 @@ def evaluate(
     """
     columns = {"target": target, "time": time, "group": group, "features": features}
     columns |= {"drop": drop, "known": known, "static": static}
-    keys: dict[str, Any] = {
-        key: _values(value) for key, value in columns.items() if value is not None
-    }
+    axes: dict[str, Any] = {"validation": validation, "optimizer": optimizer, "seed": seed}
+    axes |= {"horizon": horizon, "steps": steps, "interval": interval, "out": out and str(out)}
+    study, settings, workspace = _ask(data, columns, models, axes, overrides)
+    return run_study(study, settings, workspace, save=settings.out is not None)
+
+
+def backtest(
+    data: pd.DataFrame | str | PathLike[str],
+    *,
+    target: str | Sequence[str],
+    time: Columns = None,
+    group: Columns = None,
+    model: Any = "ridge",
+    validation: str = "rolling",
+    horizon: int | None = None,
+    overrides: Mapping[str, Any] | Sequence[str] = (),
+) -> pd.DataFrame:
+    """One model's predictions alone: `evaluate` without its baselines, scores and tests.
+
+    The contracts still hold. If the model fails, this raises `RuntimeError`.
+    """
+    columns = {"target": target, "time": time, "group": group}
+    axes = {"validation": validation, "horizon": horizon}
+    study, settings, workspace = _ask(data, columns, [model], axes, overrides)
+    cells = plan(study.with_options("baseline", []), workspace)
+    frames = []
+    for task, results in run_tasks(cells, workspace, executor_for(settings)):
+        for result in (result for result in results if result.status != "ok"):
+            error = RuntimeError if result.status == "failed" else InputError
+            raise error(f"{result.cell.model.name}: {result.reason}")
+        frames.append(predictions_frame(task, results))
+    return stack(frames)
+
+
+def _ask(
+    data: Any,
+    columns: Mapping[str, Any],
+    models: Any,
+    root: Mapping[str, Any],
+    overrides: Mapping[str, Any] | Sequence[str],
+) -> tuple[Study, RunSettings, Workspace]:
+    keys: dict[str, Any] = {key: _values(own) for key, own in columns.items() if own is not None}
+    frame = None
     if isinstance(data, str | PathLike):
-        frame, keys = (
-            None,
-            keys | {"name": Path(data).stem, "path": str(Path(data).expanduser().absolute())},
-        )
+        keys |= {"name": Path(data).stem, "path": str(Path(data).expanduser().absolute())}
     else:
-        frame, keys = pd.DataFrame(data), keys | {"name": "data"}
+        frame, keys["name"] = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data), "data"
     names, estimators = _models(models)
-    axes: dict[str, Any] = {"model": names, "validation": validation, "optimizer": optimizer}
-    axes |= {"horizon": horizon, "steps": steps, "seed": seed}
-    root = {key: _values(value) for key, value in axes.items() if value is not None}
-    single = {"interval": interval, "out": out and str(out)}
+    asked: list[Any] = list(as_list(overrides))
     if isinstance(overrides, Mapping):
-        asked: list[Any] = [
-            Override(key.lstrip("+"), (value,), add=key.startswith("+"))
-            for key, value in overrides.items()
-        ]
-    else:
-        asked = list(as_list(overrides))
-    asked += [Override(k, (value,)) for k, value in (root | single).items() if value is not None]
-    study, settings = compose(Request(asked, multirun=True, data=keys, estimators=estimators))
-    return run_study(study, settings, Workspace(frame), save=settings.out is not None)
+        asked = [Override(k.lstrip("+"), (v,), add=k.startswith("+")) for k, v in overrides.items()]
+    for key, value in {**root, "model": names}.items():
+        if value is not None:
+            asked.append(Override(key, (_values(value) if key in AXES else value,)))
+    return *compose(Request(asked, True, data=keys, estimators=estimators)), Workspace(frame)
 
 
 def _values(value: Any) -> list[Any]:

@@ -110,19 +110,3 @@ def _load_file(path: Path, source: bytes) -> Any:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     exec(compile(source, path, "exec"), module.__dict__)
     return module
-
-
-def user_files(folders: set[str]) -> list[Path]:
-    """The files imported so far from users' folders."""
-    ours = [sys.prefix, sys.base_prefix]
-    modules = [
-        module for name, module in list(sys.modules.items()) if name.split(".")[0] != "outsample"
-    ]
-    files = {file for module in modules if isinstance(file := vars(module).get("__file__"), str)}
-    return sorted(
-        path
-        for path in (Path(file) for file in files if file.startswith(tuple(folders)))
-        if path.is_file()
-        and "site-packages" not in path.parts
-        and not any(map(path.is_relative_to, ours))
-    )

@@ -59,8 +59,8 @@ def run_study(
     """`watching` makes a watcher for a number of cells."""
     cells = plan(study, workspace)
     executor = executor_for(settings)
-    manifest = store.describe_study(study, cells, workspace)
-    folder = store.claim_folder(settings, manifest["study"]) if save else None
+    manifest, copies = store.describe_study(study, cells, workspace)
+    folder = store.claim_folder(settings, manifest["study"], copies) if save else None
     with closing(watching(len(cells))) if watching else nullcontext() as watcher:
         run = run_cells(cells, workspace, executor, watcher)
     manifest |= {"questions": list(map(_described, run.answers))}
@@ -70,7 +70,8 @@ def run_study(
         pages = {"report.html": run_page(tables, manifest)}
         if study.stages:
             pages["stages.md"] = stages_text(_stages(study, workspace), run.summary, run.optimizers)
-        store.write_run(folder, tables, pages, manifest)
+        files = copies | {name: text.encode() for name, text in pages.items()}
+        store.write_run(folder, tables, files, manifest)
     return evaluation
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -162,28 +163,34 @@ def plan(study: Study, workspace: Workspace) -> list[Cell]:
 def run_cells(
     cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None = None
 ) -> Run:
-    """`cells` come task by task. Each task is answered as soon as its cells are done."""
+    """Each task is answered as soon as its cells are done."""
+    answers = []
+    for task, results in run_tasks(cells, workspace, executor, watcher):
+        answers.append(_answer(task, results))
+        if watcher:
+            watcher.answered(answers[-1])
+    return Run(answers)
+
+
+def run_tasks(
+    cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None = None
+) -> Iterator[tuple[Task, list[Result]]]:
+    """Each task with its cells' results, in the order of `cells`."""
     groups: dict[object, list[Cell]] = defaultdict(list)
     for cell in cells:
         groups[cell.task_key].append(cell)
     results: dict[int, Result] = {}
-    arriving = _results(
-        [cell for own in groups.values() for cell in _by_folds(own)], workspace, executor, watcher
-    )
-    answers = []
-    for own in groups.values():
-        task = workspace.task(own[0])
-        if watcher:
-            watcher.asking(task.describe())
-        for cell in own:
-            while id(cell) not in results:
-                result = next(arriving)
-                results[id(result.cell)] = result
-        answers.append(_answer(task, [results.pop(id(cell)) for cell in own]))
-        if watcher:
-            watcher.answered(answers[-1])
-    arriving.close()
-    return Run(answers)
+    ordered = [cell for own in groups.values() for cell in _by_folds(own)]
+    with closing(_results(ordered, workspace, executor, watcher)) as arriving:
+        for own in groups.values():
+            task = workspace.task(own[0])
+            if watcher:
+                watcher.asking(task.describe())
+            for cell in own:
+                while id(cell) not in results:
+                    result = next(arriving)
+                    results[id(result.cell)] = result
+            yield task, [results.pop(id(cell)) for cell in own]
 
 
 def _check_model(task: Task, model: Model) -> None:

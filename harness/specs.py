@@ -57,6 +57,8 @@ class Model:
     """The only features that this model gets."""
     pooled: bool = True
     """On a panel, one fit for all series, or else one each."""
+    scale_series: bool = True
+    """Whether a pooled model learns each series on its own scale."""
     lookback: Literal["auto"] | PositiveInt = "auto"
     stop_early: bool = False
     row_order: bool = False

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -14,12 +14,13 @@ from typing import Any
 
 import pandas as pd
 
-from outsample.components import user_files
 from outsample.config import Study
+from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError
+from outsample.executors.code import user_code
 from outsample.run import Run
 from outsample.specs import Cell, RunSettings
-from outsample.workspace import Workspace
+from outsample.workspace import Workspace, source_of
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -35,6 +36,7 @@ WHERE_THEY_APPLY = (
     *("series.csv", "trials.parquet", "choices.csv", "stability.csv", "optimizers.csv"),
     "convergence.csv",
 )
+USER = "user"
 PAGES = ("report.html", "stages.md")
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
@@ -42,11 +44,30 @@ PACKAGES = (
 )
 
 
-def describe_study(study: Study, cells: Sequence[Cell], workspace: Workspace) -> dict[str, Any]:
-    """The part of the manifest that is known before the run. `study` is its fingerprint."""
-    options = [option for own in study.options.values() for option in own]
-    options += [member for option in options for member in option.members]
-    folders = {folder for option in options for folder in option.folders}
+def user_files(study: Study, cells: Sequence[Cell]) -> dict[tuple[Path, str], bytes]:
+    """The content of a user's own configs and code, by folder and name there."""
+    found = {}
+    for option in _options(study):
+        if option.file:
+            found[Path(option.file).parent, Path(option.file).name] = Path(option.file).read_bytes()
+    parts = {id(part): part for c in cells for part in (c.model, c.validation, c.optimizer)}
+    parts |= {id(cell.dataset): source_of(cell.dataset) for cell in cells if cell.dataset.source}
+    for part in parts.values():
+        found |= user_code(part).files
+    return found
+
+
+def describe_study(
+    study: Study, cells: Sequence[Cell], workspace: Workspace
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The part of the manifest that is known before the run, and the user's files to keep.
+
+    `study` in the manifest is its fingerprint.
+    """
+    options, files = _options(study), user_files(study, cells)
+    roots = sorted({str(root) for root, _ in files} | {f for o in options for f in o.folders})
+    kept = {root: f"{USER}/{at}" for at, root in enumerate(roots)}
+    copies = {f"{kept[str(root)]}/{name}": content for (root, name), content in files.items()}
     tables = {
         cell.table_key: workspace.table(cell.dataset, cell.question.horizon) for cell in cells
     }
@@ -62,7 +83,8 @@ def describe_study(study: Study, cells: Sequence[Cell], workspace: Workspace) ->
             }
             for table in tables.values()
         ],
-        "code": {str(file): _sha256(file.read_bytes()) for file in user_files(folders)},
+        "code": {name: _sha256(content) for name, content in sorted(copies.items())},
+        "kept": kept,
     }
     outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
     return {
@@ -73,16 +95,24 @@ def describe_study(study: Study, cells: Sequence[Cell], workspace: Workspace) ->
         "leaky": any(cell.validation.leaky for cell in cells),
         "python": platform.python_version(),
         "packages": _versions([*PACKAGES, *sorted(outside)]),
-    }
+    }, copies
 
 
-def claim_folder(settings: RunSettings, study: str) -> Path:
+def _options(study: Study) -> list[Option]:
+    options = [option for own in study.options.values() for option in own]
+    for option in options:
+        options += option.members
+    return options
+
+
+def claim_folder(settings: RunSettings, study: str, copies: Iterable[str] = ()) -> Path:
     """Make the folder for a study's results, unless it holds another's."""
     try:
         if settings.out is None:
             return _new_folder()
         folder = Path(settings.out).expanduser()
-        taken = [path.name for path in _files(folder) if path.exists()]
+        wanted = [*_files(folder), *(folder / name for name in copies)]
+        taken = [path.relative_to(folder) for path in wanted if path.exists()]
         if taken and not settings.overwrite and _study_in(folder) != study:
             raise InputError(
                 f"{folder} already holds {taken[0]}, from other data, code or settings. "
@@ -107,12 +137,12 @@ def run_tables(run: Run) -> dict[str, pd.DataFrame]:
 def write_run(
     folder: Path,
     tables: Mapping[str, pd.DataFrame],
-    pages: Mapping[str, str],
+    others: Mapping[str, bytes],
     manifest: dict[str, Any],
 ) -> None:
     """Everything is written aside first, so a failure leaves any earlier results whole."""
     created = datetime.now().astimezone().isoformat(timespec="seconds")
-    texts = {**pages, MANIFEST: _json(manifest | {"created": created})}
+    others = {**others, MANIFEST: _json(manifest | {"created": created}).encode()}
     files = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem in tables]
     with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
         for path in (Path(aside, name) for name in files):
@@ -120,11 +150,13 @@ def write_run(
                 write_csv(tables[path.stem], path)
             else:
                 tables[path.stem].to_parquet(path, index=False)
-        for name, text in texts.items():
-            Path(aside, name).write_text(text, encoding="utf-8")
+        for name, content in others.items():
+            Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(aside, name).write_bytes(content)
         for path in _files(folder):
             path.unlink(missing_ok=True)
-        for name in (*files, *texts):
+        for name in (*files, *others):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             Path(aside, name).replace(folder / name)
 
 

@@ -80,6 +80,11 @@ class Workspace:
             if self.frame is None:
                 raise InputError(f"Dataset {dataset.name} needs a path or a source.")
             return self.frame
-        settings = dict(dataset.source)
-        folders = tuple(settings.pop("_folders_", ()))
-        return Component(settings.pop("_target_", ""), settings, folders).build()
+        return source_of(dataset).build()
+
+
+def source_of(dataset: Dataset) -> Component:
+    """The function that a dataset's `source` names."""
+    settings = dict(dataset.source or {})
+    folders = tuple(settings.pop("_folders_", ()))
+    return Component(settings.pop("_target_", ""), settings, folders)

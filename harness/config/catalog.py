@@ -22,9 +22,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from outsample import conf
 from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.recent import kept
 
 BUILT_IN = Path(conf.__file__).parent
 MAX_CELLS = 100_000
+_COMPOSED: dict[Any, dict[str, Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -118,7 +120,17 @@ class Catalog:
         path.append("schema", "structured://")
         return ConfigLoaderImpl(path)
 
+    @cached_property
+    def _content(self) -> tuple[tuple[Path, bytes], ...]:
+        own = (folder for folder in self.folders if folder != BUILT_IN)
+        return tuple((path, path.read_bytes()) for folder in own for path in folder.rglob("*.yaml"))
+
     def _compose(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
+        """Remembered while the user's files stay the same. Callers must not change the result."""
+        key = self.folders, self._content, name, *overrides
+        return kept(_COMPOSED, key, lambda: self._composed(name, overrides), most=64)
+
+    def _composed(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
         with _translated("Cannot read the config"), warnings.catch_warnings(action="ignore"):
             config = self._loader.load_configuration(name, overrides, RunMode.RUN)
         return {str(key): _plain(config._get_node(key)) for key in config if key != "hydra"}

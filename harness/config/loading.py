@@ -51,9 +51,9 @@ class Loader:
         settings = as_mapping(as_mapping(as_mapping(self.root, "settings"), group), name)
         values = merged(merged(values, content or {}), settings)
         values.pop("name", None)
-        folders: tuple[str, ...] = ()
-        if content is not None and (file := self.catalog.file(group, name)).parents[1] != BUILT_IN:
-            folders = (str(file.parent), str(Path.cwd()))
+        file = self.catalog.file(group, name) if content is not None else None
+        own = file is not None and file.parents[1] != BUILT_IN
+        folders = (str(file.parent), str(Path.cwd())) if file and own else ()
         literal = dict(self.request.data) if group == "dataset" else {}
         given = literal.pop("name", None)
         instance = self.request.estimators.get(name) if group == "model" else None
@@ -61,7 +61,7 @@ class Loader:
             kind = instance if isinstance(instance, type) else type(instance)
             values["_target_"] = f"{kind.__module__}.{kind.__qualname__}"
         label = given if name == OWN_DATA else name
-        return Option(label, values, folders, literal=literal, instance=instance, group=group)
+        return Option(label, values, folders, (), literal, instance, str(file) * own, group)
 
 
 def as_mapping(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:

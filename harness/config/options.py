@@ -26,6 +26,8 @@ class Option:
     literal: dict[str, Any] = field(default_factory=dict)
     """Values from flags and Python arguments, in which `${` is plain text."""
     instance: Any = None
+    file: str = ""
+    """Its YAML file, if it is a user's."""
     group: str = "model"
     stage: str = ""
     """The stage of the experiment that it belongs to, or empty for all."""
