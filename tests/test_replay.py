@@ -95,6 +95,14 @@ def test_a_split_with_an_unknown_seed_is_matched_within_its_spread(audit, frame)
     assert [step.repairs for step in result.ladders[0].steps] == ["", "training_size", "temporal"]
 
 
+def test_a_match_within_a_very_wide_spread_settles_nothing(audit, frame):
+    protocol = {"validation": "random_holdout", "settings": {"test": 0.1}}
+    result, _ = audit({"OLS": {"rmse": "0.8"}}, {"n": 6}, protocol, frame.drop(columns="year"))
+    assert result.replays[0].matching()[0] == ()
+    assert result.verdict.outcome == "inconclusive"
+    assert "a match says little" in " ".join(result.verdict.reasons)
+
+
 def test_a_mean_over_folds_is_replayed_as_one(audit, frame):
     x, y, scoring = frame[["a", "b", "c"]], frame["y"], "neg_root_mean_squared_error"
     rmse = -cross_val_score(LinearRegression(), x, y, cv=KFold(SIZE), scoring=scoring).mean()

@@ -19,6 +19,7 @@ SOLVER_SLACK = 2e-4
 SIZES = {"r": 1, "r2": 1, "nse": 1, "statistic": 5, "p": 5}
 UNITS = {"mse": 2, "rmse": 1, "mae": 1, "mbe": 1}
 """The power of the target's unit in each figure."""
+LOOSE = 0.25
 UNSIGNED = ("mbe", "statistic")
 """Sources differ on which way round these are taken."""
 
@@ -48,6 +49,13 @@ class Match:
     @property
     def matches(self) -> bool:
         return self.distance <= self.allowed
+
+    @property
+    def loose(self) -> bool:
+        """Whether seeds vary so much that an error a quarter off would match too."""
+        size = 1 - self.mean if self.figure in ("r2", "nse") else self.mean
+        power = {"rmse": 1, "mae": 1, "mse": 2, "r2": 2, "nse": 2}.get(self.figure)
+        return bool(self.sd and power and self.allowed > LOOSE * power * size)
 
     @property
     def far(self) -> bool:

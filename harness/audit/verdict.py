@@ -75,7 +75,8 @@ def table_outcome(replay: Replay) -> Outcome:
     if HONEST not in matching:
         return "reproduced_only_with_a_leak"
     tests = all(match.matches for match in replay.tests[HONEST])
-    return "reproduced_and_sound" if tests and not replay.skipped else "inconclusive"
+    firm = not any(match.loose for match in replay.rows[HONEST])
+    return "reproduced_and_sound" if tests and firm and not replay.skipped else "inconclusive"
 
 
 def reach_verdict(
@@ -139,6 +140,8 @@ def _sentences(replay: Replay) -> list[str]:
             if off
             else f"So are its {len(tests)} Diebold–Mariano figures."
         )
+    if matching and (loose := list(dict.fromkeys(match.row for match in matches if match.loose))):
+        sentences.append(f"The spread is so wide for {listed(loose)} that a match says little.")
     if replay.scale != "original":
         sentences.append(f"Its errors are compared on the {replay.scale} scale.")
     return sentences + [f"{row} is not replayed: {why}." for row, why in replay.skipped.items()]
