@@ -110,6 +110,7 @@ def test_a_run_opens_with_its_verdict_and_draws_its_charts_within_the_window(vis
         *("results", "contrast", "optimism", "forecasts", "by_period", "by_step", "by_series"),
         *("folds", "tests", "confidence_set", "seeds", "horizons"),
     }
+    assert {"rolling", "random", "ridge"} <= set(chart_text(page, "contrast"))
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

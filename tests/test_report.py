@@ -228,9 +228,9 @@ def test_the_page_of_a_million_predictions_stays_under_ten_megabytes(run):
 
 
 def test_many_questions_all_get_a_verdict_and_a_table(run):
-    page = run("model=naive", "validation=holdout", "horizon=range(1,9)")
-    assert page.count('data-name="results"') == page.count("the best baseline is") == 8
-    assert page.count('data-name="forecasts"') == 6
+    page = run("model=naive", "validation=holdout", "horizon=range(1,15)")
+    assert page.count('data-name="results"') == page.count("the best baseline is") == 14
+    assert page.count('data-name="forecasts"') == 12
     assert page.count("`outsample report` draws the charts") == 2
 
 

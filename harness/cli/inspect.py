@@ -19,6 +19,7 @@ from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, listed
 from outsample.profile import guess_roles, make_profile
+from outsample.report.charts import Chart
 from outsample.report.dataset_file import dataset_yaml
 from outsample.report.page import Listing, Section, render_page
 from outsample.report.profile import column_listing, profile_sentences
@@ -28,6 +29,8 @@ from outsample.run import plan
 from outsample.workspace import Workspace
 
 MOST_COLUMNS = 60
+MOST_ROWS_PLANNED = 1_000_000
+"""Past this, building the samples and folds would take longer than all the rest."""
 Guesses = Mapping[str, Sequence[str]]
 
 
@@ -42,7 +45,7 @@ def main(arguments: Namespace) -> int:
         vars(arguments).update({key: list(names) for key, names in taken.items()})
         study, dataset = _described(arguments)
         workspace = Workspace()
-    rows, findings = _try_run(study, workspace)
+    rows, findings = _try_run(study, dataset, workspace)
     profile = make_profile(dataset, workspace.sheet(dataset), rows)
     refusal = "" if rows is not None else findings[0]
     problems = [own for own in profile.sheet.problems.values() if own not in refusal]
@@ -60,7 +63,7 @@ def main(arguments: Namespace) -> int:
 
     out = Path(arguments.out).expanduser()
     name, saved = _save_dataset(console, arguments, study, dataset_yaml(profile, guesses), out)
-    blocks = (columns, *profile_charts(profile))
+    blocks: list[Chart | Listing] = [columns, *profile_charts(profile)]
     section = Section(f"What {profile.sheet.name} holds", sentences, blocks, profile.sheet.notes)
     page = out / f"{name}_profile.html"
     out.mkdir(parents=True, exist_ok=True)
@@ -97,14 +100,18 @@ def _described(arguments: Namespace) -> tuple[Study, Dataset]:
     return study, _Specs().get("dataset", option, {"horizon": study.horizons[0]})
 
 
-def _try_run(study: Study, workspace: Workspace) -> tuple[Ints | None, list[str]]:
+def _try_run(study: Study, dataset: Dataset, workspace: Workspace) -> tuple[Ints | None, list[str]]:
     """The rows that a run would use and what it would ask, or else why it would stop."""
     baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
     try:
+        horizon = study.horizons[0]
+        table = workspace.table(dataset, dataset.horizon if horizon is None else horizon)
+        if len(table.row) > MOST_ROWS_PLANNED:
+            return table.row, [*table.notes, "The table keeps its contract."]
         task = workspace.task(plan(baselines, workspace)[0])
     except InputError as error:
         return None, [f"REFUSED by `outsample run` as it stands: {error}"]
-    return task.table.row, [*task.table.notes, *task.notes, f"A run asks: {task.describe()}"]
+    return table.row, [*table.notes, *task.notes, f"A run asks: {task.describe()}"]
 
 
 def _guessed(guesses: Guesses, taken: bool) -> Iterator[str]:

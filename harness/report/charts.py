@@ -68,16 +68,22 @@ class Chart:
 
 
 def plot(data: pd.DataFrame | Sequence[Mapping[str, Any]], *layers: Spec, **keys: Any) -> Spec:
-    """Layers over one table. `keys` are further top-level keys, such as a shared `encoding`."""
+    """Layers over one table, less those whose position is never given. `keys` are further
+    top-level keys, such as a shared `encoding`."""
     frame = pd.DataFrame(data)
     # By column, which takes a third of the bytes that records would.
     columns = {str(name): _plain(values) for name, values in frame.items()}
+    empty = {name for name, values in columns.items() if all(own is None for own in values)}
+
+    def placed(own: Spec) -> bool:
+        return not any((own["encoding"].get(axis) or {}).get("field") in empty for axis in "xy")
+
     return {
         "data": {"values": [columns]},
         "transform": [{"flatten": list(columns)}],
         "width": WIDTH,
         "height": HEIGHT,
-        "layer": list(layers),
+        "layer": list(filter(placed, layers)) or list(layers),
         **keys,
     }
 
@@ -165,7 +171,9 @@ def sizes(values: pd.Series, title: str) -> Spec:
     if 0 < 10 * values.min() < values.max():
         scale = {"type": "log", "nice": False, "padding": 10}
         return amount(str(values.name), f"{title} (log scale)") | {"scale": scale}
-    return amount(str(values.name), title) | {"scale": {"zero": False, "padding": 10}}
+    return amount(str(values.name), title) | {
+        "scale": {"zero": False, "nice": False, "padding": 14}
+    }
 
 
 def category(field: str, order: Iterable[str], colours: Sequence[str] = (), **keys: Any) -> Spec:

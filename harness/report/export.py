@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from outsample.data_contracts.errors import printable
@@ -43,8 +44,9 @@ def export(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
             stem += f"_{seen[stem]}" * (seen[stem] > 1)
             if isinstance(block, Chart):
                 charts[stem] = block
-            else:
-                tables[stem] = block
+            else:  # Away from the page, a table has to say what it answers.
+                asked = re.sub(r"^\d+\. ", "", section.title) + " " if at else ""
+                tables[stem] = replace(block, title=asked + block.title)
     captions = [f"- `{stem}`: {_markdown(_caption(chart))}\n" for stem, chart in charts.items()]
     texts = {"figures/captions.md": "".join(captions)}
     for stem, table in tables.items():
@@ -72,7 +74,7 @@ def as_markdown(table: Listing) -> str:
 
 
 def as_latex(table: Listing) -> str:
-    """For the booktabs and adjustbox packages."""
+    """For the booktabs and graphicx packages."""
 
     def cell(entry: Entry, numeric: bool) -> str:
         text = _latex(entry.text)
@@ -83,19 +85,18 @@ def as_latex(table: Listing) -> str:
     numeric = table.numeric
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,adjustbox}",
+            r"% Needs \usepackage{booktabs,graphicx}",
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{_latex(_caption(table))}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{''.join('r' if own else 'l' for own in numeric)}}}",
             r"\toprule",
             " & ".join(map(_latex, table.headings)) + r" \\",
             r"\midrule",
             *(" & ".join(map(cell, row, numeric)) + r" \\" for row in table.rows),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}",
             r"\end{table}",
             "",
         ]

@@ -16,7 +16,7 @@ from outsample.report.score_charts import certainty_charts, contrast_charts, hor
 from outsample.report.search_charts import search_charts
 from outsample.report.verdict import NEGLIGIBLE, SIGNIFICANT
 
-MOST_CHARTED = 6
+MOST_CHARTED = 12
 """Questions that get charts in a run's own page, which every run has to wait for."""
 MOST_OPEN = 3
 

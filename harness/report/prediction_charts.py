@@ -183,6 +183,7 @@ def _folds(asked: Asked, timed: bool) -> Iterator[Chart]:
             ticks.append(
                 pd.DataFrame({"name": tested["fold"].map(names), "time": as_times(tested["time"])})
             )
+    notes += [f"The first {MOST_SCHEMES} schemes."] * (len(asked.schemes) > MOST_SCHEMES)
     folds = pd.concat(bars, ignore_index=True)
     colour = category("part", PARTS, list(PARTS.values()))
     if timed:

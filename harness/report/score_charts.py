@@ -39,6 +39,7 @@ def contrast_charts(asked: Asked) -> Iterator[Chart]:
     shown = [pairs[entrant(row)] for row in asked.best() if entrant(row) in pairs]
     if shown:
         yield _honest_and_random(asked, shown)
+    if any(not math.isnan(row["optimism"]) for row in shown):
         yield _optimism(asked, shown)
     if not shown or len(asked.schemes) > 2:
         yield Chart("errors", "Error of each model", *_by_scheme(asked, "summary", asked.best()))
@@ -86,8 +87,8 @@ def _honest_and_random(asked: Asked, shown: Sequence[Row]) -> Chart:
         for scheme, key in zip(schemes, ("rmse_honest", "rmse_random"), strict=True)
     )
     x, colour = sizes(rows["error"], asked.score_name), category("scheme", schemes, [BLUE, ORANGE])
-    # A ring and a dot, so that equal errors both show.
-    size: Spec = category("scheme", schemes) | {"type": "ordinal", "legend": None}
+    # A large dot and a small one, so that equal errors both show.
+    size: Spec = category("scheme", schemes) | {"type": "ordinal"}
     size["scale"]["range"] = [150, 50]
     spec = plot(
         rows,

@@ -64,7 +64,7 @@ def search_charts(asked: Asked) -> Iterator[Chart]:
         if len(own) < len(families.get_group((model, stage))) or len(families) > MOST_FAMILIES:
             chart = replace(chart, caption=f"{chart.caption} Only the table has every search.")
         yield chart
-        if len(names) > 1 and len(choices) > len(names):
+        if len(names) > 1 and (own["sd_fitness"] > 1e-9 * own["worst_fitness"]).any():
             yield _violins(choices, names, about)
         measures = _measures(own)
         if measures["measure"].nunique() > 2:
