@@ -1,6 +1,7 @@
-"""Array types, and the two array operations that several stages share."""
+"""Array types, and the array operations that several stages share."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +11,19 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
 
+class _Counting(bytes):
+    """The memory behind `counting`."""
+
+
 def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key in ascending order, with the positions that hold it."""
     order = np.argsort(keys, kind="stable")
-    for positions in np.split(order, run_starts(keys[order])[1:]):
-        if len(positions):
-            yield int(keys[positions[0]]), positions
+    ordered = keys[order]
+    starts = run_starts(ordered)
+    for key, (start, end) in zip(
+        ordered[starts].tolist(), pairwise([*starts.tolist(), len(keys)]), strict=True
+    ):
+        yield key, order[start:end]
 
 
 def run_starts(keys: Ints) -> Ints:
@@ -23,3 +31,24 @@ def run_starts(keys: Ints) -> Ints:
     begins = np.ones(len(keys), dtype=bool)
     begins[1:] = keys[1:] != keys[:-1]
     return np.flatnonzero(begins)
+
+
+def counting(size: int) -> Ints:
+    """0, 1, 2 and so on. It cannot be written to, and `as_slice` knows any stretch of it."""
+    return np.frombuffer(_Counting(np.arange(size, dtype=np.int64).data), np.int64)
+
+
+def as_slice(positions: Ints) -> slice | Ints:
+    """A slice, where that is sure to select the same. It saves reading and copying them all."""
+    base = positions.base
+    base = base.base if isinstance(base, np.ndarray) else base
+    if isinstance(base, _Counting) and len(positions) and positions.strides == (8,):
+        return slice(first := int(positions[0]), first + len(positions))
+    return positions
+
+
+def begins_with(longer: Ints, shorter: Ints) -> bool:
+    whole, start = as_slice(longer), as_slice(shorter)
+    if isinstance(whole, slice) and isinstance(start, slice):
+        return whole.start == start.start and whole.stop >= start.stop
+    return np.array_equal(longer[: len(shorter)], shorter)

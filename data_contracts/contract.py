@@ -1,6 +1,7 @@
 """The pandera contract on a table's values, keys and calendar."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandera.pandas as pa
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError, SchemaErrors
 
-from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.arrays import Bools, Ints
 from outsample.data_contracts.dataset import Column
 from outsample.data_contracts.errors import InputError, counted, listed
 
@@ -42,14 +43,8 @@ def rows_in_words(rows: Any) -> str:
 
 def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[str]:
     """A sentence for each rule that a column breaks. The frame's index holds row numbers."""
-    schema = pa.DataFrameSchema(
-        {
-            name: pa.Column(checks=list(_checks(column)), nullable=column.nullable)
-            for name, column in columns.items()
-        }
-    )
     sentences = []
-    for failure in failures(schema, frame):
+    for failure in failures(_value_schema(tuple(columns.items())), frame):
         cases = failure.failure_cases
         where = rows_in_words(cases["index"].to_numpy())
         if isinstance(failure.check, pa.Check):
@@ -59,6 +54,13 @@ def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list
             problem = f"is empty in {where}"
         sentences.append(f'column "{failure.schema.name}" {problem}.')
     return sentences
+
+
+@lru_cache(maxsize=32)
+def _value_schema(columns: tuple[tuple[str, Column], ...]) -> pa.DataFrameSchema:
+    return pa.DataFrameSchema(
+        {name: pa.Column(checks=[*_checks(own)], nullable=own.nullable) for name, own in columns}
+    )
 
 
 def _checks(column: Column) -> Iterator[pa.Check]:
@@ -87,27 +89,37 @@ def _checks(column: Column) -> Iterator[pa.Check]:
         )
 
 
+def _repeats(keys: Ints) -> Bools:
+    same = (keys[1:] == keys[:-1]).all(axis=1)
+    return np.append(same, False) | np.append(False, same)
+
+
+def _skips(keys: Ints) -> Bools:
+    return np.append(False, (np.diff(keys[:, 0]) == 0) & (np.diff(keys[:, 1]) > 1))
+
+
+KEY_FAULTS = {"unique": _repeats, "gapless": _skips}
+
+
+@cache
+def _key_schema(gaps: bool) -> pa.DataFrameSchema:
+    def check(name: str) -> pa.Check:
+        return pa.Check(lambda keys: not KEY_FAULTS[name](keys.to_numpy()).any(), name=name)
+
+    return pa.DataFrameSchema(checks=[check("unique")] + [check("gapless")] * (not gaps))
+
+
 def key_violations(
     keys: pd.DataFrame, time: str, describe: Callable[[int, int], str], gaps: bool
 ) -> list[str]:
     """Repeated periods in a series, and missing ones unless `gaps` allows them.
 
-    `keys` has the columns `series`, `period` and `release`, and is sorted by them.
+    `keys` has the columns `series`, `period` and perhaps `release`, and is sorted by them.
     `describe` puts a series and a period into words.
     """
-    same_series = keys["series"].diff().eq(0)
-
-    def unique(keys: pd.DataFrame) -> pd.Series:
-        repeats = same_series & keys["period"].diff().eq(0) & keys["release"].diff().eq(0)
-        return ~(repeats | repeats.shift(-1, fill_value=False))
-
-    def gapless(keys: pd.DataFrame) -> pd.Series:
-        return ~(same_series & keys["period"].diff().gt(1))
-
-    checks = [pa.Check(unique)] if gaps else [pa.Check(unique), pa.Check(gapless)]
     sentences = []
-    for failure in failures(pa.DataFrameSchema(checks=checks), keys):
-        broken = keys[~failure.check_output.to_numpy()]
+    for failure in failures(_key_schema(gaps), keys):
+        broken = keys[KEY_FAULTS[failure.check.name](keys.to_numpy())]
         cells: Ints = broken[["series", "period"]].drop_duplicates().to_numpy()
         named = listed([describe(*cell) for cell in cells[:6]] + [""] * (len(cells) - 6))
         where = rows_in_words(np.sort(broken.index))

@@ -120,9 +120,17 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
     return Features(values if recipe.lookback else values[:, 0], columns, complete)
 
 
-def feature_list(table: Table, samples: Samples, recipe: Recipe) -> tuple[Feature, ...]:
-    """What `make_features` would build, or an error if that is too much."""
-    count = len(table.features) + len(recipe.lags) + len(table.dataset.rolling)
+def feature_list(
+    table: Table, samples: Samples, recipe: Recipe, width: int = 1
+) -> tuple[Feature, ...]:
+    """What `make_features` would build, or an error if that is too much.
+
+    `width` is the most inputs that encoding makes of one category.
+    """
+    levels = (1 if own.levels is None else len(own.levels) for own in table.features.values())
+    count = (
+        sum(min(count, width) for count in levels) + len(recipe.lags) + len(table.dataset.rolling)
+    )
     inputs = count * (recipe.lookback or 1)
     if len(samples) * inputs > MAX_NUMBERS:
         raise InputError(

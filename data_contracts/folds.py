@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
 
-from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.arrays import Ints, as_slice
 from outsample.data_contracts.contract import failures
 from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.samples import Samples
@@ -51,6 +52,7 @@ BREACHES = {
     "selection": "are selected on although they are tested, or not yet known",
     "stray_tests": "are tested twice in one shuffle, or are not among the task's test rows",
 }
+COLUMNS = pd.Index(["fold", "shuffle", "n_train", "n_test", *PERIODS, *BREACHES])
 
 
 def check_folds(
@@ -73,77 +75,79 @@ def check_folds(
         allowed |= {"future_targets", "preprocessing", "selection"}
     if "no_test_set" in allowed:
         allowed.add("group_overlap")
-    forbidden = [name for name in BREACHES if name not in allowed]
-    sizes, breaches = map(table.columns.get_indexer, (["n_train", "n_test"], forbidden))
-    schema = pa.DataFrameSchema(
+    forbidden = tuple(name for name in BREACHES if name not in allowed)
+    if failures(_schema(forbidden), table):
+        raise FoldError(_in_words(table, forbidden))
+    return table
+
+
+@cache
+def _schema(forbidden: tuple[str, ...]) -> pa.DataFrameSchema:
+    size, breaches = COLUMNS.get_loc("n_train"), COLUMNS.get_indexer(forbidden)
+    return pa.DataFrameSchema(
         checks=[
-            pa.Check(lambda rows: bool(rows.to_numpy()[:, sizes].all()), name="not_empty"),
+            pa.Check(lambda rows: bool(rows.to_numpy()[:, size].all()), name="trains"),
             pa.Check(lambda rows: not rows.to_numpy()[:, breaches].any(), name="no_breach"),
         ]
     )
-    if failures(schema, table):
-        raise FoldError(_in_words(table, forbidden))
-    return table
 
 
 def _fold_table(
     samples: Samples, test: Ints, folds: Sequence[Fold], kind: Kind, gap: int
 ) -> pd.DataFrame:
-    origin, rows = samples.origin, []
-    tested = np.zeros(len(samples), dtype=bool)
+    sizes = np.array([len(fold.test) for fold in folds])
+    if not sizes.all():
+        raise FoldError(f"There is nothing to test in fold {listed(np.flatnonzero(sizes == 0))}.")
+    tested, starts = np.concatenate([fold.test for fold in folds]), np.cumsum(sizes) - sizes
+    shuffles = np.array([fold.shuffle for fold in folds])
+    cutoffs = np.minimum.reduceat(samples.origin[tested], starts) - gap
+    first, last = (ends.reduceat(tested, starts) for ends in (np.minimum, np.maximum))
     asked = np.zeros(len(samples), dtype=bool)
     asked[test] = True
-    last_shuffle = np.full(len(samples), -1)
-    for number, fold in sorted(enumerate(folds), key=lambda pair: pair[1].shuffle):
-        cutoff = origin[fold.test].min() - gap if len(fold.test) else 0
-        tested[fold.test] = True
+    again = pd.Index(np.repeat(shuffles, sizes) * len(samples) + tested).duplicated()
+    stray = np.add.reduceat(again | ~asked[tested], starts, dtype=np.int64)
+    latest = np.maximum.accumulate(samples.released)
 
-        def unknown(positions: Ints, fold: Fold = fold, cutoff: int = cutoff) -> tuple[int, ...]:
-            """How many of these samples are tested, unreleased, or of a tested group."""
-            late = same = 0
-            if kind == "temporal":
-                late = int(np.count_nonzero(samples.released[positions] > cutoff))
-            if kind == "grouped":
-                same = np.isin(samples.series[positions], samples.series[fold.test]).sum()
-            return int(np.count_nonzero(tested[positions])), late, same
-
-        trained = unknown(fold.train)
-        others = [
-            max(trained if positions is fold.train else unknown(positions))
-            for positions in (fold.prepare, fold.select)
-        ]
-        fresh = asked[fold.test] & (last_shuffle[fold.test] != fold.shuffle)
-        stray = len(fold.test) - len(np.unique(fold.test[fresh]))
-        last_shuffle[fold.test], tested[fold.test] = fold.shuffle, False
-        rows.append(
-            (
-                number,
-                fold.shuffle,
-                len(fold.train),
-                len(fold.test),
-                cutoff,
-                *_ends(samples, fold.train),
-                *_ends(samples, fold.test),
-                *trained,
-                *others,
-                stray,
-            )
+    def describe(positions: Ints, at: int) -> tuple[int, ...]:
+        """The first and last of some samples, and how many are tested, unreleased, or of a
+        tested group. Those in one stretch before the test samples need not be read one by one."""
+        if not len(positions):
+            return (0,) * 5
+        span = as_slice(positions)
+        low, high = (
+            (span.start, span.stop - 1) if isinstance(span, slice) else (span.min(), span.max())
         )
-    columns = ["fold", "shuffle", "n_train", "n_test", *PERIODS, *BREACHES]
-    return pd.DataFrame(np.array(sorted(rows), dtype=np.int64), columns=columns)
+        both = late = same = 0
+        if high >= first[at] and low <= last[at]:
+            both = int(np.isin(positions, folds[at].test, kind="table").sum())
+        if kind == "temporal" and latest[high] > cutoffs[at]:
+            late = int((samples.released[span] > cutoffs[at]).sum())
+        if kind == "grouped":
+            same = int(np.isin(samples.series[span], samples.series[folds[at].test]).sum())
+        return low, high, both, late, same
+
+    rows = []
+    for at, fold in enumerate(folds):
+        trained = describe(fold.train, at)
+        others = (
+            trained if own is fold.train else describe(own, at)
+            for own in (fold.prepare, fold.select)
+        )
+        rows.append((len(fold.train), *trained, *(max(own[2:]) for own in others)))
+    trains, low, high, *counts = np.array(rows).T
+    periods = cutoffs, *samples.time[[low, high, first, last]]
+    table = np.column_stack(
+        [np.arange(len(folds)), shuffles, trains, sizes, *periods, *counts, stray]
+    )
+    return pd.DataFrame(table, columns=COLUMNS)
 
 
-def _ends(samples: Samples, positions: Ints) -> Ints:
-    """The first and last target time. Samples are sorted by time."""
-    return samples.time[[positions.min(), positions.max()] if len(positions) else [0, 0]]
-
-
-def _in_words(table: pd.DataFrame, forbidden: list[str]) -> str:
+def _in_words(table: pd.DataFrame, forbidden: Sequence[str]) -> str:
     sentences = []
     for name in forbidden:
         if len(broken := table.index[table[name] > 0]):
             samples = counted(int(table[name].sum()), "sample")
             sentences.append(f"{name}: {samples} {BREACHES[name]} (fold {listed(broken)})")
-    if len(empty := table.index[(table["n_train"] == 0) | (table["n_test"] == 0)]):
-        sentences.append(f"nothing to train or test on (fold {listed(empty)})")
+    if len(empty := table.index[table["n_train"] == 0]):
+        sentences.append(f"nothing to train on (fold {listed(empty)})")
     return "The folds break their contract. " + "; ".join(sentences)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.arrays import Bools, Floats, Ints, run_starts
 
 END_OF_TIME = 2**60
 _HALF = 2**31 - 1
@@ -29,14 +29,14 @@ class Record:
         """
         if not len(self.values):
             return np.full(len(series), np.nan)
-        wanted = self._pair(series, period)
-        cell = np.minimum(np.searchsorted(self._cells, wanted), len(self._cells) - 1)
-        entry = first = self.firsts[cell]
+        cell, found = self._find(series, period)
+        entry = cell
         if self.revised:
             latest = np.searchsorted(self._releases, self._pair(cell, origin), side="right") - 1
-            entry = np.maximum(latest, first)
-        visible = (self._cells[cell] == wanted) & (early or self.released[entry] <= origin)
-        return np.where(visible, self.values[entry], np.nan)
+            entry = np.maximum(latest, self.firsts[cell])
+        if not early:
+            found &= self.released[entry] <= origin
+        return np.where(found, self.values[entry], np.nan)
 
     def latest(self, series: Ints, origin: Ints) -> Ints:
         """The newest period released by the origin; `-END_OF_TIME` where there is none."""
@@ -71,9 +71,7 @@ class Record:
         NaN with fewer than `least` changes, or where all of them are zero.
         """
         first = self.firsts
-        wanted = self._pair(self.series[first], self.period[first] - lag)
-        cell = np.searchsorted(self._cells, wanted)
-        paired = self._cells[cell] == wanted
+        cell, paired = self._find(self.series[first], self.period[first] - lag)
         later, earlier = first[paired], first[cell[paired]]
         owner = self.series[later]
         released = np.maximum(self.released[later], self.released[earlier])
@@ -87,7 +85,7 @@ class Record:
 
     def start(self, series: Ints) -> Ints:
         """The first period of each series."""
-        return self.period[np.searchsorted(self.series, series)]
+        return self._runs[1].take(series, mode="clip")
 
     @cached_property
     def firsts(self) -> Ints:
@@ -107,13 +105,36 @@ class Record:
         return self._pair(self.series, self.period)[self.firsts]
 
     @cached_property
+    def _runs(self) -> tuple[Ints, Ints, Ints, bool]:
+        """Each series' first cell, first period and number of cells, and whether none has a gap.
+
+        An empty series at the end stands for any that has no values and a higher number.
+        """
+        series, period = self.series[self.firsts], self.period[self.firsts]
+        counts = np.append(np.bincount(series), 0)
+        starts = np.cumsum(counts) - counts
+        gapless = not ((np.diff(period) > 1) & (np.diff(series) == 0)).any()
+        return starts, period.take(starts, mode="clip"), counts, gapless
+
+    def _find(self, series: Ints, period: Ints) -> tuple[Ints, Bools]:
+        """The number of each (series, period) among those that have a value, if it is one."""
+        starts, firsts, counts, gapless = self._runs
+        if gapless:  # Arithmetic is several times quicker than a search.
+            offset = period - firsts.take(series, mode="clip")
+            found = (offset >= 0) & (offset < counts.take(series, mode="clip"))
+            return (starts.take(series, mode="clip") + offset) * found, found
+        wanted = self._pair(series, period)
+        cell = np.minimum(np.searchsorted(self._cells, wanted), len(self._cells) - 1)
+        return cell, self._cells[cell] == wanted
+
+    @cached_property
     def _releases(self) -> Ints:
         cell = np.searchsorted(self.firsts, np.arange(len(self.values)), side="right") - 1
         return self._pair(cell, self.released)
 
     def _pair(self, major: Ints, period: Ints | int) -> Ints:
         """One sortable integer for a series or cell, and a period."""
-        return (major << 32) + np.clip(period - self.period[0], -_HALF, _HALF)
+        return (major << 32) + np.minimum(np.maximum(period - self.period[0], -_HALF), _HALF)
 
     def _known_by(
         self, owner: Ints, released: Ints, series: Ints, origin: Ints

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 
 import numpy as np
@@ -12,11 +12,11 @@ from pandas.api.types import is_numeric_dtype
 
 from outsample.data_contracts import contract
 from outsample.data_contracts.arrays import Bools, Floats, Ints
-from outsample.data_contracts.calendar import Calendar, build_calendar
+from outsample.data_contracts.calendar import Calendar
 from outsample.data_contracts.columns import choose_features, column_rules, filter_rows
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.dates import parse_times
-from outsample.data_contracts.errors import InputError, counted, listed, suggest
+from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.placing import Placing, complete_series, place
 from outsample.data_contracts.read import Sheet, missing_codes
 from outsample.data_contracts.record import Record
 
@@ -133,57 +133,54 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         raise InputError(f"horizon={horizon} needs a time column. Name it with --time.")
 
     violations = _value_violations(dataset, sheet, frame, features)
-    notes: list[str] = []
     try:
-        placed = _place(dataset, sheet.name, frame, horizon, violations, notes)
+        placed = place(dataset, sheet.name, frame, horizon)
+        violations += placed.violations
     except InputError as error:
         violations.append(str(error))
     contract.refuse(sheet.name, violations)
 
-    calendar, keys, names, cross_section = placed
     if dataset.complete:
         needed = (*dataset.target, *features) if dataset.complete is True else dataset.complete
-        keys = _complete_series(keys, frame, needed, notes)
-    order, series, period = (keys[name].to_numpy() for name in ("position", "series", "period"))
+        placed = complete_series(placed, frame, needed)
     columns = {name: _values(frame[name], dataset) for name in features if name not in dataset.time}
-    targets = [_values(frame[name], dataset).numbers[order] for name in dataset.target]
-    used, series = np.unique(series, return_inverse=True) if dataset.complete else (None, series)
-    names = names if used is None else names[used]
-
-    copies = len(targets)
-    if copies > 1:  # One series per target column.
-        series = np.concatenate([series + len(names) * copy for copy in range(copies)])
-        names = pd.Index(
-            [
-                f"{target} / {name}" if name else target
-                for target in dataset.target
-                for name in names
-            ]
-        )
-    target, order, period = np.concatenate(targets), np.tile(order, copies), np.tile(period, copies)
+    targets = [_values(frame[name], dataset).numbers[placed.position] for name in dataset.target]
+    target = np.concatenate(targets)
     if np.isnan(target).all():
         raise InputError(f"{sheet.name} has no values in {listed(dataset.target)}.")
-    if cross_section:
-        contents = [Values(series.astype(float), names), *(v.take(order) for v in columns.values())]
+    if len(targets) > 1:
+        placed = _series_per_target(placed, dataset.target)
+    if placed.cross_section:
+        contents = [Values(placed.series.astype(float), placed.names)]
+        contents += [values.take(placed.position) for values in columns.values()]
         hashes = reduce(
             lambda total, own: total * np.uint64(31) + own, map(Values.hashes, contents)
         )
-        again = np.lexsort((target, hashes, period))
-        target, order, period, series = target[again], order[again], period[again], series[again]
+        order = np.lexsort((target, hashes, placed.period))
+        target, placed = target[order], placed.take(order)
     return Table(
         dataset,
         sheet,
-        cross_section,
-        row=row[order],
-        series=series,
-        series_names=names,
-        calendar=calendar,
-        period=period,
-        release=np.tile(keys["out"].to_numpy(), copies) if dataset.release else None,
+        placed.cross_section,
+        row=row[placed.position],
+        series=placed.series,
+        series_names=placed.names,
+        calendar=placed.calendar,
+        period=placed.period,
+        release=placed.release,
         target=target,
-        features={name: values.take(order) for name, values in columns.items()},
-        notes=tuple(notes),
+        features={name: values.take(placed.position) for name, values in columns.items()},
+        notes=placed.notes,
     )
+
+
+def _series_per_target(placed: Placing, targets: tuple[str, ...]) -> Placing:
+    copy, row = np.divmod(np.arange(len(targets) * len(placed.position)), len(placed.position))
+    names = [
+        f"{target} / {name}" if name else target for target in targets for name in placed.names
+    ]
+    series = placed.series[row] + copy * len(placed.names)
+    return replace(placed.take(row), series=series, names=pd.Index(names))
 
 
 def _value_violations(
@@ -210,87 +207,6 @@ def _value_violations(
                 f"{contract.rows_in_words(frame.index[changed])}."
             )
     return violations
-
-
-def _place(
-    dataset: Dataset,
-    source: str,
-    frame: pd.DataFrame,
-    horizon: int | None,
-    violations: list[str],
-    notes: list[str],
-) -> tuple[Calendar | None, pd.DataFrame, pd.Index, bool]:
-    """The calendar; each row's `position`, `series`, `period` and `release`; the series' names;
-    and whether this is a cross-section. Rows without a time or group are left out."""
-    position = np.flatnonzero(frame[[*dataset.time, *dataset.group]].notna().all(axis=1))
-    if len(position) < len(frame):
-        frame = frame.iloc[position]
-    series, names = _series(frame, dataset.group)
-    keys = pd.DataFrame({"position": position, "series": series, "period": 0}, index=frame.index)
-    if not dataset.time or frame.empty:
-        return None, keys, names, True
-
-    times = parse_times(frame, dataset.time, source, dataset.date_format)
-    if horizon is None and not dataset.release:
-        repeats = keys.assign(period=times).duplicated(["series", "period"], keep=False).mean()
-        horizon = int(repeats <= 0.5)
-        if not horizon:
-            notes.append(
-                "Most periods have several rows, so each row is estimated from its own columns. "
-                "If the rows are separate series, name them with --group."
-            )
-    calendar, keys["period"] = build_calendar(
-        times, source, dataset.frequency, regular=horizon != 0, series=series
-    )
-    if horizon == 0:
-        if dataset.release:
-            raise InputError("dataset.release needs a horizon of 1 or more.")
-        return calendar, keys, names, True
-
-    keys["release"] = 0
-    if dataset.release:
-        dates = parse_times(frame, [dataset.release], source, dataset.date_format)
-        undated = dates.isna() & frame[list(dataset.target)].notna().any(axis=1)
-        if undated.any():
-            where = contract.rows_in_words(frame.index[undated])
-            raise InputError(f'column "{dataset.release}" is empty in {where}.')
-        keys["release"], distinct = pd.factorize(dates, sort=True)
-        periods = np.array([*map(calendar.period_holding, distinct), 0])
-        keys["out"] = np.where(dates.isna(), keys["period"], periods[keys["release"]])
-    keys = keys.iloc[np.lexsort((keys["release"], keys["period"], series))]
-
-    def describe(series: int, period: int) -> str:
-        return calendar.describe(period) + (f" of {names[series]}" if dataset.group else "")
-
-    violations += contract.key_violations(keys, ", ".join(dataset.time), describe, dataset.gaps)
-    return calendar, keys, names, False
-
-
-def _series(frame: pd.DataFrame, group: tuple[str, ...]) -> tuple[Ints, pd.Index]:
-    if not group:
-        return np.zeros(len(frame), dtype=np.int64), pd.Index([""])
-    names = frame[group[0]].astype(str)
-    for column in group[1:]:
-        names = names + " / " + frame[column].astype(str)
-    return pd.factorize(names, sort=True)
-
-
-def _complete_series(
-    keys: pd.DataFrame, frame: pd.DataFrame, needed: tuple[str, ...], notes: list[str]
-) -> pd.DataFrame:
-    """Only the series that have every needed column in every period where any series has them."""
-    if unknown := [name for name in needed if name not in frame.columns]:
-        raise InputError(
-            f'dataset.complete names no column "{unknown[0]}". {suggest(unknown[0], frame.columns)}'
-        )
-    filled = keys[frame[list(needed)].notna().all(axis=1).to_numpy()[keys["position"]]]
-    periods = filled.groupby("series")["period"].nunique()
-    complete = periods.index[periods == filled["period"].nunique()]
-    if complete.empty:
-        raise InputError(f"No series has {listed(needed)} in every period: see dataset.complete.")
-    if dropped := keys["series"].nunique() - len(complete):
-        notes.append(f"Left out {counted(dropped, 'incomplete series')}.")
-    return keys[keys["series"].isin(complete)]
 
 
 def _values(column: pd.Series, dataset: Dataset) -> Values:

@@ -53,7 +53,7 @@ class Task:
         """Periods between the last known value and the target, over which errors overlap."""
         return max(self.question.horizon + self.table.delay(), 1)
 
-    def target_at(self, positions: Ints, cutoff: int | None) -> Floats:
+    def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
         """Some samples' targets as they stood at the cutoff, before any later revision."""
         samples = self.samples
         if cutoff is None or self.table.release is None:

@@ -20,6 +20,7 @@ from outsample.data_contracts.errors import NotApplicable, describe_error
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit import predict_folds
+from outsample.fit.growing import grows
 from outsample.intervals import Errors, calibrate
 from outsample.models.linear import Linear
 from outsample.search import Searched, search, search_starts, stages
@@ -61,6 +62,7 @@ def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
     else:
         quick = cell.model.input == "baseline" or cell.model.factory is Linear
         small = quick and sum(len(fold.train) for fold in folds) < SMALL_JOB
+        small = small or grows(task, cell.model, folds)
         starts = [0] if small or cell.model.input == "windows" else list(range(len(folds)))
     starts = starts[:: math.ceil(len(starts) / JOBS_PER_CELL)]
     return [Job(cell, range(*ends)) for ends in pairwise([*starts, len(folds)])]

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints
 from outsample.data_contracts.features import Feature
 from outsample.specs import Preparation
 
@@ -23,16 +23,23 @@ class Scaler:
     spread: Floats
 
     def apply(self, values: Floats) -> Floats:
-        return (values - self.shift) / self.spread
+        if self is UNSCALED:
+            return values
+        scaled = values - self.shift
+        scaled /= self.spread
+        return scaled
 
     def undo(self, values: Floats) -> Floats:
         return values * self.spread + self.shift
 
 
+UNSCALED = Scaler(np.array(0.0), np.array(1.0))
+
+
 def fit_scaler(values: Floats, method: str) -> Scaler:
     """By column. A constant column is shifted only, and missing values are passed over."""
     if method == "none":
-        return Scaler(np.array(0.0), np.array(1.0))
+        return UNSCALED
     gaps = np.isnan(values).any()
     if method == "zscore":
         shift = (np.nanmean if gaps else np.mean)(values, axis=0)
@@ -40,7 +47,11 @@ def fit_scaler(values: Floats, method: str) -> Scaler:
     else:
         shift = np.nanmin(values, axis=0)
         spread = np.nanmax(values, axis=0) - shift
-    return Scaler(shift, np.where(spread > CONSTANT * np.abs(shift), spread, 1.0))
+    return Scaler(shift, usable_spread(spread, shift))
+
+
+def usable_spread(spread: Floats, shift: Floats) -> Floats:
+    return np.where(spread > CONSTANT * np.abs(shift), spread, 1.0)
 
 
 class Preparer:
@@ -89,6 +100,13 @@ class Preparer:
             inputs = np.hstack([inputs, *(rows[:, [at]] == self.levels[at] for at in self.one_hot)])
         return np.ascontiguousarray(inputs).reshape(*values.shape[:-1], len(self.features))
 
+    def ordinary(self, rows: Floats) -> Bools:
+        """The rows that have nothing to impute, and no category that is not encoded."""
+        ordinary = ~np.isnan(rows).any(axis=1)
+        for at, seen in self.levels.items():
+            ordinary &= np.isin(rows[:, at], seen)
+        return ordinary
+
     def _seen(self, codes: Floats) -> Ints:
         counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
         seen = np.flatnonzero(counts)
@@ -97,7 +115,7 @@ class Preparer:
         return np.sort(np.argsort(-counts, kind="stable")[: self.how.max_levels])
 
     def _numbers(self, rows: Floats) -> Floats:
-        numbers = rows[:, self.numeric]
+        numbers = rows.take(self.numeric, axis=1)
         for at in () if self.one_hot else self.levels:
             seen = self.levels[at]
             rank = np.minimum(np.searchsorted(seen, rows[:, at]), len(seen) - 1)

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Protocol
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from outsample.data_contracts.arrays import Ints, partition
+from outsample.data_contracts.arrays import Ints, counting, partition
 from outsample.data_contracts.dataset import Names
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.folds import Kind
@@ -173,15 +173,17 @@ class Grouped:
 
 def _walk_forward(layout: Layout, fits: Ints, gap: int) -> Iterator[Split]:
     """A split for each of `fits`, the number of the fit that serves each test sample."""
-    everything = np.arange(len(layout))
+    everything = counting(len(layout))
     in_order = bool((np.diff(layout.released) >= 0).all())
-    for _, served in partition(fits):
-        test = layout.test[served]
-        cutoff = layout.origin[test].min() - gap
-        if in_order:  # A view, so that many folds take no more memory than one.
-            yield Split(everything[: np.searchsorted(layout.released, cutoff, side="right")], test)
-        else:
-            yield Split(np.flatnonzero(layout.released <= cutoff), test)
+    tests = [layout.test[served] for _, served in partition(fits)]
+    starts = np.cumsum([0, *map(len, tests[:-1])])
+    cutoffs = np.minimum.reduceat(layout.origin[np.concatenate(tests)], starts) - gap
+    ends = np.searchsorted(layout.released, cutoffs, side="right")
+    for test, cutoff, end in zip(tests, cutoffs, ends.tolist(), strict=True):
+        # A view where possible, so that many folds take no more memory than one.
+        yield Split(
+            everything[:end] if in_order else np.flatnonzero(layout.released <= cutoff), test
+        )
 
 
 def _k_fold(layout: Layout, folds: Ints, shuffle: int, shuffles: int) -> Iterator[Split]:

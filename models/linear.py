@@ -4,7 +4,6 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
 from outsample.data_contracts.arrays import Floats, Ints
 
@@ -43,15 +42,18 @@ class Linear:
 
     def fit_moments(self, moments: Moments, kept: Ints) -> Self:
         """Ridge on some of the inputs."""
-        penalised, products = moments.gram.take(kept, 0).take(kept, 1), moments.products[kept]
-        penalised.flat[:: len(kept) + 1] += self.alpha
-        _, self.coefficients, singular = (
-            lapack.dposv(penalised.T, products) if len(kept) else (0, products, 0)
-        )
-        if singular:
-            self.coefficients = np.linalg.lstsq(penalised, products)[0]
+        gram = moments.gram.take(kept, 0).take(kept, 1)
+        self.coefficients = self.solve(gram, moments.products[kept])
         self.constant = moments.mean - moments.means[kept] @ self.coefficients
         return self
+
+    def solve(self, gram: Floats, products: Floats) -> Floats:
+        """The coefficients for one centred Gram matrix, or for each of a stack."""
+        penalised = gram + self.alpha * np.eye(gram.shape[-1])
+        try:
+            return np.linalg.solve(penalised, products[..., None])[..., 0].astype(float, copy=False)
+        except np.linalg.LinAlgError:  # The penalty is lost in rounding beside collinear inputs.
+            return (np.linalg.pinv(penalised, hermitian=True) @ products[..., None])[..., 0]
 
     def predict(self, inputs: Floats) -> Floats:
         # Not a matrix product, whose rounding would depend on the other rows.

@@ -1,6 +1,7 @@
 """Users' own models and experiments, the Python API, and forecasts."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -44,8 +45,10 @@ def test_a_model_beside_its_yaml_is_found_by_glob_and_refitted_when_it_changes(c
         done = cli("run", "-m", *OWN, "model=glob(my_*)", "validation=holdout", f"out=out{factor}")
         assert (done.status, "chatter" in done.out) == (0, False)
         assert set(predicted(f"out{factor}", "my_own")) == {3 * factor}
-        with open(f"out{factor}/manifest.json") as manifest:  # noqa: PTH123
-            checksums |= set(json.load(manifest)["code"].values())
+        kept = json.loads(Path(f"out{factor}/manifest.json").read_text())["code"]
+        (code,) = (name for name in kept if name.endswith("statistics.py"))
+        assert f"* {factor}" in Path(f"out{factor}", code).read_text()
+        checksums.add(kept[code])
     assert len(checksums) == 2
 
 

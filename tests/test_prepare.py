@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from making import evaluate, monthly, rows_of
+from making import evaluate, monthly, panel, rows_of
 from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 from xgboost import XGBRegressor
 
+import outsample
 from outsample.data_contracts.features import Feature
 from outsample.models.linear import Linear
 from outsample.models.trees import XGBoost
@@ -124,3 +125,33 @@ def test_a_cross_section_equals_a_scikit_learn_pipeline_on_the_same_folds():
         inputs = pd.get_dummies(frame["kind"]).assign(x=x)
         fitted = Ridge().fit(inputs[train], frame["y"][train])
         np.testing.assert_allclose(fold["predicted"], fitted.predict(inputs.iloc[fold["row"]]))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_ridge_on_a_growing_gram_matrix_equals_scikit_learn_prepared_in_each_fold(seed):
+    random = np.random.default_rng(seed)
+    frame = panel(int(random.integers(1, 4)), 50, seed)
+    frame["kind"] = random.choice(list("abcd"), len(frame), p=[0.6, 0.36, 0.02, 0.02])
+    frame["x"] = (frame["x"] * 1e3 + 1e7).mask(random.random(len(frame)) < random.choice([0, 0.02]))
+    keys = {
+        "dataset.learn": str(random.choice(["level", "change", "growth"])),
+        "model.prepare.scale": str(random.choice(["zscore", "none"])),
+        "model.prepare.max_levels": int(random.choice([3, 100])),
+        "model.pooled": bool(seed % 3),
+        "validation.refit": int(random.integers(1, 4)),
+    }
+    keys |= {"model.use": ["x", "kind"]} if seed % 5 == 0 else {}
+    scheme, steps = ("sliding" if seed % 4 == 0 else "rolling"), 1 + seed % 2
+    made = evaluate(
+        frame.assign(flat=7.1), ["ridge", Ridge()], scheme, keys, steps=steps
+    ).predictions
+    ours, theirs = (rows_of(made, model=name)["predicted"] for name in ("ridge", "Ridge"))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+
+
+def test_backtest_gives_the_predictions_of_evaluate():
+    found = outsample.backtest(panel(), target="y", time="t", group="g", horizon=2)
+    expected = rows_of(evaluate(panel(), horizon=2).predictions, model="ridge")
+    pd.testing.assert_frame_equal(found, expected.reset_index(drop=True), check_exact=True)
+    with pytest.raises(RuntimeError, match="alpha"):
+        outsample.backtest(monthly(), target="y", time="t", overrides={"model.alpha": -1})

@@ -47,7 +47,7 @@ class Loader:
     def _option(self, group: str, name: str, content: Mapping[str, Any] | None) -> Option:
         values = defaults(GROUPS[group])
         if group == "optimizer":
-            values["search"] = self.root["search"]
+            values = values | {"search": self.root["search"]}
         settings = as_mapping(as_mapping(as_mapping(self.root, "settings"), group), name)
         values = merged(merged(values, content or {}), settings)
         values.pop("name", None)

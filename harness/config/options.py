@@ -78,7 +78,7 @@ def variants(options: Sequence[Option], overrides: Sequence[Override]) -> list[O
     for option in options:
         own = [o for o in overrides if not option.inert and (o.add or _has(option.values, o.key))]
         for choice in product(*(override.values for override in own)):
-            values, swept = deepcopy(option.values), []
+            values, swept = deepcopy(option.values) if own else option.values, []
             for override, value in zip(own, choice, strict=True):
                 _put(values, override, value)
                 if len(override.values) > 1:

@@ -27,8 +27,9 @@ def typed(kind: Any, values: Any, where: str) -> Any:
         raise InputError("\n".join(_sentences(kind, values, where, invalid))) from None
 
 
-def defaults(kind: type) -> dict[str, Any]:
-    """A dataclass's defaults, as a YAML file would give them."""
+@cache
+def defaults(kind: Any) -> dict[str, Any]:
+    """A dataclass's defaults, as a YAML file would give them. Callers must not change them."""
     found: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
         value = (

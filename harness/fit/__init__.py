@@ -9,6 +9,7 @@ from outsample.data_contracts.errors import InputError, NotApplicable, suggest
 from outsample.data_contracts.features import feature_list
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
+from outsample.fit.growing import grows, predict_growing
 from outsample.fit.problems import make_problems, recipe_for
 from outsample.fit.row_order import forecast_rows
 from outsample.fit.series import forecast_fold
@@ -33,8 +34,14 @@ def predict_folds(
     else:
         # A series that has no training samples of its own keeps its last value.
         predicted = [task.samples.last[fold.test] for fold in folds]
-        for problem, fitted in fit_folds(task, model, validation, folds, seed):
-            predicted[problem.fold][problem.served] = problem.level(fitted.predict(problem.test))
+        if grows(task, model, folds):
+            for part, levels in predict_growing(task, model, folds):
+                predicted[part.fold][part.served] = levels
+        else:
+            for problem, fitted in fit_folds(task, model, validation, folds, seed):
+                predicted[problem.fold][problem.served] = problem.level(
+                    fitted.predict(problem.test)
+                )
     return [checked(values, len(fold.test)) for values, fold in zip(predicted, folds, strict=True)]
 
 
@@ -52,7 +59,8 @@ def feature_sources(task: Task, model: Model) -> list[str]:
         return []
     sources = list(task.table.features)
     if model.input != "series":
-        columns = feature_list(task.table, task.samples, recipe_for(task, model))
+        width = model.prepare.max_levels if model.prepare.encode == "onehot" else 1
+        columns = feature_list(task.table, task.samples, recipe_for(task, model), width)
         sources = list(dict.fromkeys(column.source for column in columns))
     for name in model.use or ():
         if name not in sources:

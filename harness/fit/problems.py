@@ -1,12 +1,11 @@
 """Rows and windows: each fit's arrays, prepared inside its fold."""
 
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, partition
+from outsample.data_contracts.arrays import Bools, Floats, Ints, as_slice
 from outsample.data_contracts.dataset import Learn
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.features import (
@@ -20,6 +19,7 @@ from outsample.data_contracts.features import (
 )
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
+from outsample.fit.parts import Part, parts
 from outsample.fit.solve import Problem, Raw, checked
 from outsample.prepare import Preparer, fit_scaler
 from outsample.specs import Model
@@ -29,17 +29,42 @@ LOOKBACK_RANGE = (6, 36)
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A fold's samples for one fit: of one step, and of one series unless the model is pooled."""
+class Material:
+    """What one model learns from in one task: its features, and the target in its own terms."""
 
-    fold: int
-    seed: int
-    cutoff: int | None
-    prepare: Ints
-    train: Ints
-    watch: Ints | None
-    test: Ints
-    served: Ints
+    task: Task
+    model: Model
+    recipe: Recipe
+    features: Features
+
+    @classmethod
+    def of(cls, task: Task, model: Model) -> "Material":
+        recipe = recipe_for(task, model)
+        features = task_features(task, recipe)
+        if not features.columns:
+            raise NotApplicable("there are no features to learn from")
+        return cls(task, model, recipe, features)
+
+    def complete(self, positions: Ints) -> Bools:
+        return self.features.complete[positions] & ~np.isnan(self._scale(positions))
+
+    def usable(self, positions: Ints) -> Ints:
+        """Without samples that lack a scale, nor, if any others remain, those that lack lags."""
+        complete = positions[self.complete(positions)]
+        if len(complete) or not self.recipe.scaled:
+            return complete if len(complete) else positions
+        return positions[~np.isnan(self._scale(positions))]
+
+    def learned(self, positions: Ints, cutoff: int | None) -> Floats:
+        value, last = self.task.target_at(positions, cutoff), self.task.samples.last[positions]
+        return to_learned(self.recipe.learn, value, last) / self._scale(positions)
+
+    def level(self, positions: Ints, learned: Floats) -> Floats:
+        last = self.task.samples.last[positions]
+        return to_level(self.recipe.learn, learned * self._scale(positions), last)
+
+    def _scale(self, positions: Ints) -> Floats | float:
+        return self.task.samples.scale[positions] if self.recipe.scaled else 1.0
 
 
 def learns(task: Task, model: Model) -> Learn:
@@ -66,28 +91,19 @@ def recipe_for(task: Task, model: Model) -> Recipe:
 def make_problems(
     task: Task, model: Model, folds: Sequence[Fold], stops: Sequence[Fold] | None, seed: int
 ) -> Iterator[Problem]:
-    """With `stops`, each fold trains on its stop's training samples, and watches its test ones."""
+    """`stops` are the folds for stopping early, one for each of `folds`."""
     if model.input == "baseline":
         anchors = _anchors(task)
-        for part in _parts(task, folds, None, seed, per_series=False):
-            target = task.target_at(part.train, part.cutoff)
-            yield Problem(
-                part.fold, part.served, part.seed, anchors[part.train], target, anchors[part.test]
-            )
+        for part in parts(task, folds, None, pooled=True):
+            train = as_slice(part.train)
+            target = task.target_at(train, part.cutoff)
+            yield Problem(part.fold, part.served, 0, anchors[train], target, anchors[part.test])
         return
-    recipe = recipe_for(task, model)
-    features = task_features(task, recipe)
-    if not features.columns:
-        raise NotApplicable("there are no features to learn from")
-    per_series = not model.pooled and len(task.table.series_names) > 1
-    for part in _parts(task, folds, stops, seed, per_series):
-        if problem := _prepared(task, model, recipe, features, part):
-            yield problem.using(model.use if model.takes_features else [f"{recipe.learn} lag 1"])
-
-
-def series_identity(task: Task, series: int) -> int:
-    """From the name, since a series' number depends on which others there are."""
-    return zlib.crc32(str(task.table.series_names[series]).encode())
+    material = Material.of(task, model)
+    use = model.use if model.takes_features else [f"{material.recipe.learn} lag 1"]
+    for part in parts(task, folds, stops, model.pooled):
+        if problem := _prepared(material, part, stream(seed, part.identity)):
+            yield problem.using(use)
 
 
 def _anchors(task: Task) -> Floats:
@@ -101,87 +117,33 @@ def _anchors(task: Task) -> Floats:
     return task.built["anchors"]
 
 
-def _parts(
-    task: Task, folds: Sequence[Fold], stops: Sequence[Fold] | None, seed: int, per_series: bool
-) -> Iterator[Part]:
-    samples, steps = task.samples, task.question.horizon + 1
-    whole = not per_series and not task.question.path
-    key = samples.step + samples.series * steps if per_series else samples.step
-
-    def pieces(positions: Ints) -> Callable[[int], Ints]:
-        if whole:
-            return lambda _: positions
-        found = {value: positions[at] for value, at in partition(key[positions])}
-        return lambda value: found.get(value, positions[:0])
-
-    for number, fold in enumerate(folds):
-        source = stops[number] if stops else fold
-        train = pieces(source.train)
-        prepare = train if source.prepare is source.train else pieces(source.prepare)
-        watch = pieces(source.test) if stops else None
-        tests = [(steps - 1, np.arange(len(fold.test)))] if whole else partition(key[fold.test])
-        for value, served in tests:
-            series, step = divmod(value, steps)
-            identity = (*fold.identity, step, series_identity(task, series) if per_series else 0)
-            yield Part(
-                number,
-                stream(seed, identity),
-                fold.cutoff,
-                prepare(value),
-                train(value),
-                watch and watch(value),
-                fold.test[served],
-                served,
-            )
-
-
-def _prepared(
-    task: Task, model: Model, recipe: Recipe, features: Features, part: Part
-) -> Problem | None:
-    samples, how = task.samples, model.prepare
-
-    def usable(positions: Ints) -> Ints:
-        """Without samples that lack a scale, nor, if any others remain, those that lack lags."""
-        if recipe.scaled:
-            positions = positions[~np.isnan(samples.scale[positions])]
-        complete = positions[features.complete[positions]]
-        return complete if len(complete) else positions
-
-    def scale(positions: Ints) -> Floats | float:
-        return samples.scale[positions] if recipe.scaled else 1.0
-
-    def learned(positions: Ints) -> Floats:
-        value = task.target_at(positions, part.cutoff)
-        return to_learned(recipe.learn, value, samples.last[positions]) / scale(positions)
-
-    train = usable(part.train)
+def _prepared(material: Material, part: Part, seed: int) -> Problem | None:
+    features, how = material.features, material.model.prepare
+    train = material.usable(part.train)
     if not len(train):
         return None
-    values, target = features.values[train], learned(train)
-    seen = None if part.prepare is part.train else usable(part.prepare)
-    preparer = Preparer(values if seen is None else features.values[seen], features.columns, how)
-    scaler = fit_scaler(
-        target if seen is None else learned(seen), how.scale if how.scale_target else "none"
-    )
+    values, target = features.values[train], material.learned(train, part.cutoff)
+    seen_values, seen_target = values, target
+    if part.prepare is not part.train:
+        seen = material.usable(part.prepare)
+        seen_values, seen_target = features.values[seen], material.learned(seen, part.cutoff)
+    preparer = Preparer(seen_values, features.columns, how)
+    scaler = fit_scaler(seen_target, how.scale if how.scale_target else "none")
     watched = None
     if part.watch is not None:
         # A series with nothing in the inner test period is stopped on its training error.
-        watch = usable(part.watch) if len(part.watch) else train
-        watched = preparer.apply(features.values[watch]), scaler.apply(learned(watch))
-
-    def level(output: object) -> Floats:
-        values = scaler.undo(checked(output, len(part.test))) * scale(part.test)
-        return to_level(recipe.learn, values, samples.last[part.test])
-
+        watch = material.usable(part.watch) if len(part.watch) else train
+        learned = material.learned(watch, part.cutoff)
+        watched = preparer.apply(features.values[watch]), scaler.apply(learned)
     return Problem(
         part.fold,
         part.served,
-        part.seed,
+        seed,
         preparer.apply(values),
         scaler.apply(target),
         preparer.apply(features.values[part.test]),
         watched,
         tuple(features.columns[at] for at in preparer.features),
-        level,
+        lambda output: material.level(part.test, scaler.undo(checked(output, len(part.test)))),
         Raw(features, train, part.test, preparer, np.arange(len(preparer.features))),
     )

@@ -10,7 +10,8 @@ from outsample.data_contracts.features import Feature, covariates
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.record import END_OF_TIME
 from outsample.data_contracts.task import Task
-from outsample.fit.problems import learns, series_identity
+from outsample.fit.parts import series_identity
+from outsample.fit.problems import learns
 from outsample.fit.solve import checked, fresh
 from outsample.models.protocols import History
 from outsample.prepare import Preparer

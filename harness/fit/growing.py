@@ -1,0 +1,119 @@
+"""Ridge on an expanding window: each fold adds its new rows to one Gram matrix.
+
+This equals preparing and fitting inside each fold. Scaling only weights each input's penalty, and
+a run of folds ends at the first new training row with a missing value or a new category.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints, begins_with
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.task import Task
+from outsample.fit.parts import Part, parts
+from outsample.fit.problems import Material
+from outsample.models.linear import Linear
+from outsample.prepare import Preparer, usable_spread
+from outsample.specs import Model
+
+MOST_GRAM_NUMBERS = 10_000_000
+
+
+def grows(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
+    how = model.prepare
+    return (
+        model.factory is Linear
+        and model.component.settings.get("alpha", 0) > 0
+        and (how.impute, how.encode) == ("mean", "onehot")
+        and how.scale != "minmax"
+        and not model.stop_early
+        and task.table.release is None
+        and all(fold.cutoff is not None and fold.prepare is fold.train for fold in folds)
+    )
+
+
+def predict_growing(
+    task: Task, model: Model, folds: Sequence[Fold]
+) -> Iterator[tuple[Part, Floats]]:
+    """Each part that has training samples, with its predicted levels."""
+    material, pieces = Material.of(task, model), defaultdict(list)
+    for part in parts(task, folds, None, model.pooled):
+        pieces[part.piece].append(part)
+    for waiting in pieces.values():
+        while waiting:
+            done = list(_run(material, waiting))
+            yield from done
+            del waiting[: len(done) or 1]
+
+
+def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats]]:
+    """The first part, and as many of the next as only add ordinary rows to it."""
+    model, features = material.model, material.features
+    first = material.usable(waiting[0].train)
+    if not len(first):
+        return
+    values = features.values[first]
+    preparer = Preparer(values, features.columns, replace(model.prepare, scale="none"))
+    kept = [
+        model.use is None or features.columns[at].source in model.use for at in preparer.features
+    ]
+    longest = max(MOST_GRAM_NUMBERS // (sum(kept) + 1) ** 2, 1)
+    run, rows, ends = waiting[:1], first, np.array([len(first)])
+    if features.complete[first].all() and preparer.ordinary(values).all():
+        run, rows, ends = _extended(material, preparer, waiting[:longest])
+        values = features.values[rows]
+
+    def inputs_of(values: Floats) -> Floats:
+        inputs = preparer.apply(values)
+        return inputs if all(kept) else inputs[:, kept]
+
+    design = np.column_stack([inputs_of(values), material.learned(rows, None)])
+    start = design[: ends[0]].mean(axis=0)
+    design -= start  # Sums of squares about zero would lose digits.
+    edges = [0, *ends]
+    grams = np.cumsum([design[a:b].T @ design[a:b] for a, b in pairwise(edges)], axis=0)
+    means = np.cumsum([design[a:b].sum(axis=0) for a, b in pairwise(edges)], axis=0) / ends[:, None]
+    grams -= ends[:, None, None] * means[:, :, None] * means[:, None, :]
+    means += start
+
+    spreads = np.ones_like(means[:, :-1])
+    numbers = sum(kept[: len(preparer.numeric)])
+    if model.prepare.scale == "zscore":
+        variances = np.einsum("fii->fi", grams)[:, :numbers].clip(0) / ends[:, None]
+        spreads[:, :numbers] = usable_spread(np.sqrt(variances), means[:, :numbers])
+    scaled = grams[:, :-1, :-1] / (spreads[:, :, None] * spreads[:, None, :])
+    linear: Linear = model.component.build()
+    coefficients = linear.solve(scaled, grams[:, :-1, -1] / spreads) / spreads
+
+    sizes = [len(part.test) for part in run]
+    test, fold = np.concatenate([part.test for part in run]), np.repeat(np.arange(len(run)), sizes)
+    raw = features.values[test]
+    centred = inputs_of(raw) - means[fold, :-1]
+    # A missing value takes its own fold's mean, not the first fold's.
+    missing = np.isnan(raw[:, preparer.numeric[kept[: len(preparer.numeric)]]])
+    centred[:, :numbers][missing] = 0
+    levels = material.level(test, (centred * coefficients[fold]).sum(axis=1) + means[fold, -1])
+    offsets = np.cumsum([0, *sizes])
+    yield from ((part, levels[a:b]) for part, (a, b) in zip(run, pairwise(offsets), strict=True))
+
+
+def _extended(
+    material: Material, preparer: Preparer, waiting: Sequence[Part]
+) -> tuple[Sequence[Part], Ints, Ints]:
+    """The parts of the run, the training rows of its last, and how many of them each part has."""
+    count = 1
+    for before, after in pairwise(waiting):
+        if not begins_with(after.train, before.train):
+            break
+        count += 1
+    train = waiting[count - 1].train
+    usable = material.complete(train)
+    rows = train[usable]
+    ends = np.cumsum(usable)[[len(part.train) - 1 for part in waiting[:count]]]
+    ordinary = preparer.ordinary(material.features.values[rows])
+    ends = ends[ends <= (len(rows) if ordinary.all() else ordinary.argmin())]
+    return waiting[: len(ends)], rows[: ends[-1]], ends
