@@ -1,0 +1,118 @@
+"""An explained cell, and the tables that follow from it. `docs/explain.md` gives their columns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.arrays import Floats
+from outsample.explain.moves import Move
+from outsample.specs import Cell
+
+NOTE = "describes the model, not a causal effect"
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    cell: Cell
+    question: str
+    target: str
+    scaled: bool
+    """Whether features are ranked by contributions over their series' scale, as on a panel."""
+    tested: int
+    """The number of test samples, of which `samples` may be a part."""
+    methods: Sequence[str]
+    samples: pd.DataFrame
+    """A row per explained sample: what identifies it, `scale`, `actual`, `predicted` and `base`."""
+    shap: pd.DataFrame
+    """Sample × feature, in the target's unit. With `base`, a row adds up to `predicted`."""
+    values: pd.DataFrame
+    """Sample × feature, before preparation. Of a window, the last step."""
+    moved: Mapping[Move, Floats]
+    """Each sample's prediction after a move."""
+    weights: pd.DataFrame
+    """TFT's own: `sample`, `kind`, `name` and `weight`."""
+
+    @property
+    def unit(self) -> str:
+        """What stability is judged across."""
+        in_time = self.cell.validation.kind == "temporal" and "origin" in self.samples
+        return "origin" if in_time else "fold"
+
+    @cached_property
+    def comparable(self) -> pd.DataFrame:
+        """`shap` over each sample's scale, which is 1 except on a panel."""
+        return self.shap.div(self.samples["scale"], axis=0)
+
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        """A row per feature, the most important first."""
+        sizes = self.comparable.abs()
+        by_unit = sizes.groupby(self.samples[self.unit]).mean()
+        # A tie takes the lower place, so that an unused feature is never first.
+        ranks = by_unit.rank(axis=1, ascending=False, method="max")
+        table = pd.DataFrame(
+            {
+                "mean_abs_shap": self.shap.abs().mean(),
+                "scaled_mean_abs_shap": sizes.mean(),
+                "share": sizes.mean() / sizes.mean().sum(),
+                "first": ((ranks == 1) & (by_unit > 0)).mean(),
+                "best_rank": ranks.min().astype(int),
+                "median_rank": ranks.median(),
+                "worst_rank": ranks.max().astype(int),
+            }
+        )
+        table = table.sort_values("scaled_mean_abs_shap", ascending=False, kind="stable")
+        return table.rename_axis("feature").reset_index()
+
+    @cached_property
+    def responses(self) -> pd.DataFrame:
+        """A row per move and sample."""
+        samples = self.samples.drop(columns="base")
+        frames = [
+            samples.assign(**vars(move), moved=moved, change=moved - samples["predicted"])
+            for move, moved in self.moved.items()
+        ]
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        """A row per move: how many predictions `changed`, and their changes' `mean`, `low` and
+        `high` over all samples, in the target's unit."""
+        changes = self.responses.groupby(["feature", "percent"], sort=False)["change"]
+        return changes.agg(
+            changed=np.count_nonzero, mean="mean", low="min", high="max"
+        ).reset_index()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """By name. One that does not apply is empty."""
+        weights = self.weights
+        if len(weights):
+            weights = self.samples.drop(columns="base").join(weights.set_index("sample"))
+        tables = {
+            "shap": self._contributions(),
+            "importance": self.importance,
+            "sensitivity": self.responses,
+            "weights": weights,
+        }
+        labels = self.cell.labels | {"leaky": self.cell.validation.leaky}
+        return {
+            name: table.assign(**labels, note=NOTE)[[*labels, *table.columns, "note"]]
+            for name, table in tables.items()
+        }
+
+    def _contributions(self) -> pd.DataFrame:
+        frames = []
+        for name, values in self.values.items():
+            text = isinstance(values.dtype, pd.CategoricalDtype)
+            frames.append(
+                self.samples.assign(
+                    feature=name,
+                    value=np.nan if text else values,
+                    category=values.astype("str") if text else pd.Series(dtype="str"),
+                    shap=self.shap[name],
+                )
+            )
+        return pd.concat(frames).sort_index(kind="stable").reset_index(drop=True)

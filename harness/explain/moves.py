@@ -1,0 +1,54 @@
+"""The sensitivity test: one raw input moved by a percentage, with the fitted model unchanged."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.features import Feature
+from outsample.fit.solve import Problem
+from outsample.models.protocols import Predictor
+
+
+@dataclass(frozen=True)
+class Move:
+    feature: str
+    percent: float
+
+
+def parse_moves(texts: Sequence[str]) -> list[Move]:
+    """From `COLUMN=-5,10`. The last `=` ends the name, so that it may hold any character."""
+    moves = []
+    for text in texts:
+        feature, _, numbers = text.rpartition("=")
+        try:
+            percents = [float(one.strip().removesuffix("%")) for one in numbers.split(",")]
+        except ValueError:
+            percents = [math.nan]
+        if not feature or not all(map(math.isfinite, percents)):
+            raise InputError(f'Cannot read --move "{text}". Write it as --move price=-10,-5,5.')
+        moves += [Move(feature, percent) for percent in percents]
+    return list(dict.fromkeys(moves))
+
+
+def require_movable(moves: Sequence[Move], features: Sequence[Feature], model: str) -> None:
+    """`features` are those that the model gets."""
+    numbers = [own.name for own in features if own.levels is None and own.name == own.source]
+    for name in (move.feature for move in moves if move.feature not in numbers):
+        if any(own.source == name for own in features):
+            raise InputError(
+                f'"{name}" is not a quantity, so --move cannot change it by a percent.'
+            )
+        raise InputError(f'{model} has no input "{name}" to move. {suggest(name, numbers)}'.strip())
+
+
+def moved_levels(problem: Problem, fitted: Predictor, move: Move) -> Floats:
+    """The predictions for the problem's test samples. In a window, every step moves."""
+    raw = problem.raw
+    assert raw is not None
+    moves = np.array([column.source == move.feature for column in raw.features.columns])
+    values = raw.features.values[raw.test] * np.where(moves, 1 + move.percent / 100, 1)
+    return problem.level(fitted.predict(raw.prepared(values)))

@@ -1,0 +1,148 @@
+"""SHAP values of one fitted model, by the source feature that its inputs come from."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.fit.solve import Problem, Raw, checked
+from outsample.models.linear import Linear
+from outsample.specs import Model
+
+Method = Literal["tree", "linear", "kernel"]
+
+BOOSTED = ("XGBoost", "XGBRegressor", "LGBMRegressor", "CatBoostRegressor")
+BOOSTED += ("GradientBoostingRegressor", "HistGradientBoostingRegressor")
+FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor")
+BACKGROUND = 32
+"""Training samples that stand in for the features left out of a coalition."""
+COALITIONS = 256
+"""Enough for every coalition of eight features. Past that they are sampled."""
+BATCH_NUMBERS = 4_000_000
+# XGBoost adds its trees up in float32.
+ROUNDING = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Shapley:
+    """In the units of the model's output."""
+
+    method: Method
+    base: Floats
+    values: Floats
+    """Sample × source, in the order of `sources_of`."""
+
+
+def method_for(model: Model) -> Method:
+    """The exact method to try. A class that only looks like one of these ends as `kernel`."""
+    factory = model.factory
+    if getattr(factory, "__name__", "") in (*BOOSTED, *FORESTS):
+        return "tree"
+    linear = getattr(factory, "__module__", "").startswith("sklearn.linear_model")
+    return "linear" if linear or factory is Linear else "kernel"
+
+
+def is_quick(model: Model) -> bool:
+    """Tree SHAP costs leaves × depth² a sample, which is much for a forest's deep trees."""
+    return method_for(model) != "kernel" and model.factory.__name__ not in FORESTS
+
+
+def sources_of(problem: Problem) -> list[str]:
+    return list(dict.fromkeys(column.source for column in problem.columns))
+
+
+def shapley(method: Method, problem: Problem, fitted: Any, rows: Ints, output: Floats) -> Shapley:
+    """For some rows of the problem's test inputs, whose predictions are `output`."""
+    raw, names = problem.raw, sources_of(problem)
+    assert raw is not None
+    source = np.array([names.index(column.source) for column in problem.columns], dtype=np.int64)
+    inputs = raw.prepared(raw.features.values[raw.test[rows]])
+    if not names:
+        return Shapley(method, output, np.empty((len(rows), 0)))
+    if method != "kernel" and (exact := _exact(method, fitted, raw, inputs)):
+        base, values = exact
+        size = np.abs(base) + np.abs(values).sum(axis=1)
+        # With a link function, as in Poisson regression, they add up to something else.
+        if (np.abs(base + values.sum(axis=1) - output) <= ROUNDING * size).all():
+            return Shapley(method, base, values @ (source[:, None] == np.arange(len(names))))
+    random = np.random.default_rng(problem.seed)
+    background = raw.prepared(raw.features.values[random.permutation(raw.train)[:BACKGROUND]])
+    np.random.seed(problem.seed)  # noqa: NPY002  (shap draws its coalitions from it.)
+    return Shapley("kernel", *_kernel(fitted, inputs, background, source))
+
+
+def on_level(problem: Problem, found: Shapley, rows: Ints) -> tuple[Floats, Floats]:
+    """The base and the contributions in the target's unit.
+
+    A sample's contributions are multiplied by the slope of the level between its base and its
+    prediction. That is exact where the level is linear in the output. For growth, it shares the
+    difference in level out in proportion to the contributions to the logarithm.
+    """
+
+    def level(output: Floats) -> Floats:
+        whole = np.zeros(len(problem.served))
+        whole[rows] = output
+        return problem.level(whole)[rows]
+
+    total, least = found.values.sum(axis=1), 1e-7 * np.abs(found.values).sum(axis=1)
+    step = np.where(np.abs(total) > least, total, np.where(least > 0, least, 1))
+    base = level(found.base)
+    return base, found.values * ((level(found.base + step) - base) / step)[:, None]
+
+
+def _exact(method: Method, fitted: Any, raw: Raw, inputs: Floats) -> tuple[Floats, Floats] | None:
+    """The base, and sample × input. None if shap cannot read this model."""
+    import shap
+
+    if method == "linear":
+        if isinstance(fitted, Linear):
+            line = fitted.coefficients, fitted.constant
+        elif hasattr(fitted, "coef_"):
+            line = fitted.coef_, fitted.intercept_
+        else:
+            return None
+        # For a linear model, the mean of the training samples stands for all of them.
+        mean = raw.prepared(raw.features.values[raw.train]).mean(axis=0, keepdims=True)
+        explainer = shap.LinearExplainer(line, mean)
+        values = explainer.shap_values(inputs)
+    else:
+        trees = getattr(fitted, "booster", None) if hasattr(fitted, "stopped") else fitted
+        if kept := getattr(fitted, "stopped", {}).get("n_estimators"):
+            trees = fitted.booster[:kept]
+        try:
+            explainer = shap.TreeExplainer(trees, feature_perturbation="tree_path_dependent")
+            values = explainer.shap_values(inputs, check_additivity=False)
+        except (ValueError, NotImplementedError):
+            return None
+    base = np.full(len(inputs), np.asarray(explainer.expected_value, dtype=float).item())
+    return base, np.asarray(values, dtype=float)
+
+
+def _kernel(fitted: Any, inputs: Floats, background: Floats, source: Ints) -> tuple[Floats, Floats]:
+    """The base, and sample × source.
+
+    The players are the sources, so a category's one-hot inputs and a window's steps are swapped
+    together. shap sees a function from coalitions to one output per sample.
+    """
+    import shap
+
+    players, batch = int(source.max()) + 1, max(BATCH_NUMBERS // background.size, 1)
+
+    def worth(coalitions: Floats) -> Floats:
+        means = np.empty(len(coalitions) * len(inputs))
+        for start in range(0, len(means), batch):
+            pairs = np.arange(start, min(start + batch, len(means)))
+            coalition, sample = np.divmod(pairs, len(inputs))
+            present = coalitions[coalition][:, source] > 0
+            present = np.expand_dims(present, tuple(range(1, inputs.ndim)))
+            mixed = np.where(present, inputs[sample, None], background)
+            mixed = mixed.reshape(-1, *inputs.shape[1:])
+            output = checked(fitted.predict(mixed), len(mixed))
+            means[pairs] = output.reshape(len(pairs), -1).mean(axis=1)
+        return means.reshape(len(coalitions), -1)
+
+    explainer = shap.KernelExplainer(worth, np.zeros((1, players)))
+    count = max(COALITIONS, 8 * players)
+    values = explainer.shap_values(np.ones(players), nsamples=count, l1_reg=False, silent=True)
+    return np.reshape(explainer.expected_value, -1), np.reshape(values, (players, -1)).T
