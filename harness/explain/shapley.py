@@ -12,8 +12,10 @@ from outsample.specs import Model
 
 Method = Literal["tree", "linear", "kernel"]
 
-BOOSTED = ("XGBoost", "XGBRegressor", "LGBMRegressor", "CatBoostRegressor")
-BOOSTED += ("GradientBoostingRegressor", "HistGradientBoostingRegressor")
+BOOSTED = (
+    *("XGBoost", "XGBRegressor", "LGBMRegressor"),
+    *("GradientBoostingRegressor", "HistGradientBoostingRegressor"),
+)
 FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor")
 BACKGROUND = 32
 """Training samples that stand in for the features left out of a coalition."""

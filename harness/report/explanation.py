@@ -71,8 +71,14 @@ def _sections(made: Explanation, notes: Sequence[str]) -> list[Section]:
     ]
     if made.moved:
         how = "One input moves at a time, before preparation, and the models are not refitted."
-        blocks = [_sensitivity(made), *charts.sensitivity(made)]
-        sections.append(Section("Sensitivity", [*_responses(made), CAUTION], blocks, [how]))
+        sections.append(
+            Section(
+                "Sensitivity",
+                [*_responses(made), CAUTION],
+                [_sensitivity(made), *charts.sensitivity(made)],
+                [how],
+            )
+        )
     if len(made.weights):
         means = made.weights.groupby(["kind", "name"], sort=False)["weight"].mean().reset_index()
         sections.append(
