@@ -118,7 +118,7 @@ def _usable(
 
 
 def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
-    dataset, samples = table.dataset, make_samples(table, range(horizon, horizon + 1))
+    samples = make_samples(table, range(horizon, horizon + 1))
     samples = samples.take(np.flatnonzero(~np.isnan(samples.scale)))
     if len(samples) < FEWEST_ROWS or not np.ptp(samples.actual):
         need = f"{FEWEST_ROWS} rows with a target that varies, and there are {len(samples):,}"
@@ -136,10 +136,8 @@ def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
     if own.columns:
         restated = check_restated(own, times, groups, seed)
     twins = [_unchecked("duplicates", nothing)]
-    if (compared := own.without([*labels, *(key.name for key in times)])).columns:
-        note = f"Twins may differ in {listed([n for n in own.names if n not in compared.names])}."
-        twins = check_duplicates(compared, seed)
-        twins = [_assuming(one, [note] * (compared is not own)) for one in twins]
+    if own.without(ignored := [*labels, *(key.name for key in times)]).columns:
+        twins = check_duplicates(own, ignored, seed)
 
     # A formula would hide what the split does once its columns are gone.
     rows = rows.without(texts)

@@ -1,6 +1,7 @@
 """`duplicates`: rows with a twin, exact or nearly so, beyond what chance explains."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from outsample.checks import probe
 from outsample.checks.finding import Finding
 from outsample.checks.probe import Key, Rows
 from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.errors import listed
 
 LEAST_SHARE = 0.01
 FINE_TARGET = 50
@@ -19,15 +21,17 @@ NEIGHBOURS = 6
 QUERIES = 1_500
 
 
-def check_duplicates(rows: Rows, seed: int) -> list[Finding]:
-    """`rows` has no column that merely labels a row, since copies often get new labels."""
+def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Finding]:
+    """`labels` are columns in which twins may differ, since a copy often gets a new label."""
+    ignored, rows = [f'"{name}"' for name in rows.names if name in labels], rows.without(labels)
     cells = _cells(rows.values)
     twinned = _twinned(cells, rows.target)
     count = int(twinned.sum())
     excess, chance = _against_chance(rows, cells, twinned, seed) if count else (False, 0.0)
     evidence = (
-        f"{count:,} of {len(rows):,} rows equal another row in every input and in the target, "
-        f"where chance explains about {chance:,.0f}."
+        f"{count:,} of {len(rows):,} rows equal another row in the target and in every input"
+        f"{' but ' + listed(ignored) if ignored else ''}, where chance explains about "
+        f"{chance:,.0f}."
     )
     figures = {"kind": "exact", "rows": count, "chance": chance, "n": len(rows)}
     findings = []
@@ -62,7 +66,7 @@ def _twin_in_training(twins: Ints, seed: int) -> float:
 
 def _exceeds(count: float, chance: float, n: int, times: float) -> bool:
     """Twins come in pairs, so their count has twice a Poisson count's variance."""
-    return count - chance >= max(LEAST_SHARE * n, 4 * math.sqrt(2 * chance), 4) and (
+    return count - chance >= max(LEAST_SHARE * n, 4 * math.sqrt(2 * chance), 6) and (
         count >= times * chance
     )
 
@@ -74,17 +78,8 @@ def _against_chance(rows: Rows, cells: Ints, twinned: Bools, seed: int) -> tuple
     equal targets, if they were separate observations.
     """
     count, size = int(twinned.sum()), cells.max() + 1
-    values, rank, frequency = np.unique(rows.target, return_inverse=True, return_counts=True)
-    if len(values) >= FINE_TARGET:
-        # A twin is then as likely as a row whose target is one rounding step away. That fails
-        # for a value that is far commoner than its neighbours, such as 0, so those are let pass.
-        step = np.diff(values).min()
-        beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))
-        common = (frequency > 10 + 3 * beside)[rank]
-        adjacent = np.append(np.diff(values) < 1.5 * step, False)[rank]
-        code = cells * (len(values) + 1) + rank
-        chance = float((adjacent & ~common & np.isin(code + 1, code)).sum())
-        passed = int((twinned & common).sum())
+    if len(np.unique(rows.target)) >= FINE_TARGET:
+        chance, passed = _chance_of_fine_target(cells, rows.target, twinned)
         return _exceeds(count - passed, chance, len(rows), 2), chance + passed
     continuous = sum(len(pd.unique(column)) > max(0.8 * size, 30) for column in rows.values.T)
     if continuous > 1 and count >= 0.9 * (np.bincount(cells)[cells] > 1).sum():
@@ -103,6 +98,24 @@ def _against_chance(rows: Rows, cells: Ints, twinned: Bools, seed: int) -> tuple
         counts.append(_twinned(cells, dealt).sum())
     seen, chance = int(_twinned(cells, rows.target).sum()), float(np.mean(counts))
     return _exceeds(seen, chance, len(rows), 1.25), count * min(chance / max(seen, 1), 1)
+
+
+def _chance_of_fine_target(cells: Ints, target: Floats, twinned: Bools) -> tuple[float, int]:
+    """The twins that chance gives, and those that are let pass for their very common target.
+
+    Among rows with equal inputs, equal targets should be as frequent beside adjacent ones as they
+    are among rows with different inputs. That is near 1 for a rounded target, and else near 0.
+    """
+    _, rank, frequency = np.unique(target, return_inverse=True, return_counts=True)
+    beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))
+    common = (frequency > 10 + 3 * beside)[rank]
+    code, width = (cells * (len(frequency) + 1) + rank)[~common], len(frequency) + 1
+    distinct = np.unique(code)
+    spread = np.bincount(distinct % width, minlength=width)  # How many cells have each value.
+    equal = spread @ (spread - 1)
+    adjacent = spread[1:] @ spread[:-1] - np.isin(distinct + 1, distinct).sum()
+    rate = min((equal + 1) / (adjacent + 1), 2)
+    return float(rate * np.isin(code + 1, code).sum()), int((twinned & common).sum())
 
 
 def _near_twins(rows: Rows, seed: int) -> list[Finding]:

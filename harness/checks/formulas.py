@@ -227,6 +227,6 @@ def _sum(weights: list[str], terms: list[str]) -> str:
 def _expression(formula: Formula, weights: list[str], terms: list[str]) -> str:
     if formula.shape == "power":
         powers = [f"{term}^{power}" for term, power in zip(terms, weights, strict=False)]
-        return " × ".join([weights[-1], *powers])
+        return " × ".join([weights[-1], *powers]).removeprefix("1 × ")
     wrapped = {"exponential": "exp({})", "reciprocal": "1 / ({})"}.get(formula.shape, "{}")
     return wrapped.format(_sum(weights, terms))

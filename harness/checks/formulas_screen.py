@@ -180,13 +180,18 @@ def _per_category(rows: Rows, numbers: list[int], categories: list[int]) -> Iter
         }
         for shape, (pool, terms) in pools.items():
             goal = linked(shape, rows.target)
-            if np.isfinite(goal).all():
-                errors = sum(
-                    _errors(_gram(pool[own], goal[own])) * goal[own].var() * len(own)
-                    for own in levels
-                )
-                for left, own in _best(errors / goal.var() / len(goal), terms):
-                    yield left, Formula(own, shape, (by,))
+            if (held := np.isfinite(goal)).mean() < 0.9:
+                continue
+            parts = [own[held[own]] for own in levels if held[own].any()]
+            errors = sum(
+                _errors(_gram(pool[own], goal[own])) * goal[own].var() * len(own) for own in parts
+            )
+            for left, own in _best(errors / goal[held].var() / held.sum(), terms) if parts else ():
+                yield left, Formula(own, shape, (by,))
+                if shape == "power" and len(own) == 2:
+                    a, b = (term[0][0] for term in own)
+                    for up, down in ((1, 1), (1, -1), (-1, 1)):
+                        yield left, Formula((((a, up), (b, down)),), by=(by,))
 
 
 def _functions(rows: Rows, numbers: list[int]) -> Iterator[Scored]:

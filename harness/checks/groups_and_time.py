@@ -56,8 +56,11 @@ def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
     errors = probe.squared_errors(rows, control)
     # Chosen on all rows, not on those that are compared, so the choice favours the control less.
     best = errors.mean(axis=1).argmin()
-    honest = probe.squared_errors(rows, probe.predictions(rows, splits, [probe.PROBES[best]]))
-    pair = np.stack([honest[0], errors[best]])[:, test]
+    # A model that leans on the key fails on new values of it. An honest study could leave it out.
+    choices = [rows, *[rows.without([key.name])] * (key.name in rows.names and not key.ordered)]
+    made = np.vstack([probe.predictions(own, splits, [probe.PROBES[best]]) for own in choices])
+    honest = min(probe.squared_errors(rows, made)[:, test], key=np.sum)
+    pair = np.stack([honest, errors[best, test]])
     rmse_honest, rmse_matched = map(math.sqrt, pair.mean(axis=1))
 
     status: Status = "clear"
@@ -91,14 +94,21 @@ def _check_key(check: Check, rows: Rows, key: Key, seed: int) -> Finding:
     assumptions = []
     # A table's time or subject is often given to the model too, which can then recall it.
     given = any(
-        column.name == key.name and (key.ordered or column.levels is not None)
+        column.name == key.name and key.ordered == (column.levels is None)
         for column in rows.columns
     )
-    if result.status != "found" and rows.history is None and not given:
+    settled = result.status == "found" and (key.declared or key.ordered)
+    if not (settled or given) and rows.history is None:
         other = contrast(rows.with_key(key), key, seed)
-        if other and other.status not in ("clear", result.status):
+        if (
+            other
+            and other.status != "clear"
+            and (other.status == "found" or result.status == "clear")
+        ):
             result = other
-            assumptions.append(f'The model is given "{key.name}" as an input.')
+            assumptions.append(
+                f'The model is given "{key.name}" as {"a number" if key.ordered else "a label"}.'
+            )
     if not key.declared:
         assumptions.append(f'The result is meant to hold for new values of "{key.name}".')
     figures = asdict(result) | {"declared": key.declared, what: distinct}
@@ -115,13 +125,14 @@ def _in_words(result: Contrast, key: Key, distinct: int, scaled: bool) -> str:
         if key.ordered
         else f'With each of the {distinct:,} values of "{key.name}" on one side of the split'
     )
-    interval = f"too few {'periods' if key.ordered else 'groups'} for an interval"
+    units = "periods" if key.ordered else "groups"
+    interval = f"too few {units} for an interval"
     if result.low is not None:
         interval = f"95% interval {result.low:.0%} to {result.high:.0%}"
     if result.status == "clear":
         verdict = "That does not show that a random split flatters the score."
     elif result.low is None or result.low <= 0:
-        verdict = f"The gap is large on these rows, but may not hold for other {kind}s."
+        verdict = f"The gap is large on these rows, but may not hold for other {units}."
     else:
         verdict = "A random split flatters the score, and not through more training data."
     return (

@@ -19,6 +19,7 @@ _SUBJECTS = {
     *("id", "subject", "subj", "patient", "participant", "person", "user", "customer", "client"),
     *("student", "speaker", "player", "animal", "household", "school", "hospital", "site"),
     *("station", "store", "firm", "company", "country", "device", "machine", "sensor", "batch"),
+    *("individual", "respondent", "family", "cluster", "group", "unit", "well", "plot"),
 }
 _TIMES = {"year", "yr", "date", "datetime", "timestamp", "time", "period", "t"}
 _CYCLES = {"quarter", "month", "week", "day"}
@@ -95,14 +96,25 @@ def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
         codes[missing] = levels + np.arange(missing.sum())  # An unknown subject is a new one.
         share, p, means = _between(codes, ranks)
         named = bool(_words(column.name) & _SUBJECTS)
-        if not named:
-            # A measurement such as age moves the target smoothly, and a label does not.
-            smooth = np.mean(np.diff(means[:levels]) ** 2) < np.var(means[:levels])
-            if p > 0.001 or (column.levels is None and smooth):
+        if not named and p > 0.001:
+            continue
+        traits = levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, at, codes)
+        if column.levels is None and not _words(column.name) & {"id", "subject", "patient"}:
+            # Unlike a measurement, a label counts up from somewhere or comes in blocks, and the
+            # target does not move smoothly with it.
+            blocks = np.count_nonzero(np.diff(codes[np.argsort(rows.position)])) < 1.5 * levels
+            counts = np.ptp(values[~missing]) < 1.2 * levels
+            smooth = not _rough(codes[~missing], ranks[~missing], means[:levels])
+            if not (traits or blocks or counts) or (smooth and not named):
                 continue
-        certain = named or (levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, at, codes))
+        certain = named or traits or (levels >= MANY_LEVELS and _serial(column.levels))
         if certain or levels >= MANY_LEVELS:
             yield share, Key((column.name,), codes, False, declared=False, certain=certain)
+
+
+def _serial(levels: pd.Index | None) -> bool:
+    """Whether labels differ only in a number, as P001 and P002 do."""
+    return levels is None or levels.astype(str).str.replace(r"\d+", "", regex=True).nunique() == 1
 
 
 def _between(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
@@ -114,6 +126,14 @@ def _between(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
     ratio = between / within if within else np.inf
     p = special.fdtrc(len(counts) - 1, len(values) - len(counts), ratio)
     return float(1 - within / values.var(ddof=1)), float(p), means
+
+
+def _rough(codes: Ints, values: Floats, means: Floats) -> bool:
+    """Whether neighbouring levels differ by more than noise, and about as much as any two do."""
+    counts, steps = np.bincount(codes), np.diff(means) ** 2
+    within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
+    beyond_noise = np.mean(steps / (1 / counts[1:] + 1 / counts[:-1])) > 2 * within
+    return bool(beyond_noise and steps.mean() > means.var())
 
 
 def _has_traits(rows: Rows, at: int, codes: Ints) -> bool:

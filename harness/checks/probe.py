@@ -67,7 +67,9 @@ class Rows:
 
     def with_key(self, key: "Key") -> "Rows":
         """With a time as one more number, or a group as one more category."""
-        rows = self.without([key.name])
+        rows = self.without(
+            [c.name for c in self.columns if c.name == key.name and c.levels is not None]
+        )
         levels = None if key.ordered else pd.RangeIndex(key.codes.max() + 1)
         columns = (*rows.columns, Feature(key.name, key.name, "known", levels))
         return replace(rows, values=np.column_stack([rows.values, key.codes]), columns=columns)

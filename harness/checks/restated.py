@@ -12,7 +12,7 @@ from outsample.checks.formulas import Formula, out_of_fold, spread, written
 from outsample.checks.formulas_screen import candidates
 from outsample.checks.probe import Key, Rows
 from outsample.checks.restated_bands import bandings
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.checks.restated_trends import on_changes
 from outsample.data_contracts.errors import listed
 
 RESTATES = 0.99
@@ -22,6 +22,7 @@ ON_CHANGES = 0.9
 MOST_ROWS_EXACT = 0.9
 SCREENED = 1_500
 MOST_WAYS = 12
+Keys = Sequence[Key]
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,7 @@ class Fit:
     """The R² on changes, if it fits the level only because it trends with the target."""
 
 
-def check_restated(
-    rows: Rows, times: Sequence[Key], groups: Sequence[Key], seed: int
-) -> list[Finding]:
+def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Finding]:
     """A finding for each independent way. `figures["drop"]` names the columns that carry it."""
     with np.errstate(all="ignore"):  # Many candidates divide by zero, or take a negative's log.
         ways, closest = _ways(rows, times, groups, seed)
@@ -54,12 +53,10 @@ def check_restated(
     return findings or [_clear(closest, rows)]
 
 
-def _ways(
-    rows: Rows, times: Sequence[Key], groups: Sequence[Key], seed: int
-) -> tuple[list[Fit], Fit | None]:
+def _ways(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[Fit], Fit | None]:
     """The simplest formula, then again without its columns. Also the closest miss."""
     at = probe.sample(len(rows), seed, most=SCREENED)
-    screened, orders = rows.take(at), _orders(rows, times, groups)
+    screened = rows.take(at)
     if np.ptp(screened.target) == 0:  # A rare event that the sample missed.
         at = np.union1d(at, np.flatnonzero(rows.target != screened.target[0])[:SCREENED])
         screened = rows.take(at)
@@ -70,14 +67,14 @@ def _ways(
         formulas = candidates(screened, allowed)
         for formula in formulas:
             if formula not in tried:
-                tried[formula] = _fit(formula, screened, [], seed)
+                tried[formula] = _fit(formula, screened, seed)
         close = [tried[formula] for formula in formulas if tried[formula].status != "clear"]
         passed: list[Fit] = []
         for fit in _simplest_first(close):
             if fit.status != "found" and passed:
                 break
             if fit.formula not in confirmed:
-                confirmed[fit.formula] = _fit(fit.formula, rows, orders, seed)
+                confirmed[fit.formula] = _fit(fit.formula, rows, seed, (times, groups))
             if (fit := confirmed[fit.formula]).status == "found":
                 return fit
             passed += [fit] if fit.status != "clear" else []
@@ -112,7 +109,8 @@ def _simplest_first(fits: list[Fit]) -> list[Fit]:
     return ordered
 
 
-def _fit(formula: Formula, rows: Rows, orders: Sequence[tuple[Ints, Ints]], seed: int) -> Fit:
+def _fit(formula: Formula, rows: Rows, seed: int, keys: tuple[Keys, Keys] | None = None) -> Fit:
+    """With `keys`, the times and the groups, a formula must also hold for changes."""
     made, weights = out_of_fold(formula, rows, seed)
     held = ~np.isnan(made)
     target, errors, n = rows.target[held], (rows.target - made)[held], int(held.sum())
@@ -125,6 +123,10 @@ def _fit(formula: Formula, rows: Rows, orders: Sequence[tuple[Ints, Ints]], seed
     fit, strong = min(r2, typical), VERY_STRONG
     if close.mean() >= MOST_ROWS_EXACT and len(np.unique(target[close])) > n**0.5 + 5:
         fit = max(fit, 1 - np.mean(errors[close] ** 2) / target[close].var())
+    # Out of fold, even an exact threshold misses the rows next to each cut.
+    cuts = len(np.unique(target)) - 1
+    if formula.shape == "monotone" and (~close).sum() <= min(3 * cuts, n / 25) and r2 > 0.9:
+        fit = max(fit, RESTATES)
     if len(formula.carriers) > 1:
         strong = VERY_STRONG_TOGETHER
     tried = (10 * len(rows.columns)) ** len(formula.columns)
@@ -133,60 +135,16 @@ def _fit(formula: Formula, rows: Rows, orders: Sequence[tuple[Ints, Ints]], seed
     if fit >= strong and _beyond_chance(fit, n - weights, tried):
         status = "found" if fit >= RESTATES and formula.shape != "curve" else "needs_judgement"
     trend = None
-    for order, series in orders if status != "clear" else ():
-        changes, count = _on_changes(rows.target, made, order, series)
-        # Second differences overlap, so they hold about half as many independent values.
-        if changes < ON_CHANGES or not _beyond_chance(changes, count / 2, tried):
-            status, trend = "clear", changes
+    for changes in on_changes(formula, rows, made, *keys) if keys and status != "clear" else ():
+        # Differences overlap, so they hold about half as many independent values.
+        if changes.r2 < ON_CHANGES or not _beyond_chance(changes.r2, changes.count / 2, tried):
+            status, trend = "clear", changes.r2
     return Fit(formula, status, n, r2, math.sqrt(np.mean(errors**2)), float(close.mean()), trend)
 
 
 def _beyond_chance(r2: float, freedom: float, tried: float) -> bool:
     """Whether the best of so many formulas would reach this fit less than once in a hundred."""
     return freedom > 0 and freedom / 2 * math.log(max(1 - r2, 1e-30)) + math.log(tried) < -4.6
-
-
-def _on_changes(target: Floats, made: Floats, order: Ints, series: Ints) -> tuple[float, int]:
-    """The fit to second differences along each series, from which any smooth trend is gone."""
-    order = order[~np.isnan(made[order])]
-    within = series[order][2:] == series[order][:-2]
-    moves, misses = (
-        np.abs(np.diff(values[order], 2))[within] for values in (target, target - made)
-    )
-    if len(moves) < len(order) / 4:  # Too few rows per series to tell a trend.
-        return 1.0, len(order)
-    if moves.mean() <= 1e-9 * spread(target):
-        return 0.0, len(moves)
-    # By mean size, or by median where stray rows have spoilt an exact formula.
-    ratio = misses.mean() / moves.mean()
-    if np.median(misses) < 1e-3 * np.median(moves):
-        ratio = np.median(misses) / np.median(moves)
-    return float(1 - ratio**2), len(moves)
-
-
-def _orders(rows: Rows, times: Sequence[Key], groups: Sequence[Key]) -> list[tuple[Ints, Ints]]:
-    """Each order in which the rows may be time series, with each row's series."""
-    one = np.zeros(len(rows), dtype=np.int64)
-    clocks = [key.codes for key in times]
-    in_file = np.argsort(rows.position)
-    if not clocks and not any(map(_sorted, (rows.target[in_file], *rows.values[in_file].T))):
-        clocks = [rows.position]
-    # Rows of one period are in no order, whatever the file is sorted by.
-    ties = np.random.default_rng(0).permutation(len(rows))
-    return [
-        (np.lexsort((ties, clock, series)), series)
-        for clock in clocks
-        for series in (one, *(key.codes for key in groups))
-    ]
-
-
-def _sorted(values: Floats) -> bool:
-    """Whether the file was sorted by a measurement. That leaves uneven steps, unlike a trend."""
-    steps = np.diff(values[~np.isnan(values)])
-    if not ((steps >= 0).all() or (steps <= 0).all()) or np.count_nonzero(steps) < 10:
-        return False
-    pairs = np.abs([steps[1:], steps[:-1]])
-    return bool(np.median(np.nan_to_num(pairs.min(axis=0) / pairs.max(axis=0))) < 0.45)
 
 
 def _finding(fit: Fit, rows: Rows, ways: Sequence[Fit], seed: int) -> Finding:

@@ -11,7 +11,7 @@ from outsample.checks.probe import Rows
 from outsample.data_contracts.arrays import Floats, Ints
 
 MOST_BANDS = 30
-FEWEST_OUTSIDE = 10
+FEWEST_OUTSIDE = 15
 """Rows outside the largest band."""
 MISPLACED = 0.03
 AT_THE_EDGE = 0.06
@@ -24,7 +24,7 @@ def bandings(rows: Rows, columns: Sequence[int]) -> list[Finding]:
             continue
         held = ~np.isnan(rows.values[:, at])
         target, (codes, levels) = rows.target[held], pd.factorize(rows.values[held, at])
-        if not 1 < len(levels) <= min(MOST_BANDS, len(np.unique(target)) / 2):
+        if not 1 < len(levels) <= min(MOST_BANDS, len(np.unique(target)) / 2, len(target) / 10):
             continue
         band = pd.Series(target).groupby(codes).median().rank(method="first").to_numpy(int)[codes]
         if (misplaced := _misplaced(target, band - 1)) is None:
