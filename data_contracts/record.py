@@ -52,7 +52,7 @@ class Record:
         """The mean of the values known by the origin in the `window` periods up to each one."""
         if self.revised or np.ptp(self.released - self.period):
             total, count = np.zeros((2, len(series)))
-            for back in range(min(window, np.ptp(self.period) + 1)):
+            for back in range(min(window, int(np.ptp(self.period)) + 1)):
                 values = self.at(series, period - back, origin)
                 total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
         else:  # All of them are out, so two running sums do, however long the window.
@@ -62,7 +62,7 @@ class Record:
             )
             sums = pd.Series(self.values).groupby(self.series).cumsum().to_numpy()
             before = np.where(first > np.searchsorted(self.series, series), sums[first - 1], 0)
-            total, count = sums[end - 1] - before, end - first
+            total, count = sums[end - 1] - before, (end - first).astype(float)
         return total / np.where(count > 0, count, np.nan)
 
     def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:

@@ -123,7 +123,7 @@ def _models(models: Any) -> tuple[list[str] | None, dict[str, Any]]:
                 f'models["{renamed[0]}"] renames a configured model. Give it its own name.'
             )
         return list(models), {name: own for name, own in models.items() if not isinstance(own, str)}
-    names, objects = [], {}
+    names, objects = list[str](), {}
     for model in as_list(models):
         name = model
         if not isinstance(model, str):

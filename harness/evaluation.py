@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from outsample import store
+from outsample.answers import Answer, Run
 from outsample.config import Catalog, Override, Request, Study, compose, expand
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.executors import executor_for
@@ -15,7 +16,7 @@ from outsample.report.html import run_page
 from outsample.report.searches import search_sentences
 from outsample.report.stages import stages_text
 from outsample.report.verdict import footnotes, verdict
-from outsample.run import Answer, Run, Watcher, plan, run_cells
+from outsample.run import Watcher, plan, run_cells
 from outsample.specs import Cell, RunSettings
 from outsample.workspace import Workspace
 
@@ -66,12 +67,14 @@ def run_study(
     manifest |= {"questions": list(map(_described, run.answers))}
     evaluation = Evaluation(run.answers, study, workspace, manifest, folder)
     if folder:
-        tables = store.run_tables(evaluation)
-        pages = {"report.html": run_page(tables, manifest)}
-        if study.stages:
-            pages["stages.md"] = stages_text(_stages(study, workspace), run.summary, run.optimizers)
-        files = copies | {name: text.encode() for name, text in pages.items()}
-        store.write_run(folder, tables, files, manifest)
+        try:
+            tables = store.run_tables(evaluation, without=["predictions"])
+            copies["report.html"] = run_page(tables, manifest, evaluation.predictions_of).encode()
+            if study.stages:
+                stages = _stages(study, workspace)
+                copies["stages.md"] = stages_text(stages, run.summary, run.optimizers).encode()
+        finally:  # No fault in a page may cost the results.
+            store.write_run(folder, evaluation, copies, manifest)
     return evaluation
 
 

@@ -102,7 +102,7 @@ class Preparer:
 
     def ordinary(self, rows: Floats) -> Bools:
         """The rows that have nothing to impute, and no category that is not encoded."""
-        ordinary = ~np.isnan(rows).any(axis=1)
+        ordinary = np.atleast_1d(~np.isnan(rows).any(axis=1))
         for at, seen in self.levels.items():
             ordinary &= np.isin(rows[:, at], seen)
         return ordinary

@@ -1,22 +1,21 @@
 """A cell's result: its jobs' outcomes joined, and scored."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from outsample import metrics
-from outsample.data_contracts.arrays import Floats, Ints, partition
+from outsample.data_contracts.arrays import Floats, Ints, run_starts
 from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.intervals import Errors, errors_needed, half_widths
 from outsample.job import Outcome, Status
 from outsample.search import Searched
-from outsample.specs import Cell
+from outsample.shelf import Shelf
+from outsample.specs import CELL_COLUMNS, Cell
 from outsample.splitting import Folds
 
 
@@ -27,15 +26,11 @@ class Predictions:
     sample: Ints
     fold: Ints
     shuffle: Ints
-    predicted: Floats
+    weight: Floats
+    """1 / the shuffles that tested the sample, so that each sample counts once."""
     mase_scale: Floats
-    half_width: Floats | None
-
-    @cached_property
-    def weights(self) -> Floats:
-        """Each sample counts once, however many shuffles tested it."""
-        weights = 1 / np.bincount(self.sample)[self.sample]
-        return weights / weights.sum()
+    predicted: Floats
+    half_width: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,45 +41,38 @@ class Result:
     seconds: float
     folds: pd.DataFrame | None = None
     """The table that the fold contract checked."""
-    predictions: Predictions | None = None
+    size: int = 1
+    """How many predictions it has, if any."""
+    shelved: Callable[[], Predictions] | None = None
     searches: Sequence[Searched] = ()
 
+    @property
+    def predictions(self) -> Predictions | None:
+        return self.shelved() if self.shelved else None
 
-def join_outcomes(cell: Cell, task: Task, folds: Folds, outcomes: Sequence[Outcome]) -> Result:
+
+def join_outcomes(
+    cell: Cell, task: Task, folds: Folds, outcomes: Sequence[Outcome], shelf: Shelf
+) -> Result:
     """`outcomes` are in the order of the folds. One that is not ok decides the whole cell."""
     seconds = sum(outcome.seconds for outcome in outcomes)
     for outcome in outcomes:
         if outcome.status != "ok":
             return Result(cell, outcome.status, outcome.reason, seconds)
-    sizes = [len(fold.test) for fold in folds.folds]
-    sample = np.concatenate([fold.test for fold in folds.folds])
     predicted = np.concatenate([values for outcome in outcomes for values in outcome.predicted])
-    half_width = None
+    made = replace(_tested(task, folds), predicted=predicted)
     if cell.interval:
         inner = [errors for outcome in outcomes for errors in outcome.calibration]
-        if cell.validation.kind == "temporal":
-            errors = Errors(
-                np.append(inner[0].sample, sample), np.append(inner[0].predicted, predicted)
-            )
-            half_width = half_widths(task, errors, sample, cell.interval, in_time=True)
-        else:
-            half_width = np.concatenate(
-                [
-                    half_widths(task, errors, fold.test, cell.interval, in_time=False)
-                    for errors, fold in zip(inner, folds.folds, strict=True)
-                ]
-            )
-    predictions = Predictions(
-        sample,
-        np.repeat(np.arange(len(sizes)), sizes),
-        np.repeat([fold.shuffle for fold in folds.folds], sizes),
-        predicted,
-        _mase_scale(task, folds, sample, sizes),
-        half_width,
-    )
-    searches = [record for outcome in outcomes for record in outcome.searches]
+        made = replace(made, half_width=_half_widths(task, folds, made, inner, cell.interval))
     return Result(
-        cell, "ok", _untrained(cell, task, folds), seconds, folds.table, predictions, searches
+        cell,
+        "ok",
+        _untrained(cell, task, folds),
+        seconds,
+        folds.table,
+        len(predicted),
+        shelf.put(made, len(vars(made)) * predicted.nbytes),
+        [record for outcome in outcomes for record in outcome.searches],
     )
 
 
@@ -92,60 +80,92 @@ def cell_scores(task: Task, result: Result) -> dict[str, Any]:
     """The cell's row of `scores.csv`, except for skill, which needs the baselines' rows."""
     cell, made = result.cell, result.predictions
     row = {**cell.labels, "status": result.status, "reason": result.reason}
-    row.update(
-        leaky=cell.validation.leaky,
-        marks=" ".join(cell.model.marks(task.table)),
-        seconds=result.seconds,
-    )
+    marks = " ".join(cell.model.marks(task.table))
+    row.update(leaky=cell.validation.leaky, marks=marks, seconds=result.seconds)
     if made is None or result.folds is None:
         return row
-    scores, reasons = _scores(task, made, np.arange(len(made.sample)), cell.interval)
-    row.update(scores, fits=len(result.folds))
+    scores = _scores(task, made, slice(None), np.zeros(1, dtype=np.int64), cell.interval)
+    row.update({name: values.item() for name, values in scores.items()}, fits=len(result.folds))
     row["n_train"] = result.folds["n_train"].to_numpy().mean() / len(task.question.steps)
-    row["reason"] = "; ".join(filter(None, [result.reason, *reasons]))
+    row["reason"] = "; ".join(filter(None, [result.reason, *_reasons(row, made, cell.interval)]))
     return row
 
 
-def series_scores(task: Task, result: Result) -> list[dict[str, Any]]:
-    """A row per series of a panel."""
-    cell, made = result.cell, result.predictions
-    if made is None or not task.table.panel:
-        return []
-    names, common = task.table.series_names, {**cell.labels, "leaky": cell.validation.leaky}
-    return [
-        {**common, "group": names[series], **_scores(task, made, own, cell.interval)[0]}
-        for series, own in partition(task.samples.series[made.sample])
-    ]
+def series_scores(task: Task, results: Sequence[Result]) -> pd.DataFrame:
+    """A row per cell and series of a panel."""
+    frames = [pd.DataFrame(columns=[*CELL_COLUMNS, "leaky", "group", "n"])]
+    for result in results if task.table.panel else ():
+        if made := result.predictions:
+            series, cell = task.samples.series[made.sample], result.cell
+            order = np.argsort(series, kind="stable")
+            starts = run_starts(series[order])
+            names = task.table.series_names[series[order[starts]]]
+            scores = _scores(task, made, order, starts, cell.interval)
+            labels = {**cell.labels, "leaky": cell.validation.leaky, "group": names}
+            frames.append(pd.DataFrame(labels | scores))
+    return pd.concat(frames[1:] or frames, ignore_index=True)
 
 
 def _scores(
-    task: Task, made: Predictions, own: Ints, level: float | None
-) -> tuple[dict[str, float], list[str]]:
-    sample, predicted = made.sample[own], made.predicted[own]
-    actual, scale = task.samples.actual[sample], task.samples.scale[sample]
-    weights = made.weights[own] / made.weights[own].sum()
-    scores, reasons = metrics.score(actual, predicted, weights)
+    task: Task, made: Predictions, order: Ints | slice, starts: Ints, level: float | None
+) -> dict[str, Any]:
+    """For each run of predictions, which begin at `starts` once they are put in `order`."""
+    sample, predicted, weight = made.sample[order], made.predicted[order], made.weight[order]
+    actual, groups = task.samples.actual[sample], metrics.Groups(starts, weight)
     error = np.abs(actual - predicted)
-    scores["n"] = len(np.unique(sample))
-    scores["scaled_rmse"] = math.sqrt(weights @ (error / scale) ** 2)
-    scores["scaled_mae"] = weights @ (error / scale)
-    scores["mase"] = metrics.weighted_mean(error / made.mase_scale[own], weights)
-    if unscaled := len(np.unique(sample[np.isnan(made.mase_scale[own])])):
-        reasons.append(
-            f"mase leaves out {counted(unscaled, 'sample')} whose training data has no change "
-            "to scale by"
-        )
+    scaled = error / task.samples.scale[sample]
+    scores = {
+        "n": groups.sum(weight).round().astype(int),
+        **metrics.score_groups(actual, predicted, groups),
+        "mase": groups.mean_of_known(error / made.mase_scale[order]),
+        "scaled_rmse": np.sqrt(groups.mean(scaled**2)),
+        "scaled_mae": groups.mean(scaled),
+    }
     if level and made.half_width is not None:
-        half = made.half_width[own]
-        scores |= metrics.interval_scores(
-            actual, predicted - half, predicted + half, weights, level
+        low, high = predicted - made.half_width[order], predicted + made.half_width[order]
+        scores |= metrics.interval_scores(actual, low, high, groups, level)
+    return scores
+
+
+def _reasons(row: dict[str, Any], made: Predictions, level: float | None) -> Iterator[str]:
+    """Why any score is empty, or leaves samples out."""
+
+    def lacking(values: Floats | None) -> int:
+        return 0 if values is None else len(np.unique(made.sample[np.isnan(values)]))
+
+    yield from metrics.why_empty(row)
+    if count := lacking(made.mase_scale):
+        yield f"mase leaves out {counted(count, 'sample')} whose training data has no change"
+    if level and (count := lacking(made.half_width)):
+        needs = f"a {level:.0%} interval needs {errors_needed(level)} earlier errors"
+        yield f"no interval for {counted(count, 'sample')}: {needs}"
+
+
+def _tested(task: Task, folds: Folds) -> Predictions:
+    """All that is the same for every model on these folds."""
+    if "tested" not in folds.built:
+        sizes = [len(fold.test) for fold in folds.folds]
+        sample = np.concatenate([fold.test for fold in folds.folds])
+        folds.built["tested"] = Predictions(
+            sample,
+            np.repeat(np.arange(len(sizes)), sizes),
+            np.repeat([fold.shuffle for fold in folds.folds], sizes),
+            1 / np.bincount(sample)[sample],
+            _mase_scale(task, folds, sample, sizes),
+            predicted=np.empty(0),
         )
-        if empty := len(np.unique(sample[np.isnan(half)])):
-            reasons.append(
-                f"no interval for {counted(empty, 'sample')}: a {level:.0%} interval needs "
-                f"{errors_needed(level)} earlier errors"
-            )
-    return scores, reasons
+    return folds.built["tested"]
+
+
+def _half_widths(
+    task: Task, folds: Folds, made: Predictions, inner: Sequence[Errors], level: float
+) -> Floats:
+    if folds.folds[0].cutoff is not None:
+        sample = np.append(inner[0].sample, made.sample)
+        errors = Errors(sample, np.append(inner[0].predicted, made.predicted))
+        return half_widths(task, errors, made.sample, level, in_time=True)
+    own = zip(inner, folds.folds, strict=True)
+    return np.concatenate([half_widths(task, e, f.test, level, in_time=False) for e, f in own])
 
 
 def _mase_scale(task: Task, folds: Folds, sample: Ints, sizes: list[int]) -> Floats:

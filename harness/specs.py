@@ -15,12 +15,13 @@ from pydantic import (
     SkipValidation,
 )
 
-from outsample.components import SEED_SETTINGS, Component, parameters
+from outsample.components import Component
 from outsample.data_contracts.dataset import Dataset, Lags, Learn, Names, as_list
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind, Leak
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
+from outsample.families import may_draw
 from outsample.models.baselines import Baseline
 
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
@@ -81,18 +82,8 @@ class Model:
 
     @property
     def draws(self) -> bool:
-        """Whether its results may depend on the seed. They may for any code that we do not know."""
-        component = self.component
-        if (
-            not component.target.startswith(("outsample.", "sklearn."))
-            or component.instance is not None
-        ):
-            return True
-        if self.input == "windows" or "_target_" in repr(component.settings) or self.stop_early:
-            return True
-        seeds = [name for name in SEED_SETTINGS if name in parameters(self.factory)]
-        open_seed = any(component.settings.get(name) is None for name in seeds)
-        return open_seed or any(member.draws for member in self.members)
+        """Whether its results may depend on the seed."""
+        return may_draw(self.component) or any(member.draws for member in self.members)
 
     def reads_rows_as_time(self, table: Table) -> bool:
         sequential = self.needs_history and self.input != "baseline"
@@ -156,7 +147,7 @@ class Validation:
 
     def split_seed(self, seed: int) -> int:
         """The built-in temporal schemes draw nothing at random."""
-        if self.kind == "temporal" and self.component.target.startswith("outsample."):
+        if self.kind == "temporal" and type(self.scheme).__module__ == "outsample.schemes":
             return 0
         return seed if self.seed is None else self.seed
 

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ class Folds:
     folds: Sequence[Fold]
     table: pd.DataFrame
     """What the contract checked, a row per fold."""
+    built: dict[str, Any] = field(default_factory=dict)
 
 
 def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:

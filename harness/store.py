@@ -3,7 +3,7 @@
 import hashlib
 import json
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from importlib.metadata import PackageNotFoundError, version
@@ -13,19 +13,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
+from outsample.answers import Run
 from outsample.config import Study
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError
 from outsample.executors.code import user_code
-from outsample.run import Run
 from outsample.specs import Cell, RunSettings
 from outsample.workspace import Workspace, source_of
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+PREDICTIONS = "predictions.parquet"
 ALWAYS = (
-    "predictions.parquet",
+    PREDICTIONS,
     "scores.csv",
     "summary.csv",
     "contrast.csv",
@@ -50,6 +53,7 @@ def user_files(study: Study, cells: Sequence[Cell]) -> dict[tuple[Path, str], by
     for option in _options(study):
         if option.file:
             found[Path(option.file).parent, Path(option.file).name] = Path(option.file).read_bytes()
+    parts: dict[int, object]
     parts = {id(part): part for c in cells for part in (c.model, c.validation, c.optimizer)}
     parts |= {id(cell.dataset): source_of(cell.dataset) for cell in cells if cell.dataset.source}
     for part in parts.values():
@@ -126,38 +130,44 @@ def claim_folder(settings: RunSettings, study: str, copies: Iterable[str] = ()) 
     return folder
 
 
-def run_tables(run: Run) -> dict[str, pd.DataFrame]:
-    """The tables to write, by file stem."""
-    frames = {name: getattr(run, Path(name).stem) for name in (*ALWAYS, *WHERE_THEY_APPLY)}
-    return {
-        Path(name).stem: frame for name, frame in frames.items() if name in ALWAYS or len(frame)
-    }
+def run_tables(run: Run, without: Sequence[str] = ()) -> dict[str, pd.DataFrame]:
+    """The tables that apply to a run, by file stem."""
+    names = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem not in without]
+    frames = {name: getattr(run, Path(name).stem) for name in names}
+    return {Path(name).stem: own for name, own in frames.items() if name in ALWAYS or len(own)}
 
 
 def write_run(
-    folder: Path,
-    tables: Mapping[str, pd.DataFrame],
-    others: Mapping[str, bytes],
-    manifest: dict[str, Any],
+    folder: Path, run: Run, others: Mapping[str, bytes], manifest: dict[str, Any]
 ) -> None:
     """Everything is written aside first, so a failure leaves any earlier results whole."""
     created = datetime.now().astimezone().isoformat(timespec="seconds")
     others = {**others, MANIFEST: _json(manifest | {"created": created}).encode()}
+    tables = run_tables(run, without=["predictions"])
     files = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem in tables]
     with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
         for path in (Path(aside, name) for name in files):
             if path.suffix == ".csv":
                 write_csv(tables[path.stem], path)
             else:
-                tables[path.stem].to_parquet(path, index=False)
+                _write_parquet(iter([tables[path.stem]]), path)
+        _write_parquet(run.prediction_batches(), Path(aside, PREDICTIONS))
         for name, content in others.items():
             Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
             Path(aside, name).write_bytes(content)
         for path in _files(folder):
             path.unlink(missing_ok=True)
-        for name in (*files, *others):
+        for name in (PREDICTIONS, *files, *others):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             Path(aside, name).replace(folder / name)
+
+
+def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
+    first = pa.Table.from_pandas(next(frames), preserve_index=False)
+    with pq.ParquetWriter(path, first.schema) as writer:
+        writer.write_table(first)
+        for frame in frames:
+            writer.write_table(pa.Table.from_pandas(frame, first.schema, preserve_index=False))
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.folds import PERIODS
 from outsample.data_contracts.task import Task
 from outsample.metrics import SCORES
@@ -28,7 +29,6 @@ COLUMNS = {
         *_PAIR,
         *("loss", "n", "statistic", "p", "p_holm", "reason"),
     ],
-    "series": [*CELL_COLUMNS, "leaky", "group", "n"],
 }
 """The columns that each table always starts with."""
 COUNTS = ("n", "fits", "rank", "seeds")
@@ -43,21 +43,22 @@ def frame_of(name: str, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
 def predictions_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
     """A row per cell, test sample and shuffle."""
     table, samples = task.table, task.samples
-    made = [result.predictions for result in results if result.predictions]
-    scored = [result for result in results if result.predictions]
+    scored = [result for result in results if result.status == "ok"]
+    made = [own for result in scored if (own := result.predictions)]
 
     def joined(name: str, kind: type = float) -> np.ndarray:
         return np.concatenate([np.empty(0, kind), *(getattr(own, name) for own in made)])
 
     sample, predicted = joined("sample", int), joined("predicted")
-    nothing = pd.array([None], dtype="str").take(np.zeros(len(sample), dtype=int))
     columns = {
         **_labels(scored, [len(own.sample) for own in made]),
         "shuffle": joined("shuffle", int),
         "fold": joined("fold", int),
-        "group": table.series_names.take(samples.series[sample]) if table.grouped else nothing,
-        "origin": table.calendar.labels(samples.origin[sample]) if table.calendar else nothing,
-        "time": table.calendar.labels(samples.time[sample]) if table.calendar else nothing,
+        "group": table.series_names.take(samples.series[sample])
+        if table.grouped
+        else _nothing(sample),
+        "origin": time_labels(task, sample, origin=True),
+        "time": time_labels(task, sample),
         "step": samples.step[sample],
         "row": table.row[samples.entry[sample]],
         "actual": samples.actual[sample],
@@ -69,6 +70,14 @@ def predictions_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
         half_width = joined("half_width")
         columns |= {"low": predicted - half_width, "high": predicted + half_width}
     return pd.DataFrame(columns, copy=False)
+
+
+def time_labels(task: Task, sample: Ints, origin: bool = False) -> pd.Index:
+    if task.table.calendar is None:
+        return _nothing(sample)
+    return task.table.calendar.labels(
+        (task.samples.origin if origin else task.samples.time)[sample]
+    )
 
 
 def folds_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
@@ -93,14 +102,7 @@ def folds_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
 
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Several tasks' tables as one. Times become text if some are years and some dates."""
     frames = [frame for frame in frames if len(frame)] or frames[:1]
-    if (
-        len(frames) > 1
-        and "origin" in frames[0]
-        and len({str(f["time"].dtype) for f in frames}) > 1
-    ):
-        frames = [frame.astype({"origin": "str", "time": "str"}) for frame in frames]
     return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
 
 
@@ -108,6 +110,18 @@ def _labels(results: Sequence[Result], sizes: Sequence[int]) -> dict[str, Any]:
     """The cell's columns, repeated for each result's rows."""
     which = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
     rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
-    return {
-        key: pd.Index([row[key] for row in rows]).take(which) for key in (*CELL_COLUMNS, "leaky")
+    kinds = dict.fromkeys(CELL_COLUMNS, "str") | {
+        "horizon": "int64",
+        "seed": "int64",
+        "leaky": "bool",
     }
+    return {
+        key: (pd.array if kind == "str" else np.array)([row[key] for row in rows], dtype=kind).take(
+            which
+        )
+        for key, kind in kinds.items()
+    }
+
+
+def _nothing(sample: Ints) -> pd.Index:
+    return pd.Index([None], dtype="str").take(np.zeros_like(sample))

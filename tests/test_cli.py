@@ -359,3 +359,32 @@ def test_help_and_cheap_models_import_no_heavy_library(folder):
         f"cli.main(['run', *{QUICK}]); assert not {{'torch', 'xgboost', 'shap'}} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_results_are_written_even_if_the_reader_of_the_output_leaves(folder):
+    command = [sys.executable, "-m", "outsample", "run", *QUICK, "out=out"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert len(pd.read_csv("out/scores.csv")) == 8
+
+
+def test_a_sweep_too_large_for_memory_or_for_all_pairs_gives_the_same_numbers(cli, monkeypatch):
+    sweep = ["run", "-m", *QUICK, "model.alpha=1,10,100,1000"]
+    cli(*sweep, "out=whole")
+    monkeypatch.setattr("outsample.shelf.IN_MEMORY", 0)
+    monkeypatch.setattr("outsample.answers.BATCH_ROWS", 1)
+    monkeypatch.setattr("outsample.compare.MOST_PAIRED", 3)
+    cli(*sweep, "out=pieces")
+    for name, read in (("predictions.parquet", pd.read_parquet), ("contrast.csv", pd.read_csv)):
+        pd.testing.assert_frame_equal(read(f"whole/{name}"), read(f"pieces/{name}"))
+    whole, pieces = (
+        {
+            frozenset([row.model_a, row.model_b]): row.p
+            for row in pd.read_csv(f"{out}/tests.csv").itertuples()
+            if (row.validation, row.loss) == ("rolling", "squared")
+        }
+        for out in ("whole", "pieces")
+    )
+    assert pieces.items() < whole.items()
+    assert {pair for pair in whole if "drift" in pair} <= pieces.keys()

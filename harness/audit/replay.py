@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from outsample.answers import Answer
 from outsample.audit.claim import Entrant
 from outsample.audit.matching import Match, match_rows, match_tests, seed_scores
 from outsample.audit.setup import Setup, model_name, periods_in, under
@@ -15,7 +16,6 @@ from outsample.checks.numbers_printed import PrintedTable, given
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Leak
 from outsample.data_contracts.table import Table
-from outsample.run import Answer
 from outsample.specs import Cell
 
 SEEDS = 10

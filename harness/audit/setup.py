@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from outsample.answers import Answer
 from outsample.audit.claim import Claim, Entrant, settings_of
 from outsample.config import Catalog, Override, Request, Study, compose, expand
-from outsample.config.grid import _Specs
+from outsample.config.grid import spec_of
 from outsample.config.options import Option, merged
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, suggest
@@ -20,7 +21,7 @@ from outsample.data_contracts.sources.fetch import fetch
 from outsample.data_contracts.sources.folders import find_local
 from outsample.data_contracts.table import Table
 from outsample.executors import executor_for
-from outsample.run import Answer, Watcher, run_cells
+from outsample.run import Watcher, run_cells
 from outsample.specs import BASELINES, Cell, RunSettings, Validation
 from outsample.workspace import Workspace
 
@@ -104,7 +105,7 @@ class Setup:
         return replace(scheme, literal=implied | scheme.literal)
 
     def scheme_kind(self) -> Kind:
-        return _Specs().get("validation", self.claimed_scheme(), {}).kind
+        return spec_of(self.claimed_scheme()).kind
 
     def keyed(self, keys: Mapping[str, Any]) -> "Setup":
         """With columns declared as the `time` or the `group` of separate rows."""
@@ -170,8 +171,7 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
         asked.append(Override("dataset", (catalog.names("dataset")[0],)))
     request = replace(request, overrides=asked, data=merged(keys, request.data))
     study, settings = compose(request)
-    around = {"horizon": study.horizons[0]}
-    dataset = _Specs().get("dataset", study.options["dataset"][0], around) if has_data else None
+    dataset = spec_of(study.options["dataset"][0], study.horizons[0]) if has_data else None
     return Setup(claim, request, study, settings, workspace, dataset, published)
 
 

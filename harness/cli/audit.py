@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
+from outsample.answers import Answer
 from outsample.audit.claim import Claim, find_claim, read_claim, write_template
 from outsample.audit.folder import claim_folder, write_files
 from outsample.audit.run import run_audit
@@ -16,7 +17,6 @@ from outsample.data_contracts.errors import InputError
 from outsample.report.audit import page
 from outsample.report.audit_text import markdown, print_audit
 from outsample.report.terminal import TerminalWatcher, make_console, say
-from outsample.run import Answer
 from outsample.workspace import Workspace
 
 

@@ -13,7 +13,7 @@ from rich.console import Console
 from outsample.cli.arguments import COLUMN_FLAGS, dataset_keys
 from outsample.config import Request, Study, compose
 from outsample.config.catalog import BUILT_IN, Catalog
-from outsample.config.grid import _Specs
+from outsample.config.grid import spec_of
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
@@ -24,7 +24,7 @@ from outsample.report.dataset_file import dataset_yaml
 from outsample.report.page import Listing, Section, render_page
 from outsample.report.profile import column_listing, profile_sentences
 from outsample.report.profile_charts import profile_charts
-from outsample.report.terminal import _empty_table, make_console, plain, say
+from outsample.report.terminal import empty_table, make_console, plain, say
 from outsample.run import plan
 from outsample.workspace import Workspace
 
@@ -97,7 +97,7 @@ def _described(arguments: Namespace) -> tuple[Study, Dataset]:
     option, *others = study.options["dataset"]
     if others:
         raise InputError("The experiment has several datasets. Choose one with dataset=NAME.")
-    return study, _Specs().get("dataset", option, {"horizon": study.horizons[0]})
+    return study, spec_of(option, study.horizons[0])
 
 
 def _try_run(study: Study, dataset: Dataset, workspace: Workspace) -> tuple[Ints | None, list[str]]:
@@ -135,7 +135,7 @@ def _flags(keys: Mapping[str, Sequence[str] | None]) -> list[str]:
 
 def _print_listing(console: Console, columns: Listing) -> None:
     more = len(columns.rows) - MOST_COLUMNS
-    table = _empty_table(columns.headings, f"{more:,} more in the profile" if more > 0 else None)
+    table = empty_table(columns.headings, f"{more:,} more in the profile" if more > 0 else None)
     for column, numeric in zip(table.columns, columns.numeric, strict=True):
         column.justify = "right" if numeric else "left"
     for row in columns.rows[:MOST_COLUMNS]:

@@ -17,6 +17,8 @@ from outsample.specs import baselines
 
 Row = dict[str, Any]
 CONFIDENCE = 0.9
+MOST_PAIRED = 150
+"""Past this many entrants, the work of comparing each with each would dwarf the fits."""
 SUMMARISED = ["rmse", "mae", "r2", "mase", "scaled_rmse", "skill", "coverage", "winkler"]
 
 
@@ -118,7 +120,9 @@ def _standings(task: Task, scheme: Losses) -> list[Row]:
         p = np.maximum(p, np.where(better & ~(statistic > 0), own, 1))
     beats = errors < errors[baseline].min(initial=math.inf) * (1 - statistics.ROUNDING)
     p[~beats & ~baseline] = 1
-    membership = statistics.confidence_set(means, units.block)
+    membership = np.full(len(errors), np.nan)
+    best = np.union1d(np.argsort(errors, kind="stable")[:MOST_PAIRED], np.flatnonzero(baseline))
+    membership[best] = statistics.confidence_set(means[best], units.block)
     return [
         {
             "baseline": bool(baseline[at]),
@@ -133,41 +137,47 @@ def _standings(task: Task, scheme: Losses) -> list[Row]:
 
 
 def _tests(task: Task, scheme: Losses) -> Iterator[Row]:
+    """Every pair; or in a very large sweep, each entrant against the best and the baselines."""
     units, names = units_for(task, scheme.validation, scheme.tested), scheme.entrants
+    rivals = np.array(
+        [len(names) <= MOST_PAIRED or _is_baseline(task, model) for model, _ in names]
+    )
+    rivals[scheme.squared[:, scheme.tested].mean(axis=1).argmin()] = True
+    others = np.flatnonzero(~rivals)
+    # Each rival, with the entrants that it has not met yet.
+    rounds = [
+        (a, np.union1d(others, np.flatnonzero(rivals[a + 1 :]) + a + 1))
+        for a in np.flatnonzero(rivals)
+    ]
+    pairs = [(names[a], names[b]) for a, rest in rounds for b in rest]
     for loss, values in (("squared", scheme.squared), ("absolute", scheme.absolute)):
-        means, rows = units.means(values[:, scheme.tested]), []
-        for a, (model_a, optimizer_a) in enumerate(names[:-1]):
-            found = statistics.diebold_mariano(means[[a]], means[a + 1 :], units.overlap)
-            rows += [
-                {
-                    "model_a": model_a,
-                    "model_b": model_b,
-                    "optimizer_a": optimizer_a,
-                    "optimizer_b": optimizer_b,
-                    "loss": loss,
-                    "n": means.shape[1],
-                    "statistic": statistic,
-                    "p": p,
-                    "reason": reason,
-                }
-                for (model_b, optimizer_b), statistic, p, reason in zip(
-                    names[a + 1 :], *found, strict=True
-                )
-            ]
-        adjusted = statistics.holm(np.array([row["p"] for row in rows], dtype=float))
-        yield from (row | {"p_holm": p} for row, p in zip(rows, adjusted, strict=True))
+        means = units.means(values[:, scheme.tested])
+        found = [statistics.diebold_mariano(means[[a]], means[b], units.overlap) for a, b in rounds]
+        statistic, p, reasons = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        columns = (own.tolist() for own in (statistic, p, statistics.holm(p), reasons))
+        for (first, second), *test in zip(pairs, *columns, strict=True):
+            yield {
+                "model_a": first[0],
+                "model_b": second[0],
+                "optimizer_a": first[1],
+                "optimizer_b": second[1],
+                "loss": loss,
+                "n": means.shape[1],
+                **dict(zip(("statistic", "p", "p_holm", "reason"), test, strict=True)),
+            }
 
 
 def _contrast(task: Task, honest: Losses, random: Losses) -> Iterator[Row]:
     """Optimism on the samples that both schemes tested, and ranks among the entrants of both."""
     shared = honest.tested & random.tested
-    entrants = [entrant for entrant in honest.entrants if entrant in random.entrants]
+    places = [{name: at for at, name in enumerate(own.entrants)} for own in (honest, random)]
+    entrants = [entrant for entrant in honest.entrants if entrant in places[1]]
     if not entrants or not shared.any():
         return
     units = units_for(task, honest.validation, shared)
     sums = [
-        units.sums(scheme.squared[[scheme.entrants.index(name) for name in entrants]][:, shared])
-        for scheme in (honest, random)
+        units.sums(scheme.squared[[place[name] for name in entrants]][:, shared])
+        for scheme, place in zip((honest, random), places, strict=True)
     ]
     errors = [np.sqrt(own.sum(axis=1) / shared.sum()) for own in sums]
     ranks = [_ranks(own) for own in errors]

@@ -58,7 +58,7 @@ def scheme_losses(task: Task, results: Sequence[Result]) -> Losses:
     size = len(task.test)
     counts, squared, absolute = np.zeros((3, len(whole), size))
     for row, runs in enumerate(whole.values()):
-        for made in (run.predictions for run in runs if run.predictions):
+        for made in filter(None, (run.predictions for run in runs)):
             at = np.searchsorted(task.test, made.sample)
             error = scaled_errors(task, made.sample, made.predicted)
             counts[row] += np.bincount(at, minlength=size)

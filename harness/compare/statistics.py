@@ -1,11 +1,12 @@
 """Tests and intervals on losses, each a pure function of arrays."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
-from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.arrays import Floats, Ints
 
 FEWEST_BLOCKS = 5
 RESAMPLES = 2_000
@@ -72,13 +73,12 @@ def optimism_interval(honest: Floats, random: Floats, block: int) -> tuple[float
         np.tile(both, 2)[:, : n + block - 1], block, 1
     )
     whole, part = wrapped.sum(axis=2), wrapped[:, :, :rest].sum(axis=2)
-    generator = np.random.default_rng(0)
     if blocks > RESAMPLES:
         # With this many blocks the bootstrap has converged to the delta method.
         shares = whole[1] / whole[1].mean() - whole[0] / whole[0].mean()
         spread = 0.5 * shares.std() / math.sqrt(n / block)
     else:
-        starts = generator.integers(n, size=(RESAMPLES, blocks + 1))
+        starts = _block_starts(n, blocks + 1)
         sums = whole[:, starts[:, 1:]].sum(axis=2) + part[:, starts[:, 0]]
         if not sums.all():
             return math.nan, math.nan, "too few periods or groups have any error"
@@ -86,6 +86,11 @@ def optimism_interval(honest: Floats, random: Floats, block: int) -> tuple[float
     ratio = 0.5 * math.log(random.sum() / honest.sum())
     margin = special.stdtrit(blocks - 1, 0.975) * spread * math.sqrt(blocks / (blocks - 1))
     return 1 - math.exp(min(ratio + margin, 700)), 1 - math.exp(ratio - margin), ""
+
+
+@lru_cache(maxsize=2)
+def _block_starts(periods: int, blocks: int) -> Ints:
+    return np.random.default_rng(0).integers(periods, size=(RESAMPLES, blocks))
 
 
 def confidence_set(losses: Floats, block: int) -> Floats:
@@ -108,7 +113,12 @@ def confidence_set(losses: Floats, block: int) -> Floats:
         from arch.bootstrap import MCS
 
         test = MCS(
-            losses[kept].T / means.max(), 0.1, block_size=block, bootstrap="circular", seed=0
+            losses[kept].T / means.max(),
+            0.1,
+            block_size=block,
+            method="max",
+            bootstrap="circular",
+            seed=0,
         )
         test.compute()
         p = test.pvalues["Pvalue"].sort_index().to_numpy()

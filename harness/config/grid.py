@@ -59,9 +59,13 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
         yield from _cells(study, specs, table, horizon)
 
 
+def spec_of(option: Option, horizon: int | None = None) -> Any:
+    """One option as its typed spec, without reading any data."""
+    return _Specs().get(option.group, option, {"horizon": horizon, "seed": 0})
+
+
 def models_of(study: Study) -> list[Model]:
-    specs, around = _Specs(), {"horizon": 1, "seed": 0}
-    return [specs.get("model", option, around) for option in study.options["model"]]
+    return [spec_of(option, 1) for option in study.options["model"]]
 
 
 def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterator[Cell]:

@@ -6,7 +6,7 @@ import typing
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from inspect import Parameter
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
@@ -38,7 +38,7 @@ def defaults(kind: Any) -> dict[str, Any]:
             else field.default_factory()
         )
         if dataclasses.is_dataclass(value):
-            found[field.name] = defaults(type(value))
+            found[field.name] = defaults(cast(Any, type(value)))
         elif value is not dataclasses.MISSING and field.name not in BUILT:
             found[field.name] = list(value) if isinstance(value, tuple) else value
     return found

@@ -8,9 +8,9 @@ from multiprocessing.connection import wait as wait_for
 from typing import Literal
 
 from outsample.executors.dispatch import Ticket, timed_out
-from outsample.executors.models import known_family
 from outsample.executors.parcels import pack
 from outsample.executors.worker import TICK, Worker
+from outsample.families import known_family
 from outsample.job import Job, Outcome, failure, run_job
 from outsample.specs import Model
 from outsample.workspace import Workspace
@@ -109,6 +109,6 @@ def _is_quick(job: Job, workspace: Workspace) -> bool:
 
 
 def _quick_samples(model: Model) -> int:
-    family = known_family(model)
+    family = known_family(model.component)
     own = QUICK.get(family, QUICK_OTHERWISE) if family else 0
     return min([own, *map(_quick_samples, model.members)])

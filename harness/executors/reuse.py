@@ -18,7 +18,6 @@ from outsample.cache import Cache, decode, encode
 from outsample.components import Component
 from outsample.data_contracts.table import Table
 from outsample.executors import code
-from outsample.executors.models import ignores_seed
 from outsample.job import Job, Outcome
 from outsample.specs import Cell
 from outsample.workspace import Workspace
@@ -127,6 +126,12 @@ class Memory:
             codes = [hashlib.sha256(table.codes(column).tobytes()).digest() for column in columns]
             self.tables[key] = _digest((table.checksum, table.calendar, levels, columns, codes))
         return self.tables[key]
+
+
+def ignores_seed(cell: Cell) -> bool:
+    """Whether every seed is sure to give the same outcome."""
+    fixed = cell.validation.split_seed(0) == cell.validation.split_seed(1)
+    return fixed and cell.optimizer.component is None and not cell.model.draws
 
 
 def _split_columns(cell: Cell, table: Table) -> list[str]:

@@ -113,7 +113,7 @@ def _extended(
     train = waiting[count - 1].train
     usable = material.complete(train)
     rows = train[usable]
-    ends = np.cumsum(usable)[[len(part.train) - 1 for part in waiting[:count]]]
+    ends = np.cumsum(usable.astype(np.int64))[[len(part.train) - 1 for part in waiting[:count]]]
     ordinary = preparer.ordinary(material.features.values[rows])
     ends = ends[ends <= (len(rows) if ordinary.all() else ordinary.argmin())]
     return waiting[: len(ends)], rows[: ends[-1]], ends

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,8 @@ from outsample.report.verdict import entrant
 
 MOST_ENTRANTS = 20
 FEW_ENTRANTS = 3
+PredictionsOf = Callable[[Row], pd.DataFrame]
+"""The predictions of a row of the summary."""
 _QUESTION = ["dataset", "horizon", "validation"]
 
 
@@ -35,6 +37,9 @@ class Tables:
             self._positions[name, len(key)] = self.frames[name].groupby(by, sort=False).indices
         return self.frames[name].take(self._positions[name, len(key)].get(key, []))
 
+    def predictions(self, row: Row) -> pd.DataFrame:
+        return self.part("predictions", *(row[key] for key in (*_QUESTION, "model", "optimizer")))
+
     def rows(self, name: str, *key: object) -> list[Row]:
         """The same for a small table, as plain rows with NaN for whatever is missing."""
         if name not in self._records:
@@ -53,6 +58,7 @@ class Asked:
     entry: Mapping[str, Any]
     """From the manifest's `questions`."""
     tables: Tables
+    predictions: PredictionsOf
     data: str
     """The checksum of its data."""
     run: str = ""
@@ -64,11 +70,6 @@ class Asked:
 
     def part(self, name: str, scheme: str) -> pd.DataFrame:
         return self.tables.part(name, *self._key, scheme)
-
-    def predictions(self, row: Row) -> pd.DataFrame:
-        """Those of a row of the summary."""
-        cell = row["validation"], row["model"], row["optimizer"]
-        return self.tables.part("predictions", *self._key, *cell)
 
     @cached_property
     def scheme(self) -> str:
@@ -131,14 +132,18 @@ class Asked:
 
 
 def questions(
-    frames: Mapping[str, pd.DataFrame], manifest: Mapping[str, Any], run: str = ""
+    frames: Mapping[str, pd.DataFrame],
+    manifest: Mapping[str, Any],
+    run: str = "",
+    predictions: PredictionsOf | None = None,
 ) -> list[Asked]:
     tables = Tables(frames)
     checksums: dict[str, str] = defaultdict(str)
     for data in manifest["data"]:
         checksums[data["dataset"]] += data["sha256"]
     return [
-        Asked(entry, tables, checksums[entry["dataset"]], run) for entry in manifest["questions"]
+        Asked(entry, tables, predictions or tables.predictions, checksums[entry["dataset"]], run)
+        for entry in manifest["questions"]
     ]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from outsample.data_contracts.errors import counted, listed
 from outsample.report import listings
-from outsample.report.asked import Asked, questions
+from outsample.report.asked import Asked, PredictionsOf, questions
 from outsample.report.charts import Chart
 from outsample.report.page import Listing, Section, render_page
 from outsample.report.prediction_charts import prediction_charts
@@ -21,9 +21,11 @@ MOST_CHARTED = 12
 MOST_OPEN = 3
 
 
-def run_page(tables: Mapping[str, pd.DataFrame], manifest: Mapping[str, Any]) -> str:
-    """`tables` are the run's, by file stem."""
-    asked = questions(tables, manifest)
+def run_page(
+    tables: Mapping[str, pd.DataFrame], manifest: Mapping[str, Any], predictions: PredictionsOf
+) -> str:
+    """`tables` are the run's, by file stem. The page asks for only a few cells' predictions."""
+    asked = questions(tables, manifest, predictions=predictions)
     return report_page(asked, [*result_sections(asked, MOST_CHARTED), sources([manifest])])
 
 

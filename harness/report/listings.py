@@ -8,8 +8,8 @@ from outsample.compare import Row
 from outsample.compare.searches import CONTROL
 from outsample.report.asked import Asked
 from outsample.report.page import Columns, Entry, Listing, figure, listing
-from outsample.report.searches import _against_control, _steadiness, _value
-from outsample.report.terminal import _error, _flattery
+from outsample.report.searches import against_control, setting_text, steadiness
+from outsample.report.terminal import error_text, flattery_texts
 from outsample.report.verdict import SIGNIFICANT, entrant, number, p_value, percent
 
 VERY_SIGNIFICANT = 0.01
@@ -58,7 +58,8 @@ def scores_listing(asked: Asked) -> Listing:
     for key, heading in headings.items():
         like = 1.0 if key == "r2" else _like(rows, key)
         columns[heading] = [
-            "" if math.isnan(row[key]) else Entry(_error(row, key, like), row[key]) for row in rows
+            "" if math.isnan(row[key]) else Entry(error_text(row, key, like), row[key])
+            for row in rows
         ]
     for key, heading in {"n": "Test samples", "fits": "Fits", "seeds": "Seeds"}.items():
         columns[heading] = [figure(row[key], "{:,.0f}".format) for row in rows]
@@ -101,7 +102,7 @@ def search_listings(asked: Asked) -> Iterator[Listing]:
                 heading: [figure(row.get(key), write) for row in rows]
                 for heading, (key, write) in measures.items()
             },
-            f"Against {CONTROL} (p)": list(map(_against_control, rows)),
+            f"Against {CONTROL} (p)": list(map(against_control, rows)),
         }
         caption = (
             "The inner loss is the one that a search lowers, and the outer loss is on the test "
@@ -112,9 +113,9 @@ def search_listings(asked: Asked) -> Iterator[Listing]:
         settings: Columns = {
             "Search": list(map(asked.label, rows)),
             "Setting": [row["name"] for row in rows],
-            "Chosen": [_value(row["value"]) for row in rows],
-            "Across searches": list(map(_steadiness, rows)),
-            "Untuned": [_value(row["configured"]) for row in rows],
+            "Chosen": [setting_text(row["value"]) for row in rows],
+            "Across searches": list(map(steadiness, rows)),
+            "Untuned": [setting_text(row["configured"]) for row in rows],
         }
         yield listing("settings", f"Settings chosen {asked.under}", settings)
 
@@ -176,12 +177,12 @@ def _scheme(asked: Asked) -> Entry:
 
 def _score(asked: Asked, row: Row | None, like: float | None, bold: bool = True) -> Entry:
     if not row or row["status"] != "ok":
-        text = _error(row or None, asked.score, like)
+        text = error_text(row or None, asked.score, like)
         return Entry(text, alarm=text == "failed")
     leads = row["validation"] == asked.scheme and not row["leaky"]
     p = row["p_baselines"] if leads else math.nan
     return Entry(
-        _error(row, asked.score, like or row[asked.score]),
+        error_text(row, asked.score, like or row[asked.score]),
         row[asked.score],
         "‡" if p < VERY_SIGNIFICANT else "†" if p < SIGNIFICANT else "",
         strong=bold and leads and row["rank"] == 1,
@@ -190,7 +191,7 @@ def _score(asked: Asked, row: Row | None, like: float | None, bold: bool = True)
 
 
 def _optimism(rows: Sequence[Row | None]) -> Columns:
-    texts = list(zip(rows, map(_flattery, rows), strict=True))
+    texts = list(zip(rows, map(flattery_texts, rows), strict=True))
     return {
         "Optimism (95% interval)": [
             Entry(t[0], row["optimism"]) if row else "" for row, t in texts

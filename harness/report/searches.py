@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+from outsample.answers import Answer
 from outsample.compare import Row
 from outsample.compare.searches import CONTROL
 from outsample.data_contracts.errors import listed
@@ -17,7 +18,6 @@ from outsample.report.verdict import (
     percent,
     shown_scheme,
 )
-from outsample.run import Answer
 
 MOST_CHOICES = 6
 Cells = tuple[list[str], list[list[str]]]
@@ -40,7 +40,7 @@ def search_tables(answer: Answer) -> Iterator[Cells]:
         "Mean\nrank": ("rank_inner", "{:.1f}".format),
     }
     cells = {heading: [maybe(row, *how) for row in rows] for heading, how in columns.items()}
-    cells[f"Against {CONTROL}\n(p)"] = [_against_control(row) for row in rows]
+    cells[f"Against {CONTROL}\n(p)"] = [against_control(row) for row in rows]
     if len({row["optimizer"] for row in rows}) == 1:
         del cells["Mean\nrank"]
     cells = {"Search": [f"{entrant(row)}, {row['stage']}" for row in rows]} | cells
@@ -60,9 +60,9 @@ def search_tables(answer: Answer) -> Iterator[Cells]:
                 [
                     entrant(row),
                     row["name"],
-                    _value(row["value"]),
-                    _steadiness(row),
-                    _value(row["configured"]),
+                    setting_text(row["value"]),
+                    steadiness(row),
+                    setting_text(row["configured"]),
                 ]
                 for row in settings
             ],
@@ -99,7 +99,7 @@ def search_sentences(answer: Answer) -> Iterator[str]:
         yield f"{name} mostly keeps {listed(features, most=10)}."
 
 
-def _against_control(row: Row) -> str:
+def against_control(row: Row) -> str:
     if not (p := maybe(row, "p_inner", p_value)):
         return ""
     return (
@@ -112,12 +112,12 @@ def _shown(answer: Answer, rows: list[Row]) -> list[Row]:
     return [row for row in rows if row["validation"] == scheme]
 
 
-def _value(text: str) -> str:
+def setting_text(text: str) -> str:
     value = json.loads(text)
     return f"{value:.3g}" if isinstance(value, float) else text.strip('"')
 
 
-def _steadiness(row: Row) -> str:
+def steadiness(row: Row) -> str:
     if row["searches"] == 1:
         return "one search"
     if math.isnan(row["share"]):

@@ -1,6 +1,7 @@
 """The terminal: each question, a table with the schemes side by side, and the verdict."""
 
 import math
+import os
 import time
 from collections.abc import Sequence
 from io import StringIO
@@ -12,6 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from outsample.answers import Answer
 from outsample.compare import Row
 from outsample.data_contracts.errors import printable
 from outsample.report.searches import search_sentences, search_tables
@@ -27,7 +29,6 @@ from outsample.report.verdict import (
     verdict,
 )
 from outsample.results import Result
-from outsample.run import Answer
 
 MOST_ROWS = 25
 LOG_SECONDS = 30
@@ -39,8 +40,15 @@ def plain(text: object, style: str = "") -> Text:
     return Text(printable(text), style)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has seen enough. The run goes on, and writes its files."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def make_console(stderr: bool = False) -> Console:
-    console = Console(stderr=stderr, highlight=False)
+    console = _Console(stderr=stderr, highlight=False)
     if not console.is_terminal:
         console.width = FILE_WIDTH
     return console
@@ -54,7 +62,7 @@ def say(console: Console, text: object, style: str = "") -> None:
 def print_answer(console: Console, answer: Answer) -> None:
     console.print(_table(answer))
     for headings, rows in search_tables(answer):
-        table = _empty_table(headings)
+        table = empty_table(headings)
         for row in rows:
             table.add_row(*map(plain, row))
         console.print(table)
@@ -68,7 +76,7 @@ def print_answer(console: Console, answer: Answer) -> None:
 def print_frame(console: Console, frame: pd.DataFrame) -> None:
     """The first rows of a table."""
     more = f"{len(frame) - MOST_ROWS:,} more rows" if len(frame) > MOST_ROWS else None
-    head, table = frame.head(MOST_ROWS), _empty_table(list(frame.columns), more)
+    head, table = frame.head(MOST_ROWS), empty_table(list(frame.columns), more)
     columns = [
         values.map(number, na_action="ignore") if values.dtype.kind == "f" else values.astype(str)
         for _, values in head.items()
@@ -129,7 +137,7 @@ class TerminalWatcher:
             self.bar.stop()
 
 
-def _empty_table(headings: Sequence[str], caption: str | None = None) -> Table:
+def empty_table(headings: Sequence[str], caption: str | None = None) -> Table:
     table = Table(box=box.SIMPLE_HEAD, caption=caption, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(headings):
         table.add_column(plain(heading), justify="right" if at else "left", overflow="fold")
@@ -160,20 +168,20 @@ def _table(answer: Answer) -> Table:
     ]
     headings += ["Skill", "p"] + ["Coverage"] * intervals
     headings += ["Optimism\n(95% interval)", "Rank →\nrandom"] * bool(contrast)
-    table = _empty_table(["Model", *headings], more)
+    table = empty_table(["Model", *headings], more)
     for name in shown:
         row = leaders[name]
-        values = [_error(cells.get((name, scheme)), score, like) for scheme in schemes]
+        values = [error_text(cells.get((name, scheme)), score, like) for scheme in schemes]
         values.append(maybe(row, "skill", percent))
         values.append(maybe(row, "p_baselines", p_value) if row.get("beats_baselines") else "")
         values += [maybe(row, "coverage", percent)] * intervals
-        values += _flattery(contrast.get(name)) if contrast else []
+        values += flattery_texts(contrast.get(name)) if contrast else []
         style = "dim" if row.get("baseline") else "bold" if row.get("rank") == 1 else ""
         table.add_row(plain(name + " *" * bool(row.get("marks"))), *map(plain, values), style=style)
     return table
 
 
-def _error(row: Row | None, score: str, like: float | None) -> str:
+def error_text(row: Row | None, score: str, like: float | None) -> str:
     if row is None or row["status"] != "ok":
         return "" if row is None else "failed" if row["status"] == "failed" else "n/a"
     spread = row[f"{score}_sd"]
@@ -182,7 +190,7 @@ def _error(row: Row | None, score: str, like: float | None) -> str:
     )
 
 
-def _flattery(row: Row | None) -> list[str]:
+def flattery_texts(row: Row | None) -> list[str]:
     if row is None:
         return ["", ""]
     optimism = maybe(row, "optimism", percent)

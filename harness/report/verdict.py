@@ -4,9 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from outsample.answers import Answer
 from outsample.compare import Row
 from outsample.data_contracts.errors import listed
-from outsample.run import Answer
 from outsample.specs import BASELINES
 
 SIGNIFICANT = 0.05

@@ -1,0 +1,179 @@
+"""What a run found: an answer per task, and the tables that they add up to."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outsample import tables
+from outsample.compare import Comparison, Row, compare
+from outsample.compare.searches import Searches, compare_searches
+from outsample.data_contracts.errors import counted
+from outsample.data_contracts.task import Task
+from outsample.results import Result, series_scores
+
+BATCH_ROWS = 250_000
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """One task's question and results."""
+
+    task: Task
+    results: Sequence[Result]
+    comparison: Comparison
+    searches: Searches
+
+    @classmethod
+    def of(cls, task: Task, results: Sequence[Result]) -> "Answer":
+        task.built.clear()
+        return cls(task, results, compare(task, results), compare_searches(task, results))
+
+    @property
+    def question(self) -> str:
+        return self.task.describe()
+
+    @property
+    def scaled(self) -> bool:
+        """Whether errors are scaled per series, as on a panel."""
+        return self.task.table.panel
+
+    @property
+    def unordered(self) -> bool:
+        """Whether the rows have neither time nor groups."""
+        return self.task.table.calendar is None and not self.task.table.grouped
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        return *self.task.table.notes, *self.task.notes, *self._scheme_notes()
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return tables.predictions_frame(self.task, self.results)
+
+    def outline(self) -> dict[str, Any]:
+        """For the manifest. `ranking` has each model and optimizer, the honest winner first."""
+        rows, leading = self.comparison.summary, self.comparison.leading
+        # Separate rows with neither time nor groups have no better scheme than a random one.
+        sound = (row["validation"] for row in rows if self.unordered and not row["leaky"])
+        judge = leading or next(sound, None)
+        ranked = [row for row in rows if row["validation"] == judge and row["status"] == "ok"]
+        ranked.sort(key=lambda row: (row["rank"], not row["baseline"]))
+        return {
+            "dataset": rows[0]["dataset"],
+            "horizon": rows[0]["horizon"],
+            "question": self.question,
+            "scaled": self.scaled,
+            "validations": list(dict.fromkeys(row["validation"] for row in rows)),
+            "leading": leading,
+            "ranking": [[row["model"], row["optimizer"]] for row in ranked],
+            "notes": list(self.notes),
+        }
+
+    def _scheme_notes(self) -> Iterator[str]:
+        task = self.task
+        origins = len(np.unique(task.samples.origin[task.test]))
+        schemes = {r.cell.validation.name: r for r in self.results if r.folds is not None}
+        for name, result in schemes.items():
+            assert result.folds is not None
+            fits, tested = len(result.folds), result.folds["n_test"].sum()
+            if hasattr(result.cell.validation.scheme, "refit"):
+                spread = f"{counted(fits, 'time')} over {origins:,} origins"
+                yield f"{name} fits each model {'at every origin' if fits == origins else spread}."
+            elif tested < len(task.test):
+                yield f"{name} tests {tested:,} of the {len(task.test):,} samples."
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A study's results, as the tables that `outsample run` writes."""
+
+    answers: Sequence[Answer]
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return tables.stack(list(self.prediction_batches()))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        return self._compared("scores")
+
+    @cached_property
+    def summary(self) -> pd.DataFrame:
+        return self._compared("summary")
+
+    @cached_property
+    def contrast(self) -> pd.DataFrame:
+        return self._compared("contrast")
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        return self._compared("tests")
+
+    @cached_property
+    def series(self) -> pd.DataFrame:
+        return tables.stack([series_scores(own.task, own.results) for own in self.answers])
+
+    @cached_property
+    def folds(self) -> pd.DataFrame:
+        return tables.stack([tables.folds_frame(own.task, own.results) for own in self.answers])
+
+    @cached_property
+    def trials(self) -> pd.DataFrame:
+        return tables.stack([answer.searches.trials for answer in self.answers])
+
+    @cached_property
+    def choices(self) -> pd.DataFrame:
+        return self._searched("choices")
+
+    @cached_property
+    def stability(self) -> pd.DataFrame:
+        return self._searched("stability")
+
+    @cached_property
+    def optimizers(self) -> pd.DataFrame:
+        return self._searched("optimizers")
+
+    @cached_property
+    def convergence(self) -> pd.DataFrame:
+        return self._searched("convergence")
+
+    @property
+    def failed(self) -> bool:
+        return any(result.status == "failed" for own in self.answers for result in own.results)
+
+    def prediction_batches(self) -> Iterator[pd.DataFrame]:
+        """`predictions` a few cells at a time. Times are text if some are years and some dates."""
+        kinds = {str(tables.time_labels(own.task, own.task.test[:1]).dtype) for own in self.answers}
+        as_text = {"origin": "str", "time": "str"} if len(kinds) > 1 else {}
+        batches = [
+            (answer.task, answer.results[start : start + cells])
+            for answer in self.answers
+            for cells in [max(BATCH_ROWS // max(result.size for result in answer.results), 1)]
+            for start in range(0, len(answer.results), cells)
+        ]
+        filled = [batch for batch in batches if any(own.status == "ok" for own in batch[1])]
+        for task, results in filled or batches[:1]:
+            frame = tables.predictions_frame(task, results)
+            yield frame.astype(as_text) if as_text else frame
+
+    def predictions_of(self, row: Row) -> pd.DataFrame:
+        """Those of one row of `summary`."""
+        keys = ("dataset", "horizon", "validation", "model", "optimizer")
+        for answer in self.answers:
+            if any(answer.comparison.scores[0][key] != row[key] for key in keys[:2]):
+                continue
+            scores = zip(answer.results, answer.comparison.scores, strict=True)
+            if own := [result for result, cell in scores if all(cell[k] == row[k] for k in keys)]:
+                return tables.predictions_frame(answer.task, own)
+        return pd.DataFrame()
+
+    def _searched(self, name: str) -> pd.DataFrame:
+        return pd.DataFrame([row for own in self.answers for row in getattr(own.searches, name)])
+
+    def _compared(self, name: str) -> pd.DataFrame:
+        rows = [row for answer in self.answers for row in getattr(answer.comparison, name)]
+        return tables.frame_of(name, rows)
