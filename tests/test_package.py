@@ -32,7 +32,7 @@ LAYERS = [
     "config",
     "run profile",
     "store",
-    "report evaluation audit",
+    "report evaluation audit board verify",
     "api splitters",
     "cli __init__ __main__",
 ]

@@ -181,6 +181,47 @@ def _report(parser: Parser) -> None:
     parser.add_argument("--out", metavar="DIR", default="report", help="default: report")
 
 
+def allow_flags(parser: Parser) -> None:
+    """For a command that runs a stored config."""
+    parser.add_argument(
+        "--allow", action="append", default=[], metavar="TARGET", help="trust this outside _target_"
+    )
+    parser.add_argument("--allow-all", action="store_true", help="trust the whole stored config")
+
+
+def _replay_flags(parser: Parser) -> None:
+    parser.add_argument(
+        "--board", metavar="DIR", default="leaderboard", help="default: leaderboard"
+    )
+    parser.add_argument("--data", metavar="FILE", help="the data file, if it has moved")
+    allow_flags(parser)
+
+
+def _leaderboard(parser: Parser) -> None:
+    actions = ["add", "show", "build", "diff", "retract", "rerun", "fill"]
+    parser.add_argument("action", choices=actions)
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="WHAT",
+        help="add: folders of runs or audits; show: datasets; diff: two entries, versions or "
+        "boards; retract: entries; rerun and fill: keys such as workers=2",
+    )
+    parser.add_argument("--author", default="", help="stored with what is added or retracted")
+    parser.add_argument("--note", "--reason", default="", help="likewise; a retraction needs one")
+    parser.add_argument("--check", action="store_true", help="build: only fail if a page is stale")
+    for flag in ("--dataset", "--model"):
+        parser.add_argument(flag, action="append", default=[], metavar="NAME", help="only this one")
+    _replay_flags(parser)
+
+
+def _verify(parser: Parser) -> None:
+    parser.add_argument("what", metavar="ENTRY_OR_DIR", help="an entry's name or file, or a run")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as workers=2")
+    parser.add_argument("--tolerance", type=float, default=1e-6, help="relative; default: 1e-6")
+    _replay_flags(parser)
+
+
 def _cache(parser: Parser) -> None:
     parser.add_argument("action", nargs="?", choices=["clear"], help="remove every cached fit")
 
@@ -193,6 +234,8 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "check": ("Test a model for shapes, seeding, state and look-ahead.", _check),
     "audit": ("Check a published result, or a table, for leakage.", _audit),
     "report": ("Merge runs into one page, with figures and tables for a paper.", _report),
+    "leaderboard": ("Keep runs on a versioned leaderboard, and build its pages.", _leaderboard),
+    "verify": ("Run an entry or a run again, and compare the results.", _verify),
     "cache": ("Show or clear the cache of fits.", _cache),
     "list": ("Show the datasets, models, schemes, optimizers and experiments.", _list),
 }

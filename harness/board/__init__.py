@@ -1,0 +1,1 @@
+"""A leaderboard: its stored entries, and the standings that follow from them."""

@@ -1,0 +1,84 @@
+"""What differs between two manifests or two entries, in words."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from outsample.board.entry import Result
+from outsample.board.recipe import settings
+from outsample.board.trust import stored_study
+from outsample.config.options import Option
+
+UNSET = "(unset)"
+
+
+def changes(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    """`key: old → new` for each value that differs, at any depth."""
+    if isinstance(old, Mapping) and isinstance(new, Mapping):
+        for name in {**old, **new}:
+            inner = f"{key}.{name}" if key else str(name)
+            yield from changes(old.get(name, UNSET), new.get(name, UNSET), inner)
+    elif old != new:
+        yield f"{key}: {as_word(old)} → {as_word(new)}"
+
+
+def as_word(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Between two manifests: the data, the code and the packages."""
+    sides = [
+        {
+            "data": _data(manifest),
+            "code": {
+                file: own[:12]
+                for file, own in manifest.get("code", {}).items()
+                if file.endswith(".py")
+            },
+            "packages": {"python": manifest.get("python"), **manifest.get("packages", {})},
+        }
+        for manifest in (old, new)
+    ]
+    if old.get("source") and new.get("source"):
+        for side, manifest in zip(sides, (old, new), strict=True):
+            side["code"]["outsample's own"] = manifest["source"][:12]
+    return [
+        f"{kind}: {one}" for kind in sides[0] for one in changes(sides[0][kind], sides[1][kind])
+    ]
+
+
+def basis_changes(old: Result, new: Result) -> list[str]:
+    """Why two entries are of different versions, apart from the data's checksum."""
+    names = {"tested": "test samples or folds", "metrics": "metric definitions"}
+    sides = [
+        {names.get(key, key): value for key, value in vars(entry.basis).items() if key != "data"}
+        for entry in (old, new)
+    ]
+    return list(changes(*sides))
+
+
+def config_changes(old: Result, new: Result) -> list[str]:
+    return [f"config: {change}" for change in changes(_config(old), _config(new))]
+
+
+def _config(entry: Result) -> dict[str, Any]:
+    def shown(option: Option) -> dict[str, Any]:
+        own = {key: value for key, value in settings(option).items() if key != "about"}
+        return {"name": option.name, **own, **{m.name: shown(m) for m in option.members}}
+
+    study = stored_study(entry.manifest)
+    options = {
+        group if at == 0 else "random": shown(option)
+        for group, own in study.options.items()
+        for at, option in enumerate(own)
+    }
+    return {**options, "seeds": list(study.seeds)}
+
+
+def _data(manifest: Mapping[str, Any]) -> dict[str, str]:
+    tables: dict[str, list[str]] = {}
+    for table in manifest.get("data", ()):
+        size = f"{table['rows']:,} rows with checksum {table['sha256'][:12]}"
+        tables.setdefault(table["dataset"], []).append(size)
+    return {name: ", ".join(own) for name, own in tables.items()}

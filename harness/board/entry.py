@@ -1,0 +1,196 @@
+"""The stored format of an entry. `docs/leaderboard.md` describes it, and every release opens it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import NonNegativeFloat, PositiveInt
+
+from outsample.config.typed import typed
+from outsample.data_contracts.errors import InputError
+from outsample.job import Status
+
+FORMAT = 1
+DIGITS = 8
+Period = str | int | float
+"""A time as ISO text, or a number such as a year."""
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def fingerprint(value: object) -> str:
+    """Of JSON values, whatever their layout, line ends or order of keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """What entries must share to rank together."""
+
+    dataset: str
+    data: str
+    """The table's checksum."""
+    task: dict[str, Any]
+    split: dict[str, Any]
+    tested: str
+    """The fingerprint of the test samples, their scales, and any shuffled folds."""
+    metrics: str
+
+    @property
+    def version(self) -> str:
+        return fingerprint(vars(self))[:8]
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's cells under one scheme."""
+
+    name: str
+    status: Status
+    reason: str
+    seconds: float
+    seeds: list[int]
+    scores: dict[str, list[float | None]] = field(default_factory=dict)
+    """Each score, for each seed."""
+    n: int = 0
+    fits: int = 0
+
+    @property
+    def error(self) -> float | None:
+        """What ranks: the RMSE, scaled on a panel, averaged over seeds."""
+        errors = [value for value in self.scores.get("scaled_rmse", ()) if value is not None]
+        return sum(errors) / len(errors) if errors else None
+
+
+@dataclass(frozen=True)
+class Optimism:
+    """As in a run's `contrast.csv`."""
+
+    n: int
+    optimism: float | None
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True)
+class Losses:
+    """Mean scaled losses under the honest scheme: one per period, or else per group or row."""
+
+    squared: list[NonNegativeFloat]
+    absolute: list[NonNegativeFloat]
+    counts: list[PositiveInt]
+    periods: list[Period]
+    """Empty unless the units are periods."""
+    overlap: PositiveInt
+    block: PositiveInt
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.squared) == len(self.absolute) == len(self.counts):
+            raise ValueError("lists of one length")
+
+
+@dataclass(frozen=True)
+class Since:
+    """A carried entry's score on the periods that its first version did not have."""
+
+    first: str
+    """The name of the entry as it was first added."""
+    after: Period | None
+    n: int
+    error: float | None
+    skill: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signed:
+    format: int = FORMAT
+    kind: str
+    added: str = field(default_factory=now)
+    author: str = ""
+    note: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result(Signed):
+    """One model's cells on one task: under one honest scheme, and the random one beside it."""
+
+    kind: Literal["result"] = "result"
+    model: str
+    optimizer: str
+    variant: str
+    """The fingerprint of the model's config, seeds and code, which survives a change of data."""
+    ran: str
+    baseline: bool
+    leaky: bool
+    marks: list[str]
+    choices: dict[str, Any]
+    """The model's own choices, where they are not the built-in ones."""
+    question: str
+    warnings: list[str]
+    scaled: bool
+    last: Period | None
+    """The last period that was tested."""
+    basis: Basis
+    asked: dict[str, Any]
+    """The columns and test periods as configured, which stay the same as the data grows."""
+    honest: Scored
+    random: Scored | None
+    optimism: Optimism | None
+    losses: Losses | None
+    since: Since | None = None
+    manifest: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        return self.model + ("" if self.optimizer == "none" else f" + {self.optimizer}")
+
+    @property
+    def family(self) -> str:
+        """The model, whatever its settings and its optimizer."""
+        return self.model.partition("(")[0]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim(Signed):
+    """A published result and its audit's verdict. It never ranks."""
+
+    kind: Literal["claim"] = "claim"
+    title: str
+    dataset: str = ""
+    printed: list[str] = field(default_factory=list)
+    """Each table's best figure, in words."""
+    verdict: str
+    reasons: list[str]
+    outsample: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Retraction(Signed):
+    """`note` gives the reason."""
+
+    kind: Literal["retraction"] = "retraction"
+    entry: str
+
+
+Entry = Result | Claim | Retraction
+KINDS: dict[str, type] = {"result": Result, "claim": Claim, "retraction": Retraction}
+
+
+def from_stored(stored: Any) -> Entry:
+    if not isinstance(stored, dict) or type(stored.get("format")) is not int:
+        raise InputError("it is not a leaderboard entry")
+    if stored["format"] > FORMAT:
+        raise InputError(f"it has format {stored['format']}, from a later release: upgrade")
+    if (kind := KINDS.get(str(stored.get("kind")))) is None:
+        raise InputError(f'its kind, "{stored.get("kind")}", is unknown')
+    return typed(kind, stored, "")
+
+
+def rounded(value: float | None) -> float | None:
+    """None for a number that JSON cannot hold."""
+    return float(f"{value:.{DIGITS}g}") if value is not None and abs(value) < float("inf") else None

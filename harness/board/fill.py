@@ -1,0 +1,125 @@
+"""Filling a board from its `plan.yaml`: every model on every dataset, and the published claims."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from pathlib import Path
+
+import yaml
+
+from outsample.board import making
+from outsample.board.entry import Claim, Result
+from outsample.config import Catalog, Request, compose
+from outsample.config.grid import models_of
+from outsample.config.typed import typed
+from outsample.data_contracts.dataset import Names
+from outsample.data_contracts.errors import InputError, describe_error, suggest
+from outsample.evaluation import run_study
+from outsample.specs import BASELINES
+from outsample.workspace import Workspace
+
+PLAN = "plan.yaml"
+
+
+@dataclass(frozen=True)
+class Slow:
+    models: Names
+    overrides: Names
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    models: Names
+    why: str
+
+
+@dataclass(frozen=True)
+class DatasetPlan:
+    overrides: Names = ()
+    """For every model."""
+    slow: tuple[Slow, ...] = ()
+    left_out: tuple[LeftOut, ...] = ()
+
+
+@dataclass(frozen=True)
+class Plan:
+    datasets: dict[str, DatasetPlan] = field(default_factory=dict)
+    models: Names | None = None
+    """By default, all."""
+    claims: Names = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    """One run: a model on a dataset, or the baselines if `model` is None."""
+
+    dataset: str
+    model: str | None
+    overrides: Sequence[str]
+
+
+def read_plan(folder: Path) -> Plan | None:
+    if not (path := folder / PLAN).is_file():
+        return None
+    try:
+        return typed(Plan, yaml.safe_load(path.read_bytes()) or {}, "")
+    except (yaml.YAMLError, InputError) as error:
+        reason = error if isinstance(error, InputError) else describe_error(error)
+        raise InputError(f"Cannot read {path}: {reason}") from None
+
+
+def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[Step]:
+    """Only for `datasets` and `models`, where any are given."""
+    known = Catalog.here().names("model")
+    named = [
+        m for own in plan.datasets.values() for p in (*own.slow, *own.left_out) for m in p.models
+    ]
+    for kind, names, choices in (
+        ("dataset", datasets, list(plan.datasets)),
+        ("model", [*models, *named, *(plan.models or ())], known),
+    ):
+        for name in set(names) - set(choices):
+            raise InputError(f'The plan can have no {kind} "{name}". {suggest(name, choices)}')
+    found = []
+    for dataset in datasets or plan.datasets:
+        own = plan.datasets[dataset]
+        apart = {*BASELINES, *(model for part in own.left_out for model in part.models)}
+        found.append(Step(dataset, None, own.overrides))
+        for model in (name for name in models or plan.models or known if name not in apart):
+            more = [word for part in own.slow if model in part.models for word in part.overrides]
+            found.append(Step(dataset, model, [*own.overrides, *more]))
+    return found
+
+
+def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list[Result]:
+    """A library that is missing is this machine's lack, and so no entry."""
+    asked = [f"dataset={step.dataset}", f"model={step.model or 'naive'}"]
+    study, settings = compose(Request([*asked, *step.overrides, *overrides], multirun=True))
+    for model in models_of(study):
+        if (library := getattr(model.factory, "requires", None)) and not find_spec(library):
+            raise InputError(f'{library} is not installed: pip install ".[{model.factory.extra}]"')
+    evaluation = run_study(study, settings, workspace, save=False)
+    entries = making.result_entries(*making.as_stored(evaluation))
+    return [e for e in entries if (e.family == step.model if step.model else e.baseline)]
+
+
+def audited(name: str, overrides: Sequence[str]) -> list[Claim]:
+    from outsample.audit.claim import find_claim, read_claim
+    from outsample.audit.run import run_audit
+    from outsample.audit.setup import make_setup
+
+    path = find_claim(name, Catalog.here())
+    claim = read_claim(path)
+    setup = make_setup(claim, path.parent, Request(overrides), Workspace())
+    audit = run_audit(setup, claim.source or name, claimed=True)
+
+    def best() -> Iterator[str]:
+        for title, table in claim.tables.items():
+            if errors := {row: own.rmse for row, own in table.rows.items() if own.rmse}:
+                row = min(errors, key=lambda row: errors[row].value)
+                yield f"{title}: {row}, RMSE {errors[row].text}"
+
+    entry = making.claim_entry(json.loads(audit.to_json()))
+    dataset = setup.dataset.name if setup.dataset else ""
+    return [replace(entry, dataset=dataset, printed=list(best()))]

@@ -1,0 +1,135 @@
+"""A board's folder. Each entry is a file that is written once, so additions never conflict."""
+
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from outsample.board.entry import Claim, Entry, Result, Retraction, fingerprint, from_stored
+from outsample.data_contracts.errors import InputError, describe_error, listed
+
+ENTRIES = "entries"
+SHORTEST_NAME = 4
+
+
+class Edited(InputError):
+    """An entry whose content no longer gives its name."""
+
+
+@dataclass(frozen=True)
+class Board:
+    folder: Path
+    entries: dict[str, Entry]
+    """By name, in the order that they were added."""
+    faults: list[str]
+    """A sentence on each file that is not a sound entry."""
+
+    @property
+    def results(self) -> dict[str, Result]:
+        return {name: own for name, own in self.entries.items() if isinstance(own, Result)}
+
+    @property
+    def claims(self) -> dict[str, Claim]:
+        return {name: own for name, own in self.entries.items() if isinstance(own, Claim)}
+
+    @property
+    def retractions(self) -> dict[str, Retraction]:
+        """By the name of the entry that each withdraws."""
+        return {own.entry: own for own in self.entries.values() if isinstance(own, Retraction)}
+
+
+def read_board(folder: Path) -> Board:
+    if not folder.is_dir():
+        raise InputError(
+            f"There is no leaderboard in {folder}. Start one with `outsample leaderboard add DIR`, "
+            "or name another with --board."
+        )
+    entries, faults = {}, []
+    for path in sorted((folder / ENTRIES).glob("*.json")):
+        try:
+            entries[path.stem] = read_entry(path)
+        except InputError as error:
+            faults.append(str(error))
+    return Board(folder, dict(sorted(entries.items(), key=lambda item: item[1].added)), faults)
+
+
+def read_entry(path: Path) -> Entry:
+    try:
+        stored = json.loads(path.read_bytes())
+        entry = from_stored(stored)
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}.".replace("..", ".")) from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read {path}: {describe_error(error)}.") from None
+    if (name := fingerprint(stored)) != path.stem:
+        raise Edited(
+            f"{path} was edited or renamed: its content gives the name {name}. "
+            "Restore the file, and retract the entry if it is wrong."
+        )
+    return entry
+
+
+def find_entry(folder: Path, name: str) -> Path:
+    """An entry's file, from its path or from the start of its name."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    found = [own for own in (folder / ENTRIES).glob("*.json") if own.stem.startswith(name)]
+    if len(name) < SHORTEST_NAME or not found:
+        raise InputError(
+            f'{folder} has no entry "{name}". Give a file, or at least {SHORTEST_NAME} characters '
+            "of a name from `outsample leaderboard show`."
+        )
+    if len(found) > 1:
+        raise InputError(f'"{name}" may mean {listed(sorted(own.stem for own in found))}.')
+    return found[0]
+
+
+def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry, bool]]:
+    """Each entry's name, and whether it is new. One that says nothing new is not written again."""
+    (folder / ENTRIES).mkdir(parents=True, exist_ok=True)
+    known = {_gist(entry): name for name, entry in read_board(folder).entries.items()}
+    added = []
+    for entry in entries:
+        new = (gist := _gist(entry)) not in known
+        if new:
+            stored = json.loads(json.dumps(asdict(entry), allow_nan=False))
+            known[gist] = fingerprint(stored)
+            write_whole(folder / ENTRIES / f"{known[gist]}.json", _laid_out(stored) + "\n")
+        added.append((known[gist], entry, new))
+    return added
+
+
+def write_whole(path: Path, text: str) -> None:
+    """The file appears whole or not at all, whoever else is writing it."""
+    aside = path.with_name(f".{uuid4().hex}.part")
+    try:
+        with aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _gist(entry: Entry) -> str:
+    """What an entry says, apart from who said it, when, and how long it took."""
+    if not isinstance(entry, Result):
+        return fingerprint(asdict(replace(entry, added="", author="", note="")))
+    schemes = [] if entry.baseline else filter(None, [entry.honest, entry.random])
+    outcomes = [(own.status, own.scores) for own in schemes]
+    return fingerprint([entry.basis.version, entry.variant, outcomes, bool(entry.since)])
+
+
+def _laid_out(value: Any, depth: int = 0) -> str:
+    """JSON with a line for each key of the first two levels."""
+    if depth > 1 or not (isinstance(value, dict) and value):
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    lines = [
+        f"{' ' * (depth + 1)}{_laid_out(key)}: {_laid_out(item, depth + 1)}"
+        for key, item in value.items()
+    ]
+    return "{\n" + ",\n".join(lines) + f"\n{' ' * depth}}}"

@@ -1,0 +1,161 @@
+"""The part of a run's manifest that one entry needs, without the paths of the machine."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from outsample.board.entry import fingerprint
+from outsample.board.trust import foreign_targets
+from outsample.config import Study
+from outsample.config.catalog import BUILT_IN
+from outsample.config.options import Option, merged
+from outsample.config.study import GROUPS
+from outsample.config.typed import defaults
+from outsample.data_contracts.dataset import as_list
+
+MODEL_CHOICES = ("lags", "rolling", "calendar", "learn")
+"""The keys of a dataset that only shape what a model is given."""
+PERIOD_KEYS = ("start", "last", "step")
+_PATH = re.compile(r"""(?<![^\s"'(=])(?:[A-Za-z]:)?(?:[/\\][^\s"'/\\]+)+[/\\](?=[^\s/\\])""")
+
+
+def settings(option: Option) -> dict[str, Any]:
+    return merged(option.values, option.literal)
+
+
+def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
+    """A cell's option of each group, by the names in its row, from the stage that ran it."""
+    names = {**names, "validation": names["validation"].partition(" beside ")[0]}
+    for _, grid in study.grids():
+        known = {group: list(grid.options[group]) for group in GROUPS}
+        known["model"] = [*grid.options["baseline"], *known["model"]]
+        found = {g: o for g, own in known.items() for o in own if o.name == names[g]}
+        if names["optimizer"] == "none" and "model" in found and found["model"].inert:
+            plain = defaults(GROUPS["optimizer"]) | {"_target_": None}
+            found["optimizer"] = Option("none", plain, group="optimizer")
+        if len(found) == len(GROUPS):
+            return found
+    raise KeyError(f"no config for {names['model']} under {names['validation']}")
+
+
+def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
+    """`start`, `last` and `step` of a question, which any of its schemes or its dataset may set."""
+    own = [settings(option) for option in (*schemes, dataset)]
+    ends = next((s for s in own if (s.get("start"), s.get("last")) != (None, None)), {})
+    start = None if ends.get("start") is None else str(ends["start"])
+    return {"start": start, "last": ends.get("last"), "step": max(s.get("step", 1) for s in own)}
+
+
+def task_of(dataset: Option, horizon: int, path: bool) -> dict[str, Any]:
+    own = settings(dataset)
+    task = {key: list(map(str, as_list(own.get(key)))) for key in ("target", "time", "group")}
+    task |= {key: sorted(map(str, as_list(own.get(key)))) for key in ("known", "static")}
+    others = {key: own.get(key) for key in ("delay", "release", "season")}
+    return {**task, **others, "horizon": horizon, "path": path and horizon > 1}
+
+
+def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
+    own = settings(scheme)
+    apart = (*PERIOD_KEYS, "about", "refit", "leaks", "seed")
+    split = {key: value for key, value in own.items() if key not in apart} | {"kind": kind}
+    if kind != "temporal":
+        split["seeds"] = sorted(seeds) if own.get("seed") is None else [own["seed"]]
+    return portable(split)
+
+
+def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str, Any]:
+    """What is the model's own to choose, where it differs from the built-in option of its name."""
+    found = {k: v for k, v in _changed(options["model"]).items() if k not in ("about", "space")}
+    found |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
+    found |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}
+    if not options["optimizer"].inert:
+        found |= {
+            f"search.{k}": v for k, v in _changed(options["optimizer"]).get("search", {}).items()
+        }
+    if random:
+        own = _changed(random)
+        found |= {f"{random.name}.{k}": own[k] for k in ("folds", "shuffles") if k in own}
+    return portable({key: value for key, value in found.items() if key != "_target_"})
+
+
+def own_manifest(
+    manifest: Mapping[str, Any], study: Study, data: Mapping[str, Any]
+) -> dict[str, Any]:
+    """`study` has the entry's cells alone. Of a user's code it keeps each file's checksum."""
+    options = {group: list(map(_moved, own)) for group, own in study.options.items()}
+    config = portable(replace(study, options=options).stored())
+    own_code = any(foreign_targets(option) for own in options.values() for option in own)
+    code = sorted(
+        (Path(file).name, checksum)
+        for file, checksum in manifest["code"].items()
+        if own_code and file.endswith(".py")
+    )
+    kept = {key: manifest[key] for key in ("python", "packages", "source") if key in manifest}
+    return {
+        "format": manifest["format"],
+        **kept,
+        "data": [portable(dict(data))],
+        "code": dict(code),
+        "config": config,
+    }
+
+
+def variant_of(study: Study, code: Mapping[str, str]) -> str:
+    """The fingerprint of what an entry's author chose, apart from the data and the question."""
+
+    def chosen(option: Option) -> list[Any]:
+        own = {k: v for k, v in settings(option).items() if k != "about"}
+        return [option.name, own, list(map(chosen, option.members))]
+
+    dataset = settings(study.options["dataset"][0])
+    parts = [*study.options["model"], *study.options["optimizer"], study.options["validation"][0]]
+    inputs = [dataset.get(key) for key in MODEL_CHOICES]
+    return fingerprint(portable([list(map(chosen, parts)), inputs, study.seeds, code]))
+
+
+def portable(value: Any) -> Any:
+    """With each absolute path made relative to the working folder, or else cut to its last part."""
+    if isinstance(value, Mapping):
+        return {key: portable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(portable, value))
+    if isinstance(value, str) and (path := Path(value)).is_absolute() and len(path.parts) > 2:
+        inside = path.is_relative_to(Path.cwd())
+        return path.relative_to(Path.cwd()).as_posix() if inside else path.name
+    return str(value) if isinstance(value, float) and not abs(value) < float("inf") else value
+
+
+def without_paths(text: str) -> str:
+    """A message with only the last part of each path."""
+    return _PATH.sub("", text)
+
+
+def _moved(option: Option) -> Option:
+    folders = (f"conf/{option.group}", ".") if option.folders else ()
+    members = tuple(map(_moved, option.members))
+    return replace(option, folders=folders, members=members, file="", stage="")
+
+
+def _changed(option: Option) -> dict[str, Any]:
+    return _differing(settings(option), _built_in(option.group, option.name.partition("(")[0]))
+
+
+def _differing(own: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _differing(value, usual[key])
+        if isinstance(value, dict) and isinstance(usual.get(key), dict)
+        else value
+        for key, value in own.items()
+        if value != usual.get(key)
+    }
+
+
+@cache
+def _built_in(group: str, name: str) -> dict[str, Any]:
+    files = [path for path in (BUILT_IN / group).glob("*.yaml") if path.stem == name]
+    return merged(defaults(GROUPS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})

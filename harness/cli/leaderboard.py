@@ -1,0 +1,214 @@
+"""`outsample leaderboard`."""
+
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from outsample.board import fill, making, replay
+from outsample.board.entry import Claim, Entry, Result, Retraction
+from outsample.board.folder import Board, add_entries, find_entry, read_board, read_entry
+from outsample.cli.verify import replayer_for, run_settings
+from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.report.board import SHORT, board_sections
+from outsample.report.board_diff import boards_diff, entries_diff
+from outsample.report.board_pages import print_sections, stale_pages, write_pages
+from outsample.report.terminal import make_console, say
+from outsample.workspace import Workspace
+
+REBUILD = "Run `outsample leaderboard build` to bring the pages up to date."
+
+
+def main(arguments: Namespace) -> int:
+    action, flags, wanted, count = ACTIONS[arguments.action]
+    usage = f"outsample leaderboard {arguments.action}"
+    for flag in {flag for own in ACTIONS.values() for flag in own[1]} - set(flags):
+        if getattr(arguments, flag):
+            raise InputError(f"{usage} does not take --{flag.replace('_', '-')}.")
+    if len(arguments.words) not in count:
+        raise InputError(f"{usage} takes {wanted}.")
+    return action(arguments, Path(arguments.board).expanduser())
+
+
+def _add(arguments: Namespace, folder: Path) -> int:
+    entries = [
+        own for word in arguments.words for own in making.entries_in(Path(word).expanduser())
+    ]
+    if _added(folder, _signed(entries, arguments)):
+        _say(REBUILD)
+    return 0
+
+
+def _show(arguments: Namespace, folder: Path) -> int:
+    board = read_board(folder)
+    known = sorted({own.basis.dataset for own in board.results.values()})
+    for dataset in [*arguments.words, *arguments.dataset] or [None]:
+        if dataset is not None and dataset not in known:
+            raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
+        print_sections(make_console(), board_sections(board, fill.read_plan(folder), dataset))
+    return _faults(board)
+
+
+def _build(arguments: Namespace, folder: Path) -> int:
+    if _faults(board := read_board(folder)):
+        return 1
+    if not arguments.check:
+        _say(f"Wrote {listed(write_pages(board))}")
+        return 0
+    stale = stale_pages(board)
+    _say(f"Stale: {listed(stale)}. {REBUILD}" if stale else "The pages are up to date.")
+    return int(bool(stale))
+
+
+def _diff(arguments: Namespace, folder: Path) -> int:
+    paths = [Path(word).expanduser() for word in arguments.words]
+    if all(path.is_dir() for path in paths):
+        old, new = map(read_board, [*paths, folder][:2])
+        print_sections(make_console(), boards_diff(old, new))
+        return _faults(old) | _faults(new)
+    board = read_board(folder) if folder.is_dir() else Board(folder, {}, [])
+    versions = {own.basis.version for own in board.results.values()}
+    if len(paths) == 2 and set(arguments.words) <= versions:
+        print_sections(make_console(), boards_diff(board, board, arguments.words))
+        return _faults(board)
+    files = [find_entry(folder, word) for word in arguments.words]
+    results = [entry for entry in map(read_entry, files) if isinstance(entry, Result)]
+    if len(results) != 2:
+        raise InputError(f"outsample leaderboard diff takes {ACTIONS['diff'][2]}.")
+    print_sections(make_console(), [entries_diff(*results)])
+    return 0
+
+
+def _retract(arguments: Namespace, folder: Path) -> int:
+    if not arguments.note.strip():
+        raise InputError('Give the reason, which the board will show, with --note "…".')
+    board = read_board(folder)
+    names = [find_entry(folder, word).stem for word in arguments.words]
+    for name in names:
+        if not isinstance(board.entries.get(name), Result | Claim):
+            raise InputError(f"{name} is not a sound result or claim of {folder}.")
+    if _added(folder, _signed([Retraction(entry=name) for name in names], arguments)):
+        _say(REBUILD)
+    return 0
+
+
+def _rerun(arguments: Namespace, folder: Path) -> int:
+    if _faults(board := read_board(folder)):
+        return 1
+    replayer = replace(replayer_for(arguments, run_settings(arguments.words)), watching=None)
+    entries = {
+        name: entry
+        for dataset in arguments.dataset or [None]
+        for name, entry in replay.to_carry(board, dataset).items()
+    }
+    if arguments.data and len({entry.basis.dataset for entry in entries.values()}) > 1:
+        raise InputError("--data replaces the file of one dataset. Name it with --dataset.")
+    replayer.require_trusted([entry.manifest for entry in entries.values()])
+    work = {
+        f"{entry.label} on {entry.basis.dataset} ({name[:SHORT]})": partial(
+            replay.carried, name, entry, replayer
+        )
+        for name, entry in entries.items()
+    }
+    return _work_through(work, folder)
+
+
+def _fill(arguments: Namespace, folder: Path) -> int:
+    if (plan := fill.read_plan(folder)) is None:
+        raise InputError(f"{folder} has no {fill.PLAN} to say what to run. Use another --board.")
+    run_settings(overrides := arguments.words)
+    workspace, work = Workspace(), dict[str, Callable[[], Iterable[Entry]]]()
+    for step in fill.steps(plan, arguments.dataset, arguments.model):
+        label = f"{step.model or 'baselines'} on {step.dataset}"
+        work[label] = partial(fill.run_step, step, overrides, workspace)
+    for claim in () if arguments.dataset or arguments.model else plan.claims:
+        work[f"the audit of {claim}"] = partial(fill.audited, claim, overrides)
+    return _work_through(work, folder, lambda entries: _signed(entries, arguments))
+
+
+def _work_through(
+    work: dict[str, Callable[[], Iterable[Entry]]],
+    folder: Path,
+    sign: Callable[[Iterable[Entry]], list[Entry]] = list,
+) -> int:
+    """Each piece's entries are added as it ends. One that cannot run does not stop the rest."""
+    progress, skipped, new, failed = make_console(stderr=True), [], 0, False
+    for at, (label, run) in enumerate(work.items(), start=1):
+        started = time.monotonic()
+        try:
+            with redirect_stdout(sys.stderr):
+                entries = sign(run())
+        except InputError as error:
+            skipped.append(label)
+            say(progress, f"Skipped {label}: {error}", "red")
+            continue
+        say(progress, f"{at} of {len(work)}: {label}, {time.monotonic() - started:.1f} s")
+        failed |= any(isinstance(e, Result) and e.honest.status == "failed" for e in entries)
+        new += _added(folder, entries, quiet=True)
+    _say(f"New entries: {new:,}.")
+    if skipped:
+        _say(f"Could not run {listed(skipped)}.")
+    if _faults(board := read_board(folder)):
+        return 1
+    _say(f"Wrote {listed(write_pages(board))}")
+    return int(failed or bool(skipped))
+
+
+def _signed(entries: Iterable[Entry], arguments: Namespace) -> list[Entry]:
+    """The baselines are nobody's work."""
+    return [
+        entry
+        if isinstance(entry, Result) and entry.baseline
+        else replace(entry, author=arguments.author, note=arguments.note)
+        for entry in entries
+    ]
+
+
+def _added(folder: Path, entries: Sequence[Entry], quiet: bool = False) -> int:
+    added = add_entries(folder, entries)
+    for name, entry, new in added:
+        if new or not quiet:
+            _say(f"{'Added' if new else 'Already there:'} {name}  {_described(entry)}")
+    return sum(new for _, _, new in added)
+
+
+def _described(entry: Entry) -> str:
+    if isinstance(entry, Retraction):
+        return f"the retraction of {entry.entry}"
+    if isinstance(entry, Claim):
+        return f"{entry.verdict.replace('_', ' ')}: {entry.title}"
+    state = "LEAKY, and never ranked" if entry.leaky else entry.honest.status.replace("_", " ")
+    where = f"{entry.basis.dataset}, {entry.honest.name}, version {entry.basis.version}"
+    return f"{entry.label} on {where}" + f" ({state})" * (state != "ok")
+
+
+def _faults(board: Board) -> int:
+    for fault in board.faults:
+        say(make_console(stderr=True), f"FAILED: {fault}", "bold red")
+    return int(bool(board.faults))
+
+
+def _say(text: str) -> None:
+    say(make_console(), text)
+
+
+SOME, ANY = range(1, sys.maxsize), range(sys.maxsize)
+ACTIONS: dict[str, tuple[Callable[[Namespace, Path], int], tuple[str, ...], str, range]] = {
+    "add": (_add, ("author", "note"), "the folders of runs or audits", SOME),
+    "show": (_show, ("dataset",), "names of datasets", ANY),
+    "build": (_build, ("check",), "no names; choose the folder with --board", range(1)),
+    "diff": (
+        _diff,
+        (),
+        "two results, two versions, or the folders of one or two boards",
+        range(1, 3),
+    ),
+    "retract": (_retract, ("author", "note"), "the names of entries", SOME),
+    "rerun": (_rerun, ("dataset", "data", "allow", "allow_all"), "keys such as workers=2", ANY),
+    "fill": (_fill, ("dataset", "model", "author", "note"), "keys such as workers=2", ANY),
+}
+"""Each one's function, its flags, and what words it takes and how many."""
