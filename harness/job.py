@@ -19,8 +19,7 @@ from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.errors import NotApplicable, describe_error
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit import predict_folds
-from outsample.fit.growing import grows
+from outsample.fit import accumulates, predict_folds
 from outsample.intervals import Errors, calibrate
 from outsample.models.linear import Linear
 from outsample.search import Searched, search, search_starts, stages
@@ -31,7 +30,7 @@ Status = Literal["ok", "failed", "not_applicable"]
 
 JOBS_PER_CELL = 8
 SMALL_JOB = 100_000
-"""Training samples, over all its folds, below which a quick model's cell is one job."""
+"""Training samples, over all its folds, below which a linear model's cell is one job."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +59,9 @@ def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
         stages(task, cell)
         starts = search_starts(task, cell, folds)
     else:
-        quick = cell.model.input == "baseline" or cell.model.factory is Linear
-        small = quick and sum(len(fold.train) for fold in folds) < SMALL_JOB
-        small = small or grows(task, cell.model, folds)
-        starts = [0] if small or cell.model.input == "windows" else list(range(len(folds)))
+        small = cell.model.factory is Linear and sum(len(fold.train) for fold in folds) < SMALL_JOB
+        together = small or cell.model.input == "windows" or accumulates(task, cell.model, folds)
+        starts = [0] if together else list(range(len(folds)))
     starts = starts[:: math.ceil(len(starts) / JOBS_PER_CELL)]
     return [Job(cell, range(*ends)) for ends in pairwise([*starts, len(folds)])]
 

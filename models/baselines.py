@@ -1,68 +1,87 @@
 """The trivial forecasts that any model has to beat. Each works series by series."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.arrays import Floats, Ints
 
-SERIES, LAST, LAST_SEASON, SPAN = range(4)
+
+class Anchors(NamedTuple):
+    """The rows that a baseline gets, as one array per column."""
+
+    series: Ints
+    last: Floats
+    """The last known value."""
+    last_season: Floats
+    """The value one season before the target."""
+    span: Ints
+    """Periods from the last known value to the target."""
+
+    def take(self, rows: Ints | slice) -> "Anchors":
+        return Anchors(self.series[rows], self.last[rows], self.last_season[rows], self.span[rows])
 
 
 class Baseline:
-    """A model on rows whose four columns are fixed, and whose target is the level.
-
-    They are the series' number, the last known value, the value one season before the target,
-    and the periods from the last known value to the target.
-    """
+    """One that `learns` has `partial_fit`, which adds samples to those that it has seen."""
 
     needs_history = True
     needs_season = False
-
-    def fit(self, inputs: Floats, target: Floats) -> None:
-        pass
+    learns = False
 
 
 class Naive(Baseline):
-    def predict(self, inputs: Floats) -> Floats:
-        return inputs[:, LAST]
+    def predict(self, rows: Anchors) -> Floats:
+        return rows.last
 
 
 class SeasonalNaive(Baseline):
     needs_season = True
 
-    def predict(self, inputs: Floats) -> Floats:
-        return inputs[:, LAST_SEASON]
+    def predict(self, rows: Anchors) -> Floats:
+        return rows.last_season
 
 
-class Drift(Baseline):
+class _Ratio(Baseline):
+    """Learns the ratio of two sums for each series."""
+
+    learns = True
+
+    def __init__(self) -> None:
+        # The last column stays empty, and stands for any series with a higher number.
+        self.sums = np.zeros((2, 1))
+
+    def add(self, series: Ints, above: Floats, below: Floats | Ints | None) -> None:
+        if (more := series.max(initial=-1) + 2 - self.sums.shape[1]) > 0:
+            self.sums = np.pad(self.sums, ((0, 0), (0, more)))
+        self.sums += [np.bincount(series, own, self.sums.shape[1]) for own in (above, below)]
+
+    def ratio(self, series: Ints) -> Floats:
+        """NaN for a series that it has not seen."""
+        above, below = self.sums.take(series, axis=1, mode="clip")
+        return above / np.where(below > 0, below, np.nan)
+
+
+class Drift(_Ratio):
     """The last value plus the mean of the training samples' changes."""
 
-    def fit(self, inputs: Floats, target: Floats) -> None:
+    def partial_fit(self, rows: Anchors, target: Floats) -> None:
         # Per period, so that a change across a gap counts for its length.
-        self.slopes = _ratio_per_series(inputs, target - inputs[:, LAST], inputs[:, SPAN])
+        self.add(rows.series, target - rows.last, rows.span)
 
-    def predict(self, inputs: Floats) -> Floats:
-        return inputs[:, LAST] + np.nan_to_num(_look_up(self.slopes, inputs)) * inputs[:, SPAN]
+    def predict(self, rows: Anchors) -> Floats:
+        slope = self.ratio(rows.series)
+        return rows.last + np.where(np.isnan(slope), 0, slope) * rows.span
 
 
-class Mean(Baseline):
+class Mean(_Ratio):
     """The mean of the training targets. A series with none keeps its last value."""
 
     needs_history = False
 
-    def fit(self, inputs: Floats, target: Floats) -> None:
-        self.means = _ratio_per_series(inputs, target, np.ones(len(target)))
+    def partial_fit(self, rows: Anchors, target: Floats) -> None:
+        self.add(rows.series, target, None)
 
-    def predict(self, inputs: Floats) -> Floats:
-        means = _look_up(self.means, inputs)
-        return np.where(np.isnan(means), inputs[:, LAST], means)
-
-
-def _ratio_per_series(inputs: Floats, above: Floats, below: Floats) -> Floats:
-    """The ratio of two sums for each series, and a last NaN that stands for any later series."""
-    series = inputs[:, SERIES].astype(np.int64)
-    total = np.bincount(series, below)
-    return np.append(np.bincount(series, above) / np.where(total > 0, total, np.nan), np.nan)
-
-
-def _look_up(per_series: Floats, inputs: Floats) -> Floats:
-    return per_series.take(inputs[:, SERIES].astype(np.int64), mode="clip")
+    def predict(self, rows: Anchors) -> Floats:
+        mean = self.ratio(rows.series)
+        return np.where(np.isnan(mean), rows.last, mean)

@@ -11,6 +11,7 @@ from outsample.executors.dispatch import Ticket, timed_out
 from outsample.executors.parcels import pack
 from outsample.executors.worker import TICK, Worker
 from outsample.families import known_family
+from outsample.fit import accumulates
 from outsample.job import Job, Outcome, failure, run_job
 from outsample.specs import Model
 from outsample.workspace import Workspace
@@ -105,7 +106,8 @@ def _is_quick(job: Job, workspace: Workspace) -> bool:
     if cell.optimizer.component is not None or not (most := _quick_samples(cell.model)):
         return False
     folds = workspace.folds(cell).folds[job.folds.start : job.folds.stop]
-    return sum(len(fold.train) for fold in folds) < most
+    in_turn = folds[0].cutoff is not None and accumulates(workspace.task(cell), cell.model, folds)
+    return (max if in_turn else sum)(len(fold.train) for fold in folds) < most
 
 
 def _quick_samples(model: Model) -> int:

@@ -9,6 +9,7 @@ from outsample.data_contracts.errors import InputError, NotApplicable, suggest
 from outsample.data_contracts.features import feature_list
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
+from outsample.fit.baselines import predict_baseline
 from outsample.fit.growing import grows, predict_growing
 from outsample.fit.problems import make_problems, recipe_for
 from outsample.fit.row_order import forecast_rows
@@ -34,8 +35,9 @@ def predict_folds(
     else:
         # A series that has no training samples of its own keeps its last value.
         predicted = [task.samples.last[fold.test] for fold in folds]
-        if grows(task, model, folds):
-            for part, levels in predict_growing(task, model, folds):
+        if accumulates(task, model, folds):
+            predict = predict_baseline if model.input == "baseline" else predict_growing
+            for part, levels in predict(task, model, folds):
                 predicted[part.fold][part.served] = levels
         else:
             for problem, fitted in fit_folds(task, model, validation, folds, seed):
@@ -43,6 +45,11 @@ def predict_folds(
                     fitted.predict(problem.test)
                 )
     return [checked(values, len(fold.test)) for values, fold in zip(predicted, folds, strict=True)]
+
+
+def accumulates(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
+    """Whether later folds build on earlier ones, so that all of them cost about as much as one."""
+    return model.input == "baseline" or grows(task, model, folds)
 
 
 def fit_folds(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Ints, partition
+from outsample.data_contracts.arrays import Ints, as_slice, partition
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 
@@ -38,11 +38,16 @@ def parts(
     whole = not per_series and not task.question.path
     key = samples.step + samples.series * steps if per_series else samples.step
 
+    everywhere = {} if whole else dict(partition(key))
+
     def pieces(positions: Ints) -> Callable[[int], Ints]:
         if whole:
             return lambda _: positions
-        found = {value: positions[at] for value, at in partition(key[positions])}
-        return lambda value: found.get(value, positions[:0])
+        if isinstance(span := as_slice(positions), slice):  # Views, found without sorting again.
+            edges = [span.start, span.stop]
+            return lambda piece: everywhere[piece][slice(*everywhere[piece].searchsorted(edges))]
+        found = {piece: positions[at] for piece, at in partition(key[positions])}
+        return lambda piece: found.get(piece, positions[:0])
 
     for number, fold in enumerate(folds):
         source = stops[number] if stops else fold

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints, as_slice
+from outsample.data_contracts.arrays import Bools, Floats, Ints
 from outsample.data_contracts.dataset import Learn
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.features import (
     Features,
     Recipe,
     default_lags,
-    last_season,
     task_features,
     to_learned,
     to_level,
@@ -92,29 +91,11 @@ def make_problems(
     task: Task, model: Model, folds: Sequence[Fold], stops: Sequence[Fold] | None, seed: int
 ) -> Iterator[Problem]:
     """`stops` are the folds for stopping early, one for each of `folds`."""
-    if model.input == "baseline":
-        anchors = _anchors(task)
-        for part in parts(task, folds, None, pooled=True):
-            train = as_slice(part.train)
-            target = task.target_at(train, part.cutoff)
-            yield Problem(part.fold, part.served, 0, anchors[train], target, anchors[part.test])
-        return
     material = Material.of(task, model)
     use = model.use if model.takes_features else [f"{material.recipe.learn} lag 1"]
     for part in parts(task, folds, stops, model.pooled):
         if problem := _prepared(material, part, stream(seed, part.identity)):
             yield problem.using(use)
-
-
-def _anchors(task: Task) -> Floats:
-    """The columns that `models.baselines` describes."""
-    table, samples = task.table, task.samples
-    if "anchors" not in task.built:
-        series = samples.series * (not table.cross_section)
-        seasonal = last_season(table, samples) if table.season > 1 else samples.last
-        span = samples.time - samples.last_period
-        task.built["anchors"] = np.column_stack([series, samples.last, seasonal, span])
-    return task.built["anchors"]
 
 
 def _prepared(material: Material, part: Part, seed: int) -> Problem | None:
