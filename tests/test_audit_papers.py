@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 from io import StringIO
 
 import pytest
+from making import write
 
 from outsample.cli import main
 
@@ -41,6 +42,32 @@ def test_china_table_6_and_its_tests_are_reproduced_without_a_leak(china):
         assert (figure["sd"] > 0) == ("LSTM" in figure["row"])
         if not figure["sd"] and figure["figure"] != "mse":
             assert figure["replayed"] == pytest.approx(float(figure["printed"]), abs=0.002)
+
+
+def test_china_shap_values_are_reproduced(china):
+    figures = china["replays"][0]["shap"]
+    assert all(figure["matches"] for figure in figures)
+    assert {figure["feature"]: figure["replayed"] for figure in figures} == pytest.approx(
+        {"gdp": 11.939, "trnsp": 2.512, "ec": 0.338, "urb": 0}, abs=0.002
+    )
+
+
+def test_a_wrong_shap_value_is_not_reproduced(data_folder, cli):
+    claim = """
+        data: {dataset: china_transport, settings: {lags: []}}
+        protocol:
+          validation: rolling
+          models:
+            Trees:
+              model: xgboost
+              settings: {n_estimators: 50, max_depth: 2, learning_rate: 0.03, subsample: 0.8,
+                         random_state: 42}
+        tables:
+          T: {horizon: 1, rows: {Trees: {rmse: 47.914}}, shap: {Trees: {gdp: 11.939, ec: 0.383}}}
+    """
+    done = cli("audit", write("claim.yaml", claim), "workers=1")
+    assert "Its mean |SHAP| is not reproduced for ec in Trees." in done.out
+    assert "Verdict: inconclusive" in done.out
 
 
 def test_china_table_8_is_reproduced_only_with_future_targets(china):

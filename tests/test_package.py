@@ -27,7 +27,7 @@ LAYERS = [
     "fit",
     "search intervals workspace",
     "job",
-    "cache executors results forecasting conformance",
+    "cache executors results forecasting conformance explain",
     "compare tables answers checks",
     "config",
     "run profile",

@@ -36,6 +36,8 @@ tables:
       SVR: {rmse: 51.310, mae: 43.889, mse: 2632.680, r2: 0.823}
       XGBoost: {rmse: 47.914, mae: 37.694, mse: 2295.783, r2: 0.846}
       LSTM: {rmse: 45.254, mae: 35.956, mse: 2047.882, r2: 0.863}
+    shap:  # section 4.4, which gives urb as approximately 0
+      XGBoost: {gdp: 11.939, trnsp: 2.512, ec: 0.338, urb: 0}
     tests:  # Table 7
       Naive vs LSTM:
         squared: {statistic: 0.813, p: 0.430}

@@ -194,6 +194,8 @@ def _check_names(claim: Claim) -> None:
         if rows and label not in rows:
             raise InputError(f'protocol.models names no row "{label}". {suggest(label, rows)}')
     for name, table in claim.tables.items():
+        for label in (label for label in table.shap if label not in table.rows):
+            raise InputError(f'{name} has no row "{label}". {suggest(label, table.rows)}')
         for test in table.tests:
             if len(pair := pair_of(test)) != 2:
                 raise InputError(f'{name}: name the test "{test}" by two rows, as in "A vs B".')

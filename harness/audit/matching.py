@@ -13,6 +13,7 @@ from outsample.audit.claim import pair_of
 from outsample.checks.intervals import Figure
 from outsample.checks.numbers_printed import PrintedTable, given
 from outsample.compare.statistics import diebold_mariano
+from outsample.data_contracts.errors import InputError, suggest
 
 # What solvers' tolerances and library versions may move, as a share of a figure's natural size.
 SOLVER_SLACK = 2e-4
@@ -39,6 +40,8 @@ class Match:
     """How far the mean may be from the values that round to the printed figure."""
     loss: str = ""
     """Set for a Diebold–Mariano test."""
+    feature: str = ""
+    """Set for a mean |SHAP|."""
 
     @property
     def distance(self) -> float:
@@ -109,6 +112,21 @@ def match_tests(
                     yield replace(match, loss=loss)
 
     return _with_spread(list(matches()))
+
+
+def match_shap(
+    row: str, printed: Mapping[str, Figure | None], by_seed: pd.DataFrame
+) -> list[Match]:
+    """`by_seed` is seed × feature, and holds mean |SHAP|."""
+    for name in (name for name in printed if name not in by_seed):
+        raise InputError(f'shap: {row} has no feature "{name}". {suggest(name, by_seed.columns)}')
+    size = by_seed.mean().max()
+    found = [
+        replace(_match(row, "shap", figure, by_seed[name].to_numpy(), size), feature=name)
+        for name, figure in printed.items()
+        if figure is not None
+    ]
+    return _with_spread(found)
 
 
 def _losses(predictions: pd.DataFrame, model: str, power: int) -> np.ndarray:

@@ -10,12 +10,13 @@ import pandas as pd
 
 from outsample.answers import Answer
 from outsample.audit.claim import Entrant
-from outsample.audit.matching import Match, match_rows, match_tests, seed_scores
+from outsample.audit.matching import Match, match_rows, match_shap, match_tests, seed_scores
 from outsample.audit.setup import Setup, model_name, periods_in, under
 from outsample.checks.numbers_printed import PrintedTable, given
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Leak
 from outsample.data_contracts.table import Table
+from outsample.explain import mean_abs_shap
 from outsample.specs import Cell
 
 SEEDS = 10
@@ -42,6 +43,8 @@ class Replay:
     """The honest reading's scores by model and seed, in the target's units."""
     skipped: Mapping[str, str]
     """The rows that were not replayed, and why."""
+    shap: Sequence[Match] = ()
+    """Under the closest reading."""
 
     @property
     def horizon(self) -> int:
@@ -186,7 +189,15 @@ def _compared(
     tests = {r: match_tests(printed, own, models, task.overlap) for r, own in predictions.items()}
     n = int(predictions[HONEST].groupby(["model", "seed", "shuffle"]).size().max())
     cells = [cell for cell in cells if cell.model.name not in broken]
-    return Replay(name, cells, n, scale, by_scale[scale], tests, scores[HONEST], skipped)
+    replay = Replay(name, cells, n, scale, by_scale[scale], tests, scores[HONEST], skipped)
+    shap: list[Match] = []
+    closest = {cell.model.name: cell for cell in _read_as(cells, replay.closest)}
+    for row in (row for row in printed.shap if row in models):
+        seeds = scores[replay.closest].loc[models[row]].index
+        seeded = (replace(closest[models[row]], seed=int(seed)) for seed in seeds)
+        means = pd.DataFrame([mean_abs_shap(cell, setup.workspace) for cell in seeded]).fillna(0)
+        shap += match_shap(row, printed.shap[row], means / units[scale])
+    return replace(replay, shap=shap)
 
 
 def _units(table: Table, stated: str | None) -> dict[str, float]:

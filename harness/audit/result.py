@@ -86,6 +86,7 @@ def _replay(replay: Replay) -> dict[str, Any]:
             }
             for reading, matches in replay.rows.items()
         ],
+        "shap": [figure(match) | {"feature": match.feature} for match in replay.shap],
         "not_replayed": replay.skipped,
     }
 

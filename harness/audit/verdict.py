@@ -74,7 +74,7 @@ def table_outcome(replay: Replay) -> Outcome:
         return "not_reproduced"
     if HONEST not in matching:
         return "reproduced_only_with_a_leak"
-    tests = all(match.matches for match in replay.tests[HONEST])
+    tests = all(match.matches for match in (*replay.tests[HONEST], *replay.shap))
     firm = not any(match.loose for match in replay.rows[HONEST])
     return "reproduced_and_sound" if tests and firm and not replay.skipped else "inconclusive"
 
@@ -139,6 +139,13 @@ def _sentences(replay: Replay) -> list[str]:
             f"Its Diebold–Mariano figures are not reproduced for {listed(off)}."
             if off
             else f"So are its {len(tests)} Diebold–Mariano figures."
+        )
+    if matching and replay.shap:
+        off = [f"{one.feature} in {one.row}" for one in replay.shap if not one.matches]
+        sentences.append(
+            f"Its mean |SHAP| is not reproduced for {listed(off)}."
+            if off
+            else f"Its mean |SHAP| is reproduced ({counted(len(replay.shap), 'figure')})."
         )
     if matching and (loose := list(dict.fromkeys(match.row for match in matches if match.loose))):
         sentences.append(f"The spread is so wide for {listed(loose)} that a match says little.")

@@ -82,6 +82,8 @@ class PrintedTable:
     rows: dict[str, Scores] = field(default_factory=dict)
     tests: dict[str, Pair] = field(default_factory=dict)
     """By `first row vs second row`."""
+    shap: dict[str, dict[str, Printed]] = field(default_factory=dict)
+    """Mean |SHAP| of the scored predictions, by row and then feature."""
     runs: dict[str, Runs] = field(default_factory=dict)
     n_runs: PositiveInt | None = None
     lift: tuple[Assumption, ...] = ()

@@ -87,10 +87,10 @@ def _replay(replay: Replay) -> Section:
         first = by_reading[0]
         columns: dict[str, Sequence[Entry | str]] = {
             "Row": [match.row for match in first],
-            "Figure": [LABELS.get(m.figure) or f"DM {m.figure}, {m.loss}" for m in first],
+            "Figure": list(map(_label, first)),
             "Printed": [Entry(m.printed.text, m.printed.value) for m in first],
         }
-        for reading, matches in zip(readings, by_reading, strict=True):
+        for reading, matches in zip(readings, by_reading, strict=False):
             columns[f"Replay, {named(reading)}"] = [
                 Entry(beside(m), m.mean, "✓" if m.matches else "✗", alarm=not m.matches)
                 for m in matches
@@ -101,6 +101,8 @@ def _replay(replay: Replay) -> Section:
     blocks = [compared("rows", [replay.rows[reading] for reading in readings])]
     if replay.tests[HONEST]:
         blocks.append(compared("tests", [replay.tests[reading] for reading in readings]))
+    if replay.shap:
+        blocks.append(compared("shap", [replay.shap]))
     matching = listed([named(reading) for reading in replay.matching()], 16) or "none"
     tried = f"{counted(len(replay.rows), 'reading')} tried on {counted(replay.n, 'sample')}"
     sentence = f"{tried}. Matching: {matching}."
@@ -108,6 +110,12 @@ def _replay(replay: Replay) -> Section:
     if seeds := max(match.seeds * bool(match.sd) for match in replay.rows[replay.closest]):
         notes.append(f"± is the standard deviation over {seeds} seeds.")
     return Section(f"Replay: {replay.name}, horizon {replay.horizon}", [sentence], blocks, notes)
+
+
+def _label(match: Match) -> str:
+    if match.feature:
+        return f"Mean |SHAP| of {match.feature}"
+    return LABELS.get(match.figure) or f"DM {match.figure}, {match.loss}"
 
 
 def _ladder(ladder: Ladder, count: int) -> Section:

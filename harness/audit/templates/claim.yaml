@@ -27,6 +27,8 @@ tables:
   #     SVR: {rmse: 3.80, mae: 2.96, r2: 0.854}
   #   tests:  # Diebold-Mariano, under squared or absolute loss
   #     Ridge vs SVR: {squared: {statistic: 1.35, p: 0.185}}
+  #   shap:  # mean |SHAP| of the scored predictions
+  #     Ridge: {price: 2.31, rain: 0.40}
   # Table 3:
   #   n_runs: 30
   #   runs:
