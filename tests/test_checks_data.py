@@ -78,6 +78,33 @@ def test_a_restatement_is_shown_as_its_formula(table, expression, formula):
     assert (first.status, first.figures["formula"]) == ("found", formula)
 
 
+@pytest.mark.parametrize("by", [["place", "year"], ["year", "place"]])
+def test_an_undeclared_panel_of_trends_restates_nothing(random, by):
+    place, year = np.divmod(np.arange(300), 30)
+    x, y = np.exp(place / 2) * (10 + random.normal(0.3, 0.2, (2, 10, 30)).cumsum(2).reshape(2, -1))
+    frame = pd.DataFrame({"place": place, "year": 1990 + year, "x": x, "y": y}).sort_values(by)
+    assert np.corrcoef(x, y)[0, 1] ** 2 > 0.99
+    assert not flagged(audit(frame, "target_restated"))
+
+
+def test_a_column_filled_in_for_one_outcome_restates_it(table):
+    frame = table.assign(y=table.y > 5, d=table.d.where(table.y > 5))
+    (finding,) = audit(frame, "target_restated")
+    assert finding.figures["formula"] == "y ≈ 0 where d is missing, and else 1"
+
+
+def test_ten_near_copies_of_each_row_are_found(table, random):
+    frame = pd.concat([table[:60]] * 10, ignore_index=True) + random.normal(0, 0.01, (600, 6))
+    (finding,) = audit(frame, "duplicates")
+    assert (finding.status, finding.figures["share"]) == ("found", 1)
+
+
+@pytest.mark.parametrize("time", [np.arange(1900, 2020), np.arange(120) ** 1.3])
+def test_a_series_beside_its_undeclared_times_is_forecast(random, time):
+    frame = pd.DataFrame({"time": time, "y": random.normal(size=120).cumsum()})
+    assert audit(frame, "no_skill")[0].figures["baseline"] in ("naive", "drift")
+
+
 def test_a_sum_of_trending_series_is_found(random):
     frame = pd.DataFrame((random.normal(size=(60, 3)) + 2).cumsum(axis=0), columns=list("abc"))
     frame = frame.assign(y=(frame.a + frame.b).round(1), year=np.arange(1960, 2020))

@@ -16,8 +16,10 @@ from outsample.checks.probe import FEWEST_ROWS, Key, Rows
 from outsample.checks.restated import check_restated
 from outsample.checks.skill import check_skill
 from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.calendar import build_calendar
 from outsample.data_contracts.columns import choose_features, filter_rows
 from outsample.data_contracts.dataset import Column, Dataset
+from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError, counted, listed
 from outsample.data_contracts.features import (
     Recipe,
@@ -26,6 +28,7 @@ from outsample.data_contracts.features import (
     make_features,
     require_positive,
 )
+from outsample.data_contracts.frequencies import NUMBERED
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.samples import Samples, make_samples
 from outsample.data_contracts.table import Table, make_table
@@ -66,15 +69,11 @@ def audit_data(
     frame, findings = mask_codes(sheet.frame, used, dataset.accept)
 
     horizon = dataset.horizon if horizon is None else horizon
+    if horizon is None and not dataset.time and (series := _as_series(dataset, frame)):
+        dataset, frame = series
+        notes.append(f"No time was declared, so {dataset.time[0]} is taken as the time.")
     if horizon is None and dataset.features and not dataset.release:
         horizon = 0
-    if horizon is None and not dataset.time:
-        dates = [name for name in frame if frame[name].dtype.kind == "M"]
-        dataset = replace(dataset, time=tuple(dates[:1]) or (ROW_ORDER,))
-        if not dates:
-            by = [frame[name] for name in dataset.group] or np.zeros(len(frame))
-            frame[ROW_ORDER] = frame.groupby(by).cumcount()
-        notes.append(f"No time was declared, so {dataset.time[0]} is taken as the time.")
     table = make_table(dataset, replace(sheet, frame=frame), horizon)
     # The fits are small, so further threads only wait for each other.
     with threadpool_limits(1):
@@ -117,6 +116,34 @@ def _usable(
     return dataset, replace(sheet, frame=frame), notes
 
 
+def _as_series(dataset: Dataset, frame: pd.DataFrame) -> tuple[Dataset, pd.DataFrame] | None:
+    """A target with no other column but perhaps its dates, and what then orders its rows."""
+    features = dataset.features or ()
+    if len(features) > 1:
+        return None
+    by = [frame[name] for name in dataset.group] or np.zeros(len(frame))
+    dated = [name for name in frame if name in features or frame[name].dtype.kind == "M"]
+    for key in undeclared.times(frame[dated]):
+        repeats = frame.duplicated([*dataset.group, key.name]).any()
+        if set(features) <= {key.name} and key.codes.min() >= 0 and not repeats:
+            frequency = dataset.frequency
+            try:
+                build_calendar(
+                    parse_times(frame, key.columns, ""),
+                    "",
+                    frequency,
+                    regular=True,
+                    series=frame.groupby(by).ngroup().to_numpy(),
+                )
+            except InputError:  # Uneven times, of which only the order can be used.
+                frequency = NUMBERED
+            return replace(dataset, time=key.columns, features=(), frequency=frequency), frame
+    if features:
+        return None
+    order = frame.groupby(by).cumcount().to_numpy()
+    return replace(dataset, time=(ROW_ORDER,)), frame.assign(**{ROW_ORDER: order})
+
+
 def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
     samples = make_samples(table, range(horizon, horizon + 1))
     samples = samples.take(np.flatnonzero(~np.isnan(samples.scale)))
@@ -134,7 +161,7 @@ def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
     nothing = "The check needs columns besides the target, its time and the rows' labels."
     restated = [_unchecked("target_restated", nothing)]
     if own.columns:
-        restated = check_restated(own, times, groups, seed)
+        restated = check_restated(own, times, groups + undeclared.panels(own, times), seed)
     twins = [_unchecked("duplicates", nothing)]
     if own.without(ignored := [*labels, *(key.name for key in times)]).columns:
         twins = check_duplicates(own, ignored, seed)
@@ -161,6 +188,9 @@ def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
     honest = [key for key in (*times, *groups) if key.declared and np.ptp(key.codes)]
     rivals = baselines(table.cross_section, table.season)
     skill = check_skill(rows, honest[0] if honest else None, rivals, seed)
+    if dropped and skill.status != "clear":  # The probes cannot learn every formula.
+        evidence = f"The formula in {listed(dropped)} beats any trivial baseline."
+        skill = Finding("no_skill", "clear", evidence, tuple(dropped))
     return [*restated, *twins, *(_assuming(one, notes) for one in by_group + by_time), skill]
 
 

@@ -16,8 +16,9 @@ LEAST_SHARE = 0.01
 FINE_TARGET = 50
 """Distinct values from which neighbouring ones are about equally likely."""
 NEAR = 0.25
-"""A near twin's distance, as a share of the distance to the sixth nearest row."""
-NEIGHBOURS = 6
+"""A near twin's distance, as a share of the distance to a further neighbour."""
+NEIGHBOURS = (6, 24)
+"""The second is for rows with more than five near twins."""
 QUERIES = 1_500
 
 
@@ -43,7 +44,8 @@ def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Findi
         )
         figures["share"] = share
         findings.append(Finding("duplicates", "found", evidence, figures=figures))
-    findings += _near_twins(rows.take(np.unique(cells, return_index=True)[1]), seed)
+    distinct = rows.take(np.unique(cells, return_index=True)[1])
+    findings += next(filter(None, (_near_twins(distinct, k, seed) for k in NEIGHBOURS)), [])
     evidence = evidence if count else "No row equals another."
     evidence += " Near twins do not give the target away either."
     return findings or [Finding("duplicates", "clear", evidence, figures=figures)]
@@ -118,23 +120,23 @@ def _chance_of_fine_target(cells: Ints, target: Floats, twinned: Bools) -> tuple
     return float(rate * np.isin(code + 1, code).sum()), int((twinned & common).sum())
 
 
-def _near_twins(rows: Rows, seed: int) -> list[Finding]:
+def _near_twins(rows: Rows, further: int, seed: int) -> list[Finding]:
     """Among distinct rows: those far closer to one row than to the rest, and to its target."""
-    if len(rows) <= 4 * NEIGHBOURS:
+    if len(rows) <= 4 * further:
         return []
     from sklearn.neighbors import NearestNeighbors
 
     points, at = _points(rows), probe.sample(len(rows), seed, most=QUERIES)
-    search = NearestNeighbors(n_neighbors=2 * NEIGHBOURS + 1, algorithm="brute").fit(points)
+    search = NearestNeighbors(n_neighbors=2 * further + 1, algorithm="brute").fit(points)
     distance, neighbour = search.kneighbors(points[at])
-    inner, outer = distance[:, NEIGHBOURS], distance[:, -1]
+    inner, outer = distance[:, further], distance[:, -1]
     near = distance < NEAR * inner[:, None]
     twinned = near[:, 1]
     # Points that fill d dimensions have near twins by chance, the more the lower d is. Twice as
     # many neighbours lie 2^(1/d) times as far, which gives d around each point.
     apart = (inner > 0) & (outer > inner)
     dimension = math.log(2) / np.log(outer[apart] / inner[apart])
-    chance = float(np.sum(1 - (1 - NEAR**dimension) ** (NEIGHBOURS - 1)))
+    chance = float(np.sum(1 - (1 - NEAR**dimension) ** (further - 1)))
     if not _exceeds(int(twinned.sum()), chance, len(at), 2):
         return []
     twin = np.where(neighbour[:, 1] == at, neighbour[:, 0], neighbour[:, 1])
@@ -148,9 +150,9 @@ def _near_twins(rows: Rows, seed: int) -> list[Finding]:
     share = float(twinned.mean())
     evidence = (
         f"{share:.0%} of rows have a near twin: a row at under a quarter of the distance to their "
-        f"sixth nearest. Chance explains about {chance / len(at):.0%}. Copying the twin's target "
-        f"has RMSE {copied:.4g} on them, against {modelled:.4g} for a plain model that has not "
-        "seen the twin, so a random split rewards recall."
+        f"{further}th nearest. Chance explains about {chance / len(at):.0%}. Copying the twin's "
+        f"target has RMSE {copied:.4g} on them, against {modelled:.4g} for a plain model that has "
+        "not seen the twin, so a random split rewards recall."
     )
     figures = {"kind": "near", "share": share, "rmse_copied": copied, "rmse_model": modelled}
     return [Finding("duplicates", "found", evidence, figures=figures)]

@@ -54,7 +54,7 @@ def design(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
             inputs[:, place] *= rows.values[:, at] ** power
         if formula.shape == "power":
             inputs[:, place] = np.log(inputs[:, place])
-    level, usable = np.zeros(len(rows), dtype=np.int64), np.isfinite(inputs).all(axis=1)
+    level, usable = np.zeros(len(rows), dtype=np.int64), np.isfinite(inputs.sum(axis=1))
     for at in formula.by:
         codes, distinct = pd.factorize(rows.values[:, at], sort=True)
         level, usable = level * len(distinct) + codes, usable & (codes >= 0)
@@ -221,7 +221,8 @@ def _sum(weights: list[str], terms: list[str]) -> str:
     ]
     parts += [weight for weight in weights[len(terms) :] if weight != "0"]
     text = " + ".join(part.removeprefix("1 × ") for part in parts)
-    return text.replace("+ -1 × ", "− ").replace("+ -", "− ")
+    text = text.replace("+ -1 × ", "− ").replace("+ -", "− ")
+    return "−" + text[5:] if text.startswith("-1 × ") else text
 
 
 def _expression(formula: Formula, weights: list[str], terms: list[str]) -> str:

@@ -101,9 +101,9 @@ def _errors(gram: Floats) -> Floats:
 
 def _best(errors: Floats, terms: Sequence[Term]) -> Iterator[tuple[float, tuple[Term, ...]]]:
     """The best single term, and the best pair."""
-    one = np.diag(errors).argmin()
+    one = int(np.diag(errors).argmin())
     yield errors[one, one], (terms[one],)
-    a, b = np.unravel_index(errors.argmin(), errors.shape)
+    a, b = divmod(int(errors.argmin()), len(errors))
     if a != b:
         yield errors[a, b], (terms[a], terms[b])
 
@@ -117,7 +117,12 @@ def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
     if len(numbers) <= MOST_NUMBERS:
         return numbers
     ranks = pd.DataFrame(np.column_stack([rows.values[:, numbers], rows.target])).rank().to_numpy()
-    pool, places = _standard(ranks, np.ones(len(rows))), []
+    # A factor of either sign shows in the target's size, not in its direction.
+    pool, sizes = (
+        _standard(own, np.ones(len(rows)))
+        for own in (ranks, np.abs(ranks - np.nanmean(ranks, axis=0)))
+    )
+    places = [np.argsort(np.argsort(-np.abs(sizes[:, -1] @ sizes[:, :-1])))]
     for _ in range(3):
         strength = np.abs(pool[:, -1] @ pool[:, :-1]) / np.linalg.norm(pool[:, :-1], axis=0)
         order = np.argsort(-np.nan_to_num(strength))

@@ -74,9 +74,10 @@ def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
             status = "found" if key.certain else "needs_judgement"
         elif optimism >= LARGE_OPTIMISM and optimism_interval(pair[0], pair[1], 1)[0] > 0:
             status = "needs_judgement"
-    bounds = (None, None) if math.isnan(low) else (low, high)
+    lower, upper = (None, None) if math.isnan(low) else (low, high)
+    model = probe.PROBES[best]
     return Contrast(
-        probe.PROBES[best], len(test), size, rmse_honest, rmse_matched, optimism, *bounds, status
+        model, len(test), size, rmse_honest, rmse_matched, optimism, lower, upper, status
     )
 
 

@@ -1,7 +1,7 @@
 """Columns that look like a subject, a time or a row's label, although none was declared."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -76,6 +76,19 @@ def times(frame: pd.DataFrame) -> list[Key]:
             certain = not numeric or in_order
             keys.append(Key((str(name),), codes, True, declared=False, certain=certain))
     return sorted(keys, key=lambda key: (not key.certain, -key.codes.max()))[:MOST_SUSPECTS]
+
+
+def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
+    """Labels that, with a time that repeats, tell every row from every other."""
+    keys = []
+    clocks = [key.codes for key in times if len(np.unique(key.codes)) <= len(rows) / 2]
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if clocks and (column.levels is not None or _whole(values)):
+            codes, levels = pd.factorize(values, use_na_sentinel=False)
+            distinct = (len(pd.unique(clock * len(levels) + codes)) for clock in clocks)
+            if len(levels) <= len(rows) / 4 and len(rows) in distinct:
+                keys.append(Key((column.name,), codes, False, declared=False))
+    return keys[:MOST_SUSPECTS]
 
 
 def subjects(rows: Rows) -> list[Key]:

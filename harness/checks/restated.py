@@ -11,7 +11,7 @@ from outsample.checks.finding import Finding, Status
 from outsample.checks.formulas import Formula, out_of_fold, spread, written
 from outsample.checks.formulas_screen import candidates
 from outsample.checks.probe import Key, Rows
-from outsample.checks.restated_bands import bandings
+from outsample.checks.restated_bands import bandings, telling_gaps
 from outsample.checks.restated_trends import on_changes
 from outsample.data_contracts.errors import listed
 
@@ -49,6 +49,7 @@ def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fin
         bands = bandings(rows, [at for at in range(len(rows.columns)) if (at,) not in restating])
     banded = [finding.columns for finding in bands]
     findings = [finding for finding in findings if finding.columns not in banded] + bands
+    findings += telling_gaps(rows, RESTATES)
     findings.sort(key=lambda finding: finding.status != "found")
     return findings or [_clear(closest, rows)]
 
@@ -125,7 +126,11 @@ def _fit(formula: Formula, rows: Rows, seed: int, keys: tuple[Keys, Keys] | None
         fit = max(fit, 1 - np.mean(errors[close] ** 2) / target[close].var())
     # Out of fold, even an exact threshold misses the rows next to each cut.
     cuts = len(np.unique(target)) - 1
-    if formula.shape == "monotone" and (~close).sum() <= min(3 * cuts, n / 25) and r2 > 0.9:
+    if (
+        formula.shape == "monotone"
+        and (~close).sum() <= min(probe.FOLDS * cuts, n / 25)
+        and r2 > 0.9
+    ):
         fit = max(fit, RESTATES)
     if len(formula.carriers) > 1:
         strong = VERY_STRONG_TOGETHER

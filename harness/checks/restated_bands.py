@@ -1,6 +1,7 @@
-"""Columns that are the target cut into bands, such as a rating or a grade."""
+"""Columns that are the target cut into bands, such as a rating, or whose gaps follow it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,25 @@ def bandings(rows: Rows, columns: Sequence[int]) -> list[Finding]:
         )
         figures = {"formula": formula, "r2": r2, "rmse": rmse, "n": len(target), "drop": [name]}
         findings.append(Finding("target_restated", "found", evidence, (name,), figures=figures))
+    return findings
+
+
+def telling_gaps(rows: Rows, least: float) -> list[Finding]:
+    """Columns that are filled in for one outcome only, such as a date of discharge."""
+    findings = []
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        gaps = np.isnan(values)
+        if min(gaps.sum(), (~gaps).sum()) < FEWEST_OUTSIDE:
+            continue
+        marked = replace(rows, values=gaps[:, None].astype(float), columns=(column,))
+        made = out_of_fold(Formula((), by=(0,)), marked, 0)[0]
+        rmse = float(np.sqrt(np.mean((rows.target - made) ** 2)))
+        if (r2 := float(1 - rmse**2 / rows.target.var())) >= least:
+            name, (empty, filled) = column.name, (rows.target[at].mean() for at in (gaps, ~gaps))
+            formula = f"{rows.name} ≈ {empty:.4g} where {name} is missing, and else {filled:.4g}"
+            evidence = f"{formula}. Out of fold this has R² {r2:.4f} on {len(rows):,} rows."
+            figures = {"formula": formula, "r2": r2, "rmse": rmse, "n": len(rows), "drop": [name]}
+            findings.append(Finding("target_restated", "found", evidence, (name,), figures=figures))
     return findings
 
 

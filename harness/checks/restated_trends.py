@@ -60,14 +60,14 @@ def _differences(target: Floats, errors: Floats, series: Ints) -> tuple[Floats, 
 def _orders(
     formula: Formula, rows: Rows, times: Sequence[Key], groups: Sequence[Key]
 ) -> Iterator[tuple[Ints, Ints]]:
-    """By each time, or else as in the file, within each kind of group. With each row's series."""
+    """By each time and as in the file, within each kind of group. With each row's series."""
     in_file = np.argsort(rows.position)
     measured = [at for at in formula.carriers if all(rows.names[at] != t.name for t in times)]
     columns = [rows.target[in_file], *(rows.values[in_file, at] for at in measured)]
     # A file that was sorted by a measurement has an order, but not that of time.
     ranked = _was_sorted(columns)
     ties = np.random.default_rng(0).permutation(len(rows)) if ranked else rows.position
-    for clock in [key.codes for key in times] or [ties]:
+    for clock in [*(key.codes for key in times), ties]:
         for series in (np.zeros(len(rows), dtype=np.int64), *(key.codes for key in groups)):
             yield np.lexsort((ties, clock, series)), series
 

@@ -24,8 +24,12 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
     at = probe.sample(len(rows), seed, key)
     rows, key = rows.take(at), key and key.take(at)
     splits = probe.honest_splits(key, seed) if key else probe.random_splits(len(rows), seed)
-    if not splits:
-        return Finding("no_skill", "not_checked", "A test of skill needs more periods.")
+    if not splits or probe.training_size(splits) < probe.FEWEST_ROWS / 2:
+        need = "A test of skill needs more rows to train on, from earlier periods or other groups."
+        return Finding("no_skill", "not_checked", need)
+    if not np.ptp(rows.target):
+        need = f"A test of skill needs a target that varies in a sample of {len(rows):,} rows."
+        return Finding("no_skill", "not_checked", need)
     test = probe.tested(splits)
     models, rivals = (
         probe.squared_errors(rows, made)[:, test]
