@@ -39,7 +39,7 @@ class Rows:
     position: Ints
     """Each sample's place in the file."""
     history: Floats | None = None
-    """For forecasts, sample × the four inputs of a baseline, then the scale of its error."""
+    """For forecasts, sample × a baseline's four `Anchors`, then the scale of its error."""
     learn: Learn = "level"
 
     def __len__(self) -> int:

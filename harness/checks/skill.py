@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from outsample.checks.finding import Finding, Status
 from outsample.checks.probe import Key, Rows
 from outsample.compare.statistics import diebold_mariano
 from outsample.data_contracts.arrays import Floats
-from outsample.models.baselines import Drift, Mean, Naive, SeasonalNaive
+from outsample.models.baselines import Anchors, Drift, Mean, Naive, SeasonalNaive
 from outsample.schemes import Split
 
 BASELINES = {"mean": Mean, "naive": Naive, "drift": Drift, "seasonal_naive": SeasonalNaive}
@@ -73,10 +74,13 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
 
 def _baselines(rows: Rows, splits: Sequence[Split], names: Sequence[str]) -> Floats:
     inputs = np.zeros((len(rows), 4)) if rows.history is None else rows.history
+    series, last, season, span = inputs.T[:4]
+    anchors = Anchors(series.astype(np.int64), last, season, span.astype(np.int64))
     made = np.full((len(names), len(rows)), np.nan)
     for at, name in enumerate(names):
         for split in splits:
-            model = BASELINES[name]()
-            model.fit(inputs[split.train], rows.target[split.train])
-            made[at, split.test] = model.predict(inputs[split.test])  # type: ignore[attr-defined]
+            model: Any = BASELINES[name]()
+            if model.learns:
+                model.partial_fit(anchors.take(split.train), rows.target[split.train])
+            made[at, split.test] = model.predict(anchors.take(split.test))
     return made
