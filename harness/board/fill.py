@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from outsample.audit.claim import find_claim, read_claim
 from outsample.board import making
 from outsample.board.entry import Claim, Result
 from outsample.config import Catalog, Request, compose
@@ -23,7 +24,7 @@ PLAN = "plan.yaml"
 
 
 @dataclass(frozen=True)
-class Slow:
+class Choice:
     models: Names
     overrides: Names
 
@@ -38,8 +39,9 @@ class LeftOut:
 class DatasetPlan:
     overrides: Names = ()
     """For every model."""
-    slow: tuple[Slow, ...] = ()
+    choices: tuple[Choice, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
+    """Not run, unless `choices` names them too. The board says why wherever one is missing."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[St
     """Only for `datasets` and `models`, where any are given."""
     known = Catalog.here().names("model")
     named = [
-        m for own in plan.datasets.values() for p in (*own.slow, *own.left_out) for m in p.models
+        m for own in plan.datasets.values() for p in (*own.choices, *own.left_out) for m in p.models
     ]
     for kind, names, choices in (
         ("dataset", datasets, list(plan.datasets)),
@@ -84,10 +86,11 @@ def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[St
     found = []
     for dataset in datasets or plan.datasets:
         own = plan.datasets[dataset]
-        apart = {*BASELINES, *(model for part in own.left_out for model in part.models)}
+        apart = {model for part in own.left_out for model in part.models}
+        apart = apart.difference(*(part.models for part in own.choices)).union(BASELINES)
         found.append(Step(dataset, None, own.overrides))
         for model in (name for name in models or plan.models or known if name not in apart):
-            more = [word for part in own.slow if model in part.models for word in part.overrides]
+            more = [word for part in own.choices if model in part.models for word in part.overrides]
             found.append(Step(dataset, model, [*own.overrides, *more]))
     return found
 
@@ -104,8 +107,13 @@ def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list
     return [e for e in entries if (e.family == step.model if step.model else e.baseline)]
 
 
+def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:
+    """Only those about `datasets`, if any are given."""
+    about = {n: read_claim(find_claim(n, Catalog.here())).data.dataset for n in plan.claims}
+    return [name for name in about if not datasets or about[name] in datasets]
+
+
 def audited(name: str, overrides: Sequence[str]) -> list[Claim]:
-    from outsample.audit.claim import find_claim, read_claim
     from outsample.audit.run import run_audit
     from outsample.audit.setup import make_setup
 

@@ -92,7 +92,7 @@ def to_carry(board: Board, dataset: str | None) -> dict[str, Result]:
     for ranking in rankings(board):
         question = (ranking.newer or ranking).version
         standing = {place.name for place in ranking.places}
-        for name in sorted(reversed(ranking.entries), key=lambda name: name not in standing):
+        for name in sorted(list(ranking.entries)[::-1], key=lambda name: name not in standing):
             entry = ranking.entries[name]
             if not (entry.leaky or entry.baseline) and dataset in (None, entry.basis.dataset):
                 newest.setdefault((question, entry.variant), (name, entry))

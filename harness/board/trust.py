@@ -74,7 +74,7 @@ def trusted_study(
 
 
 def foreign_targets(option: Option) -> list[str]:
-    """Each `_target_`, at any depth, that is neither built in nor a declared library's estimator."""
+    """Each `_target_`, at any depth, that is not built in or a declared library's estimator."""
     own = [target for target in _targets(option) if not _trusted(target)]
     return own + [target for member in option.members for target in foreign_targets(member)]
 

@@ -203,6 +203,7 @@ def _leaderboard(parser: Parser) -> None:
     parser.add_argument(
         "words",
         nargs="*",
+        default=[],
         metavar="WHAT",
         help="add: folders of runs or audits; show: datasets; diff: two entries, versions or "
         "boards; retract: entries; rerun and fill: keys such as workers=2",
@@ -217,7 +218,9 @@ def _leaderboard(parser: Parser) -> None:
 
 def _verify(parser: Parser) -> None:
     parser.add_argument("what", metavar="ENTRY_OR_DIR", help="an entry's name or file, or a run")
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="such as workers=2")
+    parser.add_argument(
+        "overrides", nargs="*", default=[], metavar="KEY=VALUE", help="such as workers=2"
+    )
     parser.add_argument("--tolerance", type=float, default=1e-6, help="relative; default: 1e-6")
     _replay_flags(parser)
 

@@ -125,7 +125,7 @@ def _fill(arguments: Namespace, folder: Path) -> int:
     for step in fill.steps(plan, arguments.dataset, arguments.model):
         label = f"{step.model or 'baselines'} on {step.dataset}"
         work[label] = partial(fill.run_step, step, overrides, workspace)
-    for claim in () if arguments.dataset or arguments.model else plan.claims:
+    for claim in () if arguments.model else fill.claims(plan, arguments.dataset):
         work[f"the audit of {claim}"] = partial(fill.audited, claim, overrides)
     return _work_through(work, folder, lambda entries: _signed(entries, arguments))
 

@@ -21,7 +21,7 @@ LEGEND = (
     "Rank is by the honest RMSE, averaged over seeds; on a panel errors are scaled per series.",
     "Skill is the error saved against the best baseline. † marks a model that is significantly "
     f"better than every baseline (Diebold–Mariano, Holm-adjusted, p < {SIGNIFICANT}).",
-    f"Set is the {CONFIDENCE:.0%} model confidence set: the models that cannot be told from the best.",
+    f"Set is the {CONFIDENCE:.0%} model confidence set: those that cannot be told from the best.",
     "Optimism is how much lower a random split makes the error look, with its 95% interval. "
     "Rank → random is among the models that ran under both schemes.",
     "Variants counts the configs of that model that were added for the question, retracted ones "
@@ -118,9 +118,11 @@ def _version(ranking: Ranking, plan: Plan | None) -> Section:
         for part in planned.left_out:
             if lacking := [model for model in part.models if model not in present]:
                 notes.append(f"Left out: {listed(lacking, 20)}. {part.why}")
-    for place in ranking.places:
-        if signed := ": ".join(filter(None, [place.entry.author, place.entry.note])):
-            notes.append(f"{place.entry.label} ({place.name[:SHORT]}), {signed}")
+    signed: dict[str, list[str]] = defaultdict(list)
+    for own in ranking.places:
+        words = [own.entry.author and f"Added by {own.entry.author}", own.entry.note]
+        signed[". ".join(filter(None, words))].append(f"{own.entry.label} ({own.name[:SHORT]})")
+    notes += [f"{listed(labels, 100)}: {words}" for words, labels in signed.items() if words]
     notes += [t["credit"] for t in first.manifest.get("data", ()) if t.get("credit")]
     blocks = [_places(ranking)] if ranking.places else []
     return Section(title, sentences, blocks, notes, folded=bool(newer))

@@ -11,7 +11,7 @@ from outsample.data_contracts.errors import InputError
 from outsample.report.board import board_sections
 from outsample.report.export import _markdown, as_markdown
 from outsample.report.page import ALARMS, Listing, Section, render_page
-from outsample.report.terminal import _empty_table, plain, say
+from outsample.report.terminal import empty_table, plain, say
 
 MADE_BY = "Made by outsample leaderboard build"
 NARROW_WITHOUT = ("Added", "Seconds", "Seeds", "Fits", "Under random", "Own choices", "Optimism")
@@ -65,7 +65,7 @@ def _print_listing(console: Console, table: Listing) -> None:
     for heading in NARROW_WITHOUT if console.is_terminal else ("Added",):
         if sum(max(6, *map(len, own)) + 2 for own in columns.values()) > console.width:
             columns.pop(heading, None)
-    shown = _empty_table(list(columns))
+    shown = empty_table(list(columns))
     shown.caption = plain(table.caption) if table.caption else None
     numeric = dict(zip(table.headings, table.numeric, strict=True))
     for column, heading in zip(shown.columns, columns, strict=True):

@@ -1,0 +1,65 @@
+# What `outsample leaderboard fill` runs: every model on each dataset, with the built-in settings
+# except for these choices, which keep it under an hour on two cores. The board shows each one.
+claims: [china_paper, vehicles_paper]
+
+datasets:
+  china_transport:
+    choices:
+      - {models: [random_forest, lstm, nbeats, nbeats_interpretable, tft],
+         overrides: ["seed=0,1,2", validation.shuffles=1]}
+      - {models: [tbats, autots, pycaret], overrides: validation.refit=5}
+
+  us_macro:
+    choices:
+      - {models: random_forest, overrides: validation.shuffles=2}
+      - {models: &networks [lstm, nbeats, nbeats_interpretable, tft],
+         overrides: [validation.refit=8, validation.shuffles=1]}
+      - {models: &searchers [tbats, autots, pycaret], overrides: validation.refit=32}
+
+  mauna_loa: &monthly
+    choices:
+      - {models: random_forest, overrides: validation.shuffles=2}
+      - {models: [ets, arima], overrides: validation.refit=12}
+      - {models: *networks, overrides: [validation.refit=24, validation.shuffles=1]}
+      - {models: *searchers, overrides: validation.refit=60}
+
+  us_transport: *monthly
+
+  vehicle_fleet:
+    choices:
+      - {models: random_forest, overrides: validation.shuffles=2}
+      - {models: *networks, overrides: validation.shuffles=1}
+      - {models: *searchers, overrides: validation.refit=10}
+
+  vehicles_2023: &one_year
+    choices:
+      - {models: [random_forest, lstm, tft], overrides: validation.shuffles=1}
+
+  vehicles_2023_specs: *one_year
+
+  carbon_daily:
+    choices:
+      - {models: random_forest, overrides: validation.refit=30}
+      - {models: *networks, overrides: validation.refit=120}
+      - {models: [ets, arima, tbats, pycaret], overrides: validation.refit=365}
+    left_out:
+      - models: [autots, prophet, chronos]
+        why: Each fits or runs anew for all 1,309 forecasts, which takes minutes even with one refit.
+
+  world_transport:
+    choices:
+      - {models: *networks, overrides: validation.refit=5}
+      - {models: ets, overrides: validation.refit=5}
+      - {models: [arima, tbats], overrides: validation.refit=15}
+    left_out:
+      - models: [autots, pycaret, prophet, chronos]
+        why: Each fits or runs anew for all 3,075 forecasts, which takes minutes even with one refit.
+
+  vehicles:
+    choices:
+      - {models: [random_forest, lstm, tft], overrides: validation.refit=10}
+      - {models: [lstm, tft], overrides: [model.batch_size=256, model.epochs=10]}
+      - {models: svr, overrides: [validation=rolling, validation.refit=10]}
+    left_out:
+      - models: svr
+        why: One fit on this many rows takes about half a minute, so it runs once, in time only.
