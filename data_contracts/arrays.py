@@ -10,6 +10,9 @@ Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 
+LARGEST = 1e50
+"""The variance of squared errors takes a fourth power, which must not overflow."""
+
 
 class _Counting(bytes):
     """The memory behind `counting`."""

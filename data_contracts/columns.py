@@ -1,6 +1,6 @@
 """Which of a sheet's columns and rows a dataset uses."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,10 @@ from outsample.data_contracts.arrays import Bools
 from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.guesses import SAMPLE, holds_dates, numbers_the_rows, time_rank
 from outsample.data_contracts.read import Sheet
+
+LOOKS_LIKE_TIME = "looks like a time, which a random split ignores"
 
 
 def key_columns(dataset: Dataset) -> tuple[str, ...]:
@@ -43,16 +46,34 @@ def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
     for first, second, both in clashes:
         if shared := [name for name in first if name in second]:
             raise InputError(f'Column "{shared[0]}" cannot be both {both}.')
-    features = dataset.features
-    if features is None:
-        features = tuple(
-            name
-            for name in frame.columns
-            if name not in (*dataset.target, *keys)
-            and not is_datetime64_any_dtype(frame[name])
-            and (name in sheet.problems or frame[name].notna().any())
-        )
+    features = ordinary_columns(dataset, sheet) if dataset.features is None else dataset.features
     return tuple(name for name in dict.fromkeys((*features, *roles)) if name not in dataset.drop)
+
+
+def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
+    """Those that are no target, key or date, not empty, and not the rows' own numbers.
+
+    Row numbers would give the target away in a table that is sorted by it.
+    """
+    taken, frame = (*dataset.target, *key_columns(dataset)), sheet.frame
+    return tuple(
+        name
+        for name in frame.columns
+        if name not in taken
+        and (name in sheet.problems or frame[name].notna().any())
+        and not (holds_dates(frame[name]) or numbers_the_rows(frame[name]))
+    )
+
+
+def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Iterator[str]:
+    """Notes on columns that look like more than the dataset says."""
+    for name in (name for name in sheet.frame.columns if name not in dataset.target):
+        values = sheet.frame[name]
+        passed_over = name not in (*features, *key_columns(dataset), *dataset.drop)
+        if dataset.features is None and passed_over and numbers_the_rows(values):
+            yield f'Column "{name}" only numbers the rows, so it is not a feature.'
+        if not dataset.time and time_rank(values.iloc[:: len(values) // SAMPLE + 1]) > 1:
+            yield f'Column "{name}" {LOOKS_LIKE_TIME}: pass --time "{name}" for an honest score.'
 
 
 def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> dict[str, Column]:

@@ -10,7 +10,7 @@ import pandera.pandas as pa
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError, SchemaErrors
 
-from outsample.data_contracts.arrays import Bools, Ints
+from outsample.data_contracts.arrays import LARGEST, Bools, Ints
 from outsample.data_contracts.dataset import Column
 from outsample.data_contracts.errors import InputError, counted, listed
 
@@ -73,8 +73,8 @@ def _checks(column: Column) -> Iterator[pa.Check]:
 
     if column.type in ("number", "integer"):
         yield pa.Check(
-            lambda values: np.isfinite(pd.to_numeric(values, errors="coerce").astype(float)),
-            error="hold finite numbers",
+            lambda values: pd.to_numeric(values, errors="coerce").astype(float).abs() < LARGEST,
+            error=f"hold finite numbers below {LARGEST:g}",
         )
     if column.type == "integer":
         yield on_numbers(lambda numbers: numbers % 1 == 0, "hold whole numbers")

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts import contract
-from outsample.data_contracts.arrays import Bools, Ints
+from outsample.data_contracts.arrays import Bools, Ints, run_starts
 from outsample.data_contracts.calendar import Calendar, build_calendar
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError, counted, listed, suggest
+from outsample.data_contracts.frequencies import NUMBERED
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,12 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
         return Placing(position, series, names, np.zeros_like(series))
 
     times, notes = parse_times(frame, dataset.time, source, dataset.date_format), list[str]()
+    if _are_serials(times) and dataset.frequency != NUMBERED:
+        times = _from_serials(times)
+        notes.append(
+            f'Column "{dataset.time[0]}" is read as a spreadsheet\'s day numbers. If they are not '
+            f"dates, pass dataset.frequency={NUMBERED}."
+        )
     if horizon is None and not dataset.release and _mostly_repeated(times, series):
         horizon = 0
         notes.append(
@@ -109,11 +116,19 @@ def _series(frame: pd.DataFrame, group: tuple[str, ...]) -> tuple[Ints, pd.Index
     return pd.factorize(names, sort=True)
 
 
+def _are_serials(times: pd.Series) -> bool:
+    """Numbers that a spreadsheet would show as dates from 1960 to 2060."""
+    return times.dtype.kind in "iuf" and times.min() >= 21_916 and times.max() <= 58_806
+
+
+def _from_serials(times: pd.Series) -> pd.Series:
+    return pd.to_datetime(times, unit="D", origin="1899-12-30").dt.round("s")
+
+
 def _mostly_repeated(times: pd.Series, series: Ints) -> bool:
     codes, distinct = pd.factorize(times)
     keys = np.sort(series * len(distinct) + codes)
-    same = keys[1:] == keys[:-1]
-    return bool((np.append(same, False) | np.append(False, same)).mean() > 0.5)
+    return bool((np.diff(run_starts(keys), append=len(keys)) > 1).mean() > 0.5)
 
 
 def _releases(
@@ -121,6 +136,7 @@ def _releases(
 ) -> tuple[Ints, Ints]:
     """Each release date's rank, and the period that holds it. A row with no target needs none."""
     dates = parse_times(frame, [str(dataset.release)], source, dataset.date_format)
+    dates = _from_serials(dates) if calendar.dated and _are_serials(dates.dropna()) else dates
     undated = dates.isna() & frame[list(dataset.target)].notna().any(axis=1)
     if undated.any():
         where = contract.rows_in_words(frame.index[undated])

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,13 @@ from pandas.api.types import is_numeric_dtype
 from outsample.data_contracts import contract
 from outsample.data_contracts.arrays import Bools, Floats, Ints
 from outsample.data_contracts.calendar import Calendar
-from outsample.data_contracts.columns import choose_features, column_rules, filter_rows
+from outsample.data_contracts.columns import (
+    choose_features,
+    column_rules,
+    filter_rows,
+    ordinary_columns,
+    undeclared,
+)
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.data_contracts.placing import Placing, complete_series, place
@@ -148,14 +154,20 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
     target = np.concatenate(targets)
     if np.isnan(target).all():
         raise InputError(f"{sheet.name} has no values in {listed(dataset.target)}.")
+    if len(targets) > 1 and placed.cross_section:
+        raise InputError(
+            "Several targets are series to forecast, which needs --time and a horizon of 1 or "
+            "more. To estimate rows from their own columns, run once for each target."
+        )
     if len(targets) > 1:
         placed = _series_per_target(placed, dataset.target)
     if placed.cross_section:
-        contents = [Values(placed.series.astype(float), placed.names)]
-        contents += [values.take(placed.position) for values in columns.values()]
-        hashes = reduce(
-            lambda total, own: total * np.uint64(31) + own, map(Values.hashes, contents)
-        )
+        # A sum over all ordinary columns, so that neither their order nor the choice of features
+        # changes a shuffled split.
+        hashes = Values(placed.series.astype(float), placed.names).hashes()
+        for name in ordinary_columns(dataset, sheet):
+            values = columns.get(name) or _values(frame[name], dataset)
+            hashes += values.take(placed.position).hashes()
         order = np.lexsort((target, hashes, placed.period))
         target, placed = target[order], placed.take(order)
     return Table(
@@ -170,7 +182,7 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         release=placed.release,
         target=target,
         features={name: values.take(placed.position) for name, values in columns.items()},
-        notes=placed.notes,
+        notes=(*placed.notes, *undeclared(dataset, sheet, features)),
     )
 
 

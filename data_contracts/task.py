@@ -14,6 +14,7 @@ from outsample.data_contracts.table import Table
 TEST_SHARE = 0.3
 FEWEST_SAMPLES = 4
 FEWEST_PATHS = 5
+RESTATES = "restates the target"
 
 
 @dataclass(frozen=True)
@@ -163,7 +164,7 @@ def _restatements(table: Table) -> tuple[str, ...]:
         varies = spread > 1e-9 * np.abs(pair).max(axis=1, initial=0)
         if varies.all() and np.abs(np.corrcoef(pair)).min() > 0.9995:
             notes.append(
-                f'Column "{name}" restates the target, so these scores say nothing about '
+                f'Column "{name}" {RESTATES}, so these scores say nothing about '
                 f'prediction. Leave it out with --drop "{name}".'
             )
     return tuple(notes)

@@ -11,6 +11,7 @@ import pandas as pd
 from outsample import tables
 from outsample.compare import Comparison, Row, compare
 from outsample.compare.searches import Searches, compare_searches
+from outsample.data_contracts.columns import LOOKS_LIKE_TIME
 from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.results import Result, series_scores
@@ -44,11 +45,14 @@ class Answer:
     @property
     def unordered(self) -> bool:
         """Whether the rows have neither time nor groups."""
-        return self.task.table.calendar is None and not self.task.table.grouped
+        table = self.task.table
+        hidden = any(LOOKS_LIKE_TIME in note for note in table.notes)
+        return table.calendar is None and not table.grouped and not hidden
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        return *self.task.table.notes, *self.task.notes, *self._scheme_notes()
+        own = *self.comparison.notes, *self._scheme_notes()
+        return *self.task.table.notes, *self.task.notes, *own
 
     @cached_property
     def predictions(self) -> pd.DataFrame:

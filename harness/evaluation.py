@@ -100,7 +100,7 @@ def forecast_study(
             "The run has no honest scheme, so it has no honest winner. Name a model with --model."
         )
     cell = _choose(study, workspace, question, ranking, model)
-    made = forecast(workspace.task(cell), cell, steps, level)
+    made = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps, level)
     name = " + ".join(part for part in cell.entrant if part != "none")
     how = "as named" if model else f"the winner under {question['leading'] or cell.validation.name}"
     return replace(

@@ -1,6 +1,6 @@
 """Forecasting: one of a run's models, fitted on everything known."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +18,7 @@ from outsample.data_contracts.task import Question, Task
 from outsample.fit import feature_sources, predict_folds, require_applicable
 from outsample.intervals import calibrate, errors_needed, half_widths
 from outsample.job import contained
+from outsample.schemes import Sliding
 from outsample.search import search
 from outsample.specs import Cell, Model, Validation
 
@@ -35,8 +36,13 @@ class Forecast:
     notes: list[str]
 
 
-def forecast(tested: Task, cell: Cell, steps: int | None, level: float) -> Forecast:
-    """The next `steps` periods (by default the tested horizon), or the rows that have no target."""
+def forecast(
+    tested: Task, folds: Sequence[Fold], cell: Cell, steps: int | None, level: float
+) -> Forecast:
+    """The next `steps` periods (by default the tested horizon), or the rows that have no target.
+
+    `tested` and `folds` are the cell's own, from the run.
+    """
     table, notes = tested.table, list[str]()
     if table.cross_section:
         question, future = tested.question, _new_rows(table)
@@ -57,9 +63,14 @@ def forecast(tested: Task, cell: Cell, steps: int | None, level: float) -> Forec
         notes += _missing_inputs(task, cell.model, test)
 
     train = np.arange(len(known))
+    if isinstance(cell.validation.scheme, Sliding):  # The window is part of what was tested.
+        window = int(np.ptp(tested.samples.time[folds[-1].train])) + 1
+        train = train[known.time > known.time[-1] - window]
+        sliding = Component("outsample.schemes.Sliding", {"window": window})
+        validation = replace(validation, component=sliding)
     cutoff = None if table.cross_section else int(future.origin[0])
     fold, cell = (
-        Fold(train, train, train, test, (0,), 0, cutoff),
+        Fold(train, np.arange(len(known)), train, test, (0,), 0, cutoff),
         replace(cell, validation=validation),
     )
     try:
@@ -110,18 +121,21 @@ def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
     """From the origin at which the last value is out, for the series that are still going."""
     record, calendar = table.record(), table.calendar
     assert calendar is not None
-    end, origin = int(record.period.max()), int(record.released.max())
+    end, first = int(record.period.max()), record.firsts
+    origin = int(record.released[first][record.period[first] == end].max())
     if origin > end:
         notes.append(
             f"The value for {calendar.describe(end)} is out in {calendar.describe(origin)}, "
             "so the forecast starts after that."
         )
     series = np.arange(len(table.series_names))
-    idle = end - record.latest(series, np.full(len(series), origin)) >= max(
-        table.season, FEWEST_IDLE_PERIODS
-    )
+    behind = end - record.latest(series, np.full(len(series), origin))
+    idle = behind >= max(table.season, FEWEST_IDLE_PERIODS)
     if idle.any():
         notes.append(f"Not forecast, since they have ended: {listed(table.series_names[idle])}.")
+    if (stale := ~idle & (behind > 0)).any():
+        names = listed(table.series_names[stale])
+        notes.append(f"Forecast from an older value, with wider intervals: {names}.")
     step, series = np.repeat(np.array(steps), (~idle).sum()), np.tile(series[~idle], len(steps))
     absent = np.full(len(step), -1)
     return samples_at(table, absent, series, step, origin + step, np.full(len(step), END_OF_TIME))

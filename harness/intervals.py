@@ -63,7 +63,7 @@ def half_widths(task: Task, errors: Errors, asked: Ints, level: float, in_time: 
         actual = table.record().at(
             samples.series[known], samples.time[known], samples.released[known]
         )
-    sizes = np.abs(actual - errors.predicted) / samples.scale[known]
+    sizes = np.abs(actual - errors.predicted) / _unit(task, known)
     by_step = dict(partition(samples.step[known]))
     widths = np.full(len(asked), np.nan)
     for step, wanted in partition(samples.step[asked]):
@@ -80,7 +80,15 @@ def half_widths(task: Task, errors: Errors, asked: Ints, level: float, in_time: 
                 widths[wanted[at]] = _quantile(
                     ordered[np.searchsorted(released, oldest) : end], level
                 )
-    return widths * samples.scale[asked]
+    return widths * _unit(task, asked)
+
+
+def _unit(task: Task, positions: Ints) -> Floats:
+    """The series' scale. After a gap the last value is older, and errors grow as a walk's do."""
+    samples = task.samples
+    if task.table.cross_section:
+        return samples.scale[positions]
+    return samples.scale[positions] * np.sqrt((samples.time - samples.last_period)[positions])
 
 
 def _quantile(sizes: Floats, level: float) -> float:

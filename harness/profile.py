@@ -16,11 +16,11 @@ from outsample.data_contracts.columns import filter_rows, key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.guesses import is_named, time_rank
 from outsample.data_contracts.read import Sheet, missing_codes
 
 SAMPLE = 50_000
 MOST_KEYS_TRIED = 30
-_TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|day|ds"
 _TARGET_WORDS = r"target|y|value|sales|demand|units|revenue|co2|emissions|price|load"
 _ID_WORDS = r"id|index|unnamed|code|zip|row"
 
@@ -135,11 +135,6 @@ def _timing(dataset: Dataset, frame: pd.DataFrame, series: Ints) -> Timing | Non
     return Timing(calendar, position, period, int((step == 0).sum()), gaps)
 
 
-def _named(name: str, words: str) -> bool:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).casefold()
-    return bool(re.search(rf"\b({words})\b", spaced))
-
-
 def _spread(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.iloc[:: len(frame) // SAMPLE + 1]
 
@@ -147,7 +142,7 @@ def _spread(frame: pd.DataFrame) -> pd.DataFrame:
 def _guess_time(frame: pd.DataFrame) -> tuple[str, ...]:
     """A column of dates or years, with those that refine it, such as a month or an hour."""
     sample = _spread(frame)
-    ranked = [(rank, str(name)) for name, own in sample.items() if (rank := _time_rank(own))]
+    ranked = [(rank, str(name)) for name, own in sample.items() if (rank := time_rank(own))]
     if not ranked:
         return ()
     time = [max(ranked, key=lambda pair: pair[0])[1]]
@@ -159,29 +154,6 @@ def _guess_time(frame: pd.DataFrame) -> tuple[str, ...]:
     if all(frame[name].nunique() < 2 for name in time):
         return ()
     return tuple(time)
-
-
-def _time_rank(values: pd.Series) -> int:
-    """3 for dates, 2 for years, 1 for other numbered periods, and otherwise 0."""
-    name, distinct = str(values.name), values.dropna().drop_duplicates()
-    if distinct.empty or values.dtype.kind in "bM":
-        return 3 * (values.dtype.kind == "M" and len(distinct) > 1)
-    named = _named(name, _TIME_WORDS)
-    if values.dtype.kind in "iuf":
-        steady = bool((np.diff(np.sort(distinct)) == 1).all()) and len(distinct) > 4
-        if distinct.between(1700, 2200).all() and (named or steady):
-            return 2
-        if not re.fullmatch(f"{_TIME_WORDS}|t", name, re.I):
-            return 0
-    else:
-        steady = False
-        if not distinct.head(20).astype(str).str.contains(r"\d").all():
-            return 0
-    try:
-        times = parse_times(distinct.head(500).to_frame(), [name], "")
-    except InputError:  # Such as dates that could be day or month first.
-        return 3 * (named and distinct.head(20).astype(str).str.contains(r"\d[-/.]\d+[-/.]").all())
-    return 3 if times.dtype.kind == "M" and len(distinct) > 1 else int(steady)
 
 
 def _guess_group(frame: pd.DataFrame, time: tuple[str, ...], free: list[str]) -> tuple[str, ...]:
@@ -215,9 +187,9 @@ def _guess_target(frame: pd.DataFrame) -> tuple[str, ...]:
     ranked = sorted(
         counts,
         key=lambda name: (
-            not _named(name, _ID_WORDS),
+            not is_named(name, _ID_WORDS),
             counts[name] > 10,
-            next((-at for at, w in enumerate(_TARGET_WORDS.split("|")) if _named(name, w)), -99),
+            next((-at for at, w in enumerate(_TARGET_WORDS.split("|")) if is_named(name, w)), -99),
         ),
     )
     return tuple(ranked[-1:])

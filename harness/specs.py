@@ -39,8 +39,9 @@ class Preparation:
     impute: Literal["mean", "median", "knn", "none"] = "mean"
     scale: Literal["zscore", "minmax", "none"] = "zscore"
     encode: Literal["onehot", "ordinal"] = "onehot"
-    scale_target: bool = True
-    """Whether `scale` also applies to the target."""
+    scale_target: bool | Literal["auto"] = "auto"
+    """Whether `scale` also applies to the target. `auto` does so for networks alone, since it
+    would change what another model's penalty or loss means."""
     neighbors: PositiveInt = 5
     max_levels: PositiveInt = 100
     """One-hot encoding keeps this many of a column's most frequent values."""

@@ -39,6 +39,8 @@ WHERE_THEY_APPLY = (
     *("series.csv", "trials.parquet", "choices.csv", "stability.csv", "optimizers.csv"),
     "convergence.csv",
 )
+DERIVED = ("forecast.csv", "forecast.png", "explanation.html", "explanation_*.csv")
+"""What other commands add to a run's folder. It goes when another study takes the folder."""
 USER = "user"
 PAGES = ("report.html", "stages.md")
 PACKAGES = (
@@ -155,7 +157,9 @@ def write_run(
         for name, content in others.items():
             Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
             Path(aside, name).write_bytes(content)
-        for path in _files(folder):
+        replaced = _study_in(folder) not in (None, manifest["study"])
+        derived = [path for pattern in DERIVED if replaced for path in folder.glob(pattern)]
+        for path in (*_files(folder), *derived):
             path.unlink(missing_ok=True)
         for name in (PREDICTIONS, *files, *others):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -195,6 +199,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if stored > FORMAT:
         raise InputError(f"{path} has format {stored}, from a later release. Upgrade outsample.")
     return manifest
+
+
+def edited_files(manifest: Mapping[str, Any]) -> list[Path]:
+    """The user's Python files that are no longer as they were for the run."""
+    files = {
+        Path(folder, name.removeprefix(f"{copy}/")): checksum
+        for folder, copy in manifest["kept"].items()
+        for name, checksum in manifest["code"].items()
+        if name.startswith(f"{copy}/") and name.endswith(".py")
+    }
+    return [f for f, old in files.items() if not f.is_file() or _sha256(f.read_bytes()) != old]
 
 
 def _files(folder: Path) -> list[Path]:

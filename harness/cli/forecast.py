@@ -7,7 +7,7 @@ from pathlib import Path
 
 from outsample import store
 from outsample.config import Study
-from outsample.data_contracts.errors import InputError, describe_error, printable, suggest
+from outsample.data_contracts.errors import InputError, describe_error, listed, printable, suggest
 from outsample.evaluation import forecast_study
 from outsample.report.forecast import write_forecast_chart
 from outsample.report.terminal import make_console, print_frame, say
@@ -43,6 +43,10 @@ def main(arguments: Namespace) -> int:
         return 1
 
     out, console = Path(arguments.out or folder), make_console()
+    if (out / "forecast.csv").exists() and not _is_a_forecast(out / "forecast.csv"):
+        raise InputError(
+            f"{out / 'forecast.csv'} is not a forecast of outsample's. Use another --out."
+        )
     out.mkdir(parents=True, exist_ok=True)
     store.write_csv(made.table, out / "forecast.csv")
     chart = write_forecast_chart(made, out)
@@ -51,7 +55,14 @@ def main(arguments: Namespace) -> int:
     (table,) = workspace.tables.values()
     if table.checksum not in (data["sha256"] for data in manifest["data"]):
         say(console, "The data has changed since the run. The forecast uses it as it is now.")
+    if edited := store.edited_files(manifest):
+        say(console, f"Changed since the run, and used as it is now: {listed(edited)}.")
     for note in made.notes[1:]:
         say(console, note)
     say(console, f"Wrote {out / 'forecast.csv'} and {chart}")
     return 0
+
+
+def _is_a_forecast(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline(200).strip().endswith(b"model,predicted,low,high")

@@ -17,6 +17,8 @@ from outsample.specs import baselines
 
 Row = dict[str, Any]
 CONFIDENCE = 0.9
+FEWEST_TO_DOMINATE = 5
+DOMINATES = "decides this ranking"
 MOST_PAIRED = 150
 """Past this many entrants, the work of comparing each with each would dwarf the fits."""
 SUMMARISED = ["rmse", "mae", "r2", "mase", "scaled_rmse", "skill", "coverage", "winkler"]
@@ -32,6 +34,7 @@ class Comparison:
     contrast: list[Row]
     leading: str | None
     """The honest scheme that ranks the models."""
+    notes: tuple[str, ...] = ()
 
 
 def compare(task: Task, results: Sequence[Result]) -> Comparison:
@@ -64,9 +67,24 @@ def compare(task: Task, results: Sequence[Result]) -> Comparison:
         if second.validation.kind == "random"
         for row in _contrast(task, first, second)
     ]
-    return Comparison(
-        scores, summary, tests, contrast, honest[0].validation.name if honest else None
-    )
+    leading = honest[0].validation.name if honest else None
+    notes = tuple(note for scheme in (honest or losses)[:1] for note in _dominance(task, scheme))
+    return Comparison(scores, summary, tests, contrast, leading, notes)
+
+
+def _dominance(task: Task, scheme: Losses) -> Iterator[str]:
+    """A note if one series of many decides the ranking, as a flat one that jumps does."""
+    names = task.table.series_names
+    if not task.table.panel or len(names) < FEWEST_TO_DOMINATE or not scheme.entrants:
+        return
+    best = scheme.squared[scheme.squared.sum(axis=1).argmin()]
+    totals = np.bincount(task.samples.series[task.test], best)
+    if totals.max() > totals.sum() / 2:
+        yield (
+            f'Series "{names[totals.argmax()]}" {DOMINATES}: it has '
+            f"{totals.max() / totals.sum():.0%} of the scaled squared error. See series.csv, or "
+            "leave it out with dataset.filter."
+        )
 
 
 def _is_baseline(task: Task, model: str) -> bool:
@@ -80,7 +98,7 @@ def _add_skill(task: Task, scores: list[Row]) -> None:
         if _is_baseline(task, row["model"]):
             key = row["validation"], row["seed"]
             best[key] = min(best[key], row["scaled_rmse"])
-    noise = EXACT * np.abs(task.samples.actual[task.test] / task.samples.scale[task.test]).mean()
+    noise = EXACT * np.abs(task.samples.actual[task.test] / task.samples.scale[task.test]).max()
     for row in scored:
         if noise < (lowest := best[row["validation"], row["seed"]]) < math.inf:
             row["skill"] = 1 - row["scaled_rmse"] / lowest

@@ -12,8 +12,8 @@ from outsample.data_contracts.task import Task
 from outsample.results import Result
 from outsample.specs import Validation
 
-# Errors this small beside the target are rounding noise, and count as none.
-EXACT = 1e-12
+# If all of a model's errors are this small beside the target, they are rounding noise.
+EXACT = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,7 @@ def scheme_losses(task: Task, results: Sequence[Result]) -> Losses:
 def scaled_errors(task: Task, sample: Ints, predicted: Floats) -> Floats:
     actual, scale = task.samples.actual[sample], task.samples.scale[sample]
     error = np.abs(actual - predicted)
-    size = np.abs(actual) + (scale if task.table.panel else np.abs(actual).mean())
-    return np.where(error > EXACT * size, error / scale, 0)
+    return error / scale * ((error / scale).max() > EXACT * np.abs(actual / scale).max())
 
 
 def units_for(task: Task, validation: Validation, tested: Bools) -> Units:

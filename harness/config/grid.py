@@ -19,7 +19,7 @@ from outsample.data_contracts.errors import InputError, listed
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
 from outsample.optimizers.space import Space
-from outsample.specs import Cell, Model, Optimizer, Validation, baselines
+from outsample.specs import BASELINES, Cell, Model, Optimizer, Validation, baselines
 
 Tables = Callable[[Dataset, int | None], Table]
 
@@ -180,6 +180,8 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
         spec = replace(spec, proxy=named.get(Model), selector=named.get(Optimizer))
     if group == "model":
         spec = replace(spec, members=members)
+        if spec.name in BASELINES and spec.input != "baseline":
+            raise InputError(f'"{spec.name}" is the name of a baseline. Give your model another.')
         if (spec.input == "ensemble") != bool(members):
             raise InputError(
                 f"Model {spec.name}: an ensemble needs members, and no other model has any."

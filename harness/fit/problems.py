@@ -109,7 +109,8 @@ def _prepared(material: Material, part: Part, seed: int) -> Problem | None:
         seen = material.usable(part.prepare)
         seen_values, seen_target = features.values[seen], material.learned(seen, part.cutoff)
     preparer = Preparer(seen_values, features.columns, how)
-    scaler = fit_scaler(seen_target, how.scale if how.scale_target else "none")
+    scaled = material.model.input == "windows" if how.scale_target == "auto" else how.scale_target
+    scaler = fit_scaler(seen_target, how.scale if scaled else "none")
     watched = None
     if part.watch is not None:
         # A series with nothing in the inner test period is stopped on its training error.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import LARGEST, Floats, Ints
 from outsample.data_contracts.features import Feature, Features
 from outsample.models.protocols import Predictor, Training
 from outsample.prepare import Preparer
@@ -111,9 +111,10 @@ def checked(output: Any, count: int) -> Floats:
     values = np.asarray(output, dtype=float)
     if values.shape not in ((count,), (count, 1)):
         raise ModelError(f"the model returned shape {values.shape} for {count:,} samples")
-    if not np.isfinite(values).all():
-        bad = np.count_nonzero(~np.isfinite(values))
-        raise ModelError(f"the model returned NaN or infinity for {bad:,} of {count:,} samples")
+    if bad := count - np.count_nonzero(np.abs(values) < LARGEST):
+        raise ModelError(
+            f"the model returned NaN, or more than {LARGEST:g}, for {bad:,} of {count:,} samples"
+        )
     return values.reshape(count)
 
 

@@ -42,11 +42,10 @@ def result_sections(asked: Sequence[Asked], charted: int) -> list[Section]:
         title = f"{at + 1}. " * several + f"{own.run}: " * bool(own.run) + own.entry["question"]
         notes = list(own.entry["footnotes"])
         blocks = list(_blocks(own, at < charted))
-        warnings = _restatements(own)
-        notes = [note for note in notes if note not in warnings and note not in blocks[0].caption]
+        notes = [note for note in notes if note not in blocks[0].caption]
         if at >= charted:
             notes.append("`outsample report` draws the charts of every question.")
-        sentences = [*warnings, *own.entry["verdict"]]
+        sentences = own.entry["verdict"]
         sections.append(Section(title, sentences, blocks, notes, len(asked) > MOST_OPEN))
     return sections
 

@@ -15,7 +15,7 @@ from outsample.data_contracts.errors import printable
 from outsample.report import vega
 from outsample.report.charts import THEME, Chart
 
-ALARMS = ("LEAKY", "FAILED", "REFUSED")
+ALARMS = ("LEAKY", "WARNING", "FAILED", "REFUSED")
 """A sentence that starts with one of these is shown in red."""
 
 

@@ -67,9 +67,13 @@ def print_answer(console: Console, answer: Answer) -> None:
             table.add_row(*map(plain, row))
         console.print(table)
     for sentence in (*verdict(answer), *search_sentences(answer)):
-        say(console, sentence, "bold red" if sentence.startswith(("LEAKY", "FAILED")) else "")
+        say(
+            console,
+            sentence,
+            "bold red" if sentence.startswith(("LEAKY", "WARNING", "FAILED")) else "",
+        )
     for note in footnotes(answer):
-        say(console, note, "bold red" if "restates the target" in note else "dim")
+        say(console, note, "dim")
     console.print()
 
 

@@ -5,8 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from outsample.answers import Answer
-from outsample.compare import Row
+from outsample.compare import DOMINATES, Row
+from outsample.data_contracts.columns import LOOKS_LIKE_TIME
 from outsample.data_contracts.errors import listed
+from outsample.data_contracts.task import RESTATES
 from outsample.specs import BASELINES
 
 SIGNIFICANT = 0.05
@@ -60,6 +62,7 @@ def verdict(answer: Answer) -> list[str]:
     ranked = sorted((row for row in rows if row["status"] == "ok"), key=lambda row: row["rank"])
     return [
         *_leaks(answer),
+        *(f"WARNING: {note}" for note in answer.notes if _warns(note)),
         *_skill(ranked, scheme, answer.comparison.leading is not None or answer.unordered),
         *_optimism(leading_contrast(answer)),
         *_failures(answer.comparison.scores),
@@ -68,7 +71,7 @@ def verdict(answer: Answer) -> list[str]:
 
 def footnotes(answer: Answer) -> list[str]:
     """What a careful reader also needs: sizes, and whatever was left out and why."""
-    notes = list(answer.notes)
+    notes = [note for note in answer.notes if not _warns(note)]
     for row in leading_contrast(answer)[:1]:
         notes.append(
             f"Optimism is on {row['n']:,} shared test samples. A fit trains on "
@@ -76,6 +79,9 @@ def footnotes(answer: Answer) -> list[str]:
             f"{row['n_train_random']:,.0f} under {row['validation']} on average, and more data "
             "alone lowers the error."
         )
+    ranked = [r for r in answer.comparison.summary if r["validation"] == answer.comparison.leading]
+    if 0 < len(leading_contrast(answer)) < sum(row["status"] == "ok" for row in ranked):
+        notes.append("Ranks are among the models that ran under both schemes.")
     reasons: dict[str, dict[str, None]] = defaultdict(dict)
     for row in answer.comparison.summary:
         for reason in row["reason"].split("; ") if row["status"] != "failed" else ():
@@ -89,6 +95,11 @@ def footnotes(answer: Answer) -> list[str]:
         if marked := {row["model"]: 0 for row in answer.comparison.summary if mark in row["marks"]}:
             notes.append(f"* {listed(list(marked))}: {meaning}.")
     return notes + [f"{listed(list(names))}: {reason}." for reason, names in reasons.items()]
+
+
+def _warns(note: str) -> bool:
+    """Whether a note puts the verdict itself in doubt."""
+    return any(words in note for words in (RESTATES, LOOKS_LIKE_TIME, DOMINATES))
 
 
 def _leaks(answer: Answer) -> Iterator[str]:
@@ -130,7 +141,10 @@ def _optimism(rows: Sequence[Row]) -> Iterator[str]:
     certain = [row for row in measured if row["low"] > 0]
     most = max(certain or measured, key=lambda row: row["optimism"])
     if most["optimism"] < NEGLIGIBLE:
-        yield "A random split flatters no model here."
+        highest = max(math.inf if row["reason"] else row["high"] for row in measured)
+        doubt = f", though the intervals allow up to {percent(highest)}" if highest < 1 else ""
+        doubt = ", but there are too few test rows to tell" if highest >= 1 else doubt
+        yield f"No model scores better under a random split{doubt * (highest > NEGLIGIBLE)}."
     else:
         spread = f"no interval: {most['reason']}"
         if not most["reason"]:

@@ -1,0 +1,53 @@
+"""What a column that was not declared looks like: a time, or the rows' own numbers."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.dates import parse_times
+from outsample.data_contracts.errors import InputError
+
+TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|day|ds"
+SAMPLE = 2_000
+
+
+def holds_dates(values: pd.Series) -> bool:
+    """Real dates, or text that reads as dates."""
+    if values.dtype.kind != "O":
+        return values.dtype.kind == "M"
+    return time_rank(values.iloc[:: len(values) // SAMPLE + 1]) == 3
+
+
+def numbers_the_rows(values: pd.Series) -> bool:
+    """Whole numbers that never repeat, under no heading or one such as `id`."""
+    unnamed = re.fullmatch(r"column 1|unnamed: ?0|index|id|row|#|no\.?", str(values.name), re.I)
+    return bool(unnamed) and values.dtype.kind in "iu" and values.is_unique
+
+
+def time_rank(values: pd.Series) -> int:
+    """3 for dates, 2 for years, 1 for other numbered periods, and otherwise 0."""
+    name, distinct = str(values.name), values.dropna().drop_duplicates()
+    if distinct.empty or values.dtype.kind in "bM":
+        return 3 * (values.dtype.kind == "M" and len(distinct) > 1)
+    named = is_named(name, TIME_WORDS)
+    if values.dtype.kind in "iuf":
+        steady = bool((np.diff(np.sort(distinct)) == 1).all()) and len(distinct) > 4
+        if distinct.between(1700, 2200).all() and (named or steady):
+            return 2
+        if not re.fullmatch(f"{TIME_WORDS}|t", name, re.I):
+            return 0
+    else:
+        steady = False
+        if not distinct.head(20).astype(str).str.contains(r"\d").all():
+            return 0
+    try:
+        times = parse_times(distinct.head(500).to_frame(), [name], "")
+    except InputError:  # Such as dates that could be day or month first.
+        return 3 * (named and distinct.head(20).astype(str).str.contains(r"\d[-/.]\d+[-/.]").all())
+    return 3 if times.dtype.kind == "M" and len(distinct) > 1 else int(steady)
+
+
+def is_named(name: str, words: str) -> bool:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).casefold()
+    return bool(re.search(rf"\b({words})\b", spaced))
