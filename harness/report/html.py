@@ -10,7 +10,7 @@ from outsample.data_contracts.errors import counted, listed
 from outsample.report import listings
 from outsample.report.asked import Asked, PredictionsOf, questions
 from outsample.report.charts import Chart
-from outsample.report.page import Listing, Section, render_page
+from outsample.report.page import ALARMS, Listing, Section, render_page
 from outsample.report.prediction_charts import prediction_charts
 from outsample.report.score_charts import certainty_charts, contrast_charts, horizon_chart
 from outsample.report.search_charts import search_charts
@@ -79,11 +79,6 @@ def _blocks(asked: Asked, charted: bool) -> Iterator[Chart | Listing]:
         yield from search_charts(asked)
 
 
-def _restatements(asked: Asked) -> list[str]:
-    """The footnotes that belong before the verdict, since they void it."""
-    return [note for note in asked.entry["footnotes"] if "restates the target" in note]
-
-
 def _overview(asked: Sequence[Asked], charted: int) -> Section:
     same: dict[tuple[str, ...], list[Asked]] = defaultdict(list)
     ahead: dict[tuple[str, ...], list[Asked]] = defaultdict(list)
@@ -112,11 +107,14 @@ def _tally(asked: Sequence[Asked]) -> Iterator[str]:
     if found := where([any(row["status"] == "failed" for row in rows) for rows in summaries]):
         yield f"FAILED: some cells of {found}."
     yield from {
-        f"{own.entry['dataset']}: {note}": 0 for own in asked for note in _restatements(own)
+        sentence.replace(":", f" for {own.entry['dataset']}:", 1): 0
+        for own in asked
+        for sentence in own.entry["verdict"]
+        if sentence.startswith("WARNING")
     }
     if len(asked) <= MOST_OPEN:
         for at, own in enumerate(asked):
-            sentences = [s for s in own.entry["verdict"] if not s.startswith(("LEAKY", "FAILED"))]
+            sentences = [s for s in own.entry["verdict"] if not s.startswith(ALARMS)]
             subject = (
                 f"{own.run}: " * bool(own.run)
                 + f"{own.entry['dataset']} at horizon {own.entry['horizon']}"
