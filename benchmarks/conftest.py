@@ -1,16 +1,18 @@
 """What the speed benchmarks share: peers, whole commands, and the closing table."""
 
+import inspect
 import json
 import os
 import platform
 import subprocess
 import sys
+import traceback
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 from joblib import cpu_count
-from peers.rows import Row, faster, markdown
+from peers.rows import Row, faster, markdown, within
 
 ROWS = pytest.StashKey[list[Row]]()
 
@@ -97,14 +99,20 @@ def command(program):
     return run
 
 
+def pytest_collection_modifyitems(items):
+    """Backtests first: threads that another benchmark leaves here would rule out forked workers."""
+    items.sort(key=lambda item: item.path.name != "test_backtest_speed.py")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
-    """Makes a row of a benchmark that notes `times_as_fast` and then asserts its target."""
+    """Makes a row of a benchmark that notes a peer's seconds, and asserts its target last."""
     try:
         return (yield)
-    except AssertionError:
-        row = _noted_row(item)
-        if row is None or row.met:
+    except AssertionError as error:
+        row, (lines, first) = _noted_row(item), inspect.getsourcelines(item.function)
+        failed_at = traceback.extract_tb(error.__traceback__)[-1].lineno
+        if row is None or row.met or failed_at != first + len(lines) - 1:
             raise
         pytest.xfail("the target is missed")
     finally:
@@ -114,16 +122,18 @@ def pytest_runtest_call(item):
 
 def _noted_row(item):
     benchmark = item.funcargs.get("benchmark")
-    if benchmark is None or "times_as_fast" not in benchmark.extra_info:
+    if benchmark is None or not any(key.endswith("_seconds") for key in benchmark.extra_info):
         return None
-    noted, case = benchmark.extra_info, item.callspec.params
+    noted, case, ours = benchmark.extra_info, item.callspec.params, benchmark.stats["median"]
+    if "xgboost_seconds" in noted:
+        work = f"An audit of 100,000 rows of {case['values']} values, CPU time"
+        return within(work, ours, {"cross-validating XGBoost": noted["xgboost_seconds"]}, 2)
     if "mealpy_seconds" in noted:
         peer, work, target = "mealpy", f"The `{case['name']}` loop", 10
     else:
         peer, target = "neuralforecast", case["times"]
         work = f"`{case['name']}` backtest, width {case['width']}"
-    ours, theirs = benchmark.stats["median"], noted[f"{peer}_seconds"]
-    return faster(f"{work}, CPU time", ours, {peer: theirs}, target)
+    return faster(f"{work}, CPU time", ours, {peer: noted[f"{peer}_seconds"]}, target)
 
 
 def pytest_unconfigure(config):

@@ -30,7 +30,8 @@ def size(title, quick):
 
 
 def question(model, size):
-    """The arguments that ask for a plain lag regression."""
+    """The table, and the arguments that ask for a plain lag regression."""
+    frame = panel(size["series"], size["periods"])
     overrides = {f"model.{key}": value for key, value in MODELS[model].items()} | {
         "dataset.learn": "level",
         "dataset.lags": size["lags"],
@@ -43,7 +44,9 @@ def question(model, size):
     asked = {"target": "y", "time": "time", "validation": "rolling", "horizon": 1}
     if size["series"] > 1:
         asked["group"], overrides["model.scale_series"] = "id", False
-    return asked | {"overrides": overrides}
+    else:
+        del frame["id"]
+    return frame, asked | {"overrides": overrides}
 
 
 def rounds(model, quick):
@@ -54,7 +57,7 @@ def test_backtest(model, title, size, quick, timed, record, peer, python_of):
     pythons = {name: python_of(name) for name in PEERS}
     if model == "xgboost":
         pythons["bare"] = sys.executable
-    frame, asked = panel(size["series"], size["periods"]), question(model, size)
+    frame, asked = question(model, size)
     backtest = partial(outsample.backtest, frame, model=model, **asked)
     made, ours = timed(backtest, rounds(model, quick), warm=True)
     predicted = made.sort_values("row")["predicted"]
@@ -78,7 +81,7 @@ def test_backtest(model, title, size, quick, timed, record, peer, python_of):
 
 
 def test_evaluate(model, title, size, quick, timed, record):
-    frame, asked = panel(size["series"], size["periods"]), question(model, size)
+    frame, asked = question(model, size)
     evaluate = partial(outsample.evaluate, frame, models=model, **asked)
     made, ours = timed(lambda: evaluate().predictions, min(rounds(model, quick), 3), warm=True)
     expected = outsample.backtest(frame, model=model, **asked)["predicted"]

@@ -26,7 +26,7 @@ def table(request, quick, tmp_path_factory):
     frame["price"] = random.lognormal(size=len(frame))
     frame["weather"] = random.choice(["dry", "wet", "snow"], len(frame))
     path = tmp_path_factory.mktemp(request.param) / "table.csv"
-    frame.round(4).to_csv(path, index=False)
+    frame.to_csv(path, index=False, float_format="%.4f")
     return path
 
 
@@ -79,6 +79,17 @@ def test_explain(finished, command, on_table):
 def test_report(finished, command, on_table):
     on_table("outsample report", partial(command, "report", finished))
     assert list(Path("report").glob("*.html"))
+
+
+def test_leaderboard(finished, command, on_table):
+    def add_and_build():
+        return command("leaderboard", "add", finished) + command("leaderboard", "build")
+
+    assert "Added" in on_table("outsample leaderboard add, build", add_and_build)
+
+
+def test_verify(finished, command, on_table):
+    assert "results match" in on_table("outsample verify", partial(command, "verify", finished))
 
 
 def test_audit(flags, command, on_table):

@@ -42,7 +42,7 @@ def cells(count):
     return panel(1, 120), ["model=ridge", *keys], count
 
 
-AXES = {rows: (10_000, 1_000_000), series: (4, 2_000), origins: (5, 500), cells: (4, 1_000)}
+AXES = {rows: (10_000, 1_000_000), series: (4, 5_000), origins: (5, 500), cells: (4, 1_000)}
 """Each gives a table, overrides and the number of cells; here with its tiny size and its 1×."""
 
 
@@ -80,8 +80,8 @@ def prepared(program, axis, count):
 
 
 def growth(work, small, large, shown, most):
-    if small <= 0:
-        return Row(work, shown(large), "1× is lost in the noise", "", f"≤ {most:g}×", False)
+    if min(small, large) <= 0:
+        return Row(work, "lost in the noise", "", "", f"≤ {most:g}×", False)
     ratio = large / small
     figures = shown(large), f"at 1× {shown(small)}", f"{ratio:.2f}× as much"
     return Row(work, *figures, f"≤ {most:g}×", ratio <= most)

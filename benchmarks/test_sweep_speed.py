@@ -12,8 +12,8 @@ from peers.timing import clocked
 
 DATA = ["--data", "series.csv", "--target", "y", "--time", "time"]
 HYDRA_JOB = Path(__file__).parent / "peers" / "hydra_empty.py"
-SEEDS_PER_MINUTE = 5
-"""Of `slow_sweep`, on one core."""
+SEEDS_PER_MINUTE = 20
+"""Of `slow_sweep`, roughly, on one core."""
 
 
 def slow_sweep(seeds, quick):
