@@ -212,7 +212,7 @@ def test_a_lone_column_is_forecast_one_step_ahead(random):
 MESSES = {
     "empty and constant columns": lambda f: f.assign(none=np.nan, one=1, word="same"),
     "infinite values": lambda f: f.assign(d=f.d.mask(f.d > 9, np.inf)),
-    "huge values": lambda f: f.assign(d=f.d * 1e60),
+    "huge values": lambda f: f.assign(d=f.d * 1e45, e=f.e.mask(f.e > 9, f.e * 1e60)),
     "a target with gaps": lambda f: f.assign(y=f.y.mask(f.e > 7)),
     "a yes or no target": lambda f: f.assign(y=np.where(f.y > 5, "yes", "no")),
     "flags": lambda f: f.assign(flag=f.d > 5, y=f.y > 5),

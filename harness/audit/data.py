@@ -15,7 +15,7 @@ from outsample.checks.groups_and_time import check_keys
 from outsample.checks.probe import FEWEST_ROWS, Key, Rows
 from outsample.checks.restated import check_restated
 from outsample.checks.skill import check_skill
-from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.arrays import LARGEST, Ints
 from outsample.data_contracts.calendar import build_calendar
 from outsample.data_contracts.columns import choose_features, filter_rows
 from outsample.data_contracts.dataset import Column, Dataset
@@ -97,9 +97,9 @@ def _usable(
         frame = frame[placed]
         notes.append(f"Left out {counted(int((~placed).sum()), 'row')} with no time or group.")
     for name in (target, *features):
-        if frame[name].dtype.kind == "f" and (infinite := np.isinf(frame[name])).any():
+        if frame[name].dtype.kind == "f" and (infinite := frame[name].abs() >= LARGEST).any():
             frame[name] = frame[name].mask(infinite)
-            notes.append(f'Infinite values of "{name}" count as missing.')
+            notes.append(f'Values of "{name}" from {LARGEST:g} in size count as missing.')
     if frame[target].dtype.kind not in "iufM" and frame[target].nunique() == 2:
         codes, levels = pd.factorize(frame[target], sort=True)
         frame[target] = np.where(codes < 0, np.nan, codes)
@@ -122,8 +122,7 @@ def _as_series(dataset: Dataset, frame: pd.DataFrame) -> tuple[Dataset, pd.DataF
     if len(features) > 1:
         return None
     by = [frame[name] for name in dataset.group] or np.zeros(len(frame))
-    dated = [name for name in frame if name in features or frame[name].dtype.kind == "M"]
-    for key in undeclared.times(frame[dated]):
+    for key in undeclared.times(_unassigned(dataset, frame)):
         repeats = frame.duplicated([*dataset.group, key.name]).any()
         if set(features) <= {key.name} and key.codes.min() >= 0 and not repeats:
             frequency = dataset.frequency
@@ -220,13 +219,16 @@ def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[lis
     overlap = max(horizon, 1) + table.delay()
     times = [Key(dataset.time, samples.time, ordered=True, overlap=overlap)]
     if not dataset.time:
-        frame = table.sheet.frame
-        names = [name for name in frame if name in rows.names or frame[name].dtype.kind == "M"]
-        times = undeclared.times(frame[names].iloc[rows.position])
+        times = undeclared.times(_unassigned(dataset, table.sheet.frame).iloc[rows.position])
     groups = [Key(dataset.group, samples.series, ordered=False)]
     if not dataset.group:
         groups = undeclared.subjects(rows.without([key.name for key in times]))
     return times, groups
+
+
+def _unassigned(dataset: Dataset, frame: pd.DataFrame) -> pd.DataFrame:
+    """The columns that may be a time. Dates are among them, although they are no features."""
+    return frame.drop(columns=[*dataset.target, *dataset.group, *dataset.drop])
 
 
 def _unchecked(check: Check, need: str) -> Finding:
