@@ -14,6 +14,8 @@ import sys
 import venv
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).resolve().parent
 
 
@@ -44,8 +46,8 @@ def main(arguments: list[str]) -> int:
         variable = f"{requirements.stem.upper()}_PYTHON"
         if not os.environ.get(variable):
             os.environ[variable] = str(environment(requirements, peers / requirements.stem))
-    options = ["-o", "testpaths=benchmarks", "--benchmark-quiet"]
-    return subprocess.call([sys.executable, "-m", "pytest", *options, *arguments], cwd=HERE.parent)
+    os.chdir(HERE.parent)
+    return pytest.main(["-o", "testpaths=benchmarks", "--benchmark-quiet", *arguments])
 
 
 if __name__ == "__main__":
