@@ -11,7 +11,7 @@ import pandas as pd
 
 from outsample import store
 from outsample.board import making
-from outsample.board.differences import basis_changes, environment_changes
+from outsample.board.differences import environment_changes
 from outsample.board.entry import Result
 from outsample.board.replay import Replayer
 from outsample.board.trust import stored_study
@@ -65,21 +65,26 @@ def verify_entry(entry: Result, replayer: Replayer, tolerance: float) -> Verific
         if isinstance(stored, str) or len(stored) != len(new.get(name, ())):
             if stored != new.get(name):
                 mismatches.append(f"{name}: {_brief(stored)} stored, {_brief(new.get(name))} now")
-        elif (
-            off := tally.off(stored, new[name], float(name in ("optimism",) or "r2" in name))
-        ).any():
+        elif (off := tally.off(stored, new[name], float(name.endswith(("optimism", "r2"))))).any():
             at = int(off.argmax())
             count = f"{off.sum():,} of {len(off):,} differ, such as " * (len(off) > 1)
             mismatches.append(f"{name}: {count}{stored[at]} stored, {new[name][at]} now")
-    changes = environment_changes(entry.manifest, fresh.manifest) + basis_changes(entry, fresh)
+    # The run may have had other models, whose files this one does not use.
+    code = {
+        file: own for file, own in entry.manifest["code"].items() if file in fresh.manifest["code"]
+    }
+    changes = environment_changes(entry.manifest | {"code": code}, fresh.manifest)
+    if entry.basis.data not in (table["sha256"] for table in entry.manifest["data"]):
+        mismatches.append("its version names other data than its manifest does")
+    changes += ["code: the metric definitions"] * (entry.basis.metrics != fresh.basis.metrics)
     changes += _new_settings(entry.manifest)
     return Verification(tally.numbers, tally.largest, mismatches, changes)
 
 
 def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verification:
     manifest, stored = store.read_manifest(folder), read_tables(folder)
-    edits = list(_edits(folder, manifest))
-    fresh, now = making.as_stored(replayer.run(replayer.study(manifest, folder)))
+    study, edits = replayer.study(manifest, folder), list(_edits(folder, manifest))
+    fresh, now = making.as_stored(replayer.run(study))
     tally = _Tally(tolerance)
     mismatches = [
         f"{name}: {mismatch}"
@@ -97,6 +102,10 @@ def _figures(entry: Result) -> dict[str, Any]:
     figures: dict[str, Any] = {
         key: str(getattr(entry, key)) for key in ("leaky", "baseline", "marks", "scaled")
     }
+    basis = entry.basis
+    figures["test samples and folds"] = basis.tested
+    figures |= {f"task's {key}": str(own) for key, own in basis.task.items()}
+    figures |= {f"split's {key}": str(own) for key, own in basis.split.items()}
     for scheme in filter(None, [entry.honest, entry.random]):
         figures[f"{scheme.name} status"] = scheme.status
         figures[f"{scheme.name} samples, fits and seeds"] = str(

@@ -1,5 +1,5 @@
 # What `outsample leaderboard fill` runs: every model on each dataset, with the built-in settings
-# except for these choices, which keep it under an hour on two cores. The board shows each one.
+# except for these choices, which are to keep it under an hour on two cores. The board shows each one.
 claims: [china_paper, vehicles_paper]
 
 datasets:
@@ -31,11 +31,15 @@ datasets:
       - {models: *networks, overrides: validation.shuffles=1}
       - {models: *searchers, overrides: validation.refit=10}
 
-  vehicles_2023: &one_year
-    choices:
+  vehicles_2023:
+    caution: >-
+      The fuel consumption columns restate the target, so these scores say nothing about
+      prediction. vehicles_2023_specs is the same table without them.
+    choices: &one_year
       - {models: [random_forest, lstm, tft], overrides: validation.shuffles=1}
 
-  vehicles_2023_specs: *one_year
+  vehicles_2023_specs:
+    choices: *one_year
 
   carbon_daily:
     choices:
@@ -44,7 +48,7 @@ datasets:
       - {models: [ets, arima, tbats, pycaret], overrides: validation.refit=365}
     left_out:
       - models: [autots, prophet, chronos]
-        why: Each fits or runs anew for all 1,309 forecasts, which takes minutes even with one refit.
+        why: Each runs anew for every one of the 1,309 forecasts, which takes minutes however few the refits.
 
   world_transport:
     choices:
@@ -53,7 +57,7 @@ datasets:
       - {models: [arima, tbats], overrides: validation.refit=15}
     left_out:
       - models: [autots, pycaret, prophet, chronos]
-        why: Each fits or runs anew for all 3,075 forecasts, which takes minutes even with one refit.
+        why: Each runs anew for every one of the 3,075 forecasts, which takes minutes however few the refits.
 
   vehicles:
     choices:

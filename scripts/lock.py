@@ -17,7 +17,7 @@ PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text
 def pins() -> dict[str, str]:
     """The build tools are among them, so that nothing is fetched without a pin."""
     first = [*PROJECT["project"]["dependencies"], *PROJECT["build-system"]["requires"]]
-    wanted, seen, found = [(line, "") for line in first], set(), {}
+    wanted, seen, found = [(line, "") for line in first], set[tuple[str, str]](), {}
     for line, extra in wanted:
         needed = Requirement(line)
         if needed.marker and not needed.marker.evaluate({"extra": extra}):

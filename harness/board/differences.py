@@ -55,7 +55,7 @@ def basis_changes(old: Result, new: Result) -> list[str]:
         {names.get(key, key): value for key, value in vars(entry.basis).items() if key != "data"}
         for entry in (old, new)
     ]
-    return list(changes(*sides))
+    return list(changes(sides[0], sides[1]))
 
 
 def config_changes(old: Result, new: Result) -> list[str]:

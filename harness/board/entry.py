@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -101,9 +102,9 @@ class Since:
     first: str
     """The name of the entry as it was first added."""
     after: Period | None
-    n: int
-    error: float | None
-    skill: float | None
+    n: int = 0
+    error: float | None = None
+    skill: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -188,7 +189,20 @@ def from_stored(stored: Any) -> Entry:
         raise InputError(f"it has format {stored['format']}, from a later release: upgrade")
     if (kind := KINDS.get(str(stored.get("kind")))) is None:
         raise InputError(f'its kind, "{stored.get("kind")}", is unknown')
-    return typed(kind, stored, "")
+    entry = typed(kind, stored, "")
+    if isinstance(entry, Result):
+        check_manifest(entry.manifest)
+    return entry
+
+
+def check_manifest(manifest: Mapping[str, Any]) -> None:
+    """The parts beside the config, of a run's manifest or an entry's."""
+    for key in ("code", "packages"):
+        typed(dict[str, str], manifest.get(key), key)
+    typed(dict[str, str], manifest.get("kept", {}), "kept")
+    for table in typed(list[dict[str, Any]], manifest.get("data"), "data"):
+        for key, kind in {"dataset": str, "rows": int, "sha256": str, "path": str | None}.items():
+            typed(kind, table.get(key), f"data.{key}")
 
 
 def rounded(value: float | None) -> float | None:

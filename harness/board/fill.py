@@ -37,6 +37,8 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class DatasetPlan:
+    caution: str = ""
+    """What a reader of its rankings must know."""
     overrides: Names = ()
     """For every model."""
     choices: tuple[Choice, ...] = ()
@@ -74,9 +76,8 @@ def read_plan(folder: Path) -> Plan | None:
 def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[Step]:
     """Only for `datasets` and `models`, where any are given."""
     known = Catalog.here().names("model")
-    named = [
-        m for own in plan.datasets.values() for p in (*own.choices, *own.left_out) for m in p.models
-    ]
+    named = [m for own in plan.datasets.values() for part in own.choices for m in part.models]
+    named += [m for own in plan.datasets.values() for part in own.left_out for m in part.models]
     for kind, names, choices in (
         ("dataset", datasets, list(plan.datasets)),
         ("model", [*models, *named, *(plan.models or ())], known),
@@ -97,14 +98,14 @@ def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[St
 
 def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list[Result]:
     """A library that is missing is this machine's lack, and so no entry."""
-    asked = [f"dataset={step.dataset}", f"model={step.model or 'naive'}"]
+    asked = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
     study, settings = compose(Request([*asked, *step.overrides, *overrides], multirun=True))
     for model in models_of(study):
         if (library := getattr(model.factory, "requires", None)) and not find_spec(library):
             raise InputError(f'{library} is not installed: pip install ".[{model.factory.extra}]"')
     evaluation = run_study(study, settings, workspace, save=False)
     entries = making.result_entries(*making.as_stored(evaluation))
-    return [e for e in entries if (e.family == step.model if step.model else e.baseline)]
+    return [e for e in entries if step.model in (None, e.family)]
 
 
 def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:

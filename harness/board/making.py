@@ -28,6 +28,7 @@ from outsample.config import Study
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError, describe_error
 from outsample.evaluation import Evaluation
+from outsample.executors.code import our_digest
 from outsample.report.saved import read_tables
 from outsample.specs import BASELINES
 
@@ -60,7 +61,7 @@ def entries_in(folder: Path) -> list[Entry]:
 def as_stored(evaluation: Evaluation) -> tuple[Tables, dict[str, Any]]:
     """A run's tables and manifest, as its folder would give them back."""
     manifest = json.loads(json.dumps(evaluation.manifest, default=repr))
-    return store.run_tables(evaluation), manifest | {"created": now()}
+    return store.run_tables(evaluation), {"source": our_digest()} | manifest | {"created": now()}
 
 
 def result_entries(tables: Tables, manifest: Mapping[str, Any]) -> Iterator[Result]:
@@ -190,7 +191,7 @@ class _Question:
     def _optimism(self, honest: str, key: tuple[str, str, str]) -> Optimism | None:
         rows = self.tables["contrast"]
         rows = rows[
-            (rows[["honest", "validation", "model", "optimizer"]] == (honest, *key)).all(axis=1)
+            (rows[["honest", "validation", "model", "optimizer"]] == [honest, *key]).all(axis=1)
         ]
         if not len(rows):
             return None

@@ -1,5 +1,7 @@
 """The part of a run's manifest that one entry needs, without the paths of the machine."""
 
+import math
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -91,7 +93,7 @@ def own_manifest(
     config = portable(replace(study, options=options).stored())
     own_code = any(foreign_targets(option) for own in options.values() for option in own)
     code = sorted(
-        (Path(file).name, checksum)
+        (file.split("/", 2)[-1], checksum)
         for file, checksum in manifest["code"].items()
         if own_code and file.endswith(".py")
     )
@@ -118,16 +120,20 @@ def variant_of(study: Study, code: Mapping[str, str]) -> str:
     return fingerprint(portable([list(map(chosen, parts)), inputs, study.seeds, code]))
 
 
-def portable(value: Any) -> Any:
+def portable(value: Any, key: object = None) -> Any:
     """With each absolute path made relative to the working folder, or else cut to its last part."""
     if isinstance(value, Mapping):
-        return {key: portable(item) for key, item in value.items()}
+        return {key: portable(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(portable, value))
-    if isinstance(value, str) and (path := Path(value)).is_absolute() and len(path.parts) > 2:
-        inside = path.is_relative_to(Path.cwd())
-        return path.relative_to(Path.cwd()).as_posix() if inside else path.name
-    return str(value) if isinstance(value, float) and not abs(value) < float("inf") else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    if not isinstance(value, str) or not (path := Path(value)).is_absolute():
+        return value
+    # A group may be called /blog/news.
+    if key != "path" and not (path.parent.name and os.path.lexists(Path(*path.parts[:2]))):
+        return value
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
 
 
 def without_paths(text: str) -> str:

@@ -1,20 +1,16 @@
-"""From a board's entries to its rankings: within each version, and across datasets."""
+"""From a board's entries to the ranking of each version."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from outsample.board.entry import Result, fingerprint
 from outsample.board.folder import Board
 from outsample.compare import CONFIDENCE, statistics
-
-FEWEST_DATASETS = 3
 
 
 @dataclass(frozen=True)
@@ -52,24 +48,6 @@ class Ranking:
         return self.first.basis.version
 
 
-@dataclass(frozen=True)
-class Estimate:
-    mean: float
-    low: float = math.nan
-    high: float = math.nan
-
-
-@dataclass(frozen=True)
-class Overall:
-    """One model across datasets."""
-
-    model: str
-    datasets: list[str]
-    failures: int
-    skill: Estimate
-    wins: Estimate
-
-
 def rankings(board: Board) -> list[Ranking]:
     """Question by question, the current version first."""
     versions: dict[str, dict[str, Result]] = defaultdict(dict)
@@ -96,52 +74,6 @@ def rankings(board: Board) -> list[Ranking]:
     return found
 
 
-def overall(rankings: Sequence[Ranking]) -> list[Overall]:
-    """Each model by its best variant. A dataset counts once, however many questions it has.
-
-    A win is a lower error than another model's on the same question. A tie is half a win, and a
-    failure loses to every score.
-    """
-    skills: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    wins: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    failures: dict[str, int] = defaultdict(int)
-    for ranking in rankings:
-        dataset = ranking.first.basis.dataset
-        best = {place.entry.family: place for place in reversed(ranking.places)}
-        failed = [n for n, why in ranking.unranked.items() if why.startswith("Failed")]
-        ranks = {ranking.entries[name].family: math.inf for name in failed}
-        ranks |= {model: place.rank for model, place in best.items()}
-        for model, rank in ranks.items():
-            others = [own for other, own in ranks.items() if other != model]
-            won = [(rank < own) + (rank == own) / 2 for own in others]
-            wins[model][dataset] += [fmean(won)] if won else []
-            failures[model] += model not in best
-            if model in best and (skill := best[model].skill) is not None:
-                skills[model][dataset].append(skill)
-    rows = [
-        Overall(
-            model,
-            list(own),
-            failures[model],
-            _estimate(skills[model], -math.inf),
-            _estimate(own, 0),
-        )
-        for model, own in sorted(wins.items())
-    ]
-    return sorted(rows, key=lambda row: -np.nan_to_num(row.wins.mean))
-
-
-def _estimate(datasets: Mapping[str, Sequence[float]], least: float) -> Estimate:
-    """The mean over datasets, with a 95% bootstrap interval that is widened as optimism's is."""
-    values = np.array([fmean(own) for own in datasets.values() if own])
-    if (count := len(values)) < FEWEST_DATASETS:
-        return Estimate(values.mean() if count else math.nan)
-    means = np.random.default_rng(0).choice(values, (statistics.RESAMPLES, count)).mean(axis=1)
-    margin = special.stdtrit(count - 1, 0.975) * means.std(ddof=1) * math.sqrt(count / (count - 1))
-    mean = values.mean()
-    return Estimate(mean, max(mean - margin, least), min(mean + margin, 1))
-
-
 def question_of(entry: Result) -> tuple[Any, ...]:
     """What stays the same from one version to the next."""
     basis = entry.basis
@@ -164,20 +96,36 @@ def _recency(entries: Mapping[str, Result], retracted: Mapping[str, str]) -> tup
 def _unranked(
     entries: Mapping[str, Result], retracted: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
-    # An entry that was carried here outlasts a plain repeat, since it says more.
-    order = sorted(entries, key=lambda name: entries[name].since is not None)
-    newest = {entries[name].variant: name for name in order if name not in retracted}
+    repeats: dict[str, list[str]] = defaultdict(list)
+    for name, entry in entries.items():
+        if name not in retracted and not entry.leaky:
+            repeats[entry.model if entry.baseline else entry.variant].append(name)
+    standing = {name: _standing(own, entries) for own in repeats.values() for name in own}
     for name, entry in entries.items():
         if name in retracted:
             yield name, retracted[name]
         elif entry.leaky:
             yield name, "LEAKY: a leak switch was on, so the score is not honest"
-        elif newest[entry.variant] != name:
-            yield name, f"Replaced by {newest[entry.variant][:8]}, a later run of the same config"
+        elif standing[name] != name:
+            yield name, f"Repeated: {standing[name][:8]} stands for it"
         elif entry.honest.status == "not_applicable":
             yield name, f"Not applicable: {entry.honest.reason}"
         elif entry.honest.error is None or entry.losses is None:
             yield name, f"Failed: {entry.honest.reason}"
+
+
+def _standing(names: Sequence[str], entries: Mapping[str, Result]) -> str:
+    """Of one variant's runs, the latest result, from the entry that says most about it. Of a
+    baseline's, the hardest to beat."""
+    chosen = entries[names[-1]]
+    if chosen.baseline:
+        chosen = min((entries[name] for name in names), key=_error_or_worst)
+    same = [name for name in names if entries[name].honest.scores == chosen.honest.scores]
+    return max(same[::-1], key=lambda name: (bool(entries[name].since), bool(entries[name].random)))
+
+
+def _error_or_worst(entry: Result) -> float:
+    return math.inf if entry.honest.error is None else entry.honest.error
 
 
 def _places(entries: Mapping[str, Result], tried: Mapping[str, set[str]]) -> list[Place]:

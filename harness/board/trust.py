@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
@@ -13,6 +13,7 @@ from typing import Any
 
 import yaml
 
+from outsample.board.entry import check_manifest
 from outsample.config import Study
 from outsample.config.catalog import BUILT_IN
 from outsample.config.options import Option
@@ -30,10 +31,16 @@ _RESOLVER = re.compile(r"(?<!\\)(?:\\\\)*\$\{(?![\w.]+\})")
 
 def stored_study(manifest: Mapping[str, Any]) -> Study:
     """A manifest's config as plain values. Nothing is imported, built or resolved."""
+    check_manifest(manifest)
     try:
-        return typed(Study, Study.from_stored(manifest["config"]).stored(), "config")
+        study = typed(Study, Study.from_stored(manifest["config"]).stored(), "config")
+        for stage in study.stages.values():
+            typed(list[int], stage["seeds"], "config.stages.seeds")
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The stored config is damaged ({describe_error(error)}).") from None
+    if lacking := [group for group in GROUPS if not study.options.get(group)]:
+        raise InputError(f"The stored config is damaged: it has no {lacking[0]}.")
+    return study
 
 
 def trusted_study(
@@ -59,18 +66,16 @@ def trusted_study(
     options = {group: list(map(moved, own)) for group, own in study.options.items()}
     if allow_all:
         return replace(study, options=options)
-    needed = dict(need for own in options.values() for option in own for need in _needs(option))
-    if refused := [f"  {what}  ({why})" for what, why in needed.items() if what not in allow]:
-        raise InputError(
-            "\n".join(
-                [
-                    "The stored config would use these, from outside outsample and its libraries:",
-                    *refused,
-                    "If you trust them, name each with --allow, or give --allow-all.",
-                ]
-            )
-        )
+    require_allowed([option for own in options.values() for option in own], allow)
     return replace(study, options={g: list(map(_confined, own)) for g, own in options.items()})
+
+
+def require_allowed(options: Iterable[Option], allow: Collection[str]) -> None:
+    needed = dict(need for option in options for need in _needs(option))
+    if refused := [f"  {what}  ({why})" for what, why in needed.items() if what not in allow]:
+        first = "The stored config would use these, from outside outsample and its libraries:"
+        last = "If you trust them, name each with --allow, or give --allow-all."
+        raise InputError("\n".join([first, *refused, last]))
 
 
 def foreign_targets(option: Option) -> list[str]:
@@ -92,7 +97,7 @@ def _needs(option: Option) -> Iterator[tuple[str, str]]:
         if isinstance(value, str) and _RESOLVER.search(value):
             yield value, f"a resolver in {where}"
     for key, value in _leaves([option.values, option.literal]):
-        if key == "memory" and isinstance(value, str):
+        if str(key).endswith("memory") and isinstance(value, str):
             yield value, f"a folder that a pipeline of {where} would unpickle from"
     for member in option.members:
         yield from _needs(member)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from outsample.board import fill, making, replay
+from outsample.board import carry, fill, making
 from outsample.board.entry import Claim, Entry, Result, Retraction
 from outsample.board.folder import Board, add_entries, find_entry, read_board, read_entry
 from outsample.cli.verify import replayer_for, run_settings
@@ -20,6 +20,7 @@ from outsample.report.board_pages import print_sections, stale_pages, write_page
 from outsample.report.terminal import make_console, say
 from outsample.workspace import Workspace
 
+Work = dict[str, Callable[[], Iterable[Entry]]]
 REBUILD = "Run `outsample leaderboard build` to bring the pages up to date."
 
 
@@ -100,20 +101,14 @@ def _rerun(arguments: Namespace, folder: Path) -> int:
     if _faults(board := read_board(folder)):
         return 1
     replayer = replace(replayer_for(arguments, run_settings(arguments.words)), watching=None)
-    entries = {
-        name: entry
-        for dataset in arguments.dataset or [None]
-        for name, entry in replay.to_carry(board, dataset).items()
-    }
-    if arguments.data and len({entry.basis.dataset for entry in entries.values()}) > 1:
+    variants = carry.variants(board, arguments.dataset)
+    if arguments.data and len({own.newest.basis.dataset for own in variants}) > 1:
         raise InputError("--data replaces the file of one dataset. Name it with --dataset.")
-    replayer.require_trusted([entry.manifest for entry in entries.values()])
-    work = {
-        f"{entry.label} on {entry.basis.dataset} ({name[:SHORT]})": partial(
-            replay.carried, name, entry, replayer
-        )
-        for name, entry in entries.items()
-    }
+    replayer.require_trusted(own.newest.manifest for own in variants)
+    work: Work = {}
+    for own in variants:
+        label = f"{own.newest.label} on {own.newest.basis.dataset} ({own.name[:SHORT]})"
+        work[label] = partial(carry.carried, own, replayer)
     return _work_through(work, folder)
 
 
@@ -121,7 +116,7 @@ def _fill(arguments: Namespace, folder: Path) -> int:
     if (plan := fill.read_plan(folder)) is None:
         raise InputError(f"{folder} has no {fill.PLAN} to say what to run. Use another --board.")
     run_settings(overrides := arguments.words)
-    workspace, work = Workspace(), dict[str, Callable[[], Iterable[Entry]]]()
+    workspace, work = Workspace(), Work()
     for step in fill.steps(plan, arguments.dataset, arguments.model):
         label = f"{step.model or 'baselines'} on {step.dataset}"
         work[label] = partial(fill.run_step, step, overrides, workspace)
@@ -131,7 +126,7 @@ def _fill(arguments: Namespace, folder: Path) -> int:
 
 
 def _work_through(
-    work: dict[str, Callable[[], Iterable[Entry]]],
+    work: Work,
     folder: Path,
     sign: Callable[[Iterable[Entry]], list[Entry]] = list,
 ) -> int:

@@ -9,7 +9,8 @@ from outsample.board.differences import as_word, basis_changes
 from outsample.board.entry import Result
 from outsample.board.fill import Plan
 from outsample.board.folder import Board
-from outsample.board.standings import FEWEST_DATASETS, Estimate, Place, Ranking, overall, rankings
+from outsample.board.overall import FEWEST_DATASETS, Estimate, overall
+from outsample.board.standings import Place, Ranking, rankings
 from outsample.compare import CONFIDENCE
 from outsample.data_contracts.errors import counted, listed
 from outsample.report.page import Columns, Entry, Listing, Section, figure, listing
@@ -38,14 +39,13 @@ def board_sections(board: Board, plan: Plan | None, dataset: str | None = None) 
     every = rankings(board)
     shown = [own for own in every if dataset in (None, own.first.basis.dataset)]
     current = [own for own in shown if not own.newer]
-    sections = [] if dataset else [_overview(current)]
+    sections = [] if dataset else [_overview(current, plan)]
     sections += [_version(own, plan) for own in sorted(shown, key=lambda own: bool(own.newer))]
-    if claims := _claims(board, dataset):
-        sections.append(Section("Published claims", blocks=[claims]))
+    sections += _claims(board, dataset)
     return sections + [Section("How to read the tables", notes=LEGEND)] * bool(shown)
 
 
-def _overview(current: Sequence[Ranking]) -> Section:
+def _overview(current: Sequence[Ranking], plan: Plan | None) -> Section:
     ranked = [own for own in current if own.places]
     if not ranked:
         sentence = "No results rank yet. Add a run with `outsample leaderboard add DIR`."
@@ -55,6 +55,11 @@ def _overview(current: Sequence[Ranking]) -> Section:
         f"On {sure} of {counted(len(ranked), 'question')}, a model is significantly better than "
         "every baseline."
     ]
+    sentences += {
+        f"{own.first.basis.dataset}: {caution}": 0
+        for own in ranked
+        for caution in _cautions(own, plan)
+    }
     blocks = [_leaders(ranked)]
     for title, ahead in (("Forecasting", True), ("Estimating separate rows", False)):
         own = [r for r in ranked if bool(r.first.basis.task.get("horizon")) == ahead]
@@ -103,7 +108,7 @@ def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
 
 def _version(ranking: Ranking, plan: Plan | None) -> Section:
     first, title = ranking.first, f"{title_of(ranking)}, version {ranking.version}"
-    sentences = [first.question, *first.warnings]
+    sentences = [first.question, *_cautions(ranking, plan)]
     if newer := ranking.newer:
         title = f"Older: {title}"
         what = ["data"] * (first.basis.data != newer.first.basis.data)
@@ -126,6 +131,11 @@ def _version(ranking: Ranking, plan: Plan | None) -> Section:
     notes += [t["credit"] for t in first.manifest.get("data", ()) if t.get("credit")]
     blocks = [_places(ranking)] if ranking.places else []
     return Section(title, sentences, blocks, notes, folded=bool(newer))
+
+
+def _cautions(ranking: Ranking, plan: Plan | None) -> list[str]:
+    planned = plan.datasets.get(ranking.first.basis.dataset) if plan else None
+    return [*ranking.first.warnings, *([planned.caution] if planned and planned.caution else [])]
 
 
 def _places(ranking: Ranking) -> Listing:
@@ -173,7 +183,7 @@ def _unranked(ranking: Ranking) -> Iterator[str]:
         yield f"{what}: {listed(sorted(set(labels)), 100)}" + f" — {reason}" * bool(reason)
 
 
-def _claims(board: Board, dataset: str | None) -> Listing | None:
+def _claims(board: Board, dataset: str | None) -> list[Section]:
     retracted = board.retractions
     claims = {name: own for name, own in board.claims.items() if dataset in (None, own.dataset)}
     newest = {own.title: name for name, own in claims.items() if name not in retracted}
@@ -188,11 +198,12 @@ def _claims(board: Board, dataset: str | None) -> Listing | None:
         "Dataset": [claim.dataset for claim in claims.values()],
         "Best printed figures": ["; ".join(claim.printed) for claim in claims.values()],
         "Audit's verdict": [Entry(verdict, strong=True) for verdict in verdicts],
-        "Why": [" ".join(claim.reasons) for claim in claims.values()],
         "Entry": [name[:SHORT] for name in claims],
     }
-    caption = "The figures are as their sources print them, under their own protocols."
-    return listing("claims", "Not ranked", columns, caption) if claims else None
+    caption = "The figures are as printed, under each source's own protocol, so they do not rank."
+    blocks = [listing("claims", "Audits", columns, caption)]
+    notes = [f"{name[:SHORT]}: {' '.join(claim.reasons)}" for name, claim in claims.items()]
+    return [Section("Published claims", blocks=blocks, notes=notes)] if claims else []
 
 
 def title_of(ranking: Ranking) -> str:
@@ -214,7 +225,7 @@ def _marks(places: Sequence[Place]) -> list[str]:
 
 
 def _significant(place: Place) -> bool:
-    return place.p is not None and place.p < SIGNIFICANT
+    return bool(place.p is not None and place.p < SIGNIFICANT)
 
 
 def _skill(place: Place) -> Entry:

@@ -57,8 +57,8 @@ def _rankings_diff(old: Ranking, new: Ranking) -> Section:
     columns: Columns = {"Model": [label for label, _ in keys]}
     for when, side in zip(("before", "after"), sides, strict=True):
         places = [side.get(key) for key in keys]
-        columns[f"Rank {when}"] = [figure(place and place.rank, str) for place in places]
-        columns[f"Error {when}"] = [figure(place and place.error, number) for place in places]
+        columns[f"Rank {when}"] = [figure(p.rank if p else None, str) for p in places]
+        columns[f"Error {when}"] = [figure(p.error if p else None, number) for p in places]
     notes = []
     if old.version != new.version:
         notes = ["The versions differ, so the errors are not comparable."]

@@ -82,7 +82,9 @@ def _readme(sections: Sequence[Section]) -> str:
         parts += map(_markdown, section.sentences)
         if not at:
             parts.append("[index.html](index.html) has the same tables, sortable in a browser.")
-        parts += [as_markdown(b).rstrip() for b in section.blocks if isinstance(b, Listing)]
+        for table in (block for block in section.blocks if isinstance(block, Listing)):
+            parts += [f"### {_markdown(table.title)}"] * (len(section.blocks) > 1)
+            parts += [as_markdown(table).partition("\n\n")[0], _markdown(table.caption)]
         parts.append("\n".join(f"- {_markdown(note)}" for note in section.notes))
     return "\n\n".join(filter(None, parts)) + "\n"
 

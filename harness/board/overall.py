@@ -1,0 +1,79 @@
+"""Each model's skill and win rate across datasets."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+from scipy import special
+
+from outsample.board.standings import Ranking
+from outsample.compare import statistics
+
+FEWEST_DATASETS = 3
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float
+    low: float = math.nan
+    high: float = math.nan
+
+
+@dataclass(frozen=True)
+class Overall:
+    """One model across datasets."""
+
+    model: str
+    datasets: list[str]
+    failures: int
+    skill: Estimate
+    wins: Estimate
+
+
+def overall(rankings: Sequence[Ranking]) -> list[Overall]:
+    """Each model by its best variant. A dataset counts once, however many questions it has.
+
+    A win is a lower error than another model's on the same question. A tie is half a win, and a
+    failure loses to every score.
+    """
+    skills: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    wins: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    failures: dict[str, int] = defaultdict(int)
+    for ranking in rankings:
+        dataset = ranking.first.basis.dataset
+        best = {place.entry.family: place for place in reversed(ranking.places)}
+        failed = [n for n, why in ranking.unranked.items() if why.startswith("Failed")]
+        ranks = {ranking.entries[name].family: math.inf for name in failed}
+        ranks |= {model: place.rank for model, place in best.items()}
+        for model, rank in ranks.items():
+            others = [own for other, own in ranks.items() if other != model]
+            won = [(rank < own) + (rank == own) / 2 for own in others]
+            wins[model][dataset] += [fmean(won)] if won else []
+            failures[model] += model not in best
+            if model in best and (skill := best[model].skill) is not None:
+                skills[model][dataset].append(skill)
+    rows = [
+        Overall(
+            model,
+            list(own),
+            failures[model],
+            _estimate(skills[model], -math.inf),
+            _estimate(own, 0),
+        )
+        for model, own in sorted(wins.items())
+    ]
+    return sorted(rows, key=lambda row: -np.nan_to_num(row.wins.mean))
+
+
+def _estimate(datasets: Mapping[str, Sequence[float]], least: float) -> Estimate:
+    """The mean over datasets, with a 95% bootstrap interval that is widened as optimism's is."""
+    values = np.array([fmean(own) for own in datasets.values() if own])
+    if (count := len(values)) < FEWEST_DATASETS:
+        return Estimate(values.mean() if count else math.nan)
+    means = np.random.default_rng(0).choice(values, (statistics.RESAMPLES, count)).mean(axis=1)
+    margin = special.stdtrit(count - 1, 0.975) * means.std(ddof=1) * math.sqrt(count / (count - 1))
+    mean = values.mean()
+    return Estimate(mean, max(mean - margin, least), min(mean + margin, 1))

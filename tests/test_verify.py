@@ -1,0 +1,274 @@
+"""`outsample verify`: what it notices, and what it refuses to run."""
+
+import json
+import shutil
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from making import evaluate, monthly, write
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from outsample.board.entry import fingerprint
+from outsample.board.folder import read_board, read_entry
+from outsample.board.trust import trusted_study
+from outsample.config import Catalog, Request, compose
+
+ROOT = Path(__file__).parents[1]
+STORED = ROOT / "tests/stored"
+RUN = ["run", "-m", "--data", "sales.csv", "--target", "y", "--time", "t", "workers=1", "out=out"]
+QUICK = ["validation.refit=8", "validation.shuffles=1"]
+MINE = """
+    from pathlib import Path
+    import numpy as np
+
+    Path("imported").touch()
+
+    class Mine:
+        def fit(self, x, y):
+            with open("fits", "a") as log:
+                log.write("x")
+            self.level = np.median(y)
+            return self
+
+        def predict(self, x):
+            return np.full(len(x), self.level)
+"""
+
+
+@pytest.fixture
+def run(cli):
+    """Runs into ./out, adds it to a board, and gives the file of the last model's entry."""
+    monthly().to_csv("sales.csv", index=False)
+
+    def call(*words):
+        done = cli(*RUN, *QUICK, *words or ["model=ridge"])
+        assert done.status == 0, done.err
+        Path("imported").unlink(missing_ok=True)
+        assert cli("leaderboard", "add", "out").status == 0
+        return Path(f"leaderboard/entries/{list(read_board(Path('leaderboard')).results)[-1]}.json")
+
+    return call
+
+
+@pytest.fixture
+def mine(run):
+    write("conf/model/mine.yaml", "_target_: own_median.Mine")
+    write("conf/model/own_median.py", MINE)
+    return run("model=mine")
+
+
+def edit(path, change):
+    """Changes a manifest, or writes a changed entry under the name that its content gives."""
+    stored = json.loads(Path(path).read_text())
+    change(stored)
+    if "kind" in stored:
+        path = Path(f"{fingerprint(stored)}.json")
+    Path(path).write_text(json.dumps(stored))
+    return path
+
+
+def option(manifest, group="model"):
+    return manifest["config"]["options"][group][0]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["model=ridge", "interval=0.8", "steps=2"],
+        ["model=random_forest", "model.n_estimators=3", "seed=0,1"],
+        ["model=ridge", "optimizer=random", "search.budget=4"],
+        ["model=ensemble", "model.members=[ridge,ols]"],
+        ["model=ridge", "model.alpha=${horizon}", "horizon=1,2"],
+        ["model=ridge", "validation=rolling,random", "validation.last=12,16"],
+    ],
+    ids=lambda words: " ".join(words),
+)
+def test_an_untouched_run_and_its_entry_match(run, cli, words):
+    entry = run(*words)
+    for what in ("out", entry, entry.stem[:6]):
+        done = cli("verify", what, "workers=1")
+        assert (done.status, "differs" in done.out) == (0, False), done.out + done.err
+        assert "match a fresh run within a relative tolerance of 1e-06" in done.out
+
+
+@pytest.mark.parametrize(
+    ("file", "column"),
+    [("predictions.parquet", "predicted"), ("scores.csv", "rmse"), ("contrast.csv", "optimism")],
+)
+def test_one_altered_number_of_a_run_is_found_unless_it_is_within_the_tolerance(
+    run, cli, file, column
+):
+    run()
+    path = Path("out", file)
+    table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    table.loc[len(table) - 1, column] += 0.001
+    (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
+    done = cli("verify", "out")
+    assert done.status == 1
+    assert f"1 of {len(table):,} rows differ, in {column}." in done.out
+    assert cli("verify", "out", "--tolerance", "0.01").status == 0
+
+
+def test_a_forged_entry_with_a_fitting_name_fails_and_package_versions_are_named(run, cli):
+    def forge(entry):
+        entry["honest"]["scores"]["scaled_rmse"][0] *= 0.99
+        entry["manifest"]["packages"]["numpy"] = "1.0"
+
+    done = cli("verify", edit(run(), forge))
+    assert done.status == 1
+    assert "rolling scaled_rmse" in done.out
+    assert f"packages: numpy: 1.0 → {version('numpy')}" in done.out
+
+
+@pytest.mark.parametrize("part", ["data", "tested", "split"])
+def test_true_scores_under_another_versions_name_fail(run, cli, part):
+    claimed = {"gap": 3} if part == "split" else "0" * 16
+    assert cli("verify", edit(run(), lambda e: e["basis"].update({part: claimed}))).status == 1
+
+
+def test_changed_data_is_named_and_a_moved_file_can_be_given(run, cli):
+    entry = run()
+    Path("sales.csv").rename("moved.csv")
+    assert "--data" in cli("verify", entry).err
+    monthly(seed=1).to_csv("sales.csv", index=False)
+    for what in ("out", entry):
+        done = cli("verify", what)
+        assert (done.status, "data: sales: 72 rows" in done.out) == (1, True)
+        assert cli("verify", what, "--data", "moved.csv").status == 0
+
+
+def test_an_edited_config_is_named(run, cli):
+    run()
+    edit("out/manifest.json", lambda manifest: option(manifest)["values"].update(alpha=50))
+    done = cli("verify", "out")
+    assert (done.status, "config: manifest.json was edited" in done.out) == (1, True)
+
+
+def test_a_users_code_is_listed_and_not_imported_until_it_is_allowed(mine, cli):
+    for command in (["leaderboard", "show"], ["leaderboard", "build"]):
+        assert cli(*command).status == 0
+    # Changed, so that this process could not be using an earlier import.
+    for file in [*Path().glob("out/user/*/own_median.py"), Path("conf/model/own_median.py")]:
+        file.write_text(file.read_text() + "# changed\n")
+    for what in ("out", mine):
+        done = cli("verify", what, "--allow", "other.Model")
+        assert (done.status, "own_median.Mine" in done.err) == (2, True)
+    assert not Path("imported").exists()
+    assert cli("verify", mine, "--allow", "own_median.Mine").status == 0
+    assert Path("imported").exists()
+
+
+def test_a_run_is_refitted_from_its_kept_copies_and_changed_code_is_named(mine, cli):
+    write("conf/model/own_median.py", MINE.replace("np.median", "np.max"))
+    Path("fits").unlink(missing_ok=True)
+    assert cli("verify", "out", "--allow", "own_median.Mine").status == 0
+    assert len(Path("fits").read_text()) == 3 + 5
+    done = cli("verify", mine, "--allow-all")
+    assert (done.status, "code: own_median.py" in done.out) == (1, True)
+    shutil.copy("conf/model/own_median.py", next(Path().glob("out/user/*/own_median.py")))
+    done = cli("verify", "out", "--allow-all")
+    assert (done.status, "own_median.py was edited" in done.out) == (1, True)
+
+
+TOUCH = {"_target_": "os.mkdir", "_args_": ["made"]}
+
+
+@pytest.mark.parametrize(
+    ("group", "part", "values", "listed"),
+    [
+        ("model", "values", {"alpha": [{"deep": TOUCH}]}, "os.mkdir"),
+        ("model", "literal", {"alpha": TOUCH}, "os.mkdir"),
+        ("model", "values", {"space": {"alpha": [TOUCH]}}, "os.mkdir"),
+        ("baseline", "values", TOUCH, "os.mkdir"),
+        ("validation", "values", TOUCH, "os.mkdir"),
+        ("optimizer", "values", TOUCH, "os.mkdir"),
+        ("dataset", "values", {"source": TOUCH}, "os.mkdir"),
+        ("model", "values", {"_target_": "sklearn.utils.os.mkdir"}, "sklearn.utils.os.mkdir"),
+        ("model", "values", {"_target_": "sklearn.utils.Bunch"}, "sklearn.utils.Bunch"),
+        ("model", "values", {"_target_": "outsample.store.Path"}, "outsample.store.Path"),
+        ("model", "values", {"_target_": "${model.about}"}, "${model.about}"),
+        ("model", "values", {"alpha": "${oc.env:HOME}"}, "${oc.env:HOME}"),
+        ("model", "values", {"alpha": "${${model.about}:HOME}"}, "a resolver"),
+        ("model", "values", {"memory": "pickles"}, "unpickle"),
+    ],
+)
+def test_whatever_is_from_outside_is_listed_and_refused(cli, group, part, values, listed):
+    shutil.copytree(STORED / "run", "out")
+    edit("out/manifest.json", lambda manifest: option(manifest, group)[part].update(values))
+    done = cli("verify", "out")
+    assert (done.status, "--allow" in done.err, Path("made").exists()) == (2, True, False)
+    assert listed in done.err
+
+
+def test_every_built_in_option_and_a_pipeline_of_estimators_need_no_allowing(folder):
+    steps = "[{_target_: sklearn.decomposition.PCA}, {_target_: xgboost.XGBRegressor}]"
+    write("conf/model/piped.yaml", f"_target_: sklearn.pipeline.make_pipeline\n_args_: {steps}")
+    groups = ("dataset", "model", "validation", "optimizer")
+    study, _ = compose(Request([f"{group}=glob(*)" for group in groups], multirun=True))
+    manifest = {"config": study.stored(), "data": [], "code": {}, "packages": {}}
+    trusted = trusted_study(manifest)
+    assert [own.name for own in trusted.options["model"]] == Catalog.here().names("model")
+    assert not any(own.folders for own in trusted.options["model"])
+
+
+@pytest.mark.parametrize("beside_own_code", [False, True])
+def test_a_kept_file_cannot_stand_in_for_an_installed_module(run, cli, beside_own_code):
+    write("conf/model/own_scale.py", "def one():\n    return 1.0\n")
+    alpha = "{_target_: own_scale.one}" if beside_own_code else 1
+    write("conf/model/mine.yaml", f"_target_: sklearn.linear_model.Ridge\nalpha: {alpha}")
+    run("model=mine")
+    for kept in Path("out/user").iterdir():
+        write(kept / "sklearn.linear_model.py", "open('imported', 'w').close()")
+    done = cli("verify", "out", "--allow", "own_scale.one")
+    assert (done.status, "stand in" in done.err) == (2 * beside_own_code, beside_own_code)
+    assert not Path("imported").exists()
+
+
+@pytest.mark.parametrize("key", ["config", "data", "code", "packages"])
+def test_a_damaged_manifest_gets_a_message(cli, key):
+    shutil.copytree(STORED / "run", "out")
+    edit("out/manifest.json", lambda manifest: manifest.update({key: [1]}))
+    assert cli("verify", "out").status == cli("leaderboard", "add", "out").status == 2
+
+
+def test_a_run_of_a_python_object_can_be_added_but_not_rebuilt(cli):
+    from sklearn.linear_model import Ridge
+
+    evaluate(monthly(), [Ridge()], out="out")
+    assert cli("leaderboard", "add", "out").status == 0
+    assert "was a Python object" in cli("verify", "out").err
+
+
+def test_the_entry_of_the_first_release_still_opens_ranks_and_verifies(cli):
+    (path,) = (STORED / "board/entries").iterdir()
+    entry = read_entry(path)
+    assert (entry.format, entry.model, entry.basis.dataset) == (1, "ols", "mauna_loa")
+    assert (
+        f"{entry.honest.error:.4f}" in cli("leaderboard", "show", "--board", STORED / "board").out
+    )
+    done = cli("verify", path)
+    assert done.status == 0, done.out + done.err
+
+
+def test_the_run_of_the_first_release_still_opens_and_verifies(cli):
+    done = cli("verify", STORED / "run")
+    assert (done.status, "edited" in done.out) == (0, False), done.out + done.err
+    assert cli("forecast", STORED / "run", "--out", "ahead").status == 0
+    assert cli("leaderboard", "add", STORED / "run").status == 0
+    (stored,) = read_board(STORED / "board").results.values()
+    (added,) = (e for e in read_board(Path("leaderboard")).results.values() if e.model == "ols")
+    assert added.honest == stored.honest
+
+
+def test_the_lock_file_pins_every_dependency_within_its_range():
+    lines = (ROOT / "requirements.lock").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if not line.startswith("#"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for needed in map(Requirement, project["dependencies"]):
+        if not needed.marker or needed.marker.evaluate({"sys_platform": "linux"}):
+            assert pins[canonicalize_name(needed.name)] in needed.specifier
+    assert pins["torch"].endswith("+cpu")
