@@ -10,7 +10,7 @@ import pandera.pandas as pa
 from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError, SchemaErrors
 
-from outsample.data_contracts.arrays import LARGEST, Bools, Ints
+from outsample.data_contracts.arrays import LARGEST, Bools, Floats, Ints
 from outsample.data_contracts.dataset import Column
 from outsample.data_contracts.errors import InputError, counted, listed
 
@@ -63,6 +63,12 @@ def _value_schema(columns: tuple[tuple[str, Column], ...]) -> pa.DataFrameSchema
     )
 
 
+def _numbers(values: pd.Series) -> Floats:
+    """NaN for whatever is not a number."""
+    numeric = values if values.dtype.kind in "iuf" else pd.to_numeric(values, errors="coerce")
+    return numeric.to_numpy(dtype=float, na_value=np.nan)
+
+
 def _checks(column: Column) -> Iterator[pa.Check]:
     def on_numbers(rule: Callable[[pd.Series], pd.Series], must: str) -> pa.Check:
         def check(values: pd.Series) -> pd.Series:
@@ -73,7 +79,7 @@ def _checks(column: Column) -> Iterator[pa.Check]:
 
     if column.type in ("number", "integer"):
         yield pa.Check(
-            lambda values: pd.to_numeric(values, errors="coerce").astype(float).abs() < LARGEST,
+            lambda values: pd.Series(np.abs(_numbers(values)) < LARGEST, values.index, copy=False),
             error=f"hold finite numbers below {LARGEST:g}",
         )
     if column.type == "integer":

@@ -28,7 +28,7 @@ def numbers_the_rows(values: pd.Series) -> bool:
 def time_rank(values: pd.Series) -> int:
     """3 for dates, 2 for years, 1 for other numbered periods, and otherwise 0."""
     name, distinct = str(values.name), values.dropna().drop_duplicates()
-    if distinct.empty or values.dtype.kind in "bM":
+    if len(distinct) < 2 or values.dtype.kind in "bM":
         return 3 * (values.dtype.kind == "M" and len(distinct) > 1)
     named = is_named(name, TIME_WORDS)
     if values.dtype.kind in "iuf":

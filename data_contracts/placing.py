@@ -13,6 +13,8 @@ from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError, counted, listed, suggest
 from outsample.data_contracts.frequencies import NUMBERED
 
+ONE_SERIES = pd.Index([""])
+
 
 @dataclass(frozen=True, eq=False)
 class Placing:
@@ -109,7 +111,7 @@ def complete_series(placed: Placing, frame: pd.DataFrame, needed: tuple[str, ...
 
 def _series(frame: pd.DataFrame, group: tuple[str, ...]) -> tuple[Ints, pd.Index]:
     if not group:
-        return np.zeros(len(frame), dtype=np.int64), pd.Index([""])
+        return np.zeros(len(frame), dtype=np.int64), ONE_SERIES
     names = frame[group[0]].astype(str)
     for column in group[1:]:
         names = names + " / " + frame[column].astype(str)

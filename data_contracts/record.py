@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from outsample.data_contracts.arrays import Bools, Floats, Ints, run_starts
 
@@ -60,7 +59,7 @@ class Record:
                 np.searchsorted(self._cells, self._pair(series, edge), side="right")
                 for edge in (period - window, period)
             )
-            sums = pd.Series(self.values).groupby(self.series).cumsum().to_numpy()
+            sums = _running_sums(self.values, self.series)
             before = np.where(first > np.searchsorted(self.series, series), sums[first - 1], 0)
             total, count = sums[end - 1] - before, (end - first).astype(float)
         return total / np.where(count > 0, count, np.nan)
@@ -77,8 +76,7 @@ class Record:
         released = np.maximum(self.released[later], self.released[earlier])
         order, entry = self._known_by(owner, released, series, origin)
         change = np.abs(self.values[later] - self.values[earlier])[order]
-        # Summed per series: one sum over all of them would pass rounding errors between series.
-        total = pd.Series(change).groupby(owner).cumsum().to_numpy()
+        total = _running_sums(change, owner)
         count = np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
         mean = np.where((count >= least) & (total > 0), total / count, np.nan)
         return np.append(mean, np.nan)[entry]
@@ -147,3 +145,8 @@ class Record:
         order = np.argsort(keys, kind="stable")
         entry = np.searchsorted(keys[order], self._pair(series, origin), side="right") - 1
         return order, np.where(np.append(owner, -1)[entry] == series, entry, -1)
+
+
+def _running_sums(values: Floats, series: Ints) -> Floats:
+    """Per series: one sum over all of them would pass rounding errors from each to the next."""
+    return np.concatenate([own.cumsum() for own in np.split(values, run_starts(series)[1:])])

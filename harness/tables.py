@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.folds import PERIODS
@@ -13,6 +14,7 @@ from outsample.metrics import SCORES
 from outsample.results import Result
 from outsample.specs import CELL_COLUMNS
 
+_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 _ENTRANT = CELL_COLUMNS[:-1]
 _STATUS = ["status", "reason", "leaky", "marks"]
 _SCORES = ["n", *SCORES[:4], "mase", "skill", *SCORES[4:], "scaled_rmse", "scaled_mae"]
@@ -110,18 +112,18 @@ def _labels(results: Sequence[Result], sizes: Sequence[int]) -> dict[str, Any]:
     """The cell's columns, repeated for each result's rows."""
     which = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
     rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
-    kinds = dict.fromkeys(CELL_COLUMNS, "str") | {
-        "horizon": "int64",
-        "seed": "int64",
-        "leaky": "bool",
+    kinds = {"horizon": np.int64, "seed": np.int64, "leaky": bool}
+    texts = {
+        key: _texts([row[key] for row in rows], which) for key in CELL_COLUMNS if key not in kinds
     }
-    return {
-        key: (pd.array if kind == "str" else np.array)([row[key] for row in rows], dtype=kind).take(
-            which
-        )
-        for key, kind in kinds.items()
+    return texts | {
+        key: np.array([row[key] for row in rows], kind)[which] for key, kind in kinds.items()
     }
 
 
-def _nothing(sample: Ints) -> pd.Index:
-    return pd.Index([None], dtype="str").take(np.zeros_like(sample))
+def _texts(values: Sequence[str | None], which: Ints) -> Any:
+    return _TEXT.__from_arrow__(pa.array(values, pa.large_string()).take(which))
+
+
+def _nothing(sample: Ints) -> Any:
+    return _texts([None], np.zeros_like(sample))

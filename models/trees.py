@@ -29,16 +29,20 @@ class XGBoost:
         self, inputs: Floats, target: Floats, eval_set: list[tuple[Floats, Floats]] | None = None
     ) -> None:
         matrix = xgboost.DMatrix(inputs, target, nthread=1)
+        if not eval_set:  # `train` adds callbacks to every round, and copies the result.
+            self.booster = xgboost.Booster(self.settings, [matrix])
+            for tree in range(self.n_estimators):
+                self.booster.update(matrix, tree)
+            return
         self.booster = xgboost.train(
             self.settings,
             matrix,
             self.n_estimators,
-            evals=[(xgboost.DMatrix(*pair, nthread=1), "inner") for pair in eval_set or []],
-            early_stopping_rounds=self.patience if eval_set else None,
+            evals=[(xgboost.DMatrix(*pair, nthread=1), "inner") for pair in eval_set],
+            early_stopping_rounds=self.patience,
             verbose_eval=False,
         )
-        if eval_set:
-            self.stopped = {"n_estimators": self.booster.best_iteration + 1}
+        self.stopped = {"n_estimators": self.booster.best_iteration + 1}
 
     def predict(self, inputs: Floats, stage: int | None = None) -> Floats:
         trees = stage or self.stopped.get("n_estimators", self.n_estimators)

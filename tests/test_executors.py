@@ -234,7 +234,7 @@ def test_jobs_are_drawn_lazily_and_closing_early_ends_the_workers(project):
 def test_a_table_goes_to_a_worker_once(project, monkeypatch):
     write_probes(project, fine="")
     packed, pack = [], local.pack
-    monkeypatch.setattr(worker, "_may_fork", lambda: False)
+    monkeypatch.setattr(worker, "may_fork", lambda: False)
     monkeypatch.setattr(local, "pack", lambda value: packed.append(value) or pack(value))
     assert not run("model=fine", "horizon=1,2", "workers=1").failed
     assert [type(value).__name__ for value in packed if not hasattr(value, "cell")] == ["Table"]

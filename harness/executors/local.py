@@ -9,7 +9,7 @@ from typing import Literal
 
 from outsample.executors.dispatch import Ticket, timed_out
 from outsample.executors.parcels import pack
-from outsample.executors.worker import TICK, Worker
+from outsample.executors.worker import TICK, Worker, may_fork
 from outsample.families import known_family
 from outsample.fit import accumulates
 from outsample.job import Job, Outcome, failure, run_job
@@ -18,6 +18,8 @@ from outsample.workspace import Workspace
 
 WORTH_A_WORKER = 0.25
 """Seconds of quick jobs in this process that justify starting one more worker."""
+WORTH_A_FORK = 10_000
+"""Training samples, over all its folds, from which a cell goes to forked workers at once."""
 QUICK = {"baselines": 5_000_000, "linear": 5_000_000, "ensemble": 5_000_000, "trees": 250_000}
 QUICK_OTHERWISE = 5_000
 """Training samples, over all its folds, that a family fits within a second or two."""
@@ -48,7 +50,7 @@ class LocalPool:
     def submit(self, ticket: Ticket) -> None:
         job = ticket.job
         quick = ticket.account.timeout == math.inf and _is_quick(job, self.workspace)
-        if quick and not self._warmed_up():
+        if quick and not self._warmed_up() and not self._worth_forking(job):
             self.ended.append((ticket, outcome := run_job(job, self.workspace)))
             self.seconds_here += outcome.seconds
             return
@@ -89,6 +91,13 @@ class LocalPool:
     def close(self) -> None:
         for worker in self.workers:
             worker.stop()
+
+    def _worth_forking(self, job: Job) -> bool:
+        """Whether a cell plainly outlasts a fork, so that waiting to see would only lose time."""
+        folds = self.workspace.folds(job.cell).folds
+        if len(job.folds) == len(folds) or known_family(job.cell.model.component) == "linear":
+            return False
+        return sum(len(f.train) for f in folds) > WORTH_A_FORK and self.size > 1 and may_fork()
 
     def _warmed_up(self) -> bool:
         """Whether a quick job is better off in a worker. One may be started for later jobs."""

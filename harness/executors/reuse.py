@@ -93,12 +93,12 @@ class Memory:
 
     def _cell_claim(self, cell: Cell) -> Claim | None:
         shared = ignores_seed(cell)
-        if not shared and self.cache is None:
-            return None
-        bare = _unlabelled(replace(cell, seed=0) if shared else cell)
+        if self.cache is None:
+            return _passing_claim(cell) if shared else None
         used = code.user_code(cell)
-        if self.cache is None or not (environment := self._environment(used)):
-            return Claim(_digest((bare, cell.table_key)), shared, lasting=False) if shared else None
+        if not (environment := self._environment(used)):
+            return _passing_claim(cell) if shared else None
+        bare = _unlabelled(replace(cell, seed=0) if shared else cell)
         files = [(name, source) for (_, name), source in used.files.items()]
         key = _digest((bare, self._data(cell), environment, files))
         names = used.mentioned_paths()
@@ -132,6 +132,12 @@ def ignores_seed(cell: Cell) -> bool:
     """Whether every seed is sure to give the same outcome."""
     fixed = cell.validation.split_seed(0) == cell.validation.split_seed(1)
     return fixed and cell.optimizer.component is None and not cell.model.draws
+
+
+def _passing_claim(cell: Cell) -> Claim:
+    """One that lets a cell's seeds share their fits, within this run alone."""
+    parts = cell.task_key, cell.model, id(cell.model.component.instance), cell.validation
+    return Claim(repr((parts, cell.interval)), shared=True, lasting=False)
 
 
 def _split_columns(cell: Cell, table: Table) -> list[str]:

@@ -34,7 +34,7 @@ class Worker:
         self.tables: set[object] = set()
         self.began: float | None = None
         self.unsent: list[bytes] = []
-        if workspace is not None and _may_fork():
+        if workspace is not None and may_fork():
             self._start(multiprocessing.get_context("fork"), workspace)
             if _forked_safely():
                 self.tables = set(workspace.tables)
@@ -154,7 +154,7 @@ def _import(model: Model) -> None:
         _import(member)
 
 
-def _may_fork() -> bool:
+def may_fork() -> bool:
     """On Linux, with no Python thread besides this one and the progress bar's."""
     others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
     return sys.platform == "linux" and all(type(t).__module__ == "rich.live" for t in others)
