@@ -148,7 +148,7 @@ def _budgets(settings: Search, stages: list[str]) -> dict[str, int]:
     """Two stages share the budget, unless selection has its own."""
     if settings.select.budget or len(stages) == 1:
         return {"features": settings.select.budget or settings.budget, "settings": settings.budget}
-    return {"features": (settings.budget + 1) // 2, "settings": max(settings.budget // 2, 1)}
+    return {"features": (settings.budget + 1) // 2, "settings": settings.budget // 2}
 
 
 def _with_choice(model: Model, space: Space, choice: dict[str, Any]) -> Model:

@@ -80,6 +80,7 @@ def test_the_default_run_asks_answers_and_writes_its_files(cli, folder):
         ("run validation.refit=0", "validation.refit cannot be 0"),
         ("run validation.start=never", "never"),
         ("run validation.start=2050", "ends in 2001-12"),
+        ("run optimizer=ga search.over=both search.budget=1", "2 or more"),
         ("run interval=90", "less than 1"),
         ("run horizon=2 steps=3", "not both"),
         ("run horizon=600", "lower the horizon"),

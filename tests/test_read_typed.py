@@ -192,7 +192,7 @@ def test_only_repeated_far_off_codes_are_found(extra, codes):
 @pytest.mark.parametrize(
     "values",
     [
-        [0, 1, 999] * 9,
+        [0, 500, 999] * 9,
         [9, 19, 29, 49, 99, 199, 999] * 3,
         [*range(100)] * 2,
         [-1, 0, 1] * 9,
@@ -207,3 +207,8 @@ def test_scales_and_price_lists_have_no_codes(values):
 def test_real_measurements_have_no_codes(name):
     frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
     assert not [column for column, values in frame.items() if missing_codes(values)]
+
+
+@pytest.mark.parametrize("code", [99, -99, 999, 9999])
+def test_nines_beside_a_short_scale_are_a_code(code):
+    assert missing_codes(pd.Series([0, 1, code] * 9)) == [code]

@@ -9,6 +9,7 @@ import pandas as pd
 _CUSTOMARY = re.compile(r"-9|-?9+[789](\.9+)?|-?3276[78]|65535|-?214748364[78]|-?[\d.]+e\+\d+")
 # Values such as -1, 888 or 10000, which are codes only when very far off.
 _ROUND = re.compile(r"-?([1-9])(0*|\1+)")
+_SHORT_SCALE = 10  # beside answers from 0 to 10, a survey writes 99 for none
 _FEW = 5  # a column with fewer other values is a scale or a set of labels
 
 
@@ -39,7 +40,8 @@ def missing_codes(values: pd.Series) -> list[float]:
 
 def _stands_off(value: float, rest: np.ndarray) -> bool:
     if not _varied(rest):
-        return value <= -999 and rest.min() >= 0
+        short = abs(value) >= 99 and np.abs(rest).max() <= _SHORT_SCALE
+        return bool(short or (value <= -999 and rest.min() >= 0))
     if value < 0:
         return rest.min() >= 0 or _gap(value, rest) > 0.5
     # In a price list, 999 is one more price that ends in nine.

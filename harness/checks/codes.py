@@ -8,7 +8,6 @@ from outsample.checks.finding import Finding
 from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.read import missing_codes
 
-SHORT_SCALE = 10
 
 
 def mask_codes(
@@ -19,7 +18,7 @@ def mask_codes(
     for name in columns:
         codes: list[float] = []
         # Taking one code away can uncover another.
-        while more := [code for code in _codes(masked[name]) if code not in accepted]:
+        while more := [code for code in missing_codes(masked[name]) if code not in accepted]:
             codes += more
             masked[name] = masked[name].mask(masked[name].isin(more))
         if codes:
@@ -35,13 +34,3 @@ def mask_codes(
             findings.append(Finding("missing_code", "found", evidence, (name,), figures=figures))
     clear = Finding("missing_code", "clear", "No column repeats a far-off value such as -999.")
     return masked, findings or [clear]
-
-
-def _codes(column: pd.Series) -> list[float]:
-    """Those that a run refuses, and nines beside a short scale, which a run lets pass."""
-    if (codes := missing_codes(column)) or column.dtype.kind not in "iuf":
-        return codes
-    nines = column.abs().isin([99, 999, 9999, 99999])
-    if not nines.any() or nines.all() or column[~nines].abs().max() > SHORT_SCALE:
-        return []
-    return [float(code) for code, count in column[nines].value_counts().items() if count > 1]

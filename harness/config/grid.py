@@ -176,6 +176,10 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
         spec, component=checked_settings(component, group, given.get(group, ()), list(own))
     )
     if group == "optimizer":
+        if (spec.search.over, spec.search.budget, spec.search.select.budget) == ("both", 1, None):
+            raise InputError(
+                "search.over=both shares the budget, so search.budget must be 2 or more."
+            )
         named = {type(member): member for member in members}
         spec = replace(spec, proxy=named.get(Model), selector=named.get(Optimizer))
     if group == "model":

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from outsample.report.terminal import error_text
 from outsample.report.verdict import entrant, maybe, number
 
 SCORES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
@@ -30,27 +31,29 @@ def stages_text(
         lines += [f"## {_escaped(name)}", "", _escaped(stage["about"]), ""]
         cells = pd.DataFrame(stage["cells"], columns=LABELS)
         searched = optimizers.merge(cells) if len(optimizers) else optimizers
-        for key, rows in summary.merge(cells).groupby(["dataset", "horizon", "validation"], sort=False):
+        for key, rows in summary.merge(cells).groupby(
+            ["dataset", "horizon", "validation"], sort=False
+        ):
             dataset, horizon, validation = key
             leaky = ", LEAKY" * bool(rows["leaky"].any())
             lines += [_escaped(f"{dataset}, horizon {horizon}, {validation}{leaky}:"), ""]
             own = searched.merge(rows[[*LABELS, "horizon"]]) if len(searched) else searched
-            selectors = len(own) > 1 and set(own["stage"]) == {"features"} and own["model"].nunique() == 1
+            selectors = (
+                len(own) > 1 and set(own["stage"]) == {"features"} and own["model"].nunique() == 1
+            )
             lines += [*_markdown(list(_selection(own) if selectors else _scores(rows))), ""]
     return "\n".join(lines)
 
 
 def _scores(rows: pd.DataFrame) -> Iterator[list[str]]:
-    yield ["Model", *SCORES.values(), "Note"]
-    for row in rows.sort_values("rmse").to_dict("records") if "rmse" in rows else ():
+    scaled = not rows["scaled_rmse"].equals(rows["rmse"]) if "rmse" in rows else False
+    shown = SCORES | ({"scaled_rmse": "Scaled RMSE"} if scaled else {})
+    yield ["Model", *shown.values(), "Note"]
+    for row in rows.sort_values("rank").to_dict("records"):
         if row["status"] != "ok":
-            yield [_name(row), *[""] * len(SCORES), f"{row['status']}: {row['reason']}"]
+            yield [_name(row), *[""] * len(shown), f"{row['status']}: {row['reason']}"]
             continue
-        spread = {key: row[f"{key}_sd"] > 1e-9 * abs(row[key]) for key in SCORES}
-        values = [
-            maybe(row, key, number) + (f" ± {number(row[f'{key}_sd'], row[key])}" if spread[key] else "")
-            for key in SCORES
-        ]
+        values = ["" if pd.isna(row[key]) else error_text(row, key, row[key]) for key in shown]
         yield [_name(row), *values, "baseline" if row["baseline"] else row["marks"]]
 
 
@@ -59,7 +62,10 @@ def _selection(rows: pd.DataFrame) -> Iterator[list[str]]:
     yield ["Measure", *(row["optimizer"].partition("(")[0] for row in records)]
     for key, label in SELECTION.items():
         like = records[0]["average_size" if key == "average_size" else "average_fitness"]
-        yield [label, *(maybe(row, key, lambda value, like=like: number(value, like)) for row in records)]  # type: ignore[misc]
+        yield [
+            label,
+            *(maybe(row, key, lambda value, like=like: number(value, like)) for row in records),
+        ]  # type: ignore[misc]
 
 
 def _name(row: dict[str, Any]) -> str:
