@@ -45,10 +45,7 @@ datasets:
     choices:
       - {models: random_forest, overrides: validation.refit=30}
       - {models: *networks, overrides: validation.refit=120}
-      - {models: [ets, arima, tbats, pycaret], overrides: validation.refit=365}
-    left_out:
-      - models: [autots, prophet, chronos]
-        why: Each runs anew for every one of the 1,309 forecasts, which takes minutes however few the refits.
+      - {models: [ets, arima, tbats, autots, pycaret], overrides: validation.refit=365}
 
   world_transport:
     choices:
@@ -66,4 +63,4 @@ datasets:
       - {models: svr, overrides: [validation=rolling, validation.refit=10]}
     left_out:
       - models: svr
-        why: One fit on this many rows takes about half a minute, so it runs once, in time only.
+        why: One fit on this many rows takes about 20 seconds, so it is fitted once, in time only.
