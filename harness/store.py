@@ -6,7 +6,7 @@ import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +20,7 @@ from outsample.answers import Run
 from outsample.config import Study
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError
-from outsample.executors.code import user_code
+from outsample.executors.code import our_digest, user_code
 from outsample.specs import Cell, RunSettings
 from outsample.workspace import Workspace, source_of
 
@@ -93,14 +93,17 @@ def describe_study(
         "kept": kept,
     }
     outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
+    models = {id(own): own for cell in cells for own in (cell.model, *cell.model.members)}
+    outside |= {getattr(model.factory, "requires", "") for model in models.values()}
     return {
         "format": FORMAT,
-        "study": _sha256(_json(described).encode()),
+        "study": fingerprint(described),
         **described,
         "seeds": list(study.seeds),
         "leaky": any(cell.validation.leaky for cell in cells),
+        "source": our_digest(),
         "python": platform.python_version(),
-        "packages": _versions([*PACKAGES, *sorted(outside)]),
+        "packages": _versions([*PACKAGES, *_distributions(outside)]),
     }, copies
 
 
@@ -231,6 +234,18 @@ def _new_folder() -> Path:
             folder.mkdir(parents=True)
             break
     return folder
+
+
+def fingerprint(described: Mapping[str, Any]) -> str:
+    """Of a manifest's `config`, `data`, `code` and `kept`."""
+    return _sha256(_json(described).encode())
+
+
+def _distributions(modules: set[str]) -> list[str]:
+    """The packages that install some top-level modules. Finding them reads every package's list."""
+    modules = modules - {"", "None", "outsample", "sklearn"}
+    owners = packages_distributions() if modules else {}
+    return sorted({name for module in modules for name in owners.get(module, ())})
 
 
 def _versions(packages: Sequence[str]) -> dict[str, str]:

@@ -176,7 +176,7 @@ def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
     described = {
         key: manifest[key] for key in ("config", "data", "code", "kept") if key in manifest
     }
-    if store._sha256(store._json(described).encode()) != manifest.get("study"):
+    if store.fingerprint(described) != manifest.get("study"):
         yield f"config: {store.MANIFEST} was edited after the run"
     for name, checksum in manifest.get("code", {}).items():
         file = folder / name

@@ -135,3 +135,18 @@ def test_a_forecast_overwrites_only_a_forecast_and_goes_with_its_run(cli, folder
     assert "Changed since the run" in cli("forecast", "out", "--model", "mine").out
     cli("run", *OWN, "--time", "t", "model=ridge", "out=out", "overwrite=true")
     assert not list(folder.glob("out/forecast*"))
+
+
+@pytest.mark.parametrize("command", ["forecast", "explain"])
+def test_a_received_run_builds_no_outside_code_unless_it_is_allowed(cli, folder, command):
+    monthly().to_csv("own.csv", index=False)
+    write("theirs/model/other.yaml", "_target_: other.Other")
+    write("theirs/model/other.py", "open('ran', 'w').close()\nfrom sklearn.svm import SVR as Other")
+    cli("run", *OWN, "--time", "t", "-cd", "theirs", "model=other", "validation=holdout", "out=out")
+    (folder / "ran").unlink()
+    write(
+        "theirs/model/other.py", "open('ran', 'w').close()\nfrom sklearn.svm import NuSVR as Other"
+    )
+    done = cli(command, "out", "--model", "other")
+    assert (done.status, "other.Other" in done.err, (folder / "ran").exists()) == (2, True, False)
+    assert cli(command, "out", "--model", "other", "--allow", "other.Other").status == 0

@@ -28,7 +28,6 @@ from outsample.config import Study
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError, describe_error
 from outsample.evaluation import Evaluation
-from outsample.executors.code import our_digest
 from outsample.report.saved import read_tables
 from outsample.specs import BASELINES
 
@@ -61,7 +60,7 @@ def entries_in(folder: Path) -> list[Entry]:
 def as_stored(evaluation: Evaluation) -> tuple[Tables, dict[str, Any]]:
     """A run's tables and manifest, as its folder would give them back."""
     manifest = json.loads(json.dumps(evaluation.manifest, default=repr))
-    return store.run_tables(evaluation), {"source": our_digest()} | manifest | {"created": now()}
+    return store.run_tables(evaluation), manifest | {"created": now()}
 
 
 def result_entries(tables: Tables, manifest: Mapping[str, Any]) -> Iterator[Result]:

@@ -139,7 +139,7 @@ def _places(entries: Mapping[str, Result], tried: Mapping[str, set[str]]) -> lis
     if len({len(losses.squared) for losses in units}) == 1:
         squared = np.array([losses.squared for losses in units])
         membership = statistics.confidence_set(squared, units[0].block)
-        p = _against_baselines(squared, errors, baseline, units[0].overlap)
+        p = statistics.against_baselines(squared, errors, baseline, units[0].overlap)
     lowest = errors[baseline].min() if baseline.any() else 0
     both = {
         name: (errors[at], entry.random.error)
@@ -167,15 +167,5 @@ def _places(entries: Mapping[str, Result], tried: Mapping[str, set[str]]) -> lis
     return sorted(places, key=lambda p: (p.rank, not p.entry.baseline, p.entry.label, p.name))
 
 
-def _against_baselines(squared: Any, errors: Any, baseline: Any, overlap: int) -> Any:
-    """The largest Diebold–Mariano p against any baseline, Holm-adjusted over the models."""
-    p = np.where(baseline | (not baseline.any()), np.nan, 0)
-    for rival in np.flatnonzero(baseline):
-        statistic, own, _ = statistics.diebold_mariano(squared, squared[[rival]], overlap)
-        p = np.maximum(p, np.where((errors < errors[rival]) & ~(statistic > 0), own, 1))
-    p[(errors >= errors[baseline].min(initial=math.inf)) & ~baseline] = 1
-    return statistics.holm(p)
-
-
 def _ranks(errors: Any) -> list[int]:
-    return (np.searchsorted(np.sort(errors), errors) + 1).tolist()
+    return statistics.ranks(np.asarray(errors, dtype=float)).tolist()

@@ -8,6 +8,7 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import packages_distributions
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import yaml
 
 from outsample.board.entry import check_manifest
 from outsample.config import Study
-from outsample.config.catalog import BUILT_IN
+from outsample.config.catalog import BUILT_IN, Catalog
 from outsample.config.options import Option
 from outsample.config.study import GROUPS
 from outsample.config.typed import typed
@@ -68,6 +69,23 @@ def trusted_study(
         return replace(study, options=options)
     require_allowed([option for own in options.values() for option in own], allow)
     return replace(study, options={g: list(map(_confined, own)) for g, own in options.items()})
+
+
+def own_study(manifest: Mapping[str, Any], allow: Collection[str], allow_all: bool) -> Study:
+    """The study of a run that is being carried on with, from the user's files as they are now.
+
+    Whatever the same files in `./conf` name today needs no allowing: `run` would build it too.
+    """
+    catalog, options = Catalog.here(), [*chain(*stored_study(manifest).options.values())]
+    for option in options:
+        options += option.members
+    files = {str(file): file for own in catalog.folders for file in own.glob("*/*.yaml")}
+    own = [o for o in options if o.file in files and o.folders[:1] == (str(files[o.file].parent),)]
+    today = catalog.options([(files[o.file].parent.name, files[o.file].stem) for o in own])
+    named = [Option(option.name, values) for option, values in zip(own, today, strict=True)]
+    return trusted_study(
+        manifest, None, [*allow, *(w for o in named for w, _ in _needs(o))], allow_all
+    )
 
 
 def require_allowed(options: Iterable[Option], allow: Collection[str]) -> None:

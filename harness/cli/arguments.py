@@ -120,6 +120,7 @@ def _list(parser: Parser) -> None:
 
 
 def _forecast(parser: Parser) -> None:
+    allow_flags(parser)
     parser.add_argument("folder", metavar="DIR", help="the folder of a finished run")
     parser.add_argument("--model", metavar="NAME", help="default: the run's honest winner")
     parser.add_argument("--steps", type=int, metavar="N", help="default: the run's horizon")
@@ -130,6 +131,7 @@ def _forecast(parser: Parser) -> None:
 
 
 def _explain(parser: Parser) -> None:
+    allow_flags(parser)
     parser.usage = "outsample explain (DIR | KEY=VALUE ...) [options]"
     parser.add_argument("--model", metavar="NAME", help="default: the best that takes features")
     parser.add_argument("--optimizer", metavar="NAME", help="default: the model's best")

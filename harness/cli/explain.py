@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from outsample import store
+from outsample.board.trust import own_study
 from outsample.cli.arguments import dataset_keys
-from outsample.config import Request, Study, compose, expand
+from outsample.config import Request, compose, expand
 from outsample.data_contracts.errors import (
     InputError,
     NotApplicable,
@@ -41,7 +42,7 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"--rows is {arguments.rows}. Explain at least one sample.")
     if folder:
         manifest, settings = store.read_manifest(folder), RunSettings()
-        cells = expand(Study.from_stored(manifest["config"]), workspace.table)
+        cells = expand(own_study(manifest, arguments.allow, arguments.allow_all), workspace.table)
         cells, notes = _candidates(cells, arguments, workspace)
         questions = manifest["questions"]
     else:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from outsample import store
-from outsample.config import Study
+from outsample.board.trust import own_study
 from outsample.data_contracts.errors import InputError, describe_error, listed, printable, suggest
 from outsample.evaluation import forecast_study
 from outsample.report.forecast import write_forecast_chart
@@ -17,7 +17,10 @@ from outsample.workspace import Workspace
 def main(arguments: Namespace) -> int:
     folder = Path(arguments.folder)
     manifest = store.read_manifest(folder)
-    study, questions = Study.from_stored(manifest["config"]), manifest["questions"]
+    study, questions = (
+        own_study(manifest, arguments.allow, arguments.allow_all),
+        manifest["questions"],
+    )
     if arguments.dataset:
         names = [question["dataset"] for question in questions]
         if arguments.dataset not in names:

@@ -10,7 +10,6 @@ import numpy as np
 
 from outsample.compare import statistics
 from outsample.compare.losses import EXACT, Losses, scheme_losses, units_for
-from outsample.data_contracts.arrays import Floats, Ints
 from outsample.data_contracts.task import Task
 from outsample.results import Result, cell_scores
 from outsample.specs import baselines
@@ -120,24 +119,14 @@ def _honest_schemes(task: Task, losses: Sequence[Losses]) -> list[Losses]:
     return temporal + grouped if lowest[0] >= lowest[1] else grouped + temporal
 
 
-def _ranks(errors: Floats) -> Ints:
-    """From 1 for the lowest. Equal errors share a rank."""
-    return np.searchsorted(np.sort(errors), errors * (1 - statistics.ROUNDING)) + 1
-
-
 def _standings(task: Task, scheme: Losses) -> list[Row]:
     """Each entrant's rank, its test against the baselines, and its place in the confidence set."""
     units = units_for(task, scheme.validation, scheme.tested)
     squared = scheme.squared[:, scheme.tested]
     errors, means = squared.mean(axis=1), units.means(squared)
     baseline = np.array([_is_baseline(task, model) for model, _ in scheme.entrants])
-    p = np.where(baseline | (not baseline.any()), np.nan, 0)
-    for rival in np.flatnonzero(baseline):
-        statistic, own, _ = statistics.diebold_mariano(means, means[[rival]], units.overlap)
-        better = errors < errors[rival] * (1 - statistics.ROUNDING)
-        p = np.maximum(p, np.where(better & ~(statistic > 0), own, 1))
-    beats = errors < errors[baseline].min(initial=math.inf) * (1 - statistics.ROUNDING)
-    p[~beats & ~baseline] = 1
+    p = statistics.against_baselines(means, errors, baseline, units.overlap)
+    beats = statistics.beats_baselines(errors, baseline)
     membership = np.full(len(errors), np.nan)
     best = np.union1d(np.argsort(errors, kind="stable")[:MOST_PAIRED], np.flatnonzero(baseline))
     membership[best] = statistics.confidence_set(means[best], units.block)
@@ -145,12 +134,12 @@ def _standings(task: Task, scheme: Losses) -> list[Row]:
         {
             "baseline": bool(baseline[at]),
             "rank": int(rank),
-            "beats_baselines": bool(beats[at] and baseline.any()),
+            "beats_baselines": bool(beats[at]),
             "p_baselines": adjusted,
             "mcs_p": membership[at],
             "in_mcs": None if np.isnan(membership[at]) else bool(membership[at] > 1 - CONFIDENCE),
         }
-        for at, (rank, adjusted) in enumerate(zip(_ranks(errors), statistics.holm(p), strict=True))
+        for at, (rank, adjusted) in enumerate(zip(statistics.ranks(errors), p, strict=True))
     ]
 
 
@@ -198,7 +187,7 @@ def _contrast(task: Task, honest: Losses, random: Losses) -> Iterator[Row]:
         for scheme, place in zip((honest, random), places, strict=True)
     ]
     errors = [np.sqrt(own.sum(axis=1) / shared.sum()) for own in sums]
-    ranks = [_ranks(own) for own in errors]
+    ranks = [statistics.ranks(own) for own in errors]
     for at, (model, optimizer) in enumerate(entrants):
         optimism, low, high, reason = math.nan, math.nan, math.nan, "the honest error is zero"
         if errors[0][at]:

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints
 
 FEWEST_BLOCKS = 5
 RESAMPLES = 2_000
@@ -47,6 +47,28 @@ def holm(p: Floats) -> Floats:
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
     return adjusted
+
+
+def ranks(errors: Floats) -> Ints:
+    """From 1 for the lowest. Equal errors share a rank."""
+    return np.searchsorted(np.sort(errors), errors * (1 - ROUNDING)) + 1
+
+
+def beats_baselines(errors: Floats, baseline: Bools) -> Bools:
+    return errors < (errors[baseline].min() if baseline.any() else 0) * (1 - ROUNDING)
+
+
+def against_baselines(squared: Floats, errors: Floats, baseline: Bools, overlap: int) -> Floats:
+    """Each model's largest p against any baseline, Holm-adjusted; 1 unless it beats them all.
+
+    `squared` is entrant × unit, and `errors` has each entrant's overall error.
+    """
+    p = np.where(baseline | (not baseline.any()), np.nan, 0)
+    for rival in np.flatnonzero(baseline):
+        statistic, own, _ = diebold_mariano(squared, squared[[rival]], overlap)
+        p = np.maximum(p, np.where(statistic > 0, 1, own))
+    p[~beats_baselines(errors, baseline) & ~baseline] = 1
+    return holm(p)
 
 
 def block_length(periods: int, overlap: int) -> int:

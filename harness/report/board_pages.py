@@ -9,7 +9,7 @@ from outsample.board.fill import read_plan
 from outsample.board.folder import Board, write_whole
 from outsample.data_contracts.errors import InputError
 from outsample.report.board import board_sections
-from outsample.report.export import _markdown, as_markdown
+from outsample.report.export import as_markdown, markdown_text
 from outsample.report.page import ALARMS, Listing, Section, render_page
 from outsample.report.terminal import empty_table, plain, say
 
@@ -78,14 +78,14 @@ def _print_listing(console: Console, table: Listing) -> None:
 def _readme(sections: Sequence[Section]) -> str:
     parts = [f"<!-- {MADE_BY}. Do not edit. -->"]
     for at, section in enumerate(sections):
-        parts.append(f"{'##' if at else '#'} {_markdown(section.title)}")
-        parts += map(_markdown, section.sentences)
+        parts.append(f"{'##' if at else '#'} {markdown_text(section.title)}")
+        parts += map(markdown_text, section.sentences)
         if not at:
             parts.append("[index.html](index.html) has the same tables, sortable in a browser.")
         for table in (block for block in section.blocks if isinstance(block, Listing)):
-            parts += [f"### {_markdown(table.title)}"] * (len(section.blocks) > 1)
-            parts += [as_markdown(table).partition("\n\n")[0], _markdown(table.caption)]
-        parts.append("\n".join(f"- {_markdown(note)}" for note in section.notes))
+            parts += [f"### {markdown_text(table.title)}"] * (len(section.blocks) > 1)
+            parts += [as_markdown(table).partition("\n\n")[0], markdown_text(table.caption)]
+        parts.append("\n".join(f"- {markdown_text(note)}" for note in section.notes))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

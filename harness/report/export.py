@@ -47,7 +47,7 @@ def export(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
             else:  # Away from the page, a table has to say what it answers.
                 asked = re.sub(r"^\d+\. ", "", section.title) + " " if at else ""
                 tables[stem] = replace(block, title=asked + block.title)
-    captions = [f"- `{stem}`: {_markdown(_caption(chart))}\n" for stem, chart in charts.items()]
+    captions = [f"- `{stem}`: {markdown_text(_caption(chart))}\n" for stem, chart in charts.items()]
     texts = {"figures/captions.md": "".join(captions)}
     for stem, table in tables.items():
         texts |= {f"tables/{stem}.md": as_markdown(table), f"tables/{stem}.tex": as_latex(table)}
@@ -61,16 +61,16 @@ def export(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
 
 def as_markdown(table: Listing) -> str:
     def cell(entry: Entry) -> str:
-        text = _markdown(entry.text)
+        text = markdown_text(entry.text)
         return (f"**{text}**" if entry.strong else text) + entry.mark
 
     rows = [
-        list(map(_markdown, table.headings)),
+        list(map(markdown_text, table.headings)),
         ["---:" if numeric else ":---" for numeric in table.numeric],
         *(list(map(cell, row)) for row in table.rows),
     ]
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([*lines, "", _markdown(_caption(table)), ""])
+    return "\n".join([*lines, "", markdown_text(_caption(table)), ""])
 
 
 def as_latex(table: Listing) -> str:
@@ -118,7 +118,7 @@ def _caption(block: Chart | Listing) -> str:
     return f"{block.title}{'.' * (not block.title.endswith('?'))} {block.caption}"
 
 
-def _markdown(text: str) -> str:
+def markdown_text(text: str) -> str:
     escaped = re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", " ".join(printable(text).split()))
     return escaped.translate(_ENTITIES)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from outsample.report.export import markdown_text
 from outsample.report.terminal import error_text
 from outsample.report.verdict import entrant, maybe, number
 
@@ -28,7 +29,7 @@ def stages_text(
     """Markdown. Each stage has `about`, and `cells`: the `LABELS` of its entrants."""
     lines = []
     for name, stage in stages.items():
-        lines += [f"## {_escaped(name)}", "", _escaped(stage["about"]), ""]
+        lines += [f"## {markdown_text(name)}", "", markdown_text(stage["about"]), ""]
         cells = pd.DataFrame(stage["cells"], columns=LABELS)
         searched = optimizers.merge(cells) if len(optimizers) else optimizers
         for key, rows in summary.merge(cells).groupby(
@@ -36,7 +37,7 @@ def stages_text(
         ):
             dataset, horizon, validation = key
             leaky = ", LEAKY" * bool(rows["leaky"].any())
-            lines += [_escaped(f"{dataset}, horizon {horizon}, {validation}{leaky}:"), ""]
+            lines += [markdown_text(f"{dataset}, horizon {horizon}, {validation}{leaky}:"), ""]
             own = searched.merge(rows[[*LABELS, "horizon"]]) if len(searched) else searched
             selectors = (
                 len(own) > 1 and set(own["stage"]) == {"features"} and own["model"].nunique() == 1
@@ -74,10 +75,6 @@ def _name(row: dict[str, Any]) -> str:
 
 def _markdown(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     for at, row in enumerate(rows):
-        yield "| " + " | ".join(map(_escaped, row)) + " |"
+        yield "| " + " | ".join(map(markdown_text, row)) + " |"
         if not at:
             yield "|" + "---|" * len(row)
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&]|\b_|_\b)", r"\\\1", " ".join(str(text).split()))
