@@ -170,14 +170,15 @@ def _table(answer: Answer) -> Table:
         f"{'Scaled ' * answer.scaled}RMSE\n{scheme}{' (LEAKY)' * leaky}"
         for scheme, leaky in schemes.items()
     ]
-    headings += ["Skill", "p"] + ["Coverage"] * intervals
+    tested = any(row.get("beats_baselines") for row in leaders.values())
+    headings += ["Skill"] + ["p"] * tested + ["Coverage"] * intervals
     headings += ["Optimism\n(95% interval)", "Rank →\nrandom"] * bool(contrast)
     table = empty_table(["Model", *headings], more)
     for name in shown:
         row = leaders[name]
         values = [error_text(cells.get((name, scheme)), score, like) for scheme in schemes]
         values.append(maybe(row, "skill", percent))
-        values.append(maybe(row, "p_baselines", p_value) if row.get("beats_baselines") else "")
+        values += [maybe(row, "p_baselines", p_value) * bool(row.get("beats_baselines"))] * tested
         values += [maybe(row, "coverage", percent)] * intervals
         values += flattery_texts(contrast.get(name)) if contrast else []
         style = "dim" if row.get("baseline") else "bold" if row.get("rank") == 1 else ""

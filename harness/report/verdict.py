@@ -76,8 +76,9 @@ def footnotes(answer: Answer) -> list[str]:
         notes.append(
             f"Optimism is on {row['n']:,} shared test samples. A fit trains on "
             f"{row['n_train_honest']:,.0f} samples under {row['honest']} and "
-            f"{row['n_train_random']:,.0f} under {row['validation']} on average, and more data "
-            "alone lowers the error."
+            f"{row['n_train_random']:,.0f} under {row['validation']} on average."
+            + " More data alone lowers the error."
+            * int(row["n_train_random"] > row["n_train_honest"])
         )
     ranked = [r for r in answer.comparison.summary if r["validation"] == answer.comparison.leading]
     if 0 < len(leading_contrast(answer)) < sum(row["status"] == "ok" for row in ranked):
