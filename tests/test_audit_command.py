@@ -35,6 +35,30 @@ def trailing(frame):
     return frame["y"].rolling(3).mean().rename("recent")
 
 
+def remaining(frame):
+    return (frame["date"].max() - frame["date"]).rename("left")
+
+
+def counted(frame):
+    return frame.assign(size=len(frame))
+
+
+def backfilled(frame):
+    return frame["y"].shift(3).bfill().rename("lag")
+
+
+def coded(frame):
+    return frame["kind"].astype("category").cat.codes
+
+
+def next_x(frame):
+    return frame["x"].shift(-1).rename("ahead")
+
+
+def pair(frame):
+    return frame[["x"]].shift(), frame["y"]
+
+
 def noisy(frame):
     return frame["y"].sample(frac=1).to_numpy()
 
@@ -145,6 +169,14 @@ def test_bad_input_exits_2_and_loses_nothing(series, capsys, arguments, message)
         ("trailing", [], "clear", []),
         ("trailing", ["--target", "y", "horizon=0"], "found", ["recent"]),
         ("sound", ["--target", "y", "horizon=0"], "clear", []),
+        ("trailing", ["--target", "y"], "found", ["recent"]),
+        ("trailing", ["--target", "y", "horizon=1"], "clear", []),
+        ("remaining", [], "found", ["left"]),
+        ("counted", [], "found", ["size"]),
+        ("backfilled", [], "found", ["lag"]),
+        ("next_x", [], "found", ["ahead"]),
+        ("next_x", ["--known", "x"], "clear", []),
+        ("pair", ["--target", "y"], "clear", []),
         ("noisy", [], "not_checked", ["0"]),
         ("ridge", ["--target", "y"], "clear", []),
         ("BatchScaler", ["--target", "y"], "found", ["x"]),
@@ -153,6 +185,36 @@ def test_bad_input_exits_2_and_loses_nothing(series, capsys, arguments, message)
 def test_code_that_looks_ahead_is_caught_by_column(audit, name, more, status, columns):
     finding = audit(*TABLE, "--code", f"mine.py:{name}", *more)[2]["lookahead"]
     assert (finding["status"], finding["columns"]) == (status, columns)
+
+
+def test_codes_for_a_group_that_appears_late_are_no_lookahead(audit, series):
+    series.assign(kind=np.repeat(list("cba"), 32)).to_csv("series.csv", index=False)
+    checks = audit(*TABLE, "--group", "kind", "--code", "mine.py:coded")[2]
+    assert checks["lookahead"]["status"] == "clear"
+
+
+@pytest.mark.parametrize("stores", ["A", "ABC"])
+def test_the_time_and_group_of_shuffled_predictions_are_found(audit, series, stores):
+    rows = pd.DataFrame({"month": series["date"].dt.strftime("%Y-%m")})
+    frame = pd.concat(
+        rows.assign(store=store, actual=at * series["y"], predicted=at * series["y"].shift())
+        for at, store in enumerate(stores, 1)
+    )
+    frame.sample(frac=1, random_state=0).to_csv("made.csv", index=False)
+    finding = audit("--predictions", "made.csv")[2]["no_skill"]
+    assert finding["status"] == "found"
+    assert "within 0 of the value 1 period earlier" in finding["evidence"]
+
+
+def test_an_id_is_no_forecast_and_each_forecast_keeps_its_finding(audit, series):
+    ids, actual = 3 * np.random.default_rng(0).permutation(96), series["x"]
+    frame = pd.DataFrame({"id": ids, "actual": actual, "good": 0.9 * actual, "bad": -actual})
+    frame.to_csv("made.csv", index=False)
+    _, result, checks = audit("--predictions", "made.csv")
+    assert [row["name"] for row in result["predictions"]] == ["good", "bad"]
+    bad, good = checks["no_skill"]["evidence"].splitlines()
+    assert "mean does as well" in bad
+    assert all(part in good for part in ("significant gain", "naive", "--time", "--group"))
 
 
 def test_a_model_can_be_tested_without_a_table(audit):

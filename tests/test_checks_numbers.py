@@ -5,6 +5,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
 
 from outsample.audit.claim import parse_claim
 from outsample.checks.numbers import check_numbers
+from outsample.data_contracts.errors import InputError
 
 
 def checked(claim, values=None):
@@ -142,12 +143,41 @@ def test_the_ratio_is_held_to_the_largest_n_that_the_claim_allows():
 
 def test_tables_share_a_variance_only_at_one_horizon():
     claim = (
+        "samples: {test: 50}\n"
         "tables: {A: {rows: {M: {rmse: 1.0, r2: 0.75}}}, B: {%s rows: {M: {rmse: 3.0, r2: 0.75}}}}"
     )
     assert "found" in statuses(claim % "")
     assert "found" not in statuses(claim % "horizon: 2,") | statuses(
         claim % "lift: shared_test_set,"
     )
+
+
+@pytest.mark.parametrize(
+    ("first", "samples", "status"),
+    [
+        ("A", {}, "needs_judgement"),
+        ("A", {"test": 50}, "found"),
+        ("Train", {}, "needs_judgement"),
+        ("Training set", {"test": 50}, "needs_judgement"),
+    ],
+)
+def test_tables_must_share_a_variance_only_on_one_test_set(first, samples, status):
+    tables = {
+        name: {"rows": {"M": {"rmse": rmse, "r2": "0.750"}}}
+        for name, rmse in ((first, "5.00"), ("Test", "4.50"))
+    }
+    assert statuses({"samples": samples, "tables": tables}) == {status}
+
+
+def test_a_percentage_without_its_sign_gets_a_hint():
+    (finding,) = checked("tables: {T: {rows: {M: {r2: 91.6}}}}")
+    assert finding.evidence.endswith("write 91.6%.")
+
+
+@pytest.mark.parametrize(("score", "remedy"), [("mape", "Leave any other out"), ("MAE", '"mae"')])
+def test_an_unknown_score_is_not_taken_for_another(score, remedy):
+    with pytest.raises(InputError, match=remedy):
+        checked({"tables": {"T": {"rows": {"M": {score: "3.2"}}}}})
 
 
 def test_the_usual_scalings_are_tried_before_the_data_contradicts_a_figure():

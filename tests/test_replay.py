@@ -1,16 +1,23 @@
 """Replays of studies that scikit-learn computed."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
 
 from outsample.audit.claim import parse_claim
 from outsample.audit.matched import FutureMatched, RandomMatched
 from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
+from outsample.audit.verdict import CHECKS, reach_verdict
+from outsample.checks.finding import Finding
 from outsample.config import Request
 from outsample.data_contracts.errors import InputError
 from outsample.schemes import Layout, Rolling
@@ -28,11 +35,12 @@ def frame():
 
 @pytest.fixture
 def audit(frame, tmp_path):
-    def run(rows, table=None, protocol=None, data=frame, **more):
+    def run(rows, table=None, protocol=None, data=frame, features=(), **more):
         data.to_csv(tmp_path / "data.csv", index=False)
         timed = {"time": "year", "settings": {"calendar": []}} if "year" in data else {}
+        used = {"features": features} if features else {}
         claim = {
-            "data": {"file": "data.csv", "target": "y", **timed},
+            "data": {"file": "data.csv", "target": "y", **timed, **used},
             "protocol": {"validation": "holdout", "models": {"OLS": "ols"}} | (protocol or {}),
             "tables": {"T": {"horizon": 0, "n": TESTED, "rows": rows} | (table or {})},
         }
@@ -109,7 +117,88 @@ def test_a_mean_over_folds_is_replayed_as_one(audit, frame):
     protocol = {"validation": "random", "settings": {"folds": "loo"}}
     rows, data = {"OLS": {"rmse": f"{rmse:.4f}"}}, frame.drop(columns="year")
     assert audit(rows, {"lift": "pooled"}, protocol, data)[0].replays[0].matching()[0] == ()
-    assert audit(rows, {}, protocol, data)[0].replays[0].matching() == []
+    result, _ = audit(rows, {}, protocol, data)
+    assert (result.replays[0].matching()[0], result.replays[0].pooled) == ((), False)
+    assert "That takes means over folds" in " ".join(result.verdict.reasons)
+
+
+def separate(size, width=3):
+    random = np.random.default_rng(1)
+    data = pd.DataFrame(random.normal(size=(size, width))).add_prefix("x")
+    return data.assign(y=100 + 40 * data["x0"] + random.normal(0, 20, size))
+
+
+def cross_validated(model, data):
+    folds = KFold(5, shuffle=True, random_state=1)
+    error = data["y"] - cross_val_predict(model, data.drop(columns="y"), data["y"], cv=folds)
+    return {"rmse": f"{np.sqrt(np.mean(error**2)):.2f}"}
+
+
+def test_training_scores_within_the_spread_of_a_holdout_are_not_called_sound(audit):
+    data = separate(400, 10)
+    x, y = data.drop(columns="y")[:320], data["y"][:320]
+    rows = {"OLS": {"rmse": f"{(y - LinearRegression().fit(x, y).predict(x)).std(ddof=0):.2f}"}}
+    result, checks = audit(rows, {"n": 80}, {"validation": "random_holdout"}, data)
+    assert (result.replays[0].n, result.replays[0].hidden) == (80, ["no_test_set"])
+    assert (result.verdict.outcome, checks["no_test_set"].status) == ("inconclusive", "not_checked")
+
+
+@pytest.mark.parametrize(
+    ("aim", "outcome", "doubted"),
+    [
+        ("new_rows", "reproduced_and_sound", []),
+        ("new_periods", "inconclusive", ["temporal"]),
+        ("new_groups", "inconclusive", ["group_overlap"]),
+    ],
+)
+def test_a_random_split_with_a_foreign_seed_supports_new_rows_only(audit, aim, outcome, doubted):
+    data, protocol = separate(400, 10), {"validation": "random", "settings": {"seed": 1}}
+    rows = {"OLS": cross_validated(LinearRegression(), data)}
+    result, checks = audit(rows, {"n": 400}, protocol, data, generalises_to=aim)
+    assert (result.verdict.outcome, checks["preprocessing"].status) == (outcome, "clear")
+    assert [name for name, one in checks.items() if one.status == "needs_judgement"] == doubted
+
+
+@pytest.mark.parametrize(("stated", "status"), [("", "needs_judgement"), (False, "not_checked")])
+def test_a_few_of_many_columns_leave_selection_to_judgement(audit, stated, status):
+    data, used = separate(100, 30), ["x0", "x7"]
+    rows = {"OLS": cross_validated(LinearRegression(), data[[*used, "y"]])}
+    protocol = {"validation": "random", "leaks": {"selection": stated}}
+    assert audit(rows, {"n": 100}, protocol, data, used)[1]["selection"].status == status
+
+
+@pytest.mark.parametrize("settings", [{}, {"prepare": {"scale_target": True}}])
+def test_an_unscaled_target_is_tried_unless_the_claim_says_it_was_scaled(audit, settings):
+    data = separate(200)
+    rows = {"SVR": cross_validated(make_pipeline(StandardScaler(), SVR()), data)}
+    protocol = {"validation": "random", "models": {"SVR": {"model": "svr", "settings": settings}}}
+    result, _ = audit(rows, {"n": 200}, protocol, data)
+    assert (() in result.replays[0].matching()) == (not settings)
+    assert ("not scaled" in " ".join(result.verdict.reasons)) == (not settings)
+
+
+def test_a_miss_on_a_guessed_test_span_asks_for_n(audit, frame):
+    result, _ = audit({"OLS": held_out(frame)}, {"n": None})
+    assert (result.verdict.outcome, result.found) == ("inconclusive", False)
+    assert "give the table's n" in " ".join(result.verdict.reasons)
+
+
+def test_a_narrow_miss_is_not_said_to_need_a_leak(audit, frame):
+    (replay,) = audit({"OLS": held_out(frame, SIZE)})[0].replays
+    close = [replace(match, allowed=0.9 * match.distance) for match in replay.rows[()]]
+    findings = [Finding(check, "clear", "") for check in CHECKS]
+    verdict = reach_verdict(findings, [replace(replay, rows={**replay.rows, (): close})], {})
+    assert verdict.outcome == "inconclusive"
+    assert "narrowly missed without a leak" in verdict.reasons[0]
+
+
+def test_a_step_with_no_features_left_says_so(audit):
+    data, protocol = separate(100, 1), {"validation": "random", "models": {}}
+    result, _ = audit({"Ours": {"rmse": "0.1"}}, {}, protocol, data.assign(x0=3 * data["y"]))
+    (ladder,) = result.ladders
+    assert sum("has no features left" in note for note in ladder.notes) == 2
+    assert not any("Error" in note for note in ladder.notes)
+    assert ladder.steps[-1].rmse["mean"] == pytest.approx(data["y"].std(), rel=0.05)
 
 
 def test_an_undeclared_subject_becomes_the_ladders_last_step(audit):

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import yaml
 from pydantic import NonNegativeInt
 
-from outsample.checks.numbers_printed import Assumption, PrintedTable, Sizes, Target
+from outsample.checks.numbers_printed import LABELS, Assumption, PrintedTable, Sizes, Target
 from outsample.config.catalog import Catalog
 from outsample.config.typed import typed
 from outsample.data_contracts.dataset import Names, as_list
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError, listed, suggest
 
 FORMAT = 1
 TEMPLATE = Path(__file__).parent / "templates" / "claim.yaml"
@@ -119,6 +119,7 @@ def parse_claim(text: str | bytes) -> Claim:
             holder["lift"] = as_list(holder["lift"])
     models = _mapping(_mapping(values, "protocol"), "models")
     models |= {label: {"model": own} for label, own in models.items() if isinstance(own, str)}
+    _check_scores(_mapping(values, "tables"))
     claim: Claim = typed(Claim, values, "")
     _check_names(claim)
     tables = {name: replace(t, lift=(*claim.lift, *t.lift)) for name, t in claim.tables.items()}
@@ -184,6 +185,19 @@ def _plain(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
 def _mapping(values: dict[str, Any], key: str) -> dict[str, Any]:
     """Anything else is left for the typing to report."""
     return values[key] if isinstance(values.get(key), dict) else {}
+
+
+def _check_scores(tables: dict[str, Any]) -> None:
+    """Only the same letters count as a slip: a near match, such as MAPE, is another score."""
+    known = [sorted(score) for score in LABELS]
+    for name in tables:
+        rows = _mapping(_mapping(tables, name), "rows")
+        for key in (key for row in rows for key in _mapping(rows, row)):
+            if sorted(key.lower()) not in known:
+                scores = listed(list(LABELS), len(LABELS))
+                raise InputError(
+                    f'{name} has a score "{key}". The audit knows {scores}. Leave any other out.'
+                )
 
 
 def _check_names(claim: Claim) -> None:

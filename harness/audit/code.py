@@ -16,6 +16,7 @@ from outsample.components import locate
 from outsample.config import Override, Request, compose, expand
 from outsample.conformance import DATASET, HORIZON, example_frame
 from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.columns import choose_features
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError, describe_error, suggest
@@ -25,6 +26,8 @@ from outsample.job import contained
 from outsample.workspace import Workspace
 
 FUNCTION_CUTS, MODEL_CUTS = 4, 1
+FIRST_CUTS = (0, 1)
+"""Lags leave the first rows empty, so filling them from later rows shows only there."""
 
 
 def load_code(where: str) -> Any:
@@ -77,6 +80,8 @@ def _function(
     sheet = workspace.sheet(dataset)
     for key in (key for key in (*dataset.time, *dataset.group) if key not in sheet.frame):
         raise InputError(f'{sheet.name} has no column "{key}". {suggest(key, sheet.frame.columns)}')
+    if horizon is None and dataset.target and not dataset.release:
+        horizon = 0 if choose_features(dataset, sheet) else None  # As in the audit of the data.
     frame = sheet.frame.dropna(subset=list(dataset.time)).reset_index(drop=True)
     times = pd.Series(frame.index)
     if dataset.time:
@@ -90,22 +95,25 @@ def _function(
     frame, period = frame.iloc[order].reset_index(drop=True), period[order]
 
     def compute(table: pd.DataFrame) -> Output:
+        own, table = period[table.index], table.reset_index(drop=True)
         try:
             with redirect_stdout(sys.stderr):
                 made = function(table)
-            values = pd.DataFrame(table if made is None else made)  # None: changed in place.
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"--code {name} failed on the table: {describe_error(error)}"
             ) from None
+        values = _features(table if made is None else made, name)  # None: changed in place.
         values = values.set_axis(list(map(str, values.columns)), axis=1)
         values = values.loc[:, ~values.columns.duplicated()]
-        return Output(values, _periods(values, period, periods, dataset, name))
+        return Output(values, _periods(values, own, periods, dataset, name))
 
     fixed = (*dataset.time, *dataset.group, *dataset.known, *dataset.static)
     columns = [column for column in frame if column not in fixed]
-    cuts = sorted({*spread_cuts(period, FUNCTION_CUTS), *gap_cuts(frame[columns], period)})
-    finding = check_lookahead(frame, period, columns, compute, cuts, name, seed)
+    ends = sorted({*FIRST_CUTS, *spread_cuts(period, FUNCTION_CUTS)})
+    cuts = sorted({*ends, *gap_cuts(frame[columns], period)})
+    known = [column for column in dataset.known if column in frame]
+    finding = check_lookahead(frame, period, columns, compute, cuts, name, seed, ends, known)
     if finding.status == "clear" and horizon == 0:
         if not dataset.target:
             raise InputError("At horizon=0, --code needs the target. Name it with --target.")
@@ -116,16 +124,32 @@ def _function(
                 made.values.drop(columns=list(dataset.target), errors="ignore"), made.period - 1
             )
 
-        own = check_lookahead(frame, period, dataset.target, a_period_early, cuts, name, seed)
+        own = check_lookahead(
+            frame, period, dataset.target, a_period_early, [-1, *cuts], name, seed
+        )
         if own.status == "found":
             moved = ", ".join(f'"{column}"' for column in own.columns)
-            evidence = f"In {name}, the target of a row's own period changes its {moved}."
+            evidence = (
+                f"In {name}, the target of a row's own period changes its {moved}. If a row's "
+                "features predict a later period, pass horizon=1."
+            )
             finding = replace(own, evidence=evidence)
     assumptions = ["the file's order is that of time"] * (not dataset.time)
     assumptions += ["a row's features predict a later period (else pass horizon=0)"] * (
         horizon != 0
     )
     return replace(finding, assumptions=tuple(assumptions))
+
+
+def _features(made: Any, name: str) -> pd.DataFrame:
+    """Of a tuple such as (X, y), the first holds the features."""
+    try:
+        return pd.DataFrame(made[0] if isinstance(made, tuple) and made else made)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"--code {name} returns a {type(made).__name__} that is not a table. Return the "
+            "features as a data frame, a series or a two-dimensional array, or return (X, y)."
+        ) from None
 
 
 def _periods(

@@ -134,8 +134,15 @@ def _ladder(
     rungs = [
         replace(r, validation=replace(r.validation, name=str(at))) for at, r in enumerate(rungs)
     ]
-    every = [
-        _without(setup, c, rung.without) for rung in rungs for c in under(cells, rung.validation)
+    every, bare = list[Cell](), dict[str, str]()
+    for rung in rungs:
+        for cell in under(cells, rung.validation):
+            if (own := _without(setup, cell, rung.without)).model.use == () and rung.without:
+                bare.setdefault(cell.model.name, rung.label)
+            else:
+                every.append(own)
+    notes = notes + [
+        f'{model} has no features left from the step "{label}" on.' for model, label in bare.items()
     ]
     return _priced(setup, title, rungs, every, notes)
 

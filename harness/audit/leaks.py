@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from outsample.audit.claim import Claim
 from outsample.audit.matching import Match
-from outsample.audit.replay import HONEST, LEAKS, Reading, Replay, named
+from outsample.audit.replay import HONEST, LEAKS, NEGLIGIBLE, Reading, Replay, named
 from outsample.checks.finding import Finding, Status
 from outsample.checks.numbers_printed import LABELS
 from outsample.checks.skill import LEAST_SKILL
@@ -109,25 +109,31 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
         others = [matches for reading, matches in replay.rows.items() if leak not in reading]
         decisive = all(any(match.far for match in matches) for matches in others)
         said = " The source states otherwise." if stated is False else ""
+        how = "is reproduced only" if decisive else "is matched"
         close = "" if decisive else " A reading without it comes close, so this may be chance."
         return finding(
             "found" if decisive else "needs_judgement",
-            f" is reproduced only if {MEANING[leak]}. {which} {_cost(replay)}{said}{close}",
+            f" {how} if {MEANING[leak]}. {which} {_cost(replay)}{said}{close}",
         )
     if HONEST not in matching and any(leak in reading for reading in _simplest(matching)):
         return finding(
             "needs_judgement",
             f" is reproduced only with a leak, and it may be that {MEANING[leak]}. {which}",
         )
-    if not (also := [reading for reading in matching if leak in reading]):
-        return finding("clear", f" is reproduced without this leak, and not with it. {which}")
-    if any(match.sd for match in replay.rows[also[0]]):
+    if leak in replay.hidden:
+        how = (
+            "under another convention" if leak in replay.rivals else "within the spread over seeds"
+        )
         return finding(
             "not_checked",
-            " is reproduced both with this leak and without, within the spread over seeds. "
+            f" is reproduced both without this leak and, {how}, with it. "
             "Telling them apart needs the source's predictions or code.",
         )
-    return finding("clear", " is reproduced without this leak, which changes no printed figure.")
+    if not any(leak in reading for reading in matching):
+        return finding("clear", f" is reproduced without this leak, and not with it. {which}")
+    varies = any(match.sd for match in replay.rows[HONEST])
+    effect = f"moves no figure by {NEGLIGIBLE:.0%}" if varies else "changes no printed figure"
+    return finding("clear", f" is reproduced without this leak, which {effect}.")
 
 
 def _all_have(readings: Sequence[Reading], leak: Leak) -> bool:

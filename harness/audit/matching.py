@@ -38,6 +38,8 @@ class Match:
     seeds: int
     allowed: float
     """How far the mean may be from the values that round to the printed figure."""
+    size: float = 0
+    """The figure's natural size, against which a change is small or large."""
     loss: str = ""
     """Set for a Diebold–Mariano test."""
     feature: str = ""
@@ -144,7 +146,8 @@ def _match(row: str, name: str, printed: Figure, values: np.ndarray, size: float
     if not len(values):
         return Match(row, name, printed, math.nan, 0, 0, 0)
     sd = float(values.std(ddof=1)) if np.ptp(values) > 1e-9 * size else 0.0
-    return Match(row, name, printed, float(values.mean()), sd, len(values), SOLVER_SLACK * size)
+    mean = float(values.mean())
+    return Match(row, name, printed, mean, sd, len(values), SOLVER_SLACK * size, size)
 
 
 def _with_spread(matches: Sequence[Match]) -> list[Match]:

@@ -1,112 +1,36 @@
 """`--predictions`: a file of actual and predicted values, scored again and set beside baselines."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from outsample import metrics
 from outsample.audit.claim import Claim, Entrant
+from outsample.audit.forecasts import Forecast
 from outsample.audit.leaks import at_precision
 from outsample.audit.matching import match_rows
 from outsample.audit.setup import Setup, periods_in
-from outsample.checks.finding import Finding
+from outsample.checks.finding import Finding, Status
 from outsample.checks.numbers_printed import LABELS
 from outsample.checks.predictions import check_skill
 from outsample.checks.rows import serial_correlation
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError, listed, suggest
-from outsample.data_contracts.read import ReadOptions, Sheet, missing_codes, read_table
-from outsample.specs import BASELINES, CELL_COLUMNS
+from outsample.data_contracts.errors import InputError, listed
+from outsample.specs import BASELINES
 from outsample.workspace import Workspace
 
-ACTUAL = ("actual", "y_true", "observed", "true", "y")
-PREDICTED = ("predicted", "y_pred", "prediction", "forecast", "yhat")
-TIMES = ("time", "date", "datetime", "timestamp", "ds", "period", "year")
 FEWEST_ROWS = 8
 WARM_UP = 2
 """Changes that drift gets to learn from before the first row is compared."""
 LAGS = 3
 SERIAL = 0.5
-
-
-@dataclass(frozen=True, eq=False)
-class Forecast:
-    name: str
-    rows: pd.DataFrame
-    """`actual` and `predicted`, then any time and group columns."""
-    time: tuple[str, ...]
-    group: tuple[str, ...]
-    horizon: int | None
-
-
-def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
-    """One per column of predictions, or per cell of a run. `columns` holds the command's flags."""
-    sheet = read_table(path, ReadOptions(text=tuple(columns.get("group", ()))))
-    frame = sheet.frame.dropna(axis=1, how="all")
-    actual = _named(sheet, frame, columns, "target", ACTUAL)
-    if len(actual) != 1:
-        raise InputError(
-            f'{sheet.name} needs one column of actual values: head it "actual", or name it with '
-            f"--target. {suggest('', frame.columns)}"
-        )
-    time = _named(sheet, frame, columns, "time", TIMES)
-    group = _named(sheet, frame, columns, "group", ("group",))
-    cell = [
-        name for name in (*CELL_COLUMNS, "shuffle", "step") if name in frame and name not in group
-    ]
-    taken = (*actual, *time, *group, *cell, *columns.get("drop", ()))
-    others = [name for name in frame if name not in taken]
-    predicted = [name for name in others if name.casefold() in PREDICTED]
-    predicted = predicted or [name for name in others if _may_be_predictions(frame[name])]
-    if not predicted:
-        raise InputError(f'{sheet.name} has no column of predictions. Head one "predicted".')
-    for name in (*actual, *predicted):
-        if (
-            name in sheet.problems
-            or not is_numeric_dtype(frame[name])
-            or np.isinf(frame[name]).any()
-        ):
-            raise InputError(sheet.problems.get(name, f'Column "{name}" must hold finite numbers.'))
-        for code in missing_codes(frame[name]):
-            raise InputError(
-                f'Column "{name}" repeats {code:g}. If it means missing, leave it empty.'
-            )
-    varying = [name for name in cell if frame[name].nunique() > 1 or name == "model"]
-    forecasts = []
-    for key, own in frame.groupby(varying, sort=False, dropna=False) if varying else [((), frame)]:
-        labels = [str(v) if k == "model" else f"{k}={v}" for k, v in zip(varying, key, strict=True)]
-        ahead = next(
-            (
-                own[name].iloc[0]
-                for name in ("step", "horizon")
-                if name in cell and own[name].dtype.kind == "i"
-            ),
-            None,
-        )
-        for name in predicted:
-            keys = {
-                f"{kind} {at}": own[c]
-                for kind, cs in (("time", time), ("group", group))
-                for at, c in enumerate(cs)
-            }
-            rows = pd.DataFrame({"actual": own[actual[0]], "predicted": own[name], **keys}).dropna()
-            label = " ".join(labels if labels and len(predicted) == 1 else [*labels, name])
-            times, groups = (
-                tuple(k for k in keys if k.startswith(kind)) for kind in ("time", "group")
-            )
-            if len(rows):
-                horizon = None if ahead is None else int(ahead)
-                forecasts.append(
-                    Forecast(label, rows.reset_index(drop=True), times, groups, horizon)
-                )
-    if not forecasts:
-        raise InputError(f"No row of {sheet.name} has both an actual and a predicted value.")
-    return forecasts
+NO_NAIVE = (
+    "The naive baseline was not tried. If the rows form series, name their columns with --time "
+    "and --group. If they do not, pass horizon=0."
+)
 
 
 def rescored(forecast: Forecast) -> dict[str, Any]:
@@ -142,7 +66,7 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
     """The baselines are ordinary cells on the file's own actual values."""
     known: dict[object, Any] = {}
     for forecast in (one for one in forecasts if one.name.partition(" ")[0] not in BASELINES):
-        rows, assumptions = forecast.rows.drop(columns="predicted"), tuple[str, ...]()
+        rows, assumptions = forecast.rows.drop(columns="predicted"), forecast.assumptions
         horizon = setup.horizon(forecast.horizon)
         if len(rows) < (fewest := FEWEST_ROWS + WARM_UP + 2 * (horizon or 1)):
             needs = f"Needs {fewest} predictions of {forecast.name}."
@@ -158,7 +82,7 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
         if not forecast.time and (horizon or (horizon is None and _in_time(rows, forecast.group))):
             count = rows.groupby(list(forecast.group)).cumcount() if forecast.group else rows.index
             rows, dataset = rows.assign(period=count), replace(dataset, time=("period",))
-            assumptions = ("the file's order is that of time",)
+            assumptions += ("the file's order is that of time",)
         key = horizon, pd.util.hash_pandas_object(rows).to_numpy().tobytes()
         if key not in known:
             own = replace(setup, dataset=dataset, workspace=Workspace(rows))
@@ -171,6 +95,10 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
         compared, baselines, earlier, overlap = known[key]
         compared = compared.assign(predicted=forecast.rows["predicted"])
         finding = check_skill(forecast.name, compared, baselines, earlier, overlap)
+        if "naive" not in baselines and horizon != 0 and finding.status == "clear":
+            # With a time column these are likely to be series, on which the mean is no rival.
+            status: Status = "not_checked" if forecast.time else "clear"
+            finding = replace(finding, status=status, evidence=f"{finding.evidence} {NO_NAIVE}")
         yield replace(finding, assumptions=assumptions)
 
 
@@ -212,11 +140,6 @@ def _baselines(
     return rows[["actual", "scale", "unit"]], baselines, earlier.loc[rows.index], max(horizon, 1)
 
 
-def _may_be_predictions(values: pd.Series) -> bool:
-    """Any column of numbers, except one that counts the rows."""
-    return is_numeric_dtype(values) and not (values.astype(float).diff().iloc[1:] == 1).all()
-
-
 def _in_time(rows: pd.DataFrame, group: Sequence[str]) -> bool:
     actual = rows["actual"]
     within = (
@@ -226,16 +149,3 @@ def _in_time(rows: pd.DataFrame, group: Sequence[str]) -> bool:
     return not in_order and serial_correlation(within.to_numpy(float)) > max(
         SERIAL, 3 / len(rows) ** 0.5
     )
-
-
-def _named(
-    sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, Any], key: str, usual: Sequence[str]
-) -> list[str]:
-    """The columns that a flag names, or else the first with a usual heading."""
-    asked = list(columns.get(key, ()))
-    if asked and set(asked) <= set(frame.columns):
-        return asked
-    if asked and "path" not in columns:  # With --data, the flags name that file's columns.
-        absent = next(name for name in asked if name not in frame)
-        raise InputError(f'{sheet.name} has no column "{absent}". {suggest(absent, frame.columns)}')
-    return [name for heading in usual for name in frame if name.casefold() == heading][:1]

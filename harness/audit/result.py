@@ -77,6 +77,7 @@ def _replay(replay: Replay) -> dict[str, Any]:
         "horizon": replay.horizon,
         "n": replay.n,
         "scale": replay.scale,
+        "conventions": replay.conventions,
         "readings": [
             {
                 "leaks": reading,

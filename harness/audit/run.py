@@ -11,10 +11,12 @@ import pandas as pd
 from outsample.audit.code import audit_code, load_code
 from outsample.audit.data import CHECKS as DATA_CHECKS
 from outsample.audit.data import audit_data
+from outsample.audit.forecasts import read_forecasts
 from outsample.audit.ladder import Ladder, build_ladders
 from outsample.audit.leaks import leak_findings, skill_findings
-from outsample.audit.predictions import against_baselines, against_claim, read_forecasts, rescored
-from outsample.audit.replay import Replay, replay_tables
+from outsample.audit.predictions import against_baselines, against_claim, rescored
+from outsample.audit.replay import Replay
+from outsample.audit.replaying import replay_tables
 from outsample.audit.result import Audit
 from outsample.audit.setup import Setup
 from outsample.audit.verdict import reach_verdict
@@ -22,11 +24,15 @@ from outsample.checks.finding import Finding
 from outsample.checks.numbers import check_numbers
 from outsample.checks.rows import check_row_count, check_row_order
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.columns import filter_rows
-from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.columns import choose_features, filter_rows
+from outsample.data_contracts.dataset import as_list
+from outsample.data_contracts.errors import InputError, counted
 from outsample.data_contracts.read import read_table
 
 NEEDS_DATA = "the data and its target (--data and --target, or data.file and data.target)"
+AIMS = {"temporal": ("new_periods", "temporal"), "group_overlap": ("new_groups", "grouped")}
+"""For each check, the aim that it decides and the kind of split that tests that aim."""
+MANY_LEFT_OUT = 10
 SEQUENCE_MODEL = re.compile(
     r"(?i)(?<![a-z])((bi)?(lstm|gru|rnn)|s?arimax?|ets|tbats|prophet|tft|tcn|n-?beats|n-?hits"
     r"|deepar|autots|holt-winters)(?![a-z])"
@@ -66,12 +72,16 @@ def run_audit(
     # The source's own models say more about skill than the data audit's probes do.
     skill = [*skill_findings(replays), *against_baselines(setup, forecasts)]
     values = _target_values(setup) if claim.tables else None
+    tables = dict(claim.tables)
+    for name in (replay.name for replay in replays if not replay.pooled):
+        tables[name] = replace(tables[name], lift=(*tables[name].lift, "pooled"))
     findings = [
-        *check_numbers(claim.tables, claim.samples, claim.target, values),
+        *check_numbers(tables, claim.samples, claim.target, values),
         *against_claim(claim, scores),
         counted_rows,
         *(_for_protocol(setup, f) for f in from_data if not (skill and f.check == "no_skill")),
         *leak_findings(claim, replays, lacking),
+        *_chosen_features(setup),
         row_order(setup, replays),
         lookahead,
         *skill,
@@ -114,6 +124,29 @@ def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:
     return check_row_order(frame, dataset.target[0], dataset.time, list(dict.fromkeys(models)))
 
 
+def _chosen_features(setup: Setup) -> Iterator[Finding]:
+    """A replay takes the claim's columns as given, so it cannot see how they were picked."""
+    claim, dataset = setup.claim, setup.dataset
+    if dataset is None or claim.protocol.leaks.selection is not None:
+        return
+    sheet = setup.workspace.sheet(dataset)
+    lists = [
+        as_list(e.settings["use"]) for e in claim.protocol.models.values() if e.settings.get("use")
+    ]
+    if claim.data.features or claim.data.drop:
+        lists.append(choose_features(dataset, sheet))
+    offered = len(set(sheet.frame) - {*dataset.target, *dataset.time, *dataset.group})
+    used = min(map(len, lists), default=offered)
+    if used and offered - used >= max(used, MANY_LEFT_OUT):
+        yield Finding(
+            "selection",
+            "needs_judgement",
+            f"The claim uses {used:,} of {counted(offered, 'column')}. If they were chosen on all "
+            "rows, the scores are flattered, and a replay with the same columns cannot show it. "
+            "If they were not, state `selection: false` under protocol.leaks.",
+        )
+
+
 def _masked(setup: Setup, findings: Sequence[Finding]) -> Setup:
     """With the codes for missing values that were found read as missing."""
     assert setup.dataset is not None
@@ -136,21 +169,26 @@ def _target_values(setup: Setup) -> Floats | None:
 def _for_protocol(setup: Setup, finding: Finding) -> Finding:
     """The data audit judges a random split. A claim may use another, or promise less."""
     protocol, check = setup.claim.protocol, finding.check
+    aim = setup.claim.generalises_to
+    if finding.status == "not_checked" and check in AIMS and protocol.validation:
+        if aim != AIMS[check][0] or setup.scheme_kind() == AIMS[check][1]:
+            return finding
+        evidence = (
+            f"The claim is about {str(aim).replace('_', ' ')}, which its {protocol.validation} "
+            f"split does not test. {finding.evidence}"
+        )
+        return replace(finding, status="needs_judgement", evidence=evidence)
     split = check in ("temporal", "group_overlap", "duplicates")
     if not split or finding.status not in ("found", "needs_judgement") or not setup.dataset:
         return finding
     kind = setup.scheme_kind() if protocol.validation else "random"
     declared = set(finding.columns) <= {*setup.dataset.time, *setup.dataset.group}
-    if declared and (check, kind) in (("temporal", "temporal"), ("group_overlap", "grouped")):
+    if declared and check in AIMS and kind == AIMS[check][1]:
         evidence = f"The protocol's {protocol.validation} split avoids this. {finding.evidence}"
         return replace(finding, status="clear", evidence=evidence)
-    aim = setup.claim.generalises_to
     if check == "duplicates" and kind != "random":
         remark = f"The protocol's {protocol.validation} split may keep the twins together."
-    elif check != "duplicates" and aim not in (
-        None,
-        "new_periods" if check == "temporal" else "new_groups",
-    ):
+    elif check in AIMS and aim not in (None, AIMS[check][0]):
         wider = "later periods" if check == "temporal" else "unseen groups"
         about = str(aim).replace("_", " ")
         remark = f"The claim is about {about}: this matters if those include {wider}."

@@ -92,9 +92,13 @@ class Setup:
         return replace(self._options[group, name], literal=settings_of(dict(settings or {})))
 
     def claimed_scheme(self) -> Option:
-        """The protocol's scheme. What it leaves unsaid comes from the sample sizes."""
+        """The protocol's scheme. What it leaves unsaid comes from the sample sizes.
+
+        Its seed is left out, since another program draws another split from the same seed.
+        """
         protocol, sizes = self.claim.protocol, self.claim.samples
-        scheme = self.option("validation", protocol.validation or "random", protocol.settings)
+        settings = {key: value for key, value in protocol.settings.items() if key != "seed"}
+        scheme = self.option("validation", protocol.validation or "random", settings)
         implied: dict[str, Any] = {"shuffles": 1}
         if sizes.test and (sizes.total or sizes.train):
             total = sizes.total or sizes.parts

@@ -52,10 +52,11 @@ def by_check(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def telling(findings: Sequence[Finding], check: Check) -> list[Finding]:
-    """A check's findings, the gravest first. Beside an alarm, the quiet ones are left out."""
+    """A check's findings, the gravest first. Beside an alarm, the quiet ones are left out,
+    unless they are about a forecast of their own."""
     own = sorted((f for f in findings if f.check == check), key=lambda f: SEVERITY.index(f.status))
     alarms = [finding for finding in own if finding.status in SEVERITY[:2]]
-    return alarms or own
+    return alarms + [f for f in own[len(alarms) :] if not alarms or "name" in f.figures]
 
 
 def assumptions_of(findings: Sequence[Finding]) -> str:
@@ -71,12 +72,12 @@ def evidence_lines(findings: Sequence[Finding]) -> list[str]:
 
 def table_outcome(replay: Replay) -> Outcome:
     if not (matching := replay.matching()):
-        return "not_reproduced"
+        return "inconclusive" if replay.guessed else "not_reproduced"
     if HONEST not in matching:
-        return "reproduced_only_with_a_leak"
-    tests = all(match.matches for match in (*replay.tests[HONEST], *replay.shap))
-    firm = not any(match.loose for match in replay.rows[HONEST])
-    return "reproduced_and_sound" if tests and firm and not replay.skipped else "inconclusive"
+        # The honest reading must miss by more than bad luck.
+        decisive = any(match.far for match in replay.rows[HONEST])
+        return "reproduced_only_with_a_leak" if decisive else "inconclusive"
+    return "reproduced_and_sound" if _reproduced(replay) and not replay.hidden else "inconclusive"
 
 
 def reach_verdict(
@@ -90,13 +91,13 @@ def reach_verdict(
 
     impossible = status["impossible_numbers"] == "found"
     outcomes = [table_outcome(replay) for replay in replays]
-    complete = bool(replays) and not lacking and "inconclusive" not in outcomes
+    complete = bool(replays) and not lacking and all(map(_reproduced, replays))
     # A replay without the switches still has any leak that lies in the data or the scheme.
     inherent = [c for c in having("found") if c in LEAKAGE_TYPES and c not in (*LEAKS, "lookahead")]
     outcome: Outcome = "inconclusive"
     if "not_reproduced" in outcomes or (impossible and not complete):
         outcome = "not_reproduced"
-    elif any(map(_needs_a_leak, replays)) or (complete and inherent):
+    elif "reproduced_only_with_a_leak" in outcomes or (complete and inherent):
         outcome = "reproduced_only_with_a_leak"
     elif complete and set(outcomes) == {"reproduced_and_sound"}:
         faults = impossible or having("found") or having("needs_judgement")
@@ -115,9 +116,11 @@ def reach_verdict(
     return Verdict(outcome, reasons)
 
 
-def _needs_a_leak(replay: Replay) -> bool:
-    """Whether a leak gives the table, and the honest reading misses it by more than bad luck."""
-    return bool(replay.matching()) and any(match.far for match in replay.rows[HONEST])
+def _reproduced(replay: Replay) -> bool:
+    """Whether a reading firmly gives the whole table, even if it is open which one."""
+    firm = not any(match.loose for match in replay.rows[HONEST])
+    tests = all(match.matches for match in (*replay.tests[replay.closest], *replay.shap))
+    return bool(replay.matching()) and firm and tests and not replay.skipped
 
 
 def _sentences(replay: Replay) -> list[str]:
@@ -126,13 +129,25 @@ def _sentences(replay: Replay) -> list[str]:
     missed = list(dict.fromkeys(match.row for match in matches if not match.matches))
     varying = list(dict.fromkeys(match.row for match in matches if match.sd))
     if matching:
-        how = "without a leak" if closest == HONEST else f"only with a leak, {named(closest)}"
-        sentence = f"{replay.name} is reproduced {how} ({len(matching)} of {tried} tried)"
+        how = "is reproduced without a leak"
+        if closest != HONEST:
+            sure = table_outcome(replay) == "reproduced_only_with_a_leak"
+            how = "is reproduced only" if sure else "is narrowly missed without a leak, and matched"
+            how += f" with a leak, {named(closest)}"
+        sentence = f"{replay.name} {how} ({len(matching)} of {tried} tried)"
         sentence += f", {listed(varying)} within the spread over seeds." if varying else "."
     else:
         sentence = f"{replay.name} is not reproduced ({tried} tried). "
         sentence += f"The closest, {named(closest)}, misses {listed(missed)}."
     sentences = [sentence]
+    sentences += [f"That takes {listed(replay.conventions)}."] * bool(replay.conventions)
+    sentences += [f"Also tried: {listed(replay.also_tried)}."] * bool(replay.also_tried)
+    if not matching and replay.guessed:
+        sentences.append(
+            f"The {replay.n:,} test samples are a guess: give the table's n, or samples.test."
+        )
+    if HONEST in matching and replay.hidden:
+        sentences.append(f"It also matches with {listed(replay.hidden)}, so that is not ruled out.")
     if matching and (tests := replay.tests[closest]):
         off = list(dict.fromkeys(test.row for test in tests if not test.matches))
         sentences.append(

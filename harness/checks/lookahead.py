@@ -1,7 +1,8 @@
-"""`lookahead`: corrupt the later rows of a table, and see whether anything earlier moves."""
+"""`lookahead`: corrupt or remove a table's later rows, and see whether anything earlier moves."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from outsample.checks.finding import Finding
 from outsample.data_contracts.arrays import Bools, Ints
-from outsample.data_contracts.errors import counted, listed
+from outsample.data_contracts.errors import InputError, counted, listed
 
 ROUNDING = 1e-7
 GAP_CUTS = 3
@@ -33,10 +34,13 @@ def check_lookahead(
     cuts: Sequence[int],
     name: str,
     seed: int = 0,
+    ends: Sequence[int] = (),
+    known: Sequence[str] = (),
 ) -> Finding:
     """For each cut, `columns` are corrupted in the rows whose `period` is later.
 
-    The finding's columns are the outputs that moved.
+    For each of `ends`, the later rows are removed. That spares any output that reads the later
+    values of `known` columns. The finding's columns are the outputs that moved.
     """
     first = compute(frame.copy())
     unsteady = _moved(first, compute(frame.copy()), int(period.max()))
@@ -44,7 +48,7 @@ def check_lookahead(
 
     def moved(sources: Sequence[str], cut: int, direction: int) -> list[str]:
         changed = frame.copy()
-        for at, source in enumerate(columns):
+        for at, source in enumerate([*columns, *known]):
             if source in sources:
                 random = np.random.default_rng([seed, at])
                 changed[source] = corrupted(frame[source], period > cut, direction, random)
@@ -55,10 +59,25 @@ def check_lookahead(
         if new := [column for column in moved(columns, cut, direction) if column not in causes]:
             singly = {source: moved([source], cut, direction) for source in columns}
             causes |= {one: [s for s in columns if one in singly[s]] for one in new}
+    shortened: list[str] = []
+    judged = [
+        one for one in steady if ends and not _numbers_labels(first.values[one], frame, period)
+    ]
+    for end in ends:
+        spared = [one for way in (1, -1) if known for one in moved(known, end, way)]
+        with suppress(InputError):  # The code may need more rows than are left.
+            short = compute(frame[period <= end].copy())
+            # An output that reads ahead may cost the last rows, which is no fault of the others.
+            if not (spared or causes) or len(short.period) == (first.period <= end).sum():
+                own = _moved(first, short, end)
+                shortened += [one for one in own if one in judged and one not in (*spared, *causes)]
+    causes |= {one: [] for one in shortened}
     figures = {"moved": dict(causes), "cuts": len(cuts), "unsteady": unsteady}
     if causes:
         moves = [
-            f'"{column}" moves with later values of {listed(sources) or "several columns"}'
+            f'"{column}" moves when later rows are removed'
+            if column in shortened
+            else f'"{column}" moves with later values of {listed(sources) or "several columns"}'
             for column, sources in causes.items()
         ]
         evidence = f"In {name}, changing only later rows changes earlier ones: {listed(moves, 12)}."
@@ -66,8 +85,9 @@ def check_lookahead(
     if unsteady:
         evidence = f"Needs a fixed seed: {name} gives other values of {listed(unsteady)} each time."
         return Finding("lookahead", "not_checked", evidence, tuple(unsteady), figures=figures)
+    how = "corrupted or removed" if ends else "corrupted"
     evidence = (
-        f"In {name}, nothing earlier moved when later rows were corrupted "
+        f"In {name}, nothing earlier moved when later rows were {how} "
         f"({counted(len(steady), 'output')}, {counted(len(cuts), 'point')} in time)."
     )
     return Finding("lookahead", "clear", evidence, figures=figures)
@@ -114,6 +134,18 @@ def corrupted(
     changed = values.astype(float)
     changed[rows] = new
     return changed
+
+
+def _numbers_labels(values: pd.Series, frame: pd.DataFrame, period: Ints) -> bool:
+    """Whether these look like a label's codes, which shift harmlessly when a level is removed."""
+    levels = values.nunique()
+    if not is_integer_dtype(values) or values.max() != levels - 1:
+        return False
+    return any(
+        own.nunique() == levels
+        and (own.dtype.kind == "O" or own.groupby(period).nunique().max() > 1)
+        for _, own in frame.items()
+    )
 
 
 def _moved(before: Output, after: Output, cut: int) -> list[str]:

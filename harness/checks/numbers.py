@@ -1,7 +1,7 @@
 """`impossible_numbers`: whether printed figures can all be true, allowing for rounding."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from outsample.checks.finding import Finding, Status
 from outsample.checks.intervals import Interval
@@ -33,7 +33,7 @@ def check_numbers(
     most = sizes.total or (len(values) if values is not None else sizes.test and sizes.parts)
     tested = [
         *(one for name, table in tables.items() for one in _by_row(name, table, most, sizes.test)),
-        *across_rows(tables),
+        *across_rows(tables, sizes.test),
         *against_target(tables, sizes, target, values),
         *_sizes(sizes, tables),
     ]
@@ -74,10 +74,19 @@ def _by_row(
         yield Finding(
             "impossible_numbers",
             "clear" if not broken else "found" if broken[0][1].certain else "needs_judgement",
-            f"{name}: {rule}. This fails for {rows}.",
+            f"{name}: {rule}. This fails for {rows}.{_percent_hint(table, broken)}",
             assumptions=assumed(*dict.fromkeys(a for _, one in broken for a in one.assumes)),
             figures={"table": name, "relation": rule, "rows": [label for label, _ in broken]},
         )
+
+
+def _percent_hint(table: PrintedTable, broken: Sequence[tuple[str, Relation]]) -> str:
+    for label, relation in (pair for pair in broken if pair[0] in table.rows):
+        row = table.rows[label]
+        for figure in filter(None, (row.r2, row.nse, row.r)):
+            if 1 < figure.low <= 100 and "%" not in figure.text and figure.text in relation.shown:
+                return f" If {figure} is a percentage, write {figure}%."
+    return ""
 
 
 def _sizes(sizes: Sizes, tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:

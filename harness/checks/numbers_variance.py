@@ -1,12 +1,13 @@
 """The target's standard deviation that a row implies, against other rows and against the data."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from outsample.checks.finding import Finding
+from outsample.checks.finding import Finding, Status
 from outsample.checks.intervals import NOISE, Interval
 from outsample.checks.numbers_printed import Assumption, PrintedTable, Sizes, Target, assumed
 from outsample.checks.numbers_relations import efficiency, root_error
@@ -16,6 +17,8 @@ from outsample.data_contracts.errors import listed
 RULE = "RMSE / √(1 − R²) is the target's standard deviation on the scored rows"
 # A scaler fitted on the training rows alone gives other units than one fitted on all rows.
 REFITTED = 10
+OTHER_PART = re.compile(r"(?i)(?<![a-z])(train|(?<!cross.)valid|calib)")
+"""In the name of a table or a row whose scores may not be the test set's."""
 LEVELS = "the scores are of the target itself, and not of its changes"
 
 
@@ -48,8 +51,8 @@ def implied_spreads(name: str, table: PrintedTable) -> list[Implied]:
     return found
 
 
-def across_rows(tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:
-    """One finding per comparison, `clear` or `found`."""
+def across_rows(tables: Mapping[str, PrintedTable], test: int | None) -> Iterator[Finding]:
+    """One finding per comparison. `test` is the size of the claim's test set, if it gives one."""
     leaders: dict[tuple[int | None, int | None], list[Implied]] = {}
     for name, table in tables.items():
         own = implied_spreads(name, table)
@@ -57,15 +60,18 @@ def across_rows(tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:
             continue
         if len(own) > 1:
             values = listed([f"{one.value:.4g} for {one.row}" for one in own], most=12)
-            yield _agreement(own, f"{name}: {RULE}, the same in every row. It is {values}.")
+            evidence = f"{name}: {RULE}, the same in every row. It is {values}."
+            yield _agreement(own, evidence, sized=True)
         if table.holds("shared_test_set"):
             sharpest = min(own, key=lambda one: one.sd.high - one.sd.low)
             leader = sharpest if _agree(own) else own[0]
-            leaders.setdefault((table.horizon, table.n), []).append(leader)
-    for own in (own for own in leaders.values() if len(own) > 1):
+            leaders.setdefault((table.horizon, table.n or test), []).append(leader)
+    for (_, n), own in leaders.items():
+        if len(own) < 2:
+            continue
         values = listed([f"{one.value:.3g} for {one.row} in {one.table}" for one in own], most=12)
         evidence = f"{RULE}, the same in every table on one test set. It is {values}."
-        yield _agreement(own, evidence, "shared_test_set")
+        yield _agreement(own, evidence, "shared_test_set", sized=n is not None)
 
 
 def against_target(
@@ -96,12 +102,18 @@ def _agree(own: list[Implied]) -> bool:
     return max(one.sd.low for one in own) <= min(one.sd.high for one in own)
 
 
-def _agreement(own: list[Implied], evidence: str, *more: Assumption) -> Finding:
+def _agreement(own: list[Implied], evidence: str, *more: Assumption, sized: bool) -> Finding:
+    """`sized` says whether the claim gives these rows one number of samples."""
+    parts = {tuple(OTHER_PART.findall(f"{one.table} {one.row}".lower())) for one in own}
+    status: Status = "clear" if _agree(own) else "found"
+    if status == "found" and (not sized or len(parts) > 1):
+        status = "needs_judgement"
+        evidence += " They may be scored on different samples: give each table its n."
     assumes = dict.fromkeys(("one_test_set", *more, *(a for one in own for a in one.assumes)))
     spreads = [{"table": one.table, "row": one.row, "sd": one.value} for one in own]
     return Finding(
         "impossible_numbers",
-        "clear" if _agree(own) else "found",
+        status,
         evidence,
         assumptions=assumed(*assumes),
         figures={"relation": RULE, "implied": spreads},

@@ -21,8 +21,8 @@ target:
 tables:
   # Table 2:
   #   horizon: 1  # periods ahead; 0 if a row's target is estimated from the same row
-  #   n: 40  # samples scored
-  #   rows:  # any of mse, rmse, mae, mbe, r, r2 and nse
+  #   n: 40  # samples scored; without it or samples.test, the replay must guess
+  #   rows:  # any of mse, rmse, mae, mbe, r, r2 and nse; write a percentage as 91.6%
   #     Ridge: {rmse: 4.10, mae: 3.25, r2: 0.830}
   #     SVR: {rmse: 3.80, mae: 2.96, r2: 0.854}
   #   tests:  # Diebold-Mariano, under squared or absolute loss
@@ -47,13 +47,13 @@ data:
   target:
   time:
   group:
-  features:  # default: all other columns
+  features:  # default: all other columns; for a few of many, state leaks.selection too
   measured_with_target:  # inputs that come from the same measurement as the target
   settings:  # other keys of a dataset, such as {lags: [1, 2], learn: level, start: 2010}
 
 protocol:
   validation:  # rolling, sliding, holdout, random, random_holdout or grouped
-  settings:  # the scheme's, such as {folds: 10}
+  settings:  # the scheme's, such as {folds: 10}; a seed is treated as unknown
   leaks:  # true or false, only where the source says
     future_targets:  # training used targets from after the origin
     preprocessing:  # scaling, imputing or encoding was fitted on all rows
@@ -61,5 +61,5 @@ protocol:
     no_test_set:  # the scores are from training rows
   models:  # the rows to replay, each with a name from `outsample list`
     # Ridge: ridge
-    # SVR: {model: svr, settings: {C: 10}}
+    # SVR: {model: svr, settings: {C: 10, prepare: {scale_target: false}}}
   sequence_models:  # the models that read rows as a sequence in time
