@@ -121,7 +121,7 @@ FORMULAS: dict[str, Callable] = {
 
 def target_restated(random: Random, seed: int, planted: bool) -> Generated:
     frame = _any_table(random, seed)
-    n, variant = len(frame), seed % (len(FORMULAS) + 2)
+    n, variant = len(frame), seed % (len(FORMULAS) + 4)
     a, b, c = random.lognormal(1.5, random.uniform(0.2, 0.6), (3, n))
     level = random.integers(4, size=n)
     frame = frame.assign(a=a, b=b, c=c, fuel=np.array(list("DEXZ"))[level])
@@ -133,7 +133,11 @@ def target_restated(random: Random, seed: int, planted: bool) -> Generated:
         return Generated(frame.assign(y=y + random.normal(0, random.uniform(0, 0.05) * spread, n)))
     if variant == len(FORMULAS):
         return Generated(frame.assign(y=(a > np.median(a)).astype(int)))
-    y = plain(random, n)["y"]
+    y, spoilt = plain(random, n)["y"], random.random(n) < random.uniform(0.03, 0.3)
+    if variant > len(FORMULAS) + 1:  # A copy with its gaps filled, or with slips of unit.
+        copy = 2 * y + 10 + random.normal(0, 0.02 * y.std(), n)
+        other = random.choice([0, copy.mean()]) if variant % 2 else 100 * copy
+        return Generated(frame.assign(y=y, copy=copy.mask(spoilt, other)))
     return Generated(frame.assign(y=y, grade=pd.qcut(y, random.integers(3, 9), labels=False)))
 
 
@@ -148,6 +152,8 @@ def duplicates(random: Random, seed: int, planted: bool) -> Generated:
     if not ratings and random.random() < 0.5:
         for name in copies.filter(like="x"):
             copies[name] += random.normal(0, 0.01 * frame[name].std(), len(copies))
+    elif not ratings and frame["y"].nunique() > 2 and random.random() < 0.5:
+        copies["y"] += random.normal(0, 0.01 * frame["y"].std(), len(copies))
     frame = pd.concat([frame, copies]).sample(frac=1, random_state=random, ignore_index=True)
     return Generated(frame.assign(id=np.arange(len(frame))))
 
@@ -197,11 +203,16 @@ def temporal(random: Random, seed: int, planted: bool) -> Generated:
 
 
 def no_skill(random: Random, seed: int, planted: bool) -> Generated:
-    """A table whose target is shuffled, or a single-column series that is a random walk."""
+    """A table whose target is shuffled, or a random walk, alone or beside its lags."""
     if seed % 2:
         frame = _any_table(random, seed // 2)
         return Generated(frame.assign(y=random.permutation(frame["y"])) if planted else frame)
     n = _size(random)
+    if seed % 6 == 0:  # In the clean table, a column of the same row moves the target.
+        x = random.normal(size=n)
+        y = pd.Series((random.normal(size=n) + (not planted) * random.uniform(0.7, 2) * x).cumsum())
+        frame = pd.DataFrame({"date": _dates(n), "y": y, "x": x, "lag": y.shift()})
+        return Generated(frame, {"time": ("date",)})
     if planted:
         y = (random.normal(size=n) + random.uniform(0, 0.3)).cumsum()
     elif seed % 4:

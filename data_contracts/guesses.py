@@ -9,6 +9,7 @@ from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError
 
 TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|day|ds"
+STAMP_WORDS = r"date|datetime|time|timestamp|ts|epoch|unix|created|updated"
 SAMPLE = 2_000
 
 
@@ -35,8 +36,12 @@ def time_rank(values: pd.Series) -> int:
         steady = bool((np.diff(np.sort(distinct)) == 1).all()) and len(distinct) > 4
         if distinct.between(1700, 2200).all() and (named or steady):
             return 2
+        if is_named(name, STAMP_WORDS) and _since_1970(distinct):
+            return 3
         if not re.fullmatch(f"{TIME_WORDS}|t", name, re.I):
-            return 0
+            if not is_named(name, "date|datetime|timestamp"):
+                return 0
+            steady = False
     else:
         steady = False
         if not distinct.head(20).astype(str).str.contains(r"\d").all():
@@ -46,6 +51,11 @@ def time_rank(values: pd.Series) -> int:
     except InputError:  # Such as dates that could be day or month first.
         return 3 * (named and distinct.head(20).astype(str).str.contains(r"\d[-/.]\d+[-/.]").all())
     return 3 if times.dtype.kind == "M" and len(distinct) > 1 else int(steady)
+
+
+def _since_1970(numbers: pd.Series) -> bool:
+    """Whether all are times from 1989 to 2039, in seconds or down to nanoseconds since 1970."""
+    return any(numbers.between(6e8 * unit, 2.2e9 * unit).all() for unit in (1, 1e3, 1e6, 1e9))
 
 
 def is_named(name: str, words: str) -> bool:

@@ -14,7 +14,8 @@ from outsample.checks.finding import Check, Finding
 from outsample.checks.groups_and_time import check_keys
 from outsample.checks.probe import FEWEST_ROWS, Key, Rows
 from outsample.checks.restated import check_restated
-from outsample.checks.skill import check_skill
+from outsample.checks.restated_dates import Spans, naming_dates, spans, with_spans
+from outsample.checks.skill import check_against_the_past, check_skill
 from outsample.data_contracts.arrays import LARGEST, Ints
 from outsample.data_contracts.calendar import build_calendar
 from outsample.data_contracts.columns import choose_features, filter_rows
@@ -69,6 +70,14 @@ def audit_data(
     frame, findings = mask_codes(sheet.frame, used, dataset.accept)
 
     horizon = dataset.horizon if horizon is None else horizon
+    days = {} if horizon else spans(_unassigned(dataset, frame))
+    # The ends of calendar months are four different spans apart, and such a table is a series.
+    if (
+        horizon is None
+        and not dataset.time
+        and any(len(np.unique(own)) > 4 for own in days.values())
+    ):
+        horizon = None if dataset.release else 0
     if horizon is None and not dataset.time and (series := _as_series(dataset, frame)):
         dataset, frame = series
         notes.append(f"No time was declared, so {dataset.time[0]} is taken as the time.")
@@ -77,7 +86,7 @@ def audit_data(
     table = make_table(dataset, replace(sheet, frame=frame), horizon)
     # The fits are small, so further threads only wait for each other.
     with threadpool_limits(1):
-        checked = _check_table(table, 0 if table.cross_section else horizon or 1, seed)
+        checked = _check_table(table, 0 if table.cross_section else horizon or 1, days, seed)
     return findings + [_assuming(finding, notes) for finding in checked]
 
 
@@ -143,7 +152,7 @@ def _as_series(dataset: Dataset, frame: pd.DataFrame) -> tuple[Dataset, pd.DataF
     return replace(dataset, time=(ROW_ORDER,)), frame.assign(**{ROW_ORDER: order})
 
 
-def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
+def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Finding]:
     samples = make_samples(table, range(horizon, horizon + 1))
     samples = samples.take(np.flatnonzero(~np.isnan(samples.scale)))
     if len(samples) < FEWEST_ROWS or not np.ptp(samples.actual):
@@ -159,8 +168,10 @@ def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
 
     nothing = "The check needs columns besides the target, its time and the rows' labels."
     restated = [_unchecked("target_restated", nothing)]
-    if own.columns:
-        restated = check_restated(own, times, groups + undeclared.panels(own, times), seed)
+    series = groups + undeclared.panels(own, times)
+    if (searched := with_spans(own, days) if table.cross_section else own).columns:
+        restated = check_restated(searched, times, series, seed)
+        restated = [naming_dates(finding, days, table.dataset.time) for finding in restated]
     twins = [_unchecked("duplicates", nothing)]
     if own.without(ignored := [*labels, *(key.name for key in times)]).columns:
         twins = check_duplicates(own, ignored, seed)
@@ -187,6 +198,9 @@ def _check_table(table: Table, horizon: int, seed: int) -> list[Finding]:
     honest = [key for key in (*times, *groups) if key.declared and np.ptp(key.codes)]
     rivals = baselines(table.cross_section, table.season)
     skill = check_skill(rows, honest[0] if honest else None, rivals, seed)
+    if table.cross_section and skill.status == "clear" and times and times[0].certain:
+        season = table.dataset.season or (table.calendar.season if table.calendar else 1)
+        skill = check_against_the_past(rows, times[0], series, season, seed) or skill
     if dropped and skill.status != "clear":  # The probes cannot learn every formula.
         evidence = f"The formula in {listed(dropped)} beats any trivial baseline."
         skill = Finding("no_skill", "clear", evidence, tuple(dropped))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ from outsample.checks import probe
 from outsample.checks.finding import Finding
 from outsample.checks.probe import Key, Rows
 from outsample.data_contracts.arrays import Bools, Floats, Ints
-from outsample.data_contracts.errors import listed
+from outsample.data_contracts.errors import counted, listed
 
 LEAST_SHARE = 0.01
 FINE_TARGET = 50
@@ -25,6 +27,10 @@ QUERIES = 1_500
 def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Finding]:
     """`labels` are columns in which twins may differ, since a copy often gets a new label."""
     ignored, rows = [f'"{name}"' for name in rows.names if name in labels], rows.without(labels)
+    total, rows = len(rows), rows.take(np.flatnonzero(_measured(rows) > 0))
+    if len(rows) < probe.FEWEST_ROWS:
+        need = f"The check needs {probe.FEWEST_ROWS} rows that have an input."
+        return [Finding("duplicates", "not_checked", need)]
     cells = _cells(rows.values)
     twinned = _twinned(cells, rows.target)
     count = int(twinned.sum())
@@ -34,6 +40,7 @@ def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Findi
         f"{' but ' + listed(ignored) if ignored else ''}, where chance explains about "
         f"{chance:,.0f}."
     )
+    notes = (f"Left out {counted(total - len(rows), 'row')} with no measured input.",)
     figures = {"kind": "exact", "rows": count, "chance": chance, "n": len(rows)}
     findings = []
     if excess:
@@ -44,11 +51,23 @@ def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Findi
         )
         figures["share"] = share
         findings.append(Finding("duplicates", "found", evidence, figures=figures))
+    else:
+        findings += _equal_inputs(rows.take(np.flatnonzero(_measured(rows) > 0.5)), seed)
     distinct = rows.take(np.unique(cells, return_index=True)[1])
     findings += next(filter(None, (_near_twins(distinct, k, seed) for k in NEIGHBOURS)), [])
     evidence = evidence if count else "No row equals another."
     evidence += " Near twins do not give the target away either."
-    return findings or [Finding("duplicates", "clear", evidence, figures=figures)]
+    findings = findings or [Finding("duplicates", "clear", evidence, figures=figures)]
+    return [replace(one, assumptions=notes * (len(rows) < total)) for one in findings]
+
+
+def _measured(rows: Rows) -> Floats:
+    """The share that each row has of the number columns, or of all where numbers are scarce."""
+    held = ~np.isnan(rows.values)
+    numbers = held[:, [column.levels is None for column in rows.columns]]
+    if not (usual := (numbers.mean(axis=0) >= 0.5).sum()):
+        return held.mean(axis=1)
+    return numbers.sum(axis=1) / usual
 
 
 def _cells(values: Floats) -> Ints:
@@ -120,6 +139,51 @@ def _chance_of_fine_target(cells: Ints, target: Floats, twinned: Bools) -> tuple
     return float(rate * np.isin(code + 1, code).sum()), int((twinned & common).sum())
 
 
+def _equal_inputs(rows: Rows, seed: int) -> list[Finding]:
+    """Rows that share all their inputs beyond chance, with targets that are close if not equal."""
+    if len(rows) < probe.FEWEST_ROWS:
+        return []
+    cells = _cells(rows.values)
+    count = int((np.bincount(cells)[cells] > 1).sum())
+    if not _exceeds(count, 0, len(rows), 2):
+        return []
+    # A designed experiment, or few-valued columns, repeat as often with each column shuffled.
+    dealt = _cells(np.random.default_rng(seed).permuted(rows.values, axis=0))
+    chance = int((np.bincount(dealt)[dealt] > 1).sum())
+    if not _exceeds(count, chance, len(rows), 2):
+        return []
+    targets = pd.Series(rows.target).groupby(cells)
+    twins = targets.shift().fillna(targets.shift(-1)).to_numpy()
+    at = probe.sample(len(rows), seed, Key((), cells, ordered=False))
+    opening = (
+        f"{count:,} of {len(rows):,} rows equal another row in every input, where chance explains "
+        f"about {chance:,}."
+    )
+    figures = {"kind": "inputs", "share": count / len(rows)}
+    return _if_copying_pays(rows.take(at), twins[at], cells[at], opening, figures, seed)
+
+
+def _if_copying_pays(
+    rows: Rows, twins: Floats, family: Ints, opening: str, figures: dict[str, Any], seed: int
+) -> list[Finding]:
+    """`twins` holds the twin's target, or NaN. A probe is trained outside each row's `family`."""
+    twinned, key = ~np.isnan(twins), Key((), pd.factorize(family)[0], ordered=False)
+    if not twinned.any() or key.codes.max() < probe.FOLDS:
+        return []
+    made = probe.predictions(rows, probe.honest_splits(key, seed))
+    modelled = math.sqrt(probe.squared_errors(rows, made)[:, twinned].mean(axis=1).min())
+    copied = math.sqrt(probe.squared_errors(rows, twins)[twinned].mean())
+    if copied >= 0.7 * modelled:
+        return []
+    evidence = (
+        f"{opening} Copying the twin's target has RMSE {copied:.4g} on them, against "
+        f"{modelled:.4g} for a plain model that has not seen the twin, so a random split rewards "
+        "recall."
+    )
+    figures = figures | {"rmse_copied": copied, "rmse_model": modelled}
+    return [Finding("duplicates", "found", evidence, figures=figures)]
+
+
 def _near_twins(rows: Rows, further: int, seed: int) -> list[Finding]:
     """Among distinct rows: those far closer to one row than to the rest, and to its target."""
     if len(rows) <= 4 * further:
@@ -140,22 +204,14 @@ def _near_twins(rows: Rows, further: int, seed: int) -> list[Finding]:
     if not _exceeds(int(twinned.sum()), chance, len(at), 2):
         return []
     twin = np.where(neighbour[:, 1] == at, neighbour[:, 0], neighbour[:, 1])
-    family = pd.factorize(np.where(near, neighbour, at[:, None]).min(axis=1))[0]
-    asked = rows.take(at)
-    made = probe.predictions(asked, probe.honest_splits(Key((), family, ordered=False), seed))
-    modelled = math.sqrt(probe.squared_errors(asked, made)[:, twinned].mean(axis=1).min())
-    copied = math.sqrt(probe.squared_errors(asked, rows.target[twin])[twinned].mean())
-    if copied >= 0.7 * modelled:
-        return []
+    family = np.where(near, neighbour, at[:, None]).min(axis=1)
     share = float(twinned.mean())
-    evidence = (
+    opening = (
         f"{share:.0%} of rows have a near twin: a row at under a quarter of the distance to their "
-        f"{further}th nearest. Chance explains about {chance / len(at):.0%}. Copying the twin's "
-        f"target has RMSE {copied:.4g} on them, against {modelled:.4g} for a plain model that has "
-        "not seen the twin, so a random split rewards recall."
+        f"{further}th nearest. Chance explains about {chance / len(at):.0%}."
     )
-    figures = {"kind": "near", "share": share, "rmse_copied": copied, "rmse_model": modelled}
-    return [Finding("duplicates", "found", evidence, figures=figures)]
+    twins, figures = np.where(twinned, rows.target[twin], np.nan), {"kind": "near", "share": share}
+    return _if_copying_pays(rows.take(at), twins, family, opening, figures, seed)
 
 
 def _points(rows: Rows) -> Floats:

@@ -1,12 +1,13 @@
 """A formula for the target in one to three columns: how it is fitted, scored and written."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from outsample.checks.formulas_weights import least_squares, most_rows, without_fill
 from outsample.checks.probe import Rows, random_splits
 from outsample.data_contracts.arrays import Bools, Floats, Ints, partition
 from outsample.data_contracts.errors import listed
@@ -30,6 +31,8 @@ class Formula:
     by: tuple[int, ...] = ()
     """Categories, each combination of which has weights of its own."""
     constant: bool = True
+    trimmed: bool = False
+    """Whether it is fitted to the rows that agree, and ignores a value that fills gaps."""
 
     @property
     def carriers(self) -> tuple[int, ...]:
@@ -45,13 +48,22 @@ class Formula:
         factors = sum(map(len, self.terms))
         return len(self.columns), SHAPES.index(self.shape), factors + self.constant
 
+    def shortened(self) -> Iterator["Formula"]:
+        """Without each column in turn."""
+        for at in self.columns if len(self.columns) > 1 else ():
+            terms = tuple(term for term in self.terms if at not in dict(term))
+            by = tuple(other for other in self.by if other != at)
+            if terms or by:
+                yield replace(self, terms=terms, by=by, constant=True)
+
 
 def design(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
     """Row × term (then the constant), each row's category, and the rows that have them all."""
     inputs = np.ones((len(rows), len(formula.terms) + formula.constant))
     for place, term in enumerate(formula.terms):
         for at, power in term:
-            inputs[:, place] *= rows.values[:, at] ** power
+            values = rows.values[:, at]
+            inputs[:, place] *= (without_fill(values) if formula.trimmed else values) ** power
         if formula.shape == "power":
             inputs[:, place] = np.log(inputs[:, place])
     level, usable = np.zeros(len(rows), dtype=np.int64), np.isfinite(inputs.sum(axis=1))
@@ -86,17 +98,6 @@ def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
     return made, len(np.unique(level)) * inputs.shape[1]
 
 
-def spread(values: Floats) -> float:
-    """The median distance from the median, or the mean one where most values are equal."""
-    distance = np.abs(values - np.median(values))
-    return float(np.median(distance) or distance.mean())
-
-
-def damping(target: Floats) -> Floats:
-    """Row weights that keep a few huge values, as ratios have, from deciding a fit."""
-    return 1 / np.maximum(np.abs(target - np.median(target)) / (5 * spread(target) or 1), 1)
-
-
 def linked(shape: Shape, target: Floats) -> Floats:
     """What the sum of terms is fitted to."""
     if shape == "monotone":
@@ -110,23 +111,7 @@ def _weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
     goal = linked(formula.shape, target)
     if not (held := np.isfinite(goal)).any():
         return np.full(inputs.shape[1], np.nan)
-    inputs, goal = inputs[held], goal[held]
-    damped = damping(goal)
-    weights = _solve(inputs * damped[:, None], goal * damped)
-    # A few mistyped rows would otherwise hide a formula that is exact in the rest.
-    for _ in range(3):
-        errors = np.abs(goal - inputs @ weights) * damped
-        kept = errors <= 8 * np.median(errors)
-        if kept.all() or kept.mean() < 0.8 or np.ptp(goal[kept]) == 0:
-            break
-        weights = _solve((inputs * damped[:, None])[kept], (goal * damped)[kept])
-    return weights
-
-
-def _solve(inputs: Floats, goal: Floats) -> Floats:
-    size = np.abs(inputs).max(axis=0)
-    size[size == 0] = 1
-    return np.linalg.lstsq(inputs / size, goal)[0] / size
+    return (most_rows if formula.trimmed else least_squares)(inputs[held], goal[held])
 
 
 def _index(formula: Formula, inputs: Floats, target: Floats) -> Floats:

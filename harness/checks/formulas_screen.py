@@ -4,12 +4,14 @@ Every subset's least-squares error follows from one Gram matrix, so the search i
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 
-from outsample.checks.formulas import Formula, Shape, Term, damping, linked
+from outsample.checks.formulas import Formula, Shape, Term, linked
+from outsample.checks.formulas_weights import damping, spread, without_fill
 from outsample.checks.probe import Rows
 from outsample.data_contracts.arrays import Floats, Ints, partition
 
@@ -20,6 +22,7 @@ KEPT = 3
 """Per family and number of terms."""
 PROMISING = 0.25
 """The share of variance that a candidate may leave. Gaps and stray rows make it generous."""
+PROMISING_TRIMMED = 0.6
 Scored = tuple[float, Formula]
 
 
@@ -41,17 +44,18 @@ def candidates(rows: Rows, allowed: Sequence[int]) -> list[Formula]:
         for shape in ("sum", "power", "exponential", "monotone"):
             families.append(_sums(rows, numbers, shape))
         families += [_with_pivot(rows, numbers, shape) for shape in ("sum", "reciprocal")]
-        families.append(_per_category(rows, numbers, small))
+        families += [_per_category(rows, numbers, small), _trimmed(rows, numbers)]
     found = []
     for family in families:
         sizes: dict[tuple[int, int], list[Formula]] = {}
         for left, formula in sorted(family, key=lambda pair: pair[0]):
             same = sizes.setdefault((len(formula.columns), len(formula.terms)), [])
-            if len(same) < KEPT and (left < PROMISING or (not same and len(sizes) == 1)):
+            promising = left < (PROMISING_TRIMMED if formula.trimmed else PROMISING)
+            if len(same) < KEPT and (promising or (not same and len(sizes) == 1)):
                 same.append(formula)
                 found.append(formula)
     bare = [
-        Formula(formula.terms, formula.shape, formula.by, constant=False)
+        replace(formula, constant=False)
         for formula in found
         if formula.shape == "sum" and formula.terms
     ]
@@ -154,6 +158,28 @@ def _products(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
             weights = np.linalg.lstsq(gram[np.ix_(chosen, chosen)], gram[-1, chosen])[0]
             factors = zip(chosen, weights, strict=True)
             yield left, Formula((tuple((numbers[i], 1 if w > 0 else -1) for i, w in factors),))
+
+
+def _trimmed(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
+    """Columns, and the best sums and products, once filled-in and far-off values are set aside."""
+    values = rows.values.copy()
+    for at in numbers:
+        own = without_fill(values[:, at])
+        held = own[~np.isnan(own)]
+        values[:, at] = np.where(np.abs(own - np.median(held)) > 10 * spread(held), np.nan, own)
+    pool, rows = values[:, numbers], replace(rows, values=values)
+    alone = _gram(pool, rows.target)[-1, :-1] ** 2 / np.isfinite(pool).mean(axis=0)
+    best = {
+        (len(formula.columns), len(formula.terms)): (left, formula)
+        for left, formula in sorted(
+            [*_sums(rows, numbers, "sum"), *_products(rows, numbers)], key=lambda pair: -pair[0]
+        )
+        if len(formula.columns) > 1
+    }
+    for left, term in zip(1 - alone, _plain(numbers), strict=True):
+        yield left, Formula((term,), trimmed=True)
+    for left, formula in best.values():
+        yield left, replace(formula, trimmed=True)
 
 
 def _with_pivot(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:

@@ -55,7 +55,7 @@ def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
     control = probe.predictions(rows, probe.random_splits(len(rows), seed, size))
     errors = probe.squared_errors(rows, control)
     # Chosen on all rows, not on those that are compared, so the choice favours the control less.
-    best = errors.mean(axis=1).argmin()
+    best = errors[:, probe.without_rare_gaps(rows.values)].mean(axis=1).argmin()
     # A model that leans on the key fails on new values of it. An honest study could leave it out.
     choices = [rows, *[rows.without([key.name])] * (key.name in rows.names and not key.ordered)]
     made = np.vstack([probe.predictions(own, splits, [probe.PROBES[best]]) for own in choices])

@@ -11,22 +11,33 @@ from outsample.checks.probe import Key, Rows
 from outsample.data_contracts.arrays import Floats, Ints
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.guesses import SAMPLE, is_named, time_rank
 
 MOST_SUSPECTS = 3
 FEWEST_SUBJECTS = 5
 MANY_LEVELS = 20
-_SUBJECTS = {
-    *("id", "subject", "subj", "patient", "participant", "person", "user", "customer", "client"),
-    *("student", "speaker", "player", "animal", "household", "school", "hospital", "site"),
-    *("station", "store", "firm", "company", "country", "device", "machine", "sensor", "batch"),
-    *("individual", "respondent", "family", "cluster", "group", "unit", "well", "plot"),
-}
-_TIMES = {"year", "yr", "date", "datetime", "timestamp", "time", "period", "t"}
-_CYCLES = {"quarter", "month", "week", "day"}
+_SUBJECTS = (
+    "id|subject|subj|patient|participant|person|user|customer|client|student|speaker|player|animal|"
+    "household|school|hospital|site|station|store|firm|company|country|device|machine|sensor|batch|"
+    "individual|respondent|family|cluster|group|unit|well|plot"
+)
+_TIMES = "year|yr|date|datetime|timestamp|time|period|t"
+_CYCLES = "quarter|month|week|day"
 
 
-def _words(name: str) -> set[str]:
-    return {word.casefold() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+def _named(name: object, words: str) -> bool:
+    """A number in a heading only parts its words, as in `subject2`."""
+    return is_named(re.sub(r"\d", " ", str(name)), words)
+
+
+def as_dates(column: pd.Series) -> pd.Series | None:
+    """The times of a column of dates, also as 20200131 or in seconds since 1970. Else None."""
+    if time_rank(column.iloc[:: len(column) // SAMPLE + 1]) < 3:
+        return None
+    try:
+        return parse_times(column.to_frame(), [str(column.name)], "")
+    except InputError:
+        return None
 
 
 def labels(rows: Rows) -> list[str]:
@@ -37,7 +48,7 @@ def labels(rows: Rows) -> list[str]:
             continue
         held = values[~np.isnan(values)]
         distinct = len(pd.unique(held))
-        if column.levels is not None or "id" in _words(column.name):
+        if column.levels is not None or _named(column.name, "id"):
             label = distinct > max(len(held) / 2, MANY_LEVELS)
         else:
             label = distinct == len(rows) and np.ptp(held) < 1.2 * distinct
@@ -50,18 +61,14 @@ def times(frame: pd.DataFrame) -> list[Key]:
     """Dates, and numbers named as a time. `frame` has a row per sample, indexed by file row."""
     keys = []
     for name, column in frame.items():
-        words, numeric = _words(str(name)), column.dtype.kind in "iufb"
-        if column.isna().mean() > 0.1 or (numeric and not words & (_TIMES | _CYCLES)):
+        if column.isna().mean() > 0.1:
             continue
-        if not numeric and column.dtype.kind != "M":
-            try:
-                # A few rows first, since most text is not a date.
-                parse_times(frame.head(50), [str(name)], "")
-                column = parse_times(frame, [str(name)], "")
-            except InputError:
-                continue
-            if column.dtype.kind != "M":
-                continue
+        dates = as_dates(column)
+        numeric = dates is None
+        if dates is not None:
+            column = dates
+        elif column.dtype.kind not in "iufb" or not _named(name, f"{_TIMES}|{_CYCLES}"):
+            continue
         in_file = column.sort_index(kind="stable").dropna()
         codes, distinct = pd.factorize(column, sort=True)[0], column.nunique()
         steps = np.sign(np.diff(pd.factorize(in_file, sort=True)[0]))
@@ -71,7 +78,7 @@ def times(frame: pd.DataFrame) -> list[Key]:
         # counts rows.
         counts = numeric and _whole(column.to_numpy(float)) and distinct > 53
         counts = counts and np.ptp(in_file) < 1.2 * distinct
-        cyclic = not words & _TIMES and distinct <= 53 and not in_file.is_monotonic_increasing
+        cyclic = not _named(name, _TIMES) and distinct <= 53 and not in_file.is_monotonic_increasing
         if distinct > 1 and (not numeric or years or counts or (in_order and not cyclic)):
             certain = not numeric or in_order
             keys.append(Key((str(name),), codes, True, declared=False, certain=certain))
@@ -108,11 +115,11 @@ def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
             continue
         codes[missing] = levels + np.arange(missing.sum())  # An unknown subject is a new one.
         share, p, means = _between(codes, ranks)
-        named = bool(_words(column.name) & _SUBJECTS)
+        named = _named(column.name, _SUBJECTS)
         if not named and p > 0.001:
             continue
         traits = levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, at, codes)
-        if column.levels is None and not _words(column.name) & {"id", "subject", "patient"}:
+        if column.levels is None and not _named(column.name, "id|subject|patient"):
             # Unlike a measurement, a label counts up from somewhere or comes in blocks, and the
             # target does not move smoothly with it.
             blocks = np.count_nonzero(np.diff(codes[np.argsort(rows.position)])) < 1.5 * levels

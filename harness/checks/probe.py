@@ -188,6 +188,15 @@ def best_rmse(rows: Rows, seed: int) -> float:
     return math.sqrt(errors.mean(axis=1).min())
 
 
+def without_rare_gaps(values: Floats) -> Ints:
+    """The complete rows if they are at least 90%, and else all.
+
+    The mean is a wild guess for the first row's lag, and one such row can decide a fit.
+    """
+    complete = ~np.isnan(values).any(axis=1)
+    return np.flatnonzero(complete | (complete.mean() < 0.9))
+
+
 def _strongest(rows: Rows, train: Ints, target: Floats) -> Ints:
     """Of a wide table's columns, the categories and those most correlated with the target."""
     if len(rows.columns) <= MOST_INPUTS:
@@ -204,6 +213,8 @@ def _predict(
     if np.isnan(train).all():
         return np.zeros(len(test))
     if probe == "ridge":
+        kept = without_rare_gaps(train)
+        train, target = train[kept], target[kept]
         categories = sum(column.levels is not None for column in columns)
         levels = max(min(MOST_LEVELS, 2 * MOST_LEVELS // max(categories, 1)), 5)
         preparer = Preparer(train, columns, Preparation(max_levels=levels))

@@ -1,43 +1,22 @@
 """`target_restated`: one to three columns of the same row that all but give the target away."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from outsample.checks import probe
-from outsample.checks.finding import Finding, Status
-from outsample.checks.formulas import Formula, out_of_fold, spread, written
+from outsample.checks.finding import Finding
+from outsample.checks.formulas import Formula, written
 from outsample.checks.formulas_screen import candidates
-from outsample.checks.probe import Key, Rows
+from outsample.checks.probe import Rows
 from outsample.checks.restated_bands import bandings, telling_gaps
+from outsample.checks.restated_fit import RESTATES, Fit, Keys, explained, judge, only_trend
 from outsample.checks.restated_trends import on_changes
 from outsample.data_contracts.errors import listed
 
-RESTATES = 0.99
-VERY_STRONG = 0.96
-VERY_STRONG_TOGETHER = 0.98
-ON_CHANGES = 0.9
-MOST_ROWS_EXACT = 0.9
 SCREENED = 1_500
 MOST_WAYS = 12
-Keys = Sequence[Key]
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A formula's fit out of fold, on the `n` rows that have its columns."""
-
-    formula: Formula
-    status: Status
-    n: int
-    r2: float
-    rmse: float
-    exact: float
-    """The share of rows within a thousandth of the target's spread."""
-    trend: float | None = None
-    """The R² on changes, if it fits the level only because it trends with the target."""
+ALL_BUT_EXACT = 0.998
 
 
 def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Finding]:
@@ -51,7 +30,7 @@ def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fin
     findings = [finding for finding in findings if finding.columns not in banded] + bands
     findings += telling_gaps(rows, RESTATES)
     findings.sort(key=lambda finding: finding.status != "found")
-    return findings or [_clear(closest, rows)]
+    return findings or _beyond_formulas(rows, times, groups, seed) or [_clear(closest, rows)]
 
 
 def _ways(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[Fit], Fit | None]:
@@ -68,14 +47,14 @@ def _ways(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[Fit], 
         formulas = candidates(screened, allowed)
         for formula in formulas:
             if formula not in tried:
-                tried[formula] = _fit(formula, screened, seed)
+                tried[formula] = judge(formula, screened, seed)
         close = [tried[formula] for formula in formulas if tried[formula].status != "clear"]
         passed: list[Fit] = []
         for fit in _simplest_first(close):
             if fit.status != "found" and passed:
                 break
             if fit.formula not in confirmed:
-                confirmed[fit.formula] = _fit(fit.formula, rows, seed, (times, groups))
+                confirmed[fit.formula] = judge(fit.formula, rows, seed, (times, groups))
             if (fit := confirmed[fit.formula]).status == "found":
                 return fit
             passed += [fit] if fit.status != "clear" else []
@@ -95,14 +74,17 @@ def _ways(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[Fit], 
         used |= new
         if len(fit.formula.carriers) > 1 and fit.status == "found":
             spare += sorted(new)
-    return ways, max((tried | confirmed).values(), key=lambda fit: fit.r2, default=None)
+    whole = [fit for fit in (tried | confirmed).values() if not fit.formula.trimmed]
+    return ways, max(whole, key=lambda fit: fit.r2, default=None)
 
 
 def _simplest_first(fits: list[Fit]) -> list[Fit]:
-    """A formula yields to a longer one only if that cuts its error to under a third."""
+    """A formula yields to a longer one only if that cuts its error to under a third, or if it
+    holds in all rows and the shorter one only in some."""
     ordered, pending = [], sorted(fits, key=lambda fit: (fit.formula.complexity, fit.rmse))
     while pending:
-        level = [fit for fit in pending if fit.status == "found"] or pending
+        found = [fit for fit in pending if fit.status == "found"]
+        level = [fit for fit in found if not fit.partial] or found or pending
         enough = 9 * max(1 - max(fit.r2 for fit in level), 1e-12)
         first = next(fit for fit in level if 1 - fit.r2 <= enough)
         ordered.append(first)
@@ -110,53 +92,13 @@ def _simplest_first(fits: list[Fit]) -> list[Fit]:
     return ordered
 
 
-def _fit(formula: Formula, rows: Rows, seed: int, keys: tuple[Keys, Keys] | None = None) -> Fit:
-    """With `keys`, the times and the groups, a formula must also hold for changes."""
-    made, weights = out_of_fold(formula, rows, seed)
-    held = ~np.isnan(made)
-    target, errors, n = rows.target[held], (rows.target - made)[held], int(held.sum())
-    if n < max(probe.FEWEST_ROWS, len(rows) / 20) or not np.ptp(target):
-        return Fit(formula, "clear", n, -math.inf, math.inf, 0)
-    r2 = float(np.nan_to_num(1 - np.mean(errors**2) / target.var(), nan=-np.inf))
-    close = np.abs(errors) <= 1e-3 * spread(target)
-    # R² alone is decided by the largest rows, such as two big countries among many.
-    typical = 1 - (np.median(np.abs(errors)) / spread(target) / 2) ** 2
-    fit, strong = min(r2, typical), VERY_STRONG
-    if close.mean() >= MOST_ROWS_EXACT and len(np.unique(target[close])) > n**0.5 + 5:
-        fit = max(fit, 1 - np.mean(errors[close] ** 2) / target[close].var())
-    # Out of fold, even an exact threshold misses the rows next to each cut.
-    cuts = len(np.unique(target)) - 1
-    if (
-        formula.shape == "monotone"
-        and (~close).sum() <= min(probe.FOLDS * cuts, n / 25)
-        and r2 > 0.9
-    ):
-        fit = max(fit, RESTATES)
-    if len(formula.carriers) > 1:
-        strong = VERY_STRONG_TOGETHER
-    tried = (10 * len(rows.columns)) ** len(formula.columns)
-
-    status: Status = "clear"
-    if fit >= strong and _beyond_chance(fit, n - weights, tried):
-        status = "found" if fit >= RESTATES and formula.shape != "curve" else "needs_judgement"
-    trend = None
-    for changes in on_changes(formula, rows, made, *keys) if keys and status != "clear" else ():
-        # Differences overlap, so they hold about half as many independent values.
-        if changes.r2 < ON_CHANGES or not _beyond_chance(changes.r2, changes.count / 2, tried):
-            status, trend = "clear", changes.r2
-    return Fit(formula, status, n, r2, math.sqrt(np.mean(errors**2)), float(close.mean()), trend)
-
-
-def _beyond_chance(r2: float, freedom: float, tried: float) -> bool:
-    """Whether the best of so many formulas would reach this fit less than once in a hundred."""
-    return freedom > 0 and freedom / 2 * math.log(max(1 - r2, 1e-30)) + math.log(tried) < -4.6
-
-
 def _finding(fit: Fit, rows: Rows, ways: Sequence[Fit], seed: int) -> Finding:
     formula, names = written(fit.formula, rows), rows.names
     carriers = [names[at] for at in fit.formula.carriers]
     where = f"{fit.n:,} rows" + (f" of {len(rows):,}" if fit.n < len(rows) else "")
     evidence = f"{formula}. Out of fold this has R² {fit.r2:.4f} and RMSE {fit.rmse:.3g} on {where}"
+    if fit.formula.trimmed and fit.n < len(rows):
+        evidence += ", leaving out those with a gap, a filled-in value or a gross miss"
     if fit.r2 < RESTATES and fit.status == "found":
         evidence += f", and is exact in {fit.exact:.1%} of them"
     figures = {"formula": formula, "r2": fit.r2, "rmse": fit.rmse, "n": fit.n, "drop": carriers}
@@ -176,6 +118,47 @@ def _finding(fit: Fit, rows: Rows, ways: Sequence[Fit], seed: int) -> Finding:
         )
     columns = tuple(names[at] for at in fit.formula.columns)
     return Finding("target_restated", fit.status, evidence, columns, figures=figures)
+
+
+def _beyond_formulas(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Finding]:
+    """A probe that is all but exact, as on a sum of four columns, with the columns it needs."""
+    screened = rows.take(probe.sample(len(rows), seed, most=SCREENED))
+    split = probe.random_splits(len(screened), seed)[0]
+
+    def reaches(own: Rows, model: str) -> bool:
+        target, made = own.target[split.test], probe.predictions(own, [split], [model])[0]
+        errors = target - made[split.test]
+        return bool(np.ptp(target)) and min(explained(target, errors)) >= ALL_BUT_EXACT
+
+    if not (model := next((one for one in probe.PROBES if reaches(screened, one)), None)):
+        return []
+    for name in screened.names:
+        if len(screened.columns) > 1 and reaches(screened.without([name]), model):
+            screened = screened.without([name])
+    names = screened.names
+    needed = rows.without([name for name in rows.names if name not in names])
+    splits = probe.random_splits(len(rows), seed, probe.MOST_ROWS)
+    made = probe.predictions(needed, splits, [model])[0]
+    r2, typical = explained(rows.target, rows.target - made)
+    terms = tuple(((at, 1),) for at in range(len(names)))
+    changes = on_changes(
+        Formula(terms, "sum" if model == "ridge" else "curve"), needed, made, times, groups
+    )
+    tried = len(rows.columns) ** len(names)
+    if min(r2, typical) < RESTATES or only_trend(changes, tried) is not None:
+        return []
+    rmse = float(np.sqrt(np.mean((rows.target - made) ** 2)))
+    denied = probe.best_rmse(rows.without(names), seed)
+    quoted = listed([f'"{name}"' for name in names])
+    evidence = (
+        f"No formula in one to three columns gives {rows.name} away, but a plain model ({model}) "
+        f"of {quoted} has R² {r2:.4f} and RMSE {rmse:.3g} out of "
+        f"fold, against RMSE {denied:.4g} without them. A fit so close suggests that "
+        f"{rows.name} is computed from these columns."
+    )
+    figures = {"r2": r2, "rmse": rmse, "n": len(rows), "drop": names}
+    figures |= {"rmse_with": rmse, "rmse_without": denied}
+    return [Finding("target_restated", "needs_judgement", evidence, tuple(names), figures=figures)]
 
 
 def _clear(closest: Fit | None, rows: Rows) -> Finding:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsample.checks.formulas import Formula, spread
+from outsample.checks.formulas import Formula
+from outsample.checks.formulas_weights import spread
 from outsample.checks.probe import Key, Rows
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -17,19 +18,30 @@ class Changes:
 
 
 def on_changes(
-    formula: Formula, rows: Rows, made: Floats, times: Sequence[Key], groups: Sequence[Key]
+    formula: Formula,
+    rows: Rows,
+    made: Floats,
+    times: Sequence[Key],
+    groups: Sequence[Key],
+    stray: Bools | None = None,
 ) -> Iterator[Changes]:
     """The fit of the estimates `made` to the target's changes, once its trend is gone.
 
     One for each order in which the rows may be series. In a meaningless order it is about the
-    fit to the level.
+    fit to the level. No change is taken across a `stray` row.
     """
     for order, series in _orders(formula, rows, times, groups):
         order = order[~np.isnan(made[order])]
         target, within = rows.target[order], series[order][2:] == series[order][:-2]
         if within.sum() < len(order) / 4:  # Too few rows per series to hold a trend.
             continue
-        moves, misses = _differences(target, target - made[order], series[order])
+        runs = series[order]
+        if stray is not None:
+            runs = np.cumsum(stray[order] | np.roll(stray[order], 1) | (runs != np.roll(runs, 1)))
+        moves, misses = _differences(target, target - made[order], runs)
+        if not len(moves):
+            yield Changes(0.0, 0)
+            continue
         steps = np.diff(target)[1:][within]
         # Whatever only rises is a monotone function of whatever else does.
         one_way = min((steps > 0).sum(), (steps < 0).sum()) < 0.1 * np.count_nonzero(steps)
