@@ -14,6 +14,7 @@ from statsmodels.stats.multitest import multipletests
 from xgboost import XGBRegressor
 
 from outsample import InputError
+from outsample.compare.searches import _without_noise
 from outsample.config import Catalog, Request, compose
 from outsample.config.grid import models_of
 from outsample.optimizers.space import Space
@@ -300,3 +301,16 @@ def test_a_users_optimizer_is_one_yaml_file_and_a_class(folder):
     )
     run = evaluate(monthly(), validation="holdout", keys={"optimizer.at": 1.0}, optimizer="corner")
     assert json.loads(run.choices["choice"][0]) == pytest.approx({"alpha": 1000})
+
+
+def test_choices_that_differ_only_by_a_constant_column_tie():
+    frame = timed_rows(200, 4).assign(**{f"flat{at}": 0.1 * at for at in range(3)})
+    keys = {"search.over": "features", "search.budget": 1500, "model.prepare.scale": "none"}
+    optimizers = ["random", "grid"]
+    run = evaluate(
+        frame, ["ridge"], "holdout", keys, horizon=0, optimizer=optimizers, seed=range(8)
+    )
+    nudged = np.array([[1.0, 1 + 1e-15], [2.0, 2 - 1e-15], [3.0, 3.1]])
+    assert (np.diff(_without_noise(nudged)).ravel() == 0).tolist() == [True, True, False]
+    assert list(run.optimizers["rank_inner"]) == list(run.optimizers["rank_outer"]) == [1.5, 1.5]
+    assert row_of(run.optimizers, optimizer="grid")["p_inner"] == 1

@@ -1,4 +1,4 @@
-about: The vehicle study as published, on one stratified 70/15/15 split; about 20 minutes
+about: The vehicle study as published, on one stratified 70/15/15 split, with reduced tuning
 dataset: vehicles_2023
 validation: random_holdout
 settings:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from outsample.compare import Row
-from outsample.compare.statistics import holm
+from outsample.compare.statistics import ROUNDING, holm
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.task import Task
 from outsample.optimizers.loop import keys
@@ -182,7 +182,9 @@ def _measures(choices: Sequence[Row], records: Sequence[Searched]) -> Row:
         "outer": outer.mean(),
         "gap": (outer - inner).mean(),
         "distance": distance.mean(),
-        "at_optimum": math.nan if np.isnan(distance).any() else (distance <= 1e-12 * inner).mean(),
+        "at_optimum": math.nan
+        if np.isnan(distance).any()
+        else (distance <= ROUNDING * inner).mean(),
         "agreement": _agreement(records),
     }
 
@@ -208,6 +210,7 @@ def _add_ranks(optimizers: list[Row], choices: Sequence[Row]) -> None:
             by_seed = own.pivot_table(loss, "seed", "optimizer").dropna()
             if by_seed.empty:
                 continue
+            by_seed[:] = _without_noise(by_seed.to_numpy())
             ranks = rankdata(by_seed, axis=1).mean(axis=0)
             controls = [_control(name) for name in by_seed]
             p = [
@@ -226,6 +229,13 @@ def _add_ranks(optimizers: list[Row], choices: Sequence[Row]) -> None:
                     f"p_{loss}": adjusted,
                     "seeds": len(by_seed),
                 }
+
+
+def _without_noise(losses: Floats) -> Floats:
+    """Losses that differ only by rounding become equal, as those of two equivalent subsets are."""
+    ordered = np.sort(losses, axis=None)
+    distinct = ordered[np.diff(ordered, prepend=-np.inf) > ROUNDING * ordered]
+    return distinct[np.searchsorted(distinct, losses, side="right") - 1]
 
 
 def _control(optimizer: str) -> str:
