@@ -1,6 +1,5 @@
 """An audit's sections for the terminal, and as Markdown."""
 
-import re
 from collections.abc import Iterator
 from itertools import groupby
 
@@ -13,8 +12,8 @@ from outsample.audit.result import Audit
 from outsample.audit.verdict import (
     evidence_lines,
 )
-from outsample.data_contracts.errors import printable
 from outsample.report.audit import FINDINGS, leakage_type, sections, told, words
+from outsample.report.export import markdown_text
 from outsample.report.page import Entry, Listing
 from outsample.report.terminal import plain, say
 
@@ -39,14 +38,14 @@ def print_audit(console: Console, audit: Audit) -> None:
 
 def markdown(audit: Audit) -> str:
     *body, verdict = sections(audit)
-    lines = [f"# {_escaped(audit.title)}", ""]
+    lines = [f"# {markdown_text(audit.title)}", ""]
     for section in (verdict, *body):
-        lines += [f"## {_escaped(section.title)}", ""]
-        lines += [line for sentence in section.sentences for line in (_escaped(sentence), "")]
+        lines += [f"## {markdown_text(section.title)}", ""]
+        lines += [line for sentence in section.sentences for line in (markdown_text(sentence), "")]
         for block in (block for block in section.blocks if isinstance(block, Listing)):
             lines += _markdown_findings(audit) if block.name == FINDINGS else _markdown_table(block)
             lines.append("")
-        lines += [line for note in section.notes for line in (_escaped(note), "")]
+        lines += [line for note in section.notes for line in (markdown_text(note), "")]
     return "\n".join(lines)
 
 
@@ -88,25 +87,16 @@ def _markdown_findings(audit: Audit) -> list[str]:
         line
         for status, heading, lines in _prose(audit)
         for line in (
-            f"- **{status}:** {_escaped(heading)}",
-            *(f"  - {_escaped(one)}" for one in lines),
+            f"- **{status}:** {markdown_text(heading)}",
+            *(f"  - {markdown_text(one)}" for one in lines),
         )
     ]
 
 
 def _markdown_table(block: Listing) -> list[str]:
     rows = [
-        [_escaped(heading) for heading in block.headings],
+        [markdown_text(heading) for heading in block.headings],
         ["---:" if numeric else "---" for numeric in block.numeric],
-        *([_escaped(_text(entry)) for entry in row] for row in block.rows),
+        *([markdown_text(_text(entry)) for entry in row] for row in block.rows),
     ]
     return [f"| {' | '.join(row)} |" for row in rows]
-
-
-def _escaped(text: str) -> str:
-    """On one line, with nothing that Markdown would take for markup, HTML or a link."""
-    text = " ".join(printable(text).split())
-    text = re.sub(
-        r"[\\`*\[\]<>|~&$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text
-    )
-    return re.sub(r"^(\d*)([-+=.)])(?= |[-=]|$)", r"\1\\\2", text)

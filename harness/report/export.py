@@ -119,8 +119,10 @@ def _caption(block: Chart | Listing) -> str:
 
 
 def markdown_text(text: str) -> str:
-    escaped = re.sub(r"[\\`*_\[\]|$~#]", r"\\\g<0>", " ".join(printable(text).split()))
-    return escaped.translate(_ENTITIES)
+    """On one line, with nothing that Markdown would take for markup, HTML or a link."""
+    text = " ".join(printable(text).split())
+    text = re.sub(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
+    return re.sub(r"^(\d*)([-+=.)])(?= |[-=]|$)", r"\1\\\2", text).translate(_ENTITIES)
 
 
 def _latex(text: str) -> str:
