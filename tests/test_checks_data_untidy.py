@@ -102,6 +102,12 @@ def test_the_replicates_of_a_designed_experiment_are_no_twins(random):
     assert audit(frame, "duplicates")[0].status == "clear"
 
 
+def test_equal_inputs_with_independent_noise_are_no_twins(table, random):
+    frame = pd.concat([table[:40]] * 15, ignore_index=True)
+    frame["y"] = frame.a + random.normal(size=600)
+    assert audit(frame, "duplicates")[0].status == "clear"
+
+
 def test_rows_with_no_measured_input_are_no_twins(table, random):
     empty = pd.DataFrame({"y": random.integers(30, size=60) / 1000, "place": "small"})
     (finding,) = audit(pd.concat([table.assign(place="large"), empty]), "duplicates")

@@ -152,8 +152,10 @@ def _equal_inputs(rows: Rows, seed: int) -> list[Finding]:
     chance = int((np.bincount(dealt)[dealt] > 1).sum())
     if not _exceeds(count, chance, len(rows), 2):
         return []
-    targets = pd.Series(rows.target).groupby(cells)
-    twins = targets.shift().fillna(targets.shift(-1)).to_numpy()
+    # Equal rows come sorted by target, so the next one would be the best twin, not any twin.
+    order = np.random.default_rng(seed).permutation(len(rows))
+    targets = pd.Series(rows.target[order], order).groupby(cells[order])
+    twins = targets.shift().fillna(targets.shift(-1)).sort_index().to_numpy()
     at = probe.sample(len(rows), seed, Key((), cells, ordered=False))
     opening = (
         f"{count:,} of {len(rows):,} rows equal another row in every input, where chance explains "
