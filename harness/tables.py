@@ -111,6 +111,7 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
 def _labels(results: Sequence[Result], sizes: Sequence[int]) -> dict[str, Any]:
     """The cell's columns, repeated for each result's rows."""
     which = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
+    rows: list[dict[str, Any]]
     rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
     kinds = {"horizon": np.int64, "seed": np.int64, "leaky": bool}
     texts = {

@@ -9,7 +9,6 @@ from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.read import missing_codes
 
 
-
 def mask_codes(
     frame: pd.DataFrame, columns: Sequence[str], accepted: Collection[float] = ()
 ) -> tuple[pd.DataFrame, list[Finding]]:

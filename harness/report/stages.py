@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -63,10 +64,7 @@ def _selection(rows: pd.DataFrame) -> Iterator[list[str]]:
     yield ["Measure", *(row["optimizer"].partition("(")[0] for row in records)]
     for key, label in SELECTION.items():
         like = records[0]["average_size" if key == "average_size" else "average_fitness"]
-        yield [
-            label,
-            *(maybe(row, key, lambda value, like=like: number(value, like)) for row in records),
-        ]  # type: ignore[misc]
+        yield [label, *(maybe(row, key, partial(number, like=like)) for row in records)]
 
 
 def _name(row: dict[str, Any]) -> str:
