@@ -44,7 +44,7 @@ class Answer:
 
     @property
     def unordered(self) -> bool:
-        """Whether the rows have neither time nor groups."""
+        """Whether the rows have neither time nor groups, declared or not."""
         table = self.task.table
         hidden = any(LOOKS_LIKE_TIME in note for note in table.notes)
         return table.calendar is None and not table.grouped and not hidden
@@ -62,7 +62,8 @@ class Answer:
         """For the manifest. `ranking` has each model and optimizer, the honest winner first."""
         rows, leading = self.comparison.summary, self.comparison.leading
         # Separate rows with neither time nor groups have no better scheme than a random one.
-        sound = (row["validation"] for row in rows if self.unordered and not row["leaky"])
+        separate = self.task.table.calendar is None and not self.task.table.grouped
+        sound = (row["validation"] for row in rows if separate and not row["leaky"])
         judge = leading or next(sound, None)
         ranked = [row for row in rows if row["validation"] == judge and row["status"] == "ok"]
         ranked.sort(key=lambda row: (row["rank"], not row["baseline"]))

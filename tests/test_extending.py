@@ -1,6 +1,8 @@
 """Users' own models and experiments, the Python API, and forecasts."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,12 +54,14 @@ def test_a_model_beside_its_yaml_is_found_by_glob_and_refitted_when_it_changes(c
     assert len(checksums) == 2
 
 
-def test_a_users_own_models_folder_does_not_clash_with_ours(cli):
+def test_a_users_own_models_folder_does_not_clash_with_ours(folder):
     monthly().to_csv("own.csv", index=False)
     write("models/linear.py", CONSTANT.format(factor=1))
     write("conf/model/mine.yaml", f"_target_: models.linear.Constant\nvalue: ${{seed}}\n{RAW}")
     write("conf/config.yaml", "another: application")
-    assert cli("run", "-m", *OWN, "model=mine,ridge", "seed=7", "out=out").status == 0
+    # In a process of its own, since this one may have the project's folder on its path.
+    command = [sys.executable, "-P", "-m", "outsample", "run", "-m", *OWN, "model=mine,ridge"]
+    subprocess.run([*command, "seed=7", "out=out"], check=True)
     assert set(predicted("out", "mine")) == {7}
 
 

@@ -173,7 +173,7 @@ def test_on_noise_nested_selection_shows_no_skill_and_selection_on_all_rows_does
             columns={0: "y"}
         )
         for leaks, found in skill.items():
-            keys = {"search.over": "features", "search.budget": 900, "search.folds": 5}
+            keys = {"search.over": "features", "search.budget": 1500, "search.folds": 5}
             keys |= {"validation.shuffles": 1, "validation.leaks": list(leaks), "model.alpha": 30}
             row = row_of(
                 evaluate(noise, ["ridge"], "random", keys, optimizer="ga").scores, model="ridge"
