@@ -39,6 +39,8 @@ class Job:
 
     cell: Cell
     folds: range
+    threads: int = 1
+    """Idle cores that an executor lends to its search. They change no result."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +83,7 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
             for start, stop in pairwise(ends):
                 model, own = cell.model, folds[start:stop]
                 if cell.optimizer.component:
-                    model, records = search(task, cell, own[0], range(start, stop))
+                    model, records = search(task, cell, own[0], range(start, stop), job.threads)
                     searches += records
                 predicted += predict_folds(task, model, cell.validation, own, cell.seed)
                 if cell.interval:

@@ -51,16 +51,10 @@ datasets:
     choices:
       - {models: *networks, overrides: validation.refit=5}
       - {models: ets, overrides: validation.refit=5}
-      - {models: [arima, tbats], overrides: validation.refit=15}
-    left_out:
-      - models: [autots, pycaret, prophet, chronos]
-        why: Each runs anew for every one of the 3,075 forecasts, which takes minutes however few the refits.
+      - {models: [arima, tbats, autots, pycaret], overrides: validation.refit=15}
 
   vehicles:
     choices:
       - {models: [random_forest, lstm, tft], overrides: validation.refit=10}
       - {models: [lstm, tft], overrides: [model.batch_size=256, model.epochs=10]}
-      - {models: svr, overrides: [validation=rolling, validation.refit=10]}
-    left_out:
-      - models: svr
-        why: One fit on this many rows takes about 20 seconds, so it is fitted once, in time only.
+      - {models: svr, overrides: validation.refit=10}

@@ -7,6 +7,11 @@ import xgboost
 from outsample.data_contracts.arrays import Floats
 
 
+class _Booster(xgboost.Booster):
+    def _assign_dmatrix_features(self, data: xgboost.DMatrix) -> None:
+        """Arrays have no names to compare, and looking takes a fifth of a small tree's time."""
+
+
 class XGBoost:
     """Takes the settings of `xgboost.XGBRegressor`, and gives the same predictions."""
 
@@ -25,12 +30,20 @@ class XGBoost:
         """The names that `**settings` accepts."""
         return list(xgboost.XGBRegressor().get_xgb_params())
 
+    @staticmethod
+    def shared(inputs: Floats, target: Floats) -> xgboost.DMatrix:
+        """Inputs for several fits on one thread, which then find their bins only once."""
+        return xgboost.DMatrix(inputs, target, nthread=1)
+
     def fit(
-        self, inputs: Floats, target: Floats, eval_set: list[tuple[Floats, Floats]] | None = None
+        self,
+        inputs: Floats | xgboost.DMatrix,
+        target: Floats,
+        eval_set: list[tuple[Floats, Floats]] | None = None,
     ) -> None:
-        matrix = xgboost.DMatrix(inputs, target, nthread=1)
+        matrix = inputs if isinstance(inputs, xgboost.DMatrix) else self.shared(inputs, target)
         if not eval_set:  # `train` adds callbacks to every round, and copies the result.
-            self.booster = xgboost.Booster(self.settings, [matrix])
+            self.booster: xgboost.Booster = _Booster(self.settings, [matrix])
             for tree in range(self.n_estimators):
                 self.booster.update(matrix, tree)
             return

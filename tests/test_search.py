@@ -37,7 +37,8 @@ INNER = [(np.arange(end), np.arange(end, end + 10)) for end in (70, 80, 90)]
 def test_every_xgboost_candidate_scores_as_in_grid_search_cv():
     frame = timed_rows(130)
     grid = {"n_estimators": [5, 10, 20], "max_depth": [1, 3], "subsample": [0.8, 1.0]}
-    keys = HOLDOUT | {"model.space": grid, "model.random_state": 3, "search.budget": 12}
+    grid["max_bin"] = [8, 256]
+    keys = HOLDOUT | {"model.space": grid, "model.random_state": 3, "search.budget": 24}
     run = evaluate(frame, ["xgboost"], "holdout", keys, horizon=0, optimizer="grid")
     inputs = frame.filter(like="x")
     oracle = GridSearchCV(
@@ -314,3 +315,14 @@ def test_choices_that_differ_only_by_a_constant_column_tie():
     assert (np.diff(_without_noise(nudged)).ravel() == 0).tolist() == [True, True, False]
     assert list(run.optimizers["rank_inner"]) == list(run.optimizers["rank_outer"]) == [1.5, 1.5]
     assert row_of(run.optimizers, optimizer="grid")["p_inner"] == 1
+
+
+def test_a_search_on_idle_cores_gives_the_same_trials():
+    keys = {"search.budget": 12, "model.space.n_estimators": [5, 10]}
+    one, three = (
+        evaluate(
+            timed_rows(), ["xgboost"], "holdout", keys | {"workers": workers}, optimizer="random"
+        )
+        for workers in (1, 3)
+    )
+    pd.testing.assert_frame_equal(one.trials, three.trials, check_exact=True)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 from typing import Protocol
 
 from outsample.cache import Cache
@@ -32,6 +33,8 @@ class Ticket:
     job: Job
     account: Account
     claim: Claim | None
+    last: bool = False
+    """Whether no job follows it."""
     twins: list[Job] = field(default_factory=list)
     """Jobs that would do the very same fits, and wait for this one."""
 
@@ -73,15 +76,19 @@ class Dispatcher:
                 yield from ((job, outcome) for job in (ticket.job, *ticket.twins))
 
         with closing(self.pool_for(workspace)) as pool:
-            for job in jobs:
+            for job, following in pairwise(chain(jobs, [None])):
+                assert job is not None
                 claim = memory.claim(job)
-                if claim and claim.key in flying:
+                if (account := accounts.get(id(job.cell))) and account.failure:
+                    yield job, account.failure
+                elif claim and claim.key in flying:
                     flying[claim.key].twins.append(job)
                 elif claim and (known := memory.recall(claim)):
                     yield job, known
                 else:
                     fresh = Account(job.cell, self.timeout or math.inf)
-                    ticket = Ticket(job, accounts.setdefault(id(job.cell), fresh), claim)
+                    account = accounts.setdefault(id(job.cell), fresh)
+                    ticket = Ticket(job, account, claim, last=following is None)
                     flying[claim.key if claim else ticket] = ticket
                     pool.submit(ticket)
                 if flying:

@@ -54,6 +54,8 @@ class LocalPool:
             self.ended.append((ticket, outcome := run_job(job, self.workspace)))
             self.seconds_here += outcome.seconds
             return
+        if ticket.last:
+            job = replace(job, threads=self.size - sum(map(bool, self.workers.values())))
         try:
             parcel = pack(job)
             idle = [worker for worker, held in self.workers.items() if held is None]

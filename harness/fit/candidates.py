@@ -2,14 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import chain
+from threading import Lock, get_ident
 from typing import Any
 
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.recent import kept
 from outsample.data_contracts.task import Task
+from outsample.families import known_family
 from outsample.fit import predict_folds
 from outsample.fit.problems import make_problems
 from outsample.fit.solve import Problem, checked, network_for, solve, training_for
@@ -34,12 +39,14 @@ class Bench:
     same samples that it is scored on."""
 
     def __init__(
-        self, task: Task, validation: Validation, folds: Sequence[Fold], seed: int
+        self, task: Task, validation: Validation, folds: Sequence[Fold], seed: int, threads: int
     ) -> None:
         self.task, self.validation, self.folds, self.seed = task, validation, folds, seed
+        self.threads, self._preparing = threads, Lock()
         self.test = np.concatenate([fold.test for fold in folds])
         self._starts = np.cumsum([0, *(len(fold.test) for fold in folds)])
         self._problems: dict[Any, list[Problem]] = {}
+        self._shared: dict[int, dict[Any, list[Problem]]] = {}
         self._moments: dict[int, Moments] = {}
 
     def attempt(self, models: Sequence[Model]) -> list[Attempt]:
@@ -47,11 +54,13 @@ class Bench:
         groups = defaultdict(list)
         for at, model in enumerate(models):
             groups[_inputs_key(model), _family_key(model)].append(at)
-        attempts: dict[int, Attempt] = {}
-        for members in groups.values():
-            attempts.update(
-                zip(members, self._guarded([models[at] for at in members]), strict=True)
-            )
+        families = [[models[at] for at in members] for members in groups.values()]
+        if self.threads > 1 and known_family(models[0].component) == "trees":
+            with ThreadPoolExecutor(self.threads) as pool:  # XGBoost lets go of the interpreter.
+                found = list(pool.map(self._guarded, families))
+        else:
+            found = list(map(self._guarded, families))
+        attempts = dict(zip(chain(*groups.values()), chain(*found), strict=True))
         return [attempts[at] for at in range(len(models))]
 
     def _guarded(self, models: Sequence[Model]) -> list[Attempt]:
@@ -68,11 +77,11 @@ class Bench:
             found = predict_folds(self.task, first, self.validation, self.folds, self.seed)
             return [Attempt(np.concatenate(found))]
         key = _inputs_key(first)
-        if key not in self._problems:
-            whole, stops = replace(first, use=None), self.folds if first.stop_early else None
-            self._problems[key] = list(
-                make_problems(self.task, whole, self.folds, stops, self.seed)
-            )
+        with self._preparing:
+            if key not in self._problems:
+                whole, stops = replace(first, use=None), self.folds if first.stop_early else None
+                made = make_problems(self.task, whole, self.folds, stops, self.seed)
+                self._problems[key] = list(made)
         predicted = np.tile(self.task.samples.last[self.test], (len(models), 1))
         stops_at: list[dict[str, list[int]]] = [defaultdict(list) for _ in models]
         for at, problem, output, stopped in self._method(first)(models, self._problems[key]):
@@ -89,7 +98,31 @@ class Bench:
     def _method(self, model: Model) -> Callable[[Sequence[Model], Sequence[Problem]], Outputs]:
         if _is_ridge(model):
             return self._from_moments
-        return _stacked if is_torch_module(model.factory) else _staged if _stages(model) else _alone
+        return (
+            _stacked
+            if is_torch_module(model.factory)
+            else self._staged
+            if _stages(model)
+            else _alone
+        )
+
+    def _staged(self, models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
+        """Boosted trees: the longest fit holds the shorter ones."""
+        lengths = [model.component.settings[_stages(model)] for model in models]
+        longest = models[int(np.argmax(lengths))]
+        share = getattr(longest.factory, "shared", lambda inputs, _: inputs)
+
+        def shared(problem: Problem) -> Problem:
+            own = problem.using(longest.use)
+            return replace(own, inputs=share(own.inputs, own.target))
+
+        key, store = (id(problems), longest.use), self._shared.setdefault(get_ident(), {})
+        fitted: Any
+        for problem, fitted in solve(
+            longest, kept(store, key, lambda: [*map(shared, problems)], 1)
+        ):
+            for at, length in enumerate(lengths):
+                yield at, problem, fitted.predict(problem.test, length), {}
 
     def _from_moments(self, models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
         """Every subset of features and every penalty is a block of one Gram matrix."""
@@ -97,9 +130,9 @@ class Bench:
             if id(problem) not in self._moments:
                 self._moments[id(problem)] = Moments(problem.inputs, problem.target)
             for at, model in enumerate(models):
-                kept = problem.positions(model.use)
-                fitted = model.component.build().fit_moments(self._moments[id(problem)], kept)
-                yield at, problem, fitted.predict(problem.test.take(kept, axis=1)), {}
+                columns = problem.positions(model.use)
+                fitted = model.component.build().fit_moments(self._moments[id(problem)], columns)
+                yield at, problem, fitted.predict(problem.test.take(columns, axis=1)), {}
 
 
 def _alone(models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
@@ -111,16 +144,6 @@ def _alone(models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
     )
     for problem, fitted in solve(model, copies):
         yield 0, problem, fitted.predict(problem.test), getattr(fitted, "stopped", {})
-
-
-def _staged(models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
-    """Boosted trees: the longest fit holds the shorter ones."""
-    lengths = [model.component.settings[_stages(model)] for model in models]
-    longest = models[int(np.argmax(lengths))]
-    fitted: Any
-    for problem, fitted in solve(longest, (problem.using(longest.use) for problem in problems)):
-        for at, length in enumerate(lengths):
-            yield at, problem, fitted.predict(problem.test, length), {}
 
 
 def _stacked(models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
