@@ -1,6 +1,7 @@
-"""What a column that was not declared looks like: a time, or the rows' own numbers."""
+"""What an undeclared column looks like: a time, row numbers, or a label typed two ways."""
 
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,8 @@ from outsample.data_contracts.errors import InputError
 TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|day|ds"
 STAMP_WORDS = r"date|datetime|time|timestamp|ts|epoch|unix|created|updated"
 SAMPLE = 2_000
+MOST_LABELS = 100_000
+"""More than this many are generated keys, which nobody typed."""
 
 
 def holds_dates(values: pd.Series) -> bool:
@@ -24,6 +27,18 @@ def numbers_the_rows(values: pd.Series) -> bool:
     """Whole numbers that never repeat, under no heading or one such as `id`."""
     unnamed = re.fullmatch(r"column 1|unnamed: ?0|index|id|row|#|no\.?", str(values.name), re.I)
     return bool(unnamed) and values.dtype.kind in "iu" and values.is_unique
+
+
+def respelled(labels: pd.Index) -> list[str]:
+    """The first labels that differ only in case, width, spacing or a final full stop."""
+    if labels.dtype.kind != "O" or len(labels) > MOST_LABELS:
+        return []
+    seen: dict[str, str] = {}
+    for label in map(str, labels.tolist()):
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).removesuffix(".")
+        if seen.setdefault(plain, label) != label:
+            return [seen[plain], label]
+    return []
 
 
 def time_rank(values: pd.Series) -> int:

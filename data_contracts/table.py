@@ -1,7 +1,7 @@
 """A checked table: its rows on one calendar, and its columns as numbers."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -20,8 +20,9 @@ from outsample.data_contracts.columns import (
     ordinary_columns,
     undeclared,
 )
-from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.guesses import respelled
 from outsample.data_contracts.placing import Placing, complete_series, place
 from outsample.data_contracts.read import Sheet, missing_codes
 from outsample.data_contracts.record import Record
@@ -141,7 +142,7 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
     violations = _value_violations(dataset, sheet, frame, features)
     try:
         placed = place(dataset, sheet.name, frame, horizon)
-        violations += placed.violations
+        violations += [*placed.violations, *_respelled_series(dataset, frame, placed)]
     except InputError as error:
         violations.append(str(error))
     contract.refuse(sheet.name, violations)
@@ -182,8 +183,29 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         release=placed.release,
         target=target,
         features={name: values.take(placed.position) for name, values in columns.items()},
-        notes=(*placed.notes, *undeclared(dataset, sheet, features)),
+        notes=(*placed.notes, *undeclared(dataset, sheet, features), *_respelled(dataset, columns)),
     )
+
+
+def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: Placing) -> Iterator[str]:
+    """One series under two spellings would be taken for two, and tested against itself."""
+    declared = all(dataset.columns.get(name, Column()).type == "text" for name in dataset.group)
+    if not declared and (names := respelled(placed.names)):
+        own = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)
+        where = contract.rows_in_words(np.sort(frame.index[min(own, key=len)]))
+        yield (
+            f'column "{listed(dataset.group)}" has both "{names[0]}" and "{names[1]}" ({where}). '
+            "If they are one, correct the spelling. If not, declare the column as text: "
+            f"dataset.columns.{dataset.group[0]}.type=text."
+        )
+
+
+def _respelled(dataset: Dataset, columns: Mapping[str, Values]) -> Iterator[str]:
+    for name, values in columns.items():
+        if values.levels is not None and name not in dataset.columns:
+            spellings = [f'"{label}"' for label in respelled(values.levels)]
+            if spellings:
+                yield f'Column "{name}" has both {listed(spellings)}, which count as two values.'
 
 
 def _series_per_target(placed: Placing, targets: tuple[str, ...]) -> Placing:

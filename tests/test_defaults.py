@@ -150,3 +150,13 @@ def test_a_received_run_builds_no_outside_code_unless_it_is_allowed(cli, folder,
     done = cli(command, "out", "--model", "other")
     assert (done.status, "other.Other" in done.err, (folder / "ran").exists()) == (2, True, False)
     assert cli(command, "out", "--model", "other", "--allow", "other.Other").status == 0
+
+
+@pytest.mark.parametrize("typed", ["S1", "s1.", "\uff53\uff11"])
+def test_a_label_typed_two_ways_is_named(typed):
+    frame = panel(2)
+    frame.loc[60, "g"] = typed
+    with pytest.raises(InputError, match=r"has both .*\(row 61\)"):
+        evaluate(frame)
+    assert "across 3 series" in repr(evaluate(frame, keys={"dataset.columns.g.type": "text"}))
+    assert "count as two values" in repr(evaluate(frame.rename(columns={"g": "kind"})))
