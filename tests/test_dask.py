@@ -65,7 +65,8 @@ def test_closing_early_ends_a_job_that_hangs(folder, cluster):
     cells, workspace, settings = planned("model=hangs", *cluster.asked, validation="holdout")
 
     def interrupted():
-        yield from jobs_of(cells[-1:], workspace)
+        for _ in range(2):  # A job is sent only once the next has been drawn.
+            yield from jobs_of(cells[-1:], workspace)
         until(lambda: logged(folder, "child"), 60)
         raise KeyboardInterrupt
 

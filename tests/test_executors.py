@@ -206,7 +206,12 @@ def test_the_timeout_is_summed_over_a_cells_jobs(project):
 @pytest.mark.parametrize("how", ["SIGKILL", "SIGINT"])
 def test_workers_and_their_children_end_with_the_run(project, how):
     write_probes(project, hangs="hang")
-    process = subprocess.Popen(command("model=hangs", "workers=2"), stdout=subprocess.DEVNULL)
+    # A shell that starts the tests in the background tells them to ignore Ctrl-C.
+    process = subprocess.Popen(
+        command("model=hangs", "workers=2"),
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
     try:
         until(lambda: len(logged(project, "child")) == 2)
         family = [child.pid for child in psutil.Process(process.pid).children(recursive=True)]
