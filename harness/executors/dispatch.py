@@ -38,6 +38,11 @@ class Ticket:
     twins: list[Job] = field(default_factory=list)
     """Jobs that would do the very same fits, and wait for this one."""
 
+    @property
+    def key(self) -> object:
+        """What a twin finds it by. Without a claim it can have none."""
+        return self.claim.key if self.claim else self
+
 
 class Pool(Protocol):
     @property
@@ -69,7 +74,7 @@ class Dispatcher:
         def landed(wait: bool) -> Iterator[tuple[Job, Outcome]]:
             ended = [(ticket, _charged(ticket, outcome)) for ticket, outcome in pool.collect(wait)]
             for ticket, outcome in ended:
-                del flying[ticket.claim.key if ticket.claim else ticket]
+                del flying[ticket.key]
                 if ticket.claim and outcome.status == "ok":
                     memory.keep(ticket.claim, outcome)
             for ticket, outcome in ended:
@@ -89,7 +94,7 @@ class Dispatcher:
                     fresh = Account(job.cell, self.timeout or math.inf)
                     account = accounts.setdefault(id(job.cell), fresh)
                     ticket = Ticket(job, account, claim, last=following is None)
-                    flying[claim.key if claim else ticket] = ticket
+                    flying[ticket.key] = ticket
                     pool.submit(ticket)
                 if flying:
                     yield from landed(wait=False)

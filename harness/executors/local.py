@@ -43,9 +43,12 @@ class LocalPool:
         return cpu_count()
 
     @property
+    def busy(self) -> int:
+        return sum(ticket is not None for ticket in self.workers.values())
+
+    @property
     def full(self) -> bool:
-        busy = sum(ticket is not None for ticket in self.workers.values())
-        return busy > 0 and busy >= self.size
+        return self.busy > 0 and self.busy >= self.size
 
     def submit(self, ticket: Ticket) -> None:
         job = ticket.job
@@ -55,7 +58,7 @@ class LocalPool:
             self.seconds_here += outcome.seconds
             return
         if ticket.last:
-            job = replace(job, threads=self.size - sum(map(bool, self.workers.values())))
+            job = replace(job, threads=self.size - self.busy)
         try:
             parcel = pack(job)
             idle = [worker for worker, held in self.workers.items() if held is None]
