@@ -45,7 +45,7 @@ USER = "user"
 PAGES = ("report.html", "stages.md")
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
-    *("xgboost", "xgboost-cpu", "torch", "statsmodels", "arch", "optuna"),
+    *("xgboost", "xgboost-cpu", "torch", "statsmodels", "optuna"),
 )
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from arch.bootstrap import MCS
 from making import autoregression, evaluate, monthly, numbered, panel, row_of, rows_of
 from scipy import stats
 from sklearn import metrics
@@ -115,6 +116,21 @@ def test_the_confidence_set_merges_identical_losses_and_drops_a_constantly_worse
     assert p[0] == p[1] > 0.1
     assert p[2] == 0
     assert p[3] > 0.1 > p[4]
+
+
+@pytest.mark.parametrize(("periods", "block"), [(23, 3), (200, 6), (500, 1), (4_500, 2)])
+def test_the_confidence_set_agrees_with_arch(periods, block):
+    random = np.random.default_rng(periods)
+    shared, own = random.normal(size=periods), random.normal(size=(6, periods + 1))
+    errors = shared + (own[:, 1:] + own[:, :-1]) * np.linspace(0.4, 0.8, 6)[:, None]
+    losses = errors**2 - (errors**2).mean(axis=1)[:, None]
+    losses += 5 + np.arange(6)[:, None] * 1.5 / np.sqrt(periods)
+    theirs = MCS(losses.T, 0.1, 4_000, block, "max", "circular", seed=1)
+    theirs.compute()
+    expected = theirs.pvalues["Pvalue"].sort_index()
+    assert expected.between(0.05, 0.9).sum() >= 2
+    # Three standard errors of the difference between the two sets of resamples.
+    np.testing.assert_allclose(statistics.confidence_set(losses, block), expected, atol=0.04)
 
 
 def test_a_negative_variance_estimate_gives_no_test_and_a_reason():

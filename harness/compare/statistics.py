@@ -83,7 +83,7 @@ def optimism_interval(honest: Floats, random: Floats, block: int) -> tuple[float
     because a plain percentile interval is too narrow on short series.
     """
     n = len(honest)
-    blocks, rest = divmod(n, block)
+    blocks = n // block
     if blocks < FEWEST_BLOCKS:
         return (
             math.nan,
@@ -91,28 +91,19 @@ def optimism_interval(honest: Floats, random: Floats, block: int) -> tuple[float
             f"an interval needs {FEWEST_BLOCKS} blocks, and there are {blocks} of {block}",
         )
     both = np.stack([honest, random])
-    wrapped = np.lib.stride_tricks.sliding_window_view(
-        np.tile(both, 2)[:, : n + block - 1], block, 1
-    )
-    whole, part = wrapped.sum(axis=2), wrapped[:, :, :rest].sum(axis=2)
     if blocks > RESAMPLES:
         # With this many blocks the bootstrap has converged to the delta method.
+        whole = _blocks(both, block).sum(axis=2)
         shares = whole[1] / whole[1].mean() - whole[0] / whole[0].mean()
         spread = 0.5 * shares.std() / math.sqrt(n / block)
     else:
-        starts = _block_starts(n, blocks + 1)
-        sums = whole[:, starts[:, 1:]].sum(axis=2) + part[:, starts[:, 0]]
+        sums = _resampled_sums(both, block)
         if not sums.all():
             return math.nan, math.nan, "too few periods or groups have any error"
         spread = (0.5 * np.log(sums[1] / sums[0])).std(ddof=1)
     ratio = 0.5 * math.log(random.sum() / honest.sum())
     margin = special.stdtrit(blocks - 1, 0.975) * spread * math.sqrt(blocks / (blocks - 1))
     return 1 - math.exp(min(ratio + margin, 700)), 1 - math.exp(ratio - margin), ""
-
-
-@lru_cache(maxsize=2)
-def _block_starts(periods: int, blocks: int) -> Ints:
-    return np.random.default_rng(0).integers(periods, size=(RESAMPLES, blocks))
 
 
 def confidence_set(losses: Floats, block: int) -> Floats:
@@ -123,25 +114,55 @@ def confidence_set(losses: Floats, block: int) -> Floats:
     models, n = losses.shape
     if n // block < FEWEST_BLOCKS or not models:
         return np.full(models, np.nan)
-    # arch cannot take two models whose losses differ by a constant. Of those it gets the best;
-    # an equal one shares its p-value, and a worse one is certainly out.
+    # Models whose losses differ by a constant cannot be tested. Only the best of them is; an
+    # equal one shares its p-value, and a worse one is certainly out.
     means, kept, twin = losses.mean(axis=1), list[int](), np.zeros(models, dtype=np.int64)
     for model in np.argsort(means, kind="stable"):
         same = np.ptp(losses[kept] - losses[model], axis=1) <= ROUNDING * means[model]
         twin[model] = same.argmax() if same.any() else len(kept)
         kept += [] if same.any() else [int(model)]
-    p = np.ones(1)
-    if len(kept) > 1:
-        from arch.bootstrap import MCS
-
-        test = MCS(
-            losses[kept].T / means.max(),
-            0.1,
-            block_size=block,
-            method="max",
-            bootstrap="circular",
-            seed=0,
-        )
-        test.compute()
-        p = test.pvalues["Pvalue"].sort_index().to_numpy()
+    p = _eliminate(losses[kept] / means.max(), block) if len(kept) > 1 else np.ones(1)
     return np.where(means - means[kept][twin] > ROUNDING * means, 0.0, p[twin])
+
+
+def _eliminate(losses: Floats, block: int) -> Floats:
+    """Drop the worst model in turn, by the paper's maximum statistic (section 3.1.2)."""
+    means, n = losses.mean(axis=1), losses.shape[1]
+    centred = losses - means[:, None]
+    if n // block > RESAMPLES:
+        # With this many blocks the resampled means have converged to a normal distribution.
+        root = np.linalg.qr(_blocks(centred, block).sum(axis=2).T, mode="r").T
+        draws = np.random.default_rng(0).standard_normal((root.shape[1], RESAMPLES))
+        errors = root @ draws / (n * math.sqrt(block))
+    else:
+        errors = _resampled_sums(centred, block) / n
+    p, left, largest = np.ones(len(means)), np.arange(len(means)), 0.0
+    while len(left) > 1:
+        own = errors[left]
+        own -= own.mean(axis=0)
+        spread = np.sqrt(np.einsum("ij,ij->i", own, own) / RESAMPLES).clip(np.finfo(float).eps)
+        own /= spread[:, None]
+        excess = (means[left] - means[left].mean()) / spread
+        worst = excess.argmax()
+        largest = max(largest, np.count_nonzero(own.max(axis=0) > excess[worst]) / RESAMPLES)
+        p[left[worst]], left = largest, left[left != left[worst]]
+    return p
+
+
+def _blocks(values: Floats, block: int) -> Floats:
+    """From series × period to series × start × period in the block, wrapping round at the end."""
+    wrapped = np.hstack([values, values[:, : block - 1]])
+    return np.lib.stride_tricks.sliding_window_view(wrapped, block, 1)
+
+
+def _resampled_sums(values: Floats, block: int) -> Floats:
+    """Series × resample, by the circular block bootstrap. One block is cut short to fit."""
+    count, rest = divmod(values.shape[1], block)
+    starts, blocks = _block_starts(values.shape[1], count + 1), _blocks(values, block)
+    whole, short = blocks.sum(axis=2), blocks[:, :, :rest].sum(axis=2)
+    return np.array([own.take(starts[1:]).sum(axis=0) for own in whole]) + short[:, starts[0]]
+
+
+@lru_cache(maxsize=2)
+def _block_starts(periods: int, blocks: int) -> Ints:
+    return np.random.default_rng(0).integers(periods, size=(RESAMPLES, blocks)).T.copy()
