@@ -8,20 +8,19 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.errors import NotApplicable, describe_error
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
+from outsample.effort import is_small
 from outsample.fit import accumulates, predict_folds
+from outsample.fit.threads import lent, one_thread
 from outsample.intervals import Errors, calibrate
-from outsample.models.linear import Linear
 from outsample.search import Searched, search, search_starts, stages
 from outsample.specs import Cell, Model
 from outsample.workspace import Workspace
@@ -29,8 +28,6 @@ from outsample.workspace import Workspace
 Status = Literal["ok", "failed", "not_applicable"]
 
 JOBS_PER_CELL = 8
-SMALL_JOB = 100_000
-"""Training samples, over all its folds, below which a linear model's cell is one job."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ class Job:
     cell: Cell
     folds: range
     threads: int = 1
-    """Idle cores that an executor lends to its search. They change no result."""
+    """Idle cores that an executor lends to it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +58,9 @@ def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
         stages(task, cell)
         starts = search_starts(task, cell, folds)
     else:
-        small = cell.model.factory is Linear and sum(len(fold.train) for fold in folds) < SMALL_JOB
-        together = small or cell.model.input == "windows" or accumulates(task, cell.model, folds)
+        model = cell.model
+        together = is_small(model, folds) or model.input == "windows"
+        together = together or accumulates(task, model, folds)
         starts = [0] if together else list(range(len(folds)))
     starts = starts[:: math.ceil(len(starts) / JOBS_PER_CELL)]
     return [Job(cell, range(*ends)) for ends in pairwise([*starts, len(folds)])]
@@ -74,7 +72,7 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
     predicted, calibration, searches = list[Floats](), list[Errors](), list[Searched]()
     try:
         task, folds = workspace.task(cell), workspace.folds(cell).folds
-        with contained(cell.model, cell.optimizer.proxy):
+        with contained(cell.model, cell.optimizer.proxy), lent(job.threads):
             started = time.perf_counter()
             starts = (
                 search_starts(task, cell, folds) if cell.optimizer.component else [job.folds.start]
@@ -83,7 +81,7 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
             for start, stop in pairwise(ends):
                 model, own = cell.model, folds[start:stop]
                 if cell.optimizer.component:
-                    model, records = search(task, cell, own[0], range(start, stop), job.threads)
+                    model, records = search(task, cell, own[0], range(start, stop))
                     searches += records
                 predicted += predict_folds(task, model, cell.validation, own, cell.seed)
                 if cell.interval:
@@ -116,11 +114,5 @@ def contained(*models: Model | None) -> Iterator[None]:
         if torch := sys.modules.get("torch"):
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
-        stack.enter_context(_thread_pools(len(sys.modules)).limit(limits=1))
+        stack.enter_context(one_thread())
         yield
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules: int) -> ThreadpoolController:
-    """Finding the loaded libraries takes milliseconds, so it is redone only after an import."""
-    return ThreadpoolController()

@@ -93,19 +93,15 @@ def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
     return np.union1d(run_starts(turn), backwards).tolist()
 
 
-def search(
-    task: Task, cell: Cell, fold: Fold, served: range, threads: int = 1
-) -> tuple[Model, list[Searched]]:
+def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[Searched]]:
     """The model with what the search chose, and the record of each stage."""
     settings = cell.optimizer.search
     (inner,) = inner_folds(task, cell.validation, [fold], cell.seed, settings.folds)
     if not inner:
         raise NotApplicable("too few training samples for an inner split to search on")
     model, records, spaces = cell.model, [], stages(task, cell)
-    bench, budgets = (
-        Bench(task, cell.validation, inner, cell.seed, threads),
-        _budgets(settings, list(spaces)),
-    )
+    bench = Bench(task, cell.validation, inner, cell.seed)
+    budgets = _budgets(settings, list(spaces))
     for number, (stage, description) in enumerate(spaces.items()):
         space, budget = make_space(description), budgets[stage]
         scored = (space.features and cell.optimizer.proxy) or model

@@ -6,6 +6,7 @@ import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from itertools import count
 from pathlib import Path
@@ -95,6 +96,7 @@ def describe_study(
     outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
     models = {id(own): own for cell in cells for own in (cell.model, *cell.model.members)}
     outside |= {getattr(model.factory, "requires", "") for model in models.values()}
+    packages = [*PACKAGES, *_distributions(outside)]
     return {
         "format": FORMAT,
         "study": fingerprint(described),
@@ -103,7 +105,7 @@ def describe_study(
         "leaky": any(cell.validation.leaky for cell in cells),
         "source": our_digest(),
         "python": platform.python_version(),
-        "packages": _versions([*PACKAGES, *_distributions(outside)]),
+        "packages": {name: own for name in packages if (own := _version(name))},
     }, copies
 
 
@@ -248,12 +250,12 @@ def _distributions(modules: set[str]) -> list[str]:
     return sorted({name for module in modules for name in owners.get(module, ())})
 
 
-def _versions(packages: Sequence[str]) -> dict[str, str]:
-    found = {}
-    for package in packages:
-        with suppress(PackageNotFoundError):
-            found[package] = version(package)
-    return found
+@cache
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
 
 
 def _json(value: object) -> str:

@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -199,36 +200,32 @@ def _agreement(records: Sequence[Searched]) -> float:
 
 def _add_ranks(optimizers: list[Row], choices: Sequence[Row]) -> None:
     """Mean ranks over seeds, and Wilcoxon tests against random search with Holm's correction."""
-    if not choices:
-        return
-    from scipy.stats import rankdata
-
     family = ["model", "validation", "stage"]
     rows = {(*(row[key] for key in family), row["optimizer"]): row for row in optimizers}
-    for key, own in pd.DataFrame(choices).groupby(family, sort=False):
-        for loss in ("inner", "outer"):
-            by_seed = own.pivot_table(loss, "seed", "optimizer").dropna()
-            if by_seed.empty:
-                continue
-            by_seed[:] = _without_noise(by_seed.to_numpy())
-            ranks = rankdata(by_seed, axis=1).mean(axis=0)
-            controls = [_control(name) for name in by_seed]
-            p = [
-                _wilcoxon((by_seed[name] - by_seed[control]).to_numpy())
-                if control in by_seed and name != control
-                else math.nan
-                for name, control in zip(by_seed, controls, strict=True)
-            ]
-            for name, control, rank, adjusted in zip(
-                by_seed, controls, ranks, holm(np.array(p)), strict=True
-            ):
-                gain = (by_seed[control] - by_seed[name]).mean() if control in by_seed else math.nan
-                rows[(*key, name)] |= {
-                    f"rank_{loss}": rank,
-                    f"gain_{loss}": gain,
-                    f"p_{loss}": adjusted,
-                    "seeds": len(by_seed),
-                }
+    families: dict[tuple[Any, ...], dict[str, dict[int, list[Row]]]] = defaultdict(dict)
+    for row in choices:
+        runs = families[tuple(row[key] for key in family)].setdefault(row["optimizer"], {})
+        runs.setdefault(row["seed"], []).append(row)
+    for key, own in families.items():
+        names, seeds = sorted(own), sorted(set.intersection(*map(set, own.values())))
+        for loss in ("inner", "outer") if seeds else ():
+            means = [[fmean(row[loss] for row in own[name][s]) for name in names] for s in seeds]
+            for name, found in zip(names, _ranked(names, np.array(means)), strict=True):
+                rows[(*key, name)] |= {f"{what}_{loss}": value for what, value in found.items()}
+                rows[(*key, name)]["seeds"] = len(seeds)
+
+
+def _ranked(names: Sequence[str], losses: Floats) -> Iterator[Row]:
+    """From seed × optimizer: each one's mean rank, and its gain and p against its control."""
+    losses = _without_noise(losses)
+    by_name = dict(zip(names, losses.T, strict=True))
+    gains = [by_name.get(_control(name), math.nan) - own for name, own in by_name.items()]
+    tested = [_control(name) in by_name and name != _control(name) for name in names]
+    p = [_wilcoxon(gain) if test else math.nan for gain, test in zip(gains, tested, strict=True)]
+    # Equal losses share the mean of their ranks.
+    ranks = (np.sign(losses[:, :, None] - losses[:, None, :]).sum(axis=2) + len(names) + 1) / 2
+    for rank, gain, adjusted in zip(ranks.mean(axis=0), gains, holm(np.array(p)), strict=True):
+        yield {"rank": rank, "gain": gain.mean(), "p": adjusted}
 
 
 def _without_noise(losses: Floats) -> Floats:
@@ -245,8 +242,8 @@ def _control(optimizer: str) -> str:
 
 
 def _wilcoxon(differences: Floats) -> float:
-    from scipy.stats import wilcoxon
-
     if len(differences) < 2:
         return math.nan
+    from scipy.stats import wilcoxon
+
     return float(wilcoxon(differences).pvalue) if differences.any() else 1.0

@@ -2,27 +2,25 @@
 
 import math
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from multiprocessing.connection import wait as wait_for
 from typing import Literal
 
+from outsample.effort import boosts, is_quick, searches_quick_fits
 from outsample.executors.dispatch import Ticket, timed_out
 from outsample.executors.parcels import pack
 from outsample.executors.worker import TICK, Worker, may_fork
 from outsample.families import known_family
-from outsample.fit import accumulates
+from outsample.fit.threads import one_thread
 from outsample.job import Job, Outcome, failure, run_job
-from outsample.specs import Model
 from outsample.workspace import Workspace
 
 WORTH_A_WORKER = 0.25
 """Seconds of quick jobs in this process that justify starting one more worker."""
 WORTH_A_FORK = 10_000
 """Training samples, over all its folds, from which a cell goes to forked workers at once."""
-QUICK = {"baselines": 5_000_000, "linear": 5_000_000, "ensemble": 5_000_000, "trees": 250_000}
-QUICK_OTHERWISE = 5_000
-"""Training samples, over all its folds, that a family fits within a second or two."""
 GRACE = 2.0
 """Seconds that a job may go on in a failed cell. Most end sooner than a new worker starts."""
 
@@ -33,6 +31,7 @@ class LocalPool:
         self.workers: dict[Worker, Ticket | None] = {}
         self.ended: list[tuple[Ticket, Outcome]] = []
         self.seconds_here = 0.0
+        self.limits = ExitStack()
 
     @cached_property
     def size(self) -> int:
@@ -52,8 +51,8 @@ class LocalPool:
 
     def submit(self, ticket: Ticket) -> None:
         job = ticket.job
-        quick = ticket.account.timeout == math.inf and _is_quick(job, self.workspace)
-        if quick and not self._warmed_up() and not self._worth_forking(job):
+        if ticket.account.timeout == math.inf and self._belongs_here(ticket):
+            job = replace(job, threads=self.size - self.busy) if boosts(job.cell.model) else job
             self.ended.append((ticket, outcome := run_job(job, self.workspace)))
             self.seconds_here += outcome.seconds
             return
@@ -62,7 +61,7 @@ class LocalPool:
         try:
             parcel = pack(job)
             idle = [worker for worker, held in self.workers.items() if held is None]
-            worker = max(idle, key=lambda w: w.ready) if idle else Worker(self.workspace)
+            worker = max(idle, key=lambda w: w.ready) if idle else self._new_worker()
         except Exception as error:
             self.ended.append((ticket, failure(error)))
             return
@@ -96,6 +95,20 @@ class LocalPool:
     def close(self) -> None:
         for worker in self.workers:
             worker.stop()
+        self.limits.close()
+
+    def _belongs_here(self, ticket: Ticket) -> bool:
+        job = ticket.job
+        folds = self.workspace.folds(job.cell).folds[job.folds.start : job.folds.stop]
+        if ticket.last and not self.workers and searches_quick_fits(job.cell, folds):
+            return True  # Its threads fill the cores, and nothing waits for this process.
+        quick = is_quick(self.workspace.task(job.cell), job.cell, folds)
+        return quick and not self._warmed_up() and not self._worth_forking(job)
+
+    def _new_worker(self) -> Worker:
+        """From now on this process keeps to one thread, and a fork starts with that limit."""
+        self.limits.enter_context(one_thread())
+        return Worker(self.workspace)
 
     def _worth_forking(self, job: Job) -> bool:
         """Whether a cell plainly outlasts a fork, so that waiting to see would only lose time."""
@@ -110,21 +123,5 @@ class LocalPool:
             return self.size > 1
         wanted = int(self.seconds_here / WORTH_A_WORKER)
         if wanted > len(self.workers) and self.size > max(len(self.workers), 1):
-            self.workers[Worker(self.workspace)] = None
+            self.workers[self._new_worker()] = None
         return False
-
-
-def _is_quick(job: Job, workspace: Workspace) -> bool:
-    """Whether a job can be trusted to end soon, and not to bring this process down."""
-    cell = job.cell
-    if cell.optimizer.component is not None or not (most := _quick_samples(cell.model)):
-        return False
-    folds = workspace.folds(cell).folds[job.folds.start : job.folds.stop]
-    in_turn = folds[0].cutoff is not None and accumulates(workspace.task(cell), cell.model, folds)
-    return (max if in_turn else sum)(len(fold.train) for fold in folds) < most
-
-
-def _quick_samples(model: Model) -> int:
-    family = known_family(model.component)
-    own = QUICK.get(family, QUICK_OTHERWISE) if family else 0
-    return min([own, *map(_quick_samples, model.members)])

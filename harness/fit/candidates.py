@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from threading import Lock, get_ident
@@ -14,10 +13,10 @@ from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.recent import kept
 from outsample.data_contracts.task import Task
-from outsample.families import known_family
 from outsample.fit import predict_folds
 from outsample.fit.problems import make_problems
 from outsample.fit.solve import Problem, checked, network_for, solve, training_for
+from outsample.fit.threads import side_by_side
 from outsample.models.linear import Linear, Moments
 from outsample.specs import Model, Validation, is_torch_module
 
@@ -39,10 +38,10 @@ class Bench:
     same samples that it is scored on."""
 
     def __init__(
-        self, task: Task, validation: Validation, folds: Sequence[Fold], seed: int, threads: int
+        self, task: Task, validation: Validation, folds: Sequence[Fold], seed: int
     ) -> None:
         self.task, self.validation, self.folds, self.seed = task, validation, folds, seed
-        self.threads, self._preparing = threads, Lock()
+        self._preparing = Lock()
         self.test = np.concatenate([fold.test for fold in folds])
         self._starts = np.cumsum([0, *(len(fold.test) for fold in folds)])
         self._problems: dict[Any, list[Problem]] = {}
@@ -55,11 +54,7 @@ class Bench:
         for at, model in enumerate(models):
             groups[_inputs_key(model), _family_key(model)].append(at)
         families = [[models[at] for at in members] for members in groups.values()]
-        if self.threads > 1 and known_family(models[0].component) == "trees":
-            with ThreadPoolExecutor(self.threads) as pool:  # XGBoost lets go of the interpreter.
-                found = list(pool.map(self._guarded, families))
-        else:
-            found = list(map(self._guarded, families))
+        found = side_by_side(models[0], self._guarded, families)
         attempts = dict(zip(chain(*groups.values()), chain(*found), strict=True))
         return [attempts[at] for at in range(len(models))]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from outsample.data_contracts.arrays import LARGEST, Floats, Ints
 from outsample.data_contracts.features import Feature, Features
+from outsample.fit.threads import side_by_side
 from outsample.models.protocols import Predictor, Training
 from outsample.prepare import Preparer
 from outsample.specs import Model, is_torch_module
@@ -91,11 +92,14 @@ def solve(model: Model, problems: Iterable[Problem]) -> Iterator[tuple[Problem, 
             fitted = network_for(model).fit_stack(list(map(training_for, stack)))
             yield from zip(stack, fitted, strict=True)
         return
-    for problem in problems:
+
+    def fit(problem: Problem) -> tuple[Problem, Predictor]:
         regressor = fresh(model, problem.seed)
         watching = {} if problem.watched is None else {"eval_set": [problem.watched]}
         regressor.fit(problem.inputs, problem.target, **watching)
-        yield problem, regressor
+        return problem, regressor
+
+    yield from side_by_side(model, fit, problems)
 
 
 def fresh(model: Model, seed: int) -> Any:

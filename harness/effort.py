@@ -1,0 +1,75 @@
+"""Rough sizes of a built-in model's work, which decide how it is cut and where it runs."""
+
+import math
+from collections.abc import Sequence
+
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.task import Task
+from outsample.families import known_family
+from outsample.fit import accumulates
+from outsample.models.linear import Linear
+from outsample.optimizers.space import Space
+from outsample.specs import Cell, Model
+
+SMALL_LINEAR = 100_000
+QUICK = {"baselines": 5_000_000, "linear": 5_000_000, "ensemble": 5_000_000}
+QUICK_OTHERWISE = 5_000
+"""Training samples, over all its folds, that a family fits within a second or two."""
+QUICK_BOOSTING = 15_000_000
+"""The same for XGBoost, in samples × trees × depth."""
+SAMPLES_PER_TREE = 500
+"""What a tree costs before it has read a sample."""
+
+
+def is_small(model: Model, folds: Sequence[Fold]) -> bool:
+    """Whether cutting a cell into several jobs would cost more than it gains."""
+    if boosts(model):
+        return _boosting(model, folds) < QUICK_BOOSTING
+    return model.factory is Linear and sum(len(fold.train) for fold in folds) < SMALL_LINEAR
+
+
+def is_quick(task: Task, cell: Cell, folds: Sequence[Fold]) -> bool:
+    """Whether some folds can be trusted to end soon, and not to bring their process down."""
+    model = cell.model
+    if cell.optimizer.component is not None or not (most := _quick_samples(model)):
+        return False
+    if boosts(model):
+        return is_small(model, folds)
+    in_turn = folds[0].cutoff is not None and accumulates(task, model, folds)
+    return (max if in_turn else sum)(len(fold.train) for fold in folds) < most
+
+
+def searches_quick_fits(cell: Cell, folds: Sequence[Fold]) -> bool:
+    """Whether a built-in optimizer tunes XGBoost, and even its largest candidate is quick."""
+    model, optimizer = cell.model, cell.optimizer
+    ours = optimizer.component and optimizer.component.target.startswith("outsample.optimizers.")
+    if not ours or optimizer.proxy or optimizer.selector or not model.space:
+        return False
+    if not boosts(model.tuned(model.space)):
+        return False
+    sizes = {
+        axis.name: max(map(_size, axis.choices or [axis.high]))
+        for axis in Space.of_settings(model.space).axes
+    }
+    longest = max(folds, key=lambda fold: len(fold.train))
+    return is_small(model.tuned(sizes), [longest])
+
+
+def boosts(model: Model) -> bool:
+    return known_family(model.component) == "trees"
+
+
+def _boosting(model: Model, folds: Sequence[Fold]) -> float:
+    shape = (_size(model.component.settings.get(name)) for name in ("n_estimators", "max_depth"))
+    return sum(len(fold.train) + SAMPLES_PER_TREE for fold in folds) * math.prod(shape)
+
+
+def _size(setting: object) -> float:
+    """XGBoost reads a depth of 0 as no limit."""
+    return setting if isinstance(setting, int | float) and setting > 0 else math.inf
+
+
+def _quick_samples(model: Model) -> int:
+    family = known_family(model.component)
+    own = QUICK.get(family, QUICK_OTHERWISE) if family else 0
+    return min([own, *map(_quick_samples, model.members)])

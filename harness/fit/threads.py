@@ -1,0 +1,66 @@
+"""The threads that fits run on. Each fit has one, so no result depends on the number of cores."""
+
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
+from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from outsample.families import known_family
+from outsample.specs import Model
+
+Item = TypeVar("Item")
+Made = TypeVar("Made")
+_LENT = ContextVar("threads", default=1)
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Limit the loaded libraries. Those already at one are left alone: after a fork, any limit
+    restarts OpenBLAS's threads, which then spin for a tenth of a second."""
+    pools = _thread_pools(len(sys.modules))
+    wide = [pool.filepath for pool in pools.lib_controllers if pool.num_threads != 1]
+    return pools.select(filepath=wide).limit(limits=1)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding the loaded libraries takes milliseconds, so it is redone only after an import."""
+    return ThreadpoolController()
+
+
+@contextmanager
+def lent(threads: int) -> Iterator[None]:
+    """Idle cores for `side_by_side`. A borrowed thread has none to lend in its turn."""
+    token = _LENT.set(threads)
+    try:
+        yield
+    finally:
+        _LENT.reset(token)
+
+
+def side_by_side(
+    model: Model, fit: Callable[[Item], Made], items: Iterable[Item]
+) -> Iterator[Made]:
+    """`map`, on the lent threads if the model is XGBoost, which lets go of the interpreter.
+
+    Of items that are not in memory yet, it draws only one more than there are threads.
+    """
+    threads = _LENT.get()
+    if threads == 1 or known_family(model.component) != "trees":
+        yield from map(fit, items)
+        return
+    pool, running = ThreadPoolExecutor(threads), deque[Future[Made]]()
+    try:
+        for item in items:
+            running.append(pool.submit(fit, item))
+            if len(running) > threads and not isinstance(items, Sequence):
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
