@@ -12,6 +12,8 @@ Ints = NDArray[np.int64]
 
 LARGEST = 1e50
 """The variance of squared errors takes a fourth power, which must not overflow."""
+CHUNK = 2**15
+"""Rows at a time for work that needs temporary copies, which then stay in the processor's cache."""
 
 
 class _Counting(bytes):
@@ -27,6 +29,10 @@ def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
         ordered[starts].tolist(), pairwise([*starts.tolist(), len(keys)]), strict=True
     ):
         yield key, order[start:end]
+
+
+def chunks(count: int) -> Iterator[slice]:
+    return (slice(start, start + CHUNK) for start in range(0, count, CHUNK))
 
 
 def run_starts(keys: Ints) -> Ints:

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints, chunks
 from outsample.data_contracts.dataset import Learn, Role
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.recent import kept
@@ -110,13 +110,15 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
     steps = recipe.lookback or 1
     columns = feature_list(table, samples, recipe)
     values = np.empty((len(samples), steps, len(columns)))
-    for back in range(steps):
-        for position, (_, column) in enumerate(_row(table, samples, recipe, back)):
-            values[:, steps - 1 - back, position] = column
     complete = np.ones(len(samples), dtype=bool)
-    if not table.cross_section:
-        oldest = _anchor(table, samples) - _depth(table, samples, recipe) - (steps - 1)
-        complete = oldest >= table.record().start(samples.series)
+    for rows in chunks(len(samples)):
+        some = samples.take(rows)
+        for back in range(steps):
+            for position, (_, column) in enumerate(_row(table, some, recipe, back)):
+                values[rows, steps - 1 - back, position] = column
+        if not table.cross_section:
+            oldest = _anchor(table, some) - _depth(table, some, recipe) - (steps - 1)
+            complete[rows] = oldest >= table.record().start(some.series)
     return Features(values if recipe.lookback else values[:, 0], columns, complete)
 
 
@@ -152,10 +154,7 @@ def covariates(
     for name, column in table.features.items():
         record, role = table.record(name), table.dataset.role(name)
         if role == "static":
-            held = ~np.isnan(column.numbers)
-            constants = np.full(len(table.series_names), np.nan)
-            constants[table.series[held]] = column.numbers[held]
-            values = constants[series]
+            values = record.constant(series)
         elif role == "known":
             values = record.at(series, time - back, origin, early=True)
         elif table.release is None:

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints, run_starts
+from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.pairs import Pairs, key
 
 END_OF_TIME = 2**60
-_HALF = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -28,40 +28,35 @@ class Record:
         """
         if not len(self.values):
             return np.full(len(series), np.nan)
-        cell, found = self._find(series, period)
-        entry = cell
+        entry, found = self._cells.find(series, period)
         if self.revised:
-            latest = np.searchsorted(self._releases, self._pair(cell, origin), side="right") - 1
-            entry = np.maximum(latest, self.firsts[cell])
+            cell = entry * found
+            entry = np.maximum(self._releases.last_by(cell, origin), self._releases.starts[cell])
         if not early:
             found &= self.released[entry] <= origin
-        return np.where(found, self.values[entry], np.nan)
+        values = self.values[entry]
+        values[~found] = np.nan
+        return values
 
     def latest(self, series: Ints, origin: Ints) -> Ints:
         """The newest period released by the origin; `-END_OF_TIME` where there is none."""
         if not len(self.values):
             return np.full(len(series), -END_OF_TIME)
-        first = self.firsts
-        order, entry = self._known_by(self.series[first], self.released[first], series, origin)
-        # Cells are numbered by series and then period, so one running maximum serves all series.
-        newest = self.period[first[np.maximum.accumulate(order)]]
-        return np.append(newest, -END_OF_TIME)[entry]
+        published, newest = self._newest
+        entry = published.last_by(series, origin)
+        return np.where(entry < 0, -END_OF_TIME, newest[entry])
 
     def mean(self, series: Ints, period: Ints, window: int, origin: Ints) -> Floats:
         """The mean of the values known by the origin in the `window` periods up to each one."""
-        if self.revised or np.ptp(self.released - self.period):
+        if (sums := self._sums) is None:
             total, count = np.zeros((2, len(series)))
-            for back in range(min(window, int(np.ptp(self.period)) + 1)):
+            for back in range(min(window, self._span)):
                 values = self.at(series, period - back, origin)
                 total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
         else:  # All of them are out, so two running sums do, however long the window.
-            first, end = (
-                np.searchsorted(self._cells, self._pair(series, edge), side="right")
-                for edge in (period - window, period)
-            )
-            sums = _running_sums(self.values, self.series)
-            before = np.where(first > np.searchsorted(self.series, series), sums[first - 1], 0)
-            total, count = sums[end - 1] - before, (end - first).astype(float)
+            before, last = (self._cells.last_by(series, edge) for edge in (period - window, period))
+            total = sums[last] - np.where(before < 0, 0, sums[before])
+            count = last - np.maximum(before, self._cells.starts.take(series, mode="clip") - 1)
         return total / np.where(count > 0, count, np.nan)
 
     def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:
@@ -69,84 +64,83 @@ class Record:
 
         NaN with fewer than `least` changes, or where all of them are zero.
         """
-        first = self.firsts
-        cell, paired = self._find(self.series[first], self.period[first] - lag)
-        later, earlier = first[paired], first[cell[paired]]
-        owner = self.series[later]
-        released = np.maximum(self.released[later], self.released[earlier])
-        order, entry = self._known_by(owner, released, series, origin)
-        change = np.abs(self.values[later] - self.values[earlier])[order]
-        total = _running_sums(change, owner)
-        count = np.arange(len(owner)) - np.searchsorted(owner, owner) + 1
-        mean = np.where((count >= least) & (total > 0), total / count, np.nan)
-        return np.append(mean, np.nan)[entry]
+        cells, released, values = self._cells, self.released[self.firsts], self.values[self.firsts]
+        earlier, paired = cells.find(cells.major, cells.minor - lag)
+        if not len(earlier := earlier[paired]):
+            return np.full(len(series), np.nan)
+        owner = cells.major[paired]
+        order, published = _by_release(owner, np.maximum(released[paired], released[earlier]))
+        mean = _running_sums(np.abs(values[paired] - values[earlier])[order], owner)
+        count = np.arange(1, len(owner) + 1) - published.starts[owner]
+        mean[(count < least) | (mean == 0)] = np.nan
+        mean /= count
+        entry = published.last_by(series, origin)
+        return np.where(entry < 0, np.nan, mean[entry])
+
+    def constant(self, series: Ints) -> Floats:
+        """The value of a column that never changes within a series, or NaN."""
+        if not len(self.values):
+            return np.full(len(series), np.nan)
+        return self.at(series, self.start(series), END_OF_TIME)
 
     def start(self, series: Ints) -> Ints:
         """The first period of each series."""
-        return self._runs[1].take(series, mode="clip")
+        return self._cells.lowest.take(series, mode="clip")
 
     @cached_property
-    def firsts(self) -> Ints:
-        """The position of each (series, period)'s first release."""
-        return run_starts(self._pair(self.series, self.period))
+    def firsts(self) -> Ints | slice:
+        """Selects each (series, period)'s first release."""
+        again = (self.period[1:] == self.period[:-1]) & (self.series[1:] == self.series[:-1])
+        return np.flatnonzero(np.append(True, ~again)) if again.any() else slice(None)
 
     @property
-    def finals(self) -> Ints:
-        return np.append(self.firsts[1:], len(self.values)) - 1
+    def finals(self) -> Ints | slice:
+        return self._releases.starts[1:] - 1 if self.revised else slice(None)
 
     @property
     def revised(self) -> bool:
-        return len(self.firsts) < len(self.values)
+        return not isinstance(self.firsts, slice)
 
     @cached_property
-    def _cells(self) -> Ints:
-        return self._pair(self.series, self.period)[self.firsts]
+    def _cells(self) -> Pairs:
+        return Pairs(self.series[self.firsts], self.period[self.firsts])
 
     @cached_property
-    def _runs(self) -> tuple[Ints, Ints, Ints, bool]:
-        """Each series' first cell, first period and number of cells, and whether none has a gap.
-
-        An empty series at the end stands for any that has no values and a higher number.
-        """
-        series, period = self.series[self.firsts], self.period[self.firsts]
-        counts = np.append(np.bincount(series), 0)
-        starts = np.cumsum(counts) - counts
-        gapless = not ((np.diff(period) > 1) & (np.diff(series) == 0)).any()
-        return starts, period.take(starts, mode="clip"), counts, gapless
-
-    def _find(self, series: Ints, period: Ints) -> tuple[Ints, Bools]:
-        """The number of each (series, period) among those that have a value, if it is one."""
-        starts, firsts, counts, gapless = self._runs
-        if gapless:  # Arithmetic is several times quicker than a search.
-            offset = period - firsts.take(series, mode="clip")
-            found = (offset >= 0) & (offset < counts.take(series, mode="clip"))
-            return (starts.take(series, mode="clip") + offset) * found, found
-        wanted = self._pair(series, period)
-        cell = np.minimum(np.searchsorted(self._cells, wanted), len(self._cells) - 1)
-        return cell, self._cells[cell] == wanted
+    def _releases(self) -> Pairs:
+        begins = np.zeros(len(self.values), dtype=np.int64)
+        begins[self.firsts] = 1
+        return Pairs(begins.cumsum() - 1, self.released)
 
     @cached_property
-    def _releases(self) -> Ints:
-        cell = np.searchsorted(self.firsts, np.arange(len(self.values)), side="right") - 1
-        return self._pair(cell, self.released)
+    def _newest(self) -> tuple[Pairs, Ints]:
+        """The first releases in their order, and the newest period that is out after each."""
+        order, published = _by_release(self._cells.major, self.released[self.firsts])
+        # Cells are numbered by series and then period, so one running maximum serves all series.
+        newest = order if isinstance(order, slice) else np.maximum.accumulate(order)
+        return published, self._cells.minor[newest]
 
-    def _pair(self, major: Ints, period: Ints | int) -> Ints:
-        """One sortable integer for a series or cell, and a period."""
-        return (major << 32) + np.minimum(np.maximum(period - self.period[0], -_HALF), _HALF)
+    @cached_property
+    def _sums(self) -> Floats | None:
+        """Running sums, if every value is released once, and with the same delay."""
+        steady = len(self.values) and not self.revised and not np.ptp(self.released - self.period)
+        return _running_sums(self.values, self.series) if steady else None
 
-    def _known_by(
-        self, owner: Ints, released: Ints, series: Ints, origin: Ints
-    ) -> tuple[Ints, Ints]:
-        """The order of some facts by series and release, and the last one out by each origin.
+    @cached_property
+    def _span(self) -> int:
+        return int(np.ptp(self.period)) + 1
 
-        `owner` is sorted. The second array indexes the ordered facts, and is -1 for none.
-        """
-        keys = self._pair(owner, released)
-        order = np.argsort(keys, kind="stable")
-        entry = np.searchsorted(keys[order], self._pair(series, origin), side="right") - 1
-        return order, np.where(np.append(owner, -1)[entry] == series, entry, -1)
+
+def _by_release(owner: Ints, released: Ints) -> tuple[Ints | slice, Pairs]:
+    """The order of some facts by series and release, and those pairs. `owner` is sorted."""
+    order: Ints | slice = slice(None)
+    if ((released[1:] < released[:-1]) & (owner[1:] == owner[:-1])).any():
+        order = np.argsort(key(owner, released, released[0]), kind="stable")
+    return order, Pairs(owner, released[order])
 
 
 def _running_sums(values: Floats, series: Ints) -> Floats:
     """Per series: one sum over all of them would pass rounding errors from each to the next."""
-    return np.concatenate([own.cumsum() for own in np.split(values, run_starts(series)[1:])])
+    starts = run_starts(series)
+    if not np.ptp(np.diff(starts, append=len(values))):
+        return values.reshape(len(starts), -1).cumsum(axis=1).ravel()
+    return np.concatenate([own.cumsum() for own in np.split(values, starts[1:])])

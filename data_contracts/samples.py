@@ -42,7 +42,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.time)
 
-    def take(self, positions: Ints) -> "Samples":
+    def take(self, positions: Ints | slice) -> "Samples":
         return Samples(*(getattr(self, field.name)[positions] for field in fields(self)))
 
     def join(self, later: "Samples") -> "Samples":
@@ -61,18 +61,18 @@ def make_samples(table: Table, steps: range) -> Samples:
     if table.cross_section:
         return row_samples(table, entry)
     record = table.record()
-    order = np.argsort(record.period[record.firsts], kind="stable")
-    first, final = (np.repeat(ends[order], len(steps)) for ends in (record.firsts, record.finals))
-    step = np.tile(np.array(steps), len(order))
-    samples = samples_at(
-        table,
-        entry[final],
-        record.series[first],
-        step,
-        record.period[first],
-        record.released[first],
+    series, time, released = (
+        own[record.firsts] for own in (record.series, record.period, record.released)
     )
-    return samples.take(np.flatnonzero(samples.last_period > -END_OF_TIME))
+    cell = np.repeat(np.argsort(time, kind="stable"), len(steps))
+    step = np.tile(np.array(steps), len(time))
+    first_out = np.full(len(table.series_names), END_OF_TIME)
+    np.minimum.at(first_out, series, released)
+    if not (begun := (time - first_out[series])[cell] >= step).all():
+        cell, step = cell[begun], step[begun]
+    return samples_at(
+        table, entry[record.finals][cell], series[cell], step, time[cell], released[cell]
+    )
 
 
 def row_samples(table: Table, entry: Ints) -> Samples:

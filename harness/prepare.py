@@ -3,13 +3,14 @@
 These give scikit-learn's results, without its fixed cost of milliseconds for each fit.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints, chunks
 from outsample.data_contracts.features import Feature
 from outsample.specs import Preparation
 
@@ -94,11 +95,15 @@ class Preparer:
 
     def apply(self, values: Floats) -> Floats:
         """From ... × feature to ... × input."""
-        rows = values.reshape(int(np.prod(values.shape[:-1])), values.shape[-1])
-        inputs = self.scaler.apply(self._imputed(self._numbers(rows)))
-        if self.one_hot:
-            inputs = np.hstack([inputs, *(rows[:, [at]] == self.levels[at] for at in self.one_hot)])
-        return np.ascontiguousarray(inputs).reshape(*values.shape[:-1], len(self.features))
+        rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
+        inputs, numbers = np.empty((len(rows), len(self.features))), len(self.numeric)
+        for span in chunks(len(rows)):
+            inputs[span, :numbers] = self.scaler.apply(self._imputed(self._numbers(rows[span])))
+            start = numbers
+            for at in self.one_hot:
+                end = start + len(self.levels[at])
+                inputs[span, start:end], start = rows[span, at, None] == self.levels[at], end
+        return inputs.reshape(*values.shape[:-1], len(self.features))
 
     def ordinary(self, rows: Floats) -> Bools:
         """The rows that have nothing to impute, and no category that is not encoded."""

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Floats, Ints, chunks
 
 
 class Moments:
@@ -13,8 +13,11 @@ class Moments:
 
     def __init__(self, inputs: Floats, target: Floats) -> None:
         self.means, self.mean = inputs.mean(axis=0), target.mean()
-        centred = inputs - self.means
-        self.gram, self.products = centred.T @ centred, centred.T @ (target - self.mean)
+        self.gram, self.products = np.zeros((len(self.means),) * 2), np.zeros(len(self.means))
+        for rows in chunks(len(target)):
+            centred = inputs[rows] - self.means
+            self.gram += centred.T @ centred
+            self.products += centred.T @ (target[rows] - self.mean)
 
 
 class Linear:

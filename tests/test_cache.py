@@ -49,7 +49,7 @@ def fitted(monkeypatch):
         return run_job(job, workspace)
 
     monkeypatch.setattr(local, "run_job", counted)
-    monkeypatch.setattr(local, "_is_quick", lambda *_: True)
+    monkeypatch.setattr(local, "is_quick", lambda *_: True)
     monkeypatch.setattr(local.LocalPool, "_warmed_up", lambda _: False)
     monkeypatch.setattr(code, "IMPORTED", float("inf"))  # Our source may be edited as tests run.
     monkeypatch.setattr(code, "our_digest", lambda: "unedited")

@@ -156,7 +156,7 @@ def test_one_worker_or_two_give_identical_predictions(project, monkeypatch):
     assert not expected.failed
     assert_same(run(*sweep, "workers=1", **where), expected)
     (project / "fits.log").unlink()
-    monkeypatch.setattr(local, "_is_quick", lambda *_: False)
+    monkeypatch.setattr(local, "is_quick", lambda *_: False)
     assert_same(run(*sweep, "workers=2", **where), expected)
     assert len(set(logged(project)) - {os.getpid()}) == 2
 

@@ -66,4 +66,7 @@ def _read_parquet(path: Path, options: ReadOptions) -> Sheet:
             frame = file.read().to_pandas(date_as_object=False)
     except pa.ArrowException as error:
         raise InputError(f"{path.name} cannot be read as Parquet: {error}") from None
-    return from_frame(frame, options, path.name)
+    sheet = from_frame(frame, options, path.name)
+    del frame
+    pa.default_memory_pool().release_unused()
+    return sheet

@@ -4,14 +4,15 @@ This equals preparing and fitting inside each fold. Scaling only weights each in
 a run of folds ends at the first new training row with a missing value or a new category.
 """
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, begins_with
+from outsample.data_contracts.arrays import Floats, Ints, begins_with, chunks
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit.parts import Part, parts
@@ -63,23 +64,18 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
     ]
     longest = max(MOST_GRAM_NUMBERS // (sum(kept) + 1) ** 2, 1)
     run, rows, ends = waiting[:1], first, np.array([len(first)])
-    if features.complete[first].all() and preparer.ordinary(values).all():
+    if len(waiting) > 1 and features.complete[first].all() and preparer.ordinary(values).all():
         run, rows, ends = _extended(material, preparer, waiting[:longest])
-        values = features.values[rows]
+    del values
 
     def inputs_of(values: Floats) -> Floats:
         inputs = preparer.apply(values)
         return inputs if all(kept) else inputs[:, kept]
 
-    design = np.column_stack([inputs_of(values), material.learned(rows, None)])
-    start = design[: ends[0]].mean(axis=0)
-    design -= start  # Sums of squares about zero would lose digits.
-    edges = [0, *ends]
-    grams = np.cumsum([design[a:b].T @ design[a:b] for a, b in pairwise(edges)], axis=0)
-    means = np.cumsum([design[a:b].sum(axis=0) for a, b in pairwise(edges)], axis=0) / ends[:, None]
-    grams -= ends[:, None, None] * means[:, :, None] * means[:, None, :]
-    means += start
+    def design(span: slice) -> tuple[Floats, Floats]:
+        return inputs_of(features.values[rows[span]]), material.learned(rows[span], None)
 
+    means, grams = _moments(design, ends)
     spreads = np.ones_like(means[:, :-1])
     numbers = sum(kept[: len(preparer.numeric)])
     if model.prepare.scale == "zscore":
@@ -91,14 +87,43 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
 
     sizes = [len(part.test) for part in run]
     test, fold = np.concatenate([part.test for part in run]), np.repeat(np.arange(len(run)), sizes)
-    raw = features.values[test]
-    centred = inputs_of(raw) - means[fold, :-1]
-    # A missing value takes its own fold's mean, not the first fold's.
-    missing = np.isnan(raw[:, preparer.numeric[kept[: len(preparer.numeric)]]])
-    centred[:, :numbers][missing] = 0
-    levels = material.level(test, (centred * coefficients[fold]).sum(axis=1) + means[fold, -1])
+    learned = np.empty(len(test))
+    for span in chunks(len(test)):
+        raw, own = features.values[test[span]], fold[span]
+        centred = inputs_of(raw)
+        centred -= means[own, :-1]
+        # A missing value takes its own fold's mean, not the first fold's.
+        missing = np.isnan(raw[:, preparer.numeric[kept[: len(preparer.numeric)]]])
+        centred[:, :numbers][missing] = 0
+        centred *= coefficients[own]
+        learned[span] = centred.sum(axis=1) + means[own, -1]
+    levels = material.level(test, learned)
     offsets = np.cumsum([0, *sizes])
     yield from ((part, levels[a:b]) for part, (a, b) in zip(run, pairwise(offsets), strict=True))
+
+
+def _moments(rows: Callable[[slice], tuple[Floats, Floats]], ends: Ints) -> tuple[Floats, Floats]:
+    """The means and the centred Gram matrix of the rows before each end, with the target last.
+
+    `rows` gives a stretch of inputs and targets. No result depends on a row past its own end.
+    """
+    edges, count, start = ends.tolist(), int(ends[-1]), None
+    for span in chunks(count):
+        inputs, target = rows(span)
+        design = np.empty((len(target), inputs.shape[1] + 2))
+        design[:, 0], design[:, 1:-1], design[:, -1] = 1, inputs, target
+        if start is None:  # Sums of squares about zero would lose digits.
+            start = np.append(0, design[: edges[0], 1:].mean(axis=0))
+            products = np.zeros((len(edges), len(start), len(start)))
+        design -= start
+        first = bisect_right(edges, span.start)
+        cuts = [edge - span.start for edge in edges[first : bisect_left(edges, span.stop) + 1]]
+        for at, (low, high) in enumerate(pairwise([0, *cuts]), first):
+            products[at] += design[low:high].T @ design[low:high]
+    assert start is not None
+    products = products.cumsum(axis=0)
+    sums, means = products[:, 0, 1:], products[:, 0, 1:] / ends[:, None]
+    return means + start[1:], products[:, 1:, 1:] - sums[:, :, None] * means[:, None, :]
 
 
 def _extended(
