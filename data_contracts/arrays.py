@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,13 @@ def run_starts(keys: Ints) -> Ints:
     begins = np.ones(len(keys), dtype=bool)
     begins[1:] = keys[1:] != keys[:-1]
     return np.flatnonzero(begins)
+
+
+def uniques(*arrays: NDArray[Any]) -> NDArray[Any]:
+    """The sorted values of some arrays, once each. `np.unique` hashes integers, which takes a
+    hundred times as long on millions of them."""
+    ordered = np.sort(np.concatenate(arrays))
+    return ordered[run_starts(ordered)]
 
 
 def counting(size: int) -> Ints:

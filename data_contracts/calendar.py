@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.dates import parse_time
 from outsample.data_contracts.errors import InputError, suggest
 from outsample.data_contracts.frequencies import NUMBERED, name_dates, name_numbers, read_frequency
@@ -229,10 +230,10 @@ def _follows_wall_clock(stamps: Stamps, zone: str, asked: Grid | None) -> bool:
     """Whether zoned times keep to local hours, as days do, or to elapsed time, as hours do."""
     if isinstance(asked, Months | Weekdays) or len(stamps.times) == 1:
         return True
-    earlier, later = stamps.neighbours
+    earlier, later = (stamps.times[at] for at in stamps.neighbours)
     step = asked.step if isinstance(asked, Steps) else np.median(later - earlier)
     if step >= 20 * HOUR or step <= HOUR:
         return bool(step > HOUR)
     elapsed = stamps.times
     local = pd.DatetimeIndex(elapsed.view("M8[us]"), tz="UTC").tz_convert(zone).tz_localize(None)
-    return len(np.unique(local.asi8 % step)) < len(np.unique(elapsed % step))
+    return len(uniques(local.asi8 % step)) < len(uniques(elapsed % step))

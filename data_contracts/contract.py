@@ -116,19 +116,19 @@ def _key_schema(gaps: bool) -> pa.DataFrameSchema:
 
 
 def key_violations(
-    keys: pd.DataFrame, time: str, describe: Callable[[int, int], str], gaps: bool
+    keys: Ints, rows: Ints, time: str, describe: Callable[[int, int], str], gaps: bool
 ) -> list[str]:
     """Repeated periods in a series, and missing ones unless `gaps` allows them.
 
-    `keys` has the columns `series`, `period` and perhaps `release`, and is sorted by them.
-    `describe` puts a series and a period into words.
+    `keys` is row × (series, period and perhaps release), sorted. `rows` are their numbers in the
+    file, and `describe` puts a series and a period into words.
     """
     sentences = []
-    for failure in failures(_key_schema(gaps), keys):
-        broken = keys[KEY_FAULTS[failure.check.name](keys.to_numpy())]
-        cells: Ints = broken[["series", "period"]].drop_duplicates().to_numpy()
+    for failure in failures(_key_schema(gaps), pd.DataFrame(keys, copy=False)):
+        broken = KEY_FAULTS[failure.check.name](keys)
+        cells: Ints = pd.DataFrame(keys[broken, :2]).drop_duplicates().to_numpy()
         named = listed([describe(*cell) for cell in cells[:6]] + [""] * (len(cells) - 6))
-        where = rows_in_words(np.sort(broken.index))
+        where = rows_in_words(np.sort(rows[broken]))
         if failure.check.name == "unique":
             sentences.append(
                 f'column "{time}" repeats {counted(len(cells), "period")}: {named} ({where}). '

@@ -173,9 +173,11 @@ def _row(
             yield Feature(name, name, role, column.levels), column.numbers[samples.entry]
     else:
         yield from covariates(table, samples.series, samples.origin, samples.time, back)
-        divisor = samples.scale if recipe.scaled else 1.0
         for name, values in _own_history(table, samples, recipe, back):
-            yield Feature(name, name, "target"), values / divisor
+            yield (
+                Feature(name, name, "target"),
+                (values / samples.scale if recipe.scaled else values),
+            )
     yield from _calendar(table, samples.time - back)
 
 

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts import contract
-from outsample.data_contracts.arrays import Bools, Ints, run_starts
+from outsample.data_contracts.arrays import Bools, Ints, run_starts, uniques
 from outsample.data_contracts.calendar import Calendar, build_calendar
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError, counted, listed, suggest
 from outsample.data_contracts.frequencies import NUMBERED
+from outsample.data_contracts.pairs import key
 
 ONE_SERIES = pd.Index([""])
 
@@ -76,15 +77,16 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
     if dataset.release:
         keys["release"], release = _releases(dataset, source, frame, calendar, period)
         placed = replace(placed, release=release)
-    order = np.argsort(series * (np.ptp(period) + 1) + (period - period.min()), kind="stable")
-    if dataset.release:
         order = np.lexsort((keys["release"], period, series))
-    table = pd.DataFrame(np.column_stack([*keys.values()])[order], frame.index[order], list(keys))
+    else:
+        order = np.argsort(key(series, period, period[0]), kind="stable")
+    table = np.stack([own[order] for own in keys.values()]).T
 
     def describe(series: int, period: int) -> str:
         return calendar.describe(period) + (f" of {names[series]}" if dataset.group else "")
 
-    violations = contract.key_violations(table, ", ".join(dataset.time), describe, dataset.gaps)
+    rows, time = frame.index.to_numpy()[order], ", ".join(dataset.time)
+    violations = contract.key_violations(table, rows, time, describe, dataset.gaps)
     return replace(placed.take(order), violations=tuple(violations))
 
 
@@ -96,7 +98,7 @@ def complete_series(placed: Placing, frame: pd.DataFrame, needed: tuple[str, ...
         )
     filled = placed.take(frame[list(needed)].notna().all(axis=1).to_numpy()[placed.position])
     periods = pd.Series(filled.period).groupby(filled.series).nunique()
-    complete = periods.index[periods == len(np.unique(filled.period))].to_numpy()
+    complete = periods.index[periods == len(uniques(filled.period))].to_numpy()
     if not len(complete):
         raise InputError(f"No series has {listed(needed)} in every period: see dataset.complete.")
     dropped, kept = len(placed.names) - len(complete), placed.take(np.isin(placed.series, complete))

@@ -56,7 +56,8 @@ class Record:
         else:  # All of them are out, so two running sums do, however long the window.
             before, last = (self._cells.last_by(series, edge) for edge in (period - window, period))
             total = sums[last] - np.where(before < 0, 0, sums[before])
-            count = last - np.maximum(before, self._cells.starts.take(series, mode="clip") - 1)
+            first = np.maximum(before + 1, self._cells.starts.take(series, mode="clip"))
+            count = last + 1.0 - first
         return total / np.where(count > 0, count, np.nan)
 
     def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.grids import (
     DAY,
     HOUR,
@@ -41,17 +42,17 @@ class Stamps:
     series: NDArray[np.int64] | None
 
     @cached_property
-    def neighbours(self) -> tuple[Times, Times]:
-        """A sample of the pairs of times that follow each other within one series."""
+    def neighbours(self) -> tuple[Periods, Periods]:
+        """A sample of the positions in `times` that follow each other within one series."""
         if self.series is not None:
             rows = self.series % (len(self.series) // _SAMPLE + 1) == 0
-            keys = np.unique(self.series[rows] * np.int64(len(self.times)) + self.codes[rows])
+            keys = uniques(self.series[rows] * np.int64(len(self.times)) + self.codes[rows])
             series, codes = np.divmod(keys, len(self.times))
             same = series[1:] == series[:-1]
             if 2 * same.sum() >= min(len(self.times), _SAMPLE) - 1 and same.any():
-                return self.times[codes[:-1][same]], self.times[codes[1:][same]]
-        stride = len(self.times) // _SAMPLE + 1
-        return self.times[:-1:stride], self.times[1::stride]
+                return codes[:-1][same], codes[1:][same]
+        earlier = np.arange(0, len(self.times) - 1, len(self.times) // _SAMPLE + 1)
+        return earlier, earlier + 1
 
     def clashes(self, periods: Periods, distance: Times) -> Mask:
         """The times that share a period, in one series, with a time nearer to its stamp."""
@@ -83,10 +84,10 @@ def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
         return anchor(Steps(DAY if dated else 1), times, dated), np.zeros(1, dtype=bool)
     earlier, later = stamps.neighbours
     candidates = _date_grids if dated else _number_grids
-    for grid, tolerance in candidates(times, earlier, later):
-        if np.mean(grid.periods(later) - grid.periods(earlier) == 1) < 0.5:
-            continue
+    for grid, tolerance in candidates(times, times[later] - times[earlier]):
         periods = grid.periods(times)
+        if np.mean(periods[later] - periods[earlier] == 1) < 0.5:
+            continue
         distance = np.abs(times - grid.times(periods))
         off = _closed(grid, times) if isinstance(grid, Weekdays) else distance > tolerance
         if tolerance == 0 and off.any():
@@ -129,15 +130,14 @@ def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Mask]:
         return placed, _closed(placed, times)
     if isinstance(placed, Steps):
         periods = placed.periods(times)
-        if 2 * len(np.unique(periods)) <= len(times):
+        if 2 * len(uniques(periods)) <= len(times):
             # Finer data is binned from midnight, and from Monday, not to the nearest stamp.
             placed = Steps(placed.step, 4 * DAY if dated and placed.step % WEEK == 0 else 0)
     return placed, np.zeros(len(times), dtype=bool)
 
 
-def _date_grids(times: Times, earlier: Times, later: Times) -> Iterator[tuple[Regular, float]]:
+def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
     """Grids to try, each with how far a time may be from its stamp. Exact fits come first."""
-    gaps = later - earlier
     typical = _middle(gaps)
     if typical >= 20 * HOUR:
         days = max(_commonest((gaps + DAY // 2) // DAY), 1)
@@ -166,8 +166,7 @@ def _date_grids(times: Times, earlier: Times, later: Times) -> Iterator[tuple[Re
         yield anchor(Steps(step), (times + unit // 2) // unit * unit), step / 20
 
 
-def _number_grids(times: Times, earlier: Times, later: Times) -> Iterator[tuple[Regular, float]]:
-    gaps = later - earlier
+def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
     if times.dtype.kind != "f":
         yield anchor(Steps(_commonest(gaps)), times, dated=False), 0.5
         return

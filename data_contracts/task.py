@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
 from outsample.data_contracts.errors import InputError, counted, listed
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE, Samples, make_samples
 from outsample.data_contracts.table import Table
@@ -93,7 +93,7 @@ def make_task(table: Table, question: Question) -> Task:
             raise InputError("validation.start and validation.last need a time column (--time).")
         return Task(table, question, samples, np.arange(len(samples)), 0, _restatements(table))
 
-    periods = np.unique(table.period[~np.isnan(table.target)])
+    periods = uniques(table.period[~np.isnan(table.target)])
     start, end = _first_target(table, question, periods), int(periods[-1])
     # A path is tested only from origins whose last step is still inside the data.
     first_origin = start - question.steps[0]

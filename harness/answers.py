@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from outsample import tables
 from outsample.compare import Comparison, Row, compare
 from outsample.compare.searches import Searches, compare_searches
+from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.columns import LOOKS_LIKE_TIME
 from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
@@ -80,7 +80,7 @@ class Answer:
 
     def _scheme_notes(self) -> Iterator[str]:
         task = self.task
-        origins = len(np.unique(task.samples.origin[task.test]))
+        origins = len(uniques(task.samples.origin[task.test]))
         schemes = {r.cell.validation.name: r for r in self.results if r.folds is not None}
         for name, result in schemes.items():
             assert result.folds is not None

@@ -85,8 +85,7 @@ def locate(target: str, folders: tuple[str, ...]) -> Any:
     module, _, name = target.rpartition(".")
     sys.path += [folder for folder in folders if folder not in sys.path]
     try:
-        beside = Path(*folders[:1], f"{module}.py")
-        if folders and beside.is_file():
+        if folders and (beside := Path(folders[0], f"{module}.py")).is_file():
             owner = _load_file(beside, beside.read_bytes())
         else:
             owner = sys.modules.get(module) or pkgutil.resolve_name(module)

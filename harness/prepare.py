@@ -65,7 +65,8 @@ class Preparer:
     def __init__(self, values: Floats, columns: Sequence[Feature], how: Preparation) -> None:
         values = values.reshape(-1 if len(columns) else 0, len(columns))
         self.how = how
-        present = np.atleast_1d(~np.isnan(values).all(axis=0))
+        present = np.atleast_1d(~np.isnan(values[:1]).all(axis=0))
+        present[~present] = ~np.isnan(values[:, ~present]).all(axis=0)
         self.levels = {
             position: self._seen(values[:, position])
             for position, column in enumerate(columns)
@@ -107,7 +108,8 @@ class Preparer:
 
     def ordinary(self, rows: Floats) -> Bools:
         """The rows that have nothing to impute, and no category that is not encoded."""
-        ordinary = np.atleast_1d(~np.isnan(rows).any(axis=1))
+        ordinary = np.ones(len(rows), dtype=bool)
+        ordinary[np.flatnonzero(np.isnan(rows)) // rows.shape[1]] = False
         for at, seen in self.levels.items():
             ordinary &= np.isin(rows[:, at], seen)
         return ordinary
@@ -120,6 +122,9 @@ class Preparer:
         return np.sort(np.argsort(-counts, kind="stable")[: self.how.max_levels])
 
     def _numbers(self, rows: Floats) -> Floats:
+        leading = not len(self.numeric) or self.numeric[-1] == len(self.numeric) - 1
+        if leading and (self.one_hot or not self.levels):
+            return rows[:, : len(self.numeric)]
         numbers = rows.take(self.numeric, axis=1)
         for at in () if self.one_hot else self.levels:
             seen = self.levels[at]

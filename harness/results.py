@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from outsample import metrics
-from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
 from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.intervals import Errors, errors_needed, half_widths
@@ -131,7 +131,7 @@ def _reasons(row: dict[str, Any], made: Predictions, level: float | None) -> Ite
     """Why any score is empty, or leaves samples out."""
 
     def lacking(values: Floats | None) -> int:
-        return 0 if values is None else len(np.unique(made.sample[np.isnan(values)]))
+        return 0 if values is None else len(uniques(made.sample[np.isnan(values)]))
 
     yield from metrics.why_empty(row)
     if count := lacking(made.mase_scale):

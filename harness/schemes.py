@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Protocol
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from outsample.data_contracts.arrays import Ints, counting, partition
+from outsample.data_contracts.arrays import Ints, counting, partition, uniques
 from outsample.data_contracts.dataset import Names
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.folds import Kind
@@ -143,7 +143,7 @@ class RandomHoldout:
             # Evenly spaced picks from samples sorted by stratum take each one's fair share.
             test, rest = _evenly(order, tested, random)
             validation, train = _evenly(rest, validated, random)
-            if len(test := np.intersect1d(test, layout.test)):
+            if len(test := np.intersect1d(test, layout.test, assume_unique=True)):
                 yield Split(
                     np.sort(train), test, shuffle, np.sort(validation) if validated else None
                 )
@@ -187,7 +187,7 @@ def _walk_forward(layout: Layout, fits: Ints, gap: int) -> Iterator[Split]:
 
 
 def _k_fold(layout: Layout, folds: Ints, shuffle: int, shuffles: int) -> Iterator[Split]:
-    count = len(np.unique(folds[layout.test])) * shuffles
+    count = len(uniques(folds[layout.test])) * shuffles
     if count * len(layout) > MAX_FOLD_ENTRIES:
         raise InputError(
             f"{count:,} folds of {len(layout):,} samples are past the limit of "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, run_starts
+from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
 from outsample.data_contracts.errors import NotApplicable, describe_error
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.recent import kept
@@ -85,12 +85,12 @@ def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
     every = cell.optimizer.search.every
     if cell.validation.kind != "temporal":
         return list(range(len(folds)))
-    origins = np.unique(task.samples.origin[task.test])
+    origins = uniques(task.samples.origin[task.test])
     rank = np.searchsorted(origins, [task.samples.origin[fold.test].min() for fold in folds])
     turn = rank // (len(origins) if every == "once" else every)
     # A scheme may list its folds in any order, and a choice must not serve an earlier cutoff.
     backwards = np.flatnonzero(np.diff(rank) < 0) + 1
-    return np.union1d(run_starts(turn), backwards).tolist()
+    return uniques(run_starts(turn), backwards).tolist()
 
 
 def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[Searched]]:

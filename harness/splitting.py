@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.arrays import Ints, uniques
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.folds import Fold, check_folds
 from outsample.data_contracts.task import TEST_SHARE, Task
@@ -79,16 +79,16 @@ def stopping_folds(
 def _inner(task: Task, validation: Validation, outer: Fold, seed: int, count: int) -> list[Fold]:
     samples, pool = task.samples, outer.select
     if outer.validation is not None and "selection" not in validation.leaks:
-        train, identity = np.setdiff1d(outer.train, outer.validation), (*outer.identity, 0)
+        train, identity = outer.train[~np.isin(outer.train, outer.validation)], (*outer.identity, 0)
         test = outer.validation[~np.isnan(samples.scale[outer.validation])]
         return [Fold(train, train, train, test, identity)] if len(test) else []
     test = np.flatnonzero(~np.isnan(samples.scale[pool]))
     scheme: Scheme
     if validation.kind == "temporal":
-        periods = np.unique(samples.time[pool])
+        periods = uniques(samples.time[pool])
         tested = math.ceil(len(periods) * (TEST_SHARE if count > 1 else STOPPING_SHARE))
         test = test[samples.time[pool[test]] >= periods[-tested]]
-        origins = len(np.unique(samples.origin[pool[test]]))
+        origins = len(uniques(samples.origin[pool[test]]))
         window: Any = getattr(validation.scheme, "window", "auto")
         scheme = Rolling(validation.gap, max(math.ceil(origins / count), 1))
         if window != "auto":
@@ -140,7 +140,7 @@ def _split(task: Task, scheme: Scheme, pool: Ints | None, test: Ints, seed: int)
             cutoff = int(samples.origin[tested].min()) - getattr(scheme, "gap", 0)
             identity = (cutoff,)
         validation = None if split.validation is None else placed(split.validation)
-        select = train if validation is None else np.union1d(train, validation)
+        select = train if validation is None else uniques(train, validation)
         folds.append(
             Fold(train, select, train, tested, identity, split.shuffle, cutoff, validation)
         )
@@ -155,15 +155,15 @@ def _leak(task: Task, fold: Fold, validation: Validation) -> Fold:
     if "future_targets" in leaks and validation.kind == "temporal":
         first_target = samples.origin[fold.test].min() + samples.step
         earlier = (samples.time < first_target) & (samples.time >= samples.time[train[0]])
-        train = np.union1d(train, np.flatnonzero(earlier))
+        train = uniques(train, np.flatnonzero(earlier))
     if "no_test_set" in leaks:
-        train = np.union1d(train, fold.test)
+        train = uniques(train, fold.test)
     everything = np.arange(len(samples))
     return replace(
         fold,
         train=train,
         prepare=everything if "preprocessing" in leaks else train,
-        select=everything if "selection" in leaks else np.union1d(train, fold.select),
+        select=everything if "selection" in leaks else uniques(train, fold.select),
     )
 
 

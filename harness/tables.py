@@ -114,17 +114,21 @@ def _labels(results: Sequence[Result], sizes: Sequence[int]) -> dict[str, Any]:
     rows: list[dict[str, Any]]
     rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
     kinds = {"horizon": np.int64, "seed": np.int64, "leaky": bool}
+    named = [key for key in CELL_COLUMNS if key not in kinds]
+    names = pa.array([row[key] for key in named for row in rows], pa.large_string())
+    positions = pa.array(which)
     texts = {
-        key: _texts([row[key] for row in rows], which) for key in CELL_COLUMNS if key not in kinds
+        key: _text(names.slice(at * len(rows), len(rows)).take(positions))
+        for at, key in enumerate(named)
     }
     return texts | {
         key: np.array([row[key] for row in rows], kind)[which] for key, kind in kinds.items()
     }
 
 
-def _texts(values: Sequence[str | None], which: Ints) -> Any:
-    return _TEXT.__from_arrow__(pa.array(values, pa.large_string()).take(which))
+def _text(values: pa.Array) -> Any:
+    return pd.arrays.ArrowStringArray(values, dtype=_TEXT)
 
 
 def _nothing(sample: Ints) -> Any:
-    return _texts([None], np.zeros_like(sample))
+    return _text(pa.nulls(len(sample), pa.large_string()))

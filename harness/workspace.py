@@ -14,6 +14,7 @@ from outsample.data_contracts.read import Sheet, from_frame, read_table
 from outsample.data_contracts.recent import kept
 from outsample.data_contracts.table import Table, make_table
 from outsample.data_contracts.task import Task, make_task
+from outsample.forks import arrow_threads
 from outsample.specs import Cell
 from outsample.splitting import Folds, outer_folds
 
@@ -54,7 +55,8 @@ class Workspace:
         key = repr((dataset.path, dataset.source, options))
         if key not in self._sheets:
             if dataset.path is not None:
-                sheet = read_table(Path(dataset.path).expanduser(), options)
+                with arrow_threads():
+                    sheet = read_table(Path(dataset.path).expanduser(), options)
             else:
                 # Dates in a frame already have their type, which text would lose.
                 typed = replace(options, text=(*dataset.read.text, *typed_text, *dataset.group))

@@ -8,16 +8,19 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from threading import active_count, get_ident
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from outsample.config import Request, compose
 from outsample.data_contracts.errors import InputError
 from outsample.executors import Serial, executor_for, local, worker
 from outsample.job import cell_jobs
+from outsample.models.trees import XGBoost
 from outsample.run import plan, run_cells
 from outsample.specs import RunSettings
 from outsample.workspace import Workspace
@@ -62,6 +65,7 @@ class Probe:
     def hang(self):
         self.start_child()
         re.match("(a+)+$", "a" * 99 + "b")  # Holds the interpreter's lock.
+    def must_be_a_fork(self): assert "outsample.cli.run" in sys.modules
     def dawdle(self): time.sleep(0.3)
     def wait(self):
         while os.environ.get("PROBE_WAITS"):
@@ -159,6 +163,51 @@ def test_one_worker_or_two_give_identical_predictions(project, monkeypatch):
     monkeypatch.setattr(local, "is_quick", lambda *_: False)
     assert_same(run(*sweep, "workers=2", **where), expected)
     assert len(set(logged(project)) - {os.getpid()}) == 2
+
+
+@pytest.mark.parametrize("search", [[], ["optimizer=random", "search.budget=4"]])
+def test_xgboost_on_lent_threads_predicts_the_same(project, no_workers, monkeypatch, search):
+    asked = ["model=xgboost", "model.subsample=0.7", "cache=false", *search]
+    where = {"validation": "holdout" if search else "rolling"}
+    expected, threads, fit = run(*asked, executor=Serial(), **where), set(), XGBoost.fit
+    monkeypatch.setattr(XGBoost, "fit", lambda *given: threads.add(get_ident()) or fit(*given))
+    before = active_count()
+    assert_same(run(*asked, "workers=3", **where), expected)
+    assert len(threads) > 1
+    assert active_count() == before
+
+
+def test_a_fit_that_fails_on_a_lent_thread_fails_its_cell(project, no_workers):
+    scores = run("model=xgboost", "model.subsample=7", "workers=3").scores.set_index("model")
+    assert list(scores.index[scores["status"] == "failed"]) == ["xgboost"]
+    assert "subsample" in scores.loc["xgboost", "reason"]
+
+
+@pytest.mark.parametrize("setting", ["model.max_depth=0", "model.n_estimators=100000"])
+def test_xgboost_that_could_run_long_is_cut_into_jobs_for_workers(project, setting):
+    cells, workspace, _ = planned("model=xgboost", setting)
+    task, folds = workspace.task(cells[-1]), workspace.folds(cells[-1]).folds
+    assert len(list(jobs_of(cells[-1:], workspace))) == len(folds)
+    assert not local.is_quick(task, cells[-1], folds[:1])
+
+
+def test_the_callers_thread_limits_come_back_after_workers(project):
+    write_probes(project, fine="")
+    with threadpool_limits(2, "blas"):
+        assert not run("model=fine", "workers=2").failed
+        assert {
+            pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"
+        } == {2}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
+def test_reading_a_file_does_not_rule_out_forks(project, name):
+    write_data(project).to_parquet("data.parquet")
+    write_probes(project, forked="must_be_a_fork")
+    asked = [word.replace("data.csv", name) for word in command("model=forked")]
+    done = subprocess.run(asked, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_tiny_run_of_built_in_models_starts_no_process(project, no_workers):

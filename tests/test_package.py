@@ -21,11 +21,11 @@ FOLDERS = PROJECT["tool"]["setuptools"]["package-dir"]
 LAYERS = [
     "conf data_contracts",
     "models",
-    "components families shelf",
+    "components families forks shelf",
     "specs schemes metrics",
     "prepare splitting optimizers",
     "fit",
-    "search intervals workspace",
+    "search intervals effort workspace",
     "job",
     "cache executors results forecasting conformance explain",
     "compare tables answers checks",

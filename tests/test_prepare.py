@@ -11,6 +11,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 from xgboost import XGBRegressor
 
 import outsample
+from outsample.data_contracts import arrays
 from outsample.data_contracts.features import Feature
 from outsample.models.linear import Linear
 from outsample.models.trees import XGBoost
@@ -147,6 +148,18 @@ def test_ridge_on_a_growing_gram_matrix_equals_scikit_learn_prepared_in_each_fol
     ).predictions
     ours, theirs = (rows_of(made, model=name)["predicted"] for name in ("ridge", "Ridge"))
     np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+
+
+@pytest.mark.parametrize("size", [7, 12])
+def test_working_in_chunks_changes_no_prediction(size, monkeypatch):
+    frame = panel(3, 40).assign(weight=lambda rows: rows["g"].str[1].astype(int) ** 2)
+    frame.loc[[5, 33, 70], "x"] = np.nan
+    asked = {"static": "weight", "keys": {"dataset.rolling": [3], "validation.last": 9}}
+    expected = evaluate(frame, ["ridge", "ols"], ["rolling", "sliding"], **asked)
+    assert not expected.failed
+    monkeypatch.setattr(arrays, "CHUNK", size)
+    found = evaluate(frame, ["ridge", "ols"], ["rolling", "sliding"], **asked)
+    pd.testing.assert_frame_equal(found.predictions, expected.predictions, rtol=1e-9)
 
 
 def test_backtest_gives_the_predictions_of_evaluate():

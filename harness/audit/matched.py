@@ -7,6 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.folds import Kind
 from outsample.schemes import Layout, Random, Scheme, Split
 
@@ -41,6 +42,6 @@ class FutureMatched:
         random, time = np.random.default_rng(seed), layout.time
         for split in self.honest.split(layout, seed):
             earlier = (time < time[split.test].min()) & (time >= time[split.train[0]])
-            future = np.setdiff1d(np.flatnonzero(earlier), split.train)[-len(split.train) :]
+            future = np.setdiff1d(np.flatnonzero(earlier), split.train, True)[-len(split.train) :]
             kept = random.permutation(split.train)[len(future) :]
-            yield Split(np.union1d(kept, future), split.test)
+            yield Split(uniques(kept, future), split.test)

@@ -14,6 +14,7 @@ from outsample.audit.matching import Match, match_rows, match_shap, match_tests,
 from outsample.audit.replay import HONEST, LEAKS, Reading, Replay
 from outsample.audit.setup import Setup, model_name, periods_in, under
 from outsample.checks.numbers_printed import PrintedTable, given
+from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.table import Table
 from outsample.explain import mean_abs_shap
@@ -124,7 +125,7 @@ def _claimed_cells(
     if cells[0].validation.kind != "temporal":
         last = periods
     elif tested := printed.n or sizes.test:
-        last = round(tested * len(np.unique(table.period)) / len(table.period))
+        last = round(tested * len(uniques(table.period)) / len(table.period))
     elif sizes.test_share:
         last = round(sizes.test_share.value * periods)
     else:

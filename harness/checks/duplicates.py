@@ -11,7 +11,7 @@ import pandas as pd
 from outsample.checks import probe
 from outsample.checks.finding import Finding
 from outsample.checks.probe import Key, Rows
-from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints, uniques
 from outsample.data_contracts.errors import counted, listed
 
 LEAST_SHARE = 0.01
@@ -131,7 +131,7 @@ def _chance_of_fine_target(cells: Ints, target: Floats, twinned: Bools) -> tuple
     beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))
     common = (frequency > 10 + 3 * beside)[rank]
     code, width = (cells * (len(frequency) + 1) + rank)[~common], len(frequency) + 1
-    distinct = np.unique(code)
+    distinct = uniques(code)
     spread = np.bincount(distinct % width, minlength=width)  # How many cells have each value.
     equal = spread @ (spread - 1)
     adjacent = spread[1:] @ spread[:-1] - np.isin(distinct + 1, distinct).sum()

@@ -9,7 +9,7 @@ import pandas as pd
 
 from outsample.checks.formulas_weights import least_squares, most_rows, without_fill
 from outsample.checks.probe import Rows, random_splits
-from outsample.data_contracts.arrays import Bools, Floats, Ints, partition
+from outsample.data_contracts.arrays import Bools, Floats, Ints, partition, uniques
 from outsample.data_contracts.errors import listed
 
 Term = tuple[tuple[int, int], ...]
@@ -95,7 +95,7 @@ def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
             if len(same := train[trained.get(key, [])]) >= inputs.shape[1]:
                 made[at[test[own]]] = _fit(formula, inputs[same], target[same])(inputs[test[own]])
     made[at] = np.where(np.isfinite(made[at]), made[at], target.mean())
-    return made, len(np.unique(level)) * inputs.shape[1]
+    return made, len(uniques(level)) * inputs.shape[1]
 
 
 def linked(shape: Shape, target: Floats) -> Floats:

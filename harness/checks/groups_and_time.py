@@ -13,6 +13,7 @@ from outsample.checks import probe
 from outsample.checks.finding import Check, Finding, Status
 from outsample.checks.probe import Key, Rows
 from outsample.compare.statistics import optimism_interval
+from outsample.data_contracts.arrays import uniques
 
 LEAST_OPTIMISM = 0.05
 LARGE_OPTIMISM = 0.15
@@ -83,7 +84,7 @@ def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
 
 def _check_key(check: Check, rows: Rows, key: Key, seed: int) -> Finding:
     what = "periods" if key.ordered else "groups"
-    distinct = len(np.unique(key.codes))
+    distinct = len(uniques(key.codes))
     if distinct == 1:
         evidence = f'Every row has the same "{key.name}". The check needs several {what}.'
         return Finding(check, "not_checked", evidence, key.columns)

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from outsample.checks.probe import Key, Rows
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Floats, Ints, uniques
 from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import SAMPLE, is_named, time_rank
@@ -88,7 +88,7 @@ def times(frame: pd.DataFrame) -> list[Key]:
 def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
     """Labels that, with a time that repeats, tell every row from every other."""
     keys = []
-    clocks = [key.codes for key in times if len(np.unique(key.codes)) <= len(rows) / 2]
+    clocks = [key.codes for key in times if len(uniques(key.codes)) <= len(rows) / 2]
     for column, values in zip(rows.columns, rows.values.T, strict=True):
         if clocks and (column.levels is not None or _whole(values)):
             codes, levels = pd.factorize(values, use_na_sentinel=False)

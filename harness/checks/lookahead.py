@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_integer_dtype, is_numeric_dtype
 
 from outsample.checks.finding import Finding
-from outsample.data_contracts.arrays import Bools, Ints
+from outsample.data_contracts.arrays import Bools, Ints, uniques
 from outsample.data_contracts.errors import InputError, counted, listed
 
 ROUNDING = 1e-7
@@ -95,14 +95,14 @@ def check_lookahead(
 
 def spread_cuts(period: Ints, count: int) -> list[int]:
     """Evenly spread periods, and the next after each, since a cut may fall on a month's end."""
-    periods = np.unique(period)[:-1]
+    periods = uniques(period)[:-1]
     places = (np.arange(1, count + 1) * len(periods)) // (count + 1)
-    return np.unique(periods.take([*places, *(places + 1)], mode="clip")).tolist()
+    return uniques(periods.take([*places, *(places + 1)], mode="clip")).tolist()
 
 
 def gap_cuts(frame: pd.DataFrame, period: Ints) -> list[int]:
     """Periods with a missing value, which is where filling it from later rows would show."""
-    gaps = (np.unique(period[frame[name].isna().to_numpy()]) for name in frame)
+    gaps = (uniques(period[frame[name].isna().to_numpy()]) for name in frame)
     return sorted({int(cut) for own in gaps for cut in own[own < period.max()][-GAP_CUTS:]})
 
 

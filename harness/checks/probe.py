@@ -9,7 +9,7 @@ import pandas as pd
 
 from outsample.compare.losses import Units
 from outsample.compare.statistics import block_length
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Floats, Ints, uniques
 from outsample.data_contracts.dataset import Learn
 from outsample.data_contracts.features import Feature, to_learned, to_level
 from outsample.models.linear import Linear
@@ -146,7 +146,7 @@ def honest_splits(key: Key, seed: int) -> list[Split]:
     if not len(test):
         return []
     layout = replace(_layout(len(codes)), origin=codes, time=codes, test=test)
-    refit = math.ceil(len(np.unique(codes[test])) / FOLDS)
+    refit = math.ceil(len(uniques(codes[test])) / FOLDS)
     return list(Rolling(refit=refit).split(replace(layout, released=codes + key.overlap), seed))
 
 

@@ -1,8 +1,11 @@
 """The `outsample` command. A command's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from outsample.cli.arguments import parse
@@ -18,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
-        return import_module(f"outsample.cli.{arguments.command}").main(arguments)
+        with _uncollected() if argv is None else nullcontext():
+            command = import_module(f"outsample.cli.{arguments.command}")
+        return command.main(arguments)
     except InputError as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
         return BAD_INPUT
@@ -31,3 +36,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
         return BAD_INPUT
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Libraries live as long as the process. Searching them for garbage, as they load and again
+    at the exit, would take a fifth of a short command."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)

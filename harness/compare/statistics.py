@@ -131,7 +131,7 @@ def _eliminate(losses: Floats, block: int) -> Floats:
     centred = losses - means[:, None]
     if n // block > RESAMPLES:
         # With this many blocks the resampled means have converged to a normal distribution.
-        root = np.linalg.qr(_blocks(centred, block).sum(axis=2).T, mode="r").T
+        root = np.transpose(np.linalg.qr(_blocks(centred, block).sum(axis=2).T, mode="r"))
         draws = np.random.default_rng(0).standard_normal((root.shape[1], RESAMPLES))
         errors = root @ draws / (n * math.sqrt(block))
     else:

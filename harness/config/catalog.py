@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,8 @@ class Catalog:
 
     def file(self, group: str, name: str) -> Path:
         for folder in self.folders:
+            if folder == BUILT_IN and (built_in := _built_in(group).get(name)):
+                return built_in
             if (path := folder / group / f"{name}.yaml").is_file():
                 return path
             if (path := path.with_suffix(".yml")).is_file():
@@ -134,6 +136,11 @@ class Catalog:
         with _translated("Cannot read the config"), warnings.catch_warnings(action="ignore"):
             config = self._loader.load_configuration(name, overrides, RunMode.RUN)
         return {str(key): _plain(config._get_node(key)) for key in config if key != "hydra"}
+
+
+@cache
+def _built_in(group: str) -> dict[str, Path]:
+    return {path.stem: path for path in BUILT_IN.glob(f"{group}/*.yaml")}
 
 
 def resolve(tree: dict[str, Any]) -> dict[str, Any]:

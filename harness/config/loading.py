@@ -52,7 +52,7 @@ class Loader:
         values = merged(merged(values, content or {}), settings)
         values.pop("name", None)
         file = self.catalog.file(group, name) if content is not None else None
-        own = file is not None and file.parents[1] != BUILT_IN
+        own = file is not None and len(self.catalog.folders) > 1 and file.parents[1] != BUILT_IN
         folders = (str(file.parent), str(Path.cwd())) if file and own else ()
         literal = dict(self.request.data) if group == "dataset" else {}
         given = literal.pop("name", None)

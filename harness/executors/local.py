@@ -11,9 +11,10 @@ from typing import Literal
 from outsample.effort import boosts, is_quick, searches_quick_fits
 from outsample.executors.dispatch import Ticket, timed_out
 from outsample.executors.parcels import pack
-from outsample.executors.worker import TICK, Worker, may_fork
+from outsample.executors.worker import TICK, Worker
 from outsample.families import known_family
 from outsample.fit.threads import one_thread
+from outsample.forks import may_fork
 from outsample.job import Job, Outcome, failure, run_job
 from outsample.workspace import Workspace
 

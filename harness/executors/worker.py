@@ -13,10 +13,10 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any
 
 from outsample.executors.parcels import Places, unpack
+from outsample.forks import forked_safely, may_fork
 from outsample.job import Outcome, failure, run_job
 from outsample.specs import Model
 from outsample.workspace import Workspace
@@ -36,7 +36,7 @@ class Worker:
         self.unsent: list[bytes] = []
         if workspace is not None and may_fork():
             self._start(multiprocessing.get_context("fork"), workspace)
-            if _forked_safely():
+            if forked_safely():
                 self.tables = set(workspace.tables)
                 return
             self.stop()
@@ -152,24 +152,6 @@ def _import(model: Model) -> None:
     model.component.locate()
     for member in model.members:
         _import(member)
-
-
-def may_fork() -> bool:
-    """On Linux, with no Python thread besides this one and the progress bar's."""
-    others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
-    return sys.platform == "linux" and all(type(t).__module__ == "rich.live" for t in others)
-
-
-def _forked_safely() -> bool:
-    """Whether the fork left no library's threads behind: OpenMP would wait for them forever.
-
-    This shows only afterwards, because OpenBLAS ends its own threads as a fork begins.
-    """
-    try:
-        names = [path.read_text() for path in Path("/proc/self/task").glob("*/comm")]
-    except OSError:
-        return False
-    return sum(not name.startswith("jemalloc") for name in names) == threading.active_count()
 
 
 def _guard(pid: int) -> "subprocess.Popen[bytes] | None":

@@ -22,6 +22,7 @@ from outsample.prepare import Preparer, usable_spread
 from outsample.specs import Model
 
 MOST_GRAM_NUMBERS = 10_000_000
+CENTRING_ROWS = 1_000
 
 
 def grows(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
@@ -113,7 +114,7 @@ def _moments(rows: Callable[[slice], tuple[Floats, Floats]], ends: Ints) -> tupl
         design = np.empty((len(target), inputs.shape[1] + 2))
         design[:, 0], design[:, 1:-1], design[:, -1] = 1, inputs, target
         if start is None:  # Sums of squares about zero would lose digits.
-            start = np.append(0, design[: edges[0], 1:].mean(axis=0))
+            start = np.append(0, design[: min(edges[0], CENTRING_ROWS), 1:].mean(axis=0))
             products = np.zeros((len(edges), len(start), len(start)))
         design -= start
         first = bisect_right(edges, span.start)
