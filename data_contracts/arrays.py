@@ -33,7 +33,8 @@ def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
 
 
 def chunks(count: int) -> Iterator[slice]:
-    return (slice(start, start + CHUNK) for start in range(0, count, CHUNK))
+    """At least one, which is empty if there are no rows."""
+    return (slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK))
 
 
 def run_starts(keys: Ints) -> Ints:

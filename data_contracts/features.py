@@ -93,6 +93,12 @@ def task_features(task: Task, recipe: Recipe) -> Features:
 
 def last_season(table: Table, samples: Samples) -> Floats:
     """The newest known value whole seasons before each target, or else the last value."""
+    return np.concatenate(
+        [_last_season(table, samples.take(rows)) for rows in chunks(len(samples))]
+    )
+
+
+def _last_season(table: Table, samples: Samples) -> Floats:
     record, values = table.record(), samples.last.copy()
     period = samples.time - seasons_back(table, samples)
     start, pending = record.start(samples.series), np.arange(len(samples))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -16,7 +17,7 @@ from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.results import Result, series_scores
 
-BATCH_ROWS = 250_000
+BATCH_ROWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,29 +152,24 @@ class Run:
         return any(result.status == "failed" for own in self.answers for result in own.results)
 
     def prediction_batches(self) -> Iterator[pd.DataFrame]:
-        """`predictions` a few cells at a time. Times are text if some are years and some dates."""
+        """`predictions` a batch at a time. Times are text if some are years and some dates."""
         kinds = {str(tables.time_labels(own.task, own.task.test[:1]).dtype) for own in self.answers}
         as_text = {"origin": "str", "time": "str"} if len(kinds) > 1 else {}
-        batches = [
-            (answer.task, answer.results[start : start + cells])
-            for answer in self.answers
-            for cells in [max(BATCH_ROWS // max(result.size for result in answer.results), 1)]
-            for start in range(0, len(answer.results), cells)
-        ]
-        filled = [batch for batch in batches if any(own.status == "ok" for own in batch[1])]
-        for task, results in filled or batches[:1]:
+        batches = (batch for own in self.answers for batch in _batches(own))
+        first = next(batches, (self.answers[0].task, self.answers[0].results))
+        for task, results in chain([first], batches):
             frame = tables.predictions_frame(task, results)
             yield frame.astype(as_text) if as_text else frame
 
     def predictions_of(self, row: Row) -> pd.DataFrame:
-        """Those of one row of `summary`."""
+        """Those of one row of `summary`, for its charts."""
         keys = ("dataset", "horizon", "validation", "model", "optimizer")
         for answer in self.answers:
             if any(answer.comparison.scores[0][key] != row[key] for key in keys[:2]):
                 continue
             scores = zip(answer.results, answer.comparison.scores, strict=True)
             if own := [result for result, cell in scores if all(cell[k] == row[k] for k in keys)]:
-                return tables.predictions_frame(answer.task, own)
+                return tables.predictions_frame(answer.task, own, charted=True)
         return pd.DataFrame()
 
     def _searched(self, name: str) -> pd.DataFrame:
@@ -182,3 +178,12 @@ class Run:
     def _compared(self, name: str) -> pd.DataFrame:
         rows = [row for answer in self.answers for row in getattr(answer.comparison, name)]
         return tables.frame_of(name, rows)
+
+
+def _batches(answer: Answer) -> Iterator[tuple[Task, Sequence[Result]]]:
+    """The results that have predictions: small ones together, and a large one in pieces."""
+    scored = [result for result in answer.results if result.status == "ok"]
+    if cells := BATCH_ROWS // max(result.size for result in answer.results):
+        yield from ((answer.task, scored[at : at + cells]) for at in range(0, len(scored), cells))
+    else:
+        yield from ((answer.task, [piece]) for own in scored for piece in own.pieces(BATCH_ROWS))

@@ -11,13 +11,14 @@ from outsample.answers import Answer, Run
 from outsample.config import Catalog, Override, Request, Study, compose, expand
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.executors import executor_for
+from outsample.fit.threads import lent
 from outsample.forecasting import Forecast, forecast
 from outsample.report.html import run_page
 from outsample.report.searches import search_sentences
 from outsample.report.stages import stages_text
 from outsample.report.verdict import footnotes, verdict
 from outsample.run import Watcher, plan, run_cells
-from outsample.specs import Cell, RunSettings
+from outsample.specs import Cell, RunSettings, Workers
 from outsample.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,13 +34,20 @@ class Evaluation(Run):
     workspace: Workspace
     manifest: dict[str, Any]
     folder: Path | None
+    workers: Workers
 
     def forecast(
         self, model: str | None = None, steps: int | None = None, level: float = 0.9
     ) -> "pd.DataFrame":
         """The next periods, from the honest winner or a named model fitted on everything known."""
         made = forecast_study(
-            self.study, self.manifest["questions"], self.workspace, model, steps, level
+            self.study,
+            self.manifest["questions"],
+            self.workspace,
+            model,
+            steps,
+            level,
+            self.workers,
         )
         made.table.attrs["notes"] = made.notes
         return made.table
@@ -65,7 +73,7 @@ def run_study(
     with closing(watching(len(cells))) if watching else nullcontext() as watcher:
         run = run_cells(cells, workspace, executor, watcher)
     manifest |= {"questions": list(map(_described, run.answers))}
-    evaluation = Evaluation(run.answers, study, workspace, manifest, folder)
+    evaluation = Evaluation(run.answers, study, workspace, manifest, folder, settings.workers)
     if folder:
         try:
             tables = store.run_tables(evaluation, without=["predictions"])
@@ -85,6 +93,7 @@ def forecast_study(
     model: str | None,
     steps: int | None,
     level: float,
+    workers: Workers = "auto",
 ) -> Forecast:
     """For the question with the longest horizon. `questions` are those of the run's manifest."""
     if not 0 < level < 1 or (steps is not None and steps < 1):
@@ -100,7 +109,8 @@ def forecast_study(
             "The run has no honest scheme, so it has no honest winner. Name a model with --model."
         )
     cell = _choose(study, workspace, question, ranking, model)
-    made = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps, level)
+    with lent(workers):
+        made = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps, level)
     name = " + ".join(part for part in cell.entrant if part != "none")
     how = "as named" if model else f"the winner under {question['leading'] or cell.validation.name}"
     return replace(

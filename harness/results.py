@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,9 @@ class Predictions:
     predicted: Floats
     half_width: Floats | None = None
 
+    def take(self, rows: slice) -> "Predictions":
+        return replace(self, **{k: own[rows] for k, own in vars(self).items() if own is not None})
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -49,6 +53,13 @@ class Result:
     @property
     def predictions(self) -> Predictions | None:
         return self.shelved() if self.shelved else None
+
+    def pieces(self, size: int) -> Iterator["Result"]:
+        """Copies that each hold a stretch of the predictions."""
+        made = self.predictions
+        assert made is not None
+        for start in range(0, self.size, size):
+            yield replace(self, shelved=partial(made.take, slice(start, start + size)))
 
 
 def join_outcomes(

@@ -26,6 +26,7 @@ from outsample.models.baselines import Baseline
 
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
 Level = Annotated[float, Field(gt=0, lt=1)]
+Workers = PositiveInt | Literal["auto"]
 BASELINES = ("naive", "seasonal_naive", "drift", "mean")
 TUNABLE = ("use", "learn", "lookback", "pooled", "stop_early")
 """The keys of `Model` that a search may set."""
@@ -208,7 +209,7 @@ class RunSettings:
 
     out: str | None = None
     overwrite: bool = False
-    workers: PositiveInt | Literal["auto"] = "auto"
+    workers: Workers = "auto"
     timeout: PositiveFloat | None = None
     """Seconds per cell."""
     cache: bool = True

@@ -173,7 +173,8 @@ def write_run(
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
     first = pa.Table.from_pandas(next(frames), preserve_index=False)
-    with pq.ParquetWriter(path, first.schema) as writer:
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(path, first.schema, use_dictionary=repeating) as writer:
         writer.write_table(first)
         for frame in frames:
             writer.write_table(pa.Table.from_pandas(frame, first.schema, preserve_index=False))

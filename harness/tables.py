@@ -1,6 +1,6 @@
 """The tables that a run returns and writes. `docs/outputs.md` describes their columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from outsample.specs import CELL_COLUMNS
 
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 _ENTRANT = CELL_COLUMNS[:-1]
+_LABELS = [*CELL_COLUMNS, "leaky"]
+_UNCHARTED = ("origin", "row", "mase_scale")
 _STATUS = ["status", "reason", "leaky", "marks"]
 _SCORES = ["n", *SCORES[:4], "mase", "skill", *SCORES[4:], "scaled_rmse", "scaled_mae"]
 _STANDING = ["baseline", "rank", "beats_baselines", "p_baselines", "mcs_p", "in_mcs"]
@@ -42,8 +44,8 @@ def frame_of(name: str, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
     return frame.astype({column: "Int64" for column in COUNTS if column in columns})
 
 
-def predictions_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
-    """A row per cell, test sample and shuffle."""
+def predictions_frame(task: Task, results: Sequence[Result], charted: bool = False) -> pd.DataFrame:
+    """A row per cell, test sample and shuffle. `charted` keeps to the columns that charts read."""
     table, samples = task.table, task.samples
     scored = [result for result in results if result.status == "ok"]
     made = [own for result in scored if (own := result.predictions)]
@@ -51,27 +53,32 @@ def predictions_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
     def joined(name: str, kind: type = float) -> np.ndarray:
         return np.concatenate([np.empty(0, kind), *(getattr(own, name) for own in made)])
 
+    def groups() -> Any:
+        if not table.grouped:
+            return _nothing(sample)
+        series, names = samples.series[sample], table.series_names
+        return pd.Categorical.from_codes(series, names) if charted else names.take(series)
+
     sample, predicted = joined("sample", int), joined("predicted")
-    columns = {
-        **_labels(scored, [len(own.sample) for own in made]),
-        "shuffle": joined("shuffle", int),
-        "fold": joined("fold", int),
-        "group": table.series_names.take(samples.series[sample])
-        if table.grouped
-        else _nothing(sample),
-        "origin": time_labels(task, sample, origin=True),
-        "time": time_labels(task, sample),
-        "step": samples.step[sample],
-        "row": table.row[samples.entry[sample]],
-        "actual": samples.actual[sample],
-        "predicted": predicted,
-        "scale": samples.scale[sample],
-        "mase_scale": joined("mase_scale"),
+    labels = _labels(scored, [len(own.sample) for own in made], ["seed"] if charted else _LABELS)
+    columns: dict[str, Callable[[], Any]] = {
+        "shuffle": lambda: joined("shuffle", int),
+        "fold": lambda: joined("fold", int),
+        "group": groups,
+        "origin": lambda: time_labels(task, sample, origin=True),
+        "time": lambda: time_labels(task, sample),
+        "step": lambda: samples.step[sample],
+        "row": lambda: table.row[samples.entry[sample]],
+        "actual": lambda: samples.actual[sample],
+        "predicted": lambda: predicted,
+        "scale": lambda: samples.scale[sample],
+        "mase_scale": lambda: joined("mase_scale"),
     }
     if results[0].cell.interval:
         half_width = joined("half_width")
-        columns |= {"low": predicted - half_width, "high": predicted + half_width}
-    return pd.DataFrame(columns, copy=False)
+        columns |= {"low": lambda: predicted - half_width, "high": lambda: predicted + half_width}
+    names = [name for name in columns if not charted or name not in _UNCHARTED]
+    return pd.DataFrame(labels | {name: columns[name]() for name in names}, copy=False)
 
 
 def time_labels(task: Task, sample: Ints, origin: bool = False) -> pd.Index:
@@ -92,8 +99,8 @@ def folds_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
     if not distinct:
         return pd.DataFrame()
     tables = [result.folds for result in distinct.values() if result.folds is not None]
-    labels = _labels(list(distinct.values()), list(map(len, tables)))
-    frame = pd.DataFrame(labels).drop(columns=["model", "optimizer"])
+    keys = [key for key in _LABELS if key not in ("model", "optimizer")]
+    frame = pd.DataFrame(_labels(list(distinct.values()), list(map(len, tables)), keys))
     frame = frame.join(pd.concat(tables, ignore_index=True))
     temporal = [result.cell.validation.kind == "temporal" for result in distinct.values()]
     calendar = task.table.calendar
@@ -108,22 +115,21 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
 
 
-def _labels(results: Sequence[Result], sizes: Sequence[int]) -> dict[str, Any]:
-    """The cell's columns, repeated for each result's rows."""
+def _labels(results: Sequence[Result], sizes: Sequence[int], keys: Sequence[str]) -> dict[str, Any]:
+    """Some of the cell's columns, repeated for each result's rows."""
     which = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
     rows: list[dict[str, Any]]
     rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
     kinds = {"horizon": np.int64, "seed": np.int64, "leaky": bool}
-    named = [key for key in CELL_COLUMNS if key not in kinds]
-    names = pa.array([row[key] for key in named for row in rows], pa.large_string())
+
+    def column(key: str) -> Any:
+        values = [row[key] for row in rows]
+        if key in kinds:
+            return np.array(values, kinds[key])[which]
+        return _text(pa.array(values, pa.large_string()).take(positions))
+
     positions = pa.array(which)
-    texts = {
-        key: _text(names.slice(at * len(rows), len(rows)).take(positions))
-        for at, key in enumerate(named)
-    }
-    return texts | {
-        key: np.array([row[key] for row in rows], kind)[which] for key, kind in kinds.items()
-    }
+    return {key: column(key) for key in keys}
 
 
 def _text(values: pa.Array) -> Any:

@@ -11,6 +11,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 from xgboost import XGBRegressor
 
 import outsample
+from outsample import answers
 from outsample.data_contracts import arrays
 from outsample.data_contracts.features import Feature
 from outsample.models.linear import Linear
@@ -157,9 +158,11 @@ def test_working_in_chunks_changes_no_prediction(size, monkeypatch):
     asked = {"static": "weight", "keys": {"dataset.rolling": [3], "validation.last": 9}}
     expected = evaluate(frame, ["ridge", "ols"], ["rolling", "sliding"], **asked)
     assert not expected.failed
+    whole = expected.predictions
     monkeypatch.setattr(arrays, "CHUNK", size)
+    monkeypatch.setattr(answers, "BATCH_ROWS", size)
     found = evaluate(frame, ["ridge", "ols"], ["rolling", "sliding"], **asked)
-    pd.testing.assert_frame_equal(found.predictions, expected.predictions, rtol=1e-9)
+    pd.testing.assert_frame_equal(found.predictions, whole, rtol=1e-9)
 
 
 def test_backtest_gives_the_predictions_of_evaluate():

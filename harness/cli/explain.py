@@ -26,6 +26,7 @@ from outsample.executors import executor_for
 from outsample.explain import explain, why_unexplainable
 from outsample.explain.explanation import Explanation
 from outsample.explain.moves import parse_moves
+from outsample.fit.threads import lent
 from outsample.report.explanation import explanation_page, print_explanation
 from outsample.report.terminal import make_console, say
 from outsample.run import plan, run_cells
@@ -54,7 +55,8 @@ def main(arguments: Namespace) -> int:
     if len({own.entrant for own in cells}) > 1:
         notes.append("It ranks best of the models that can be explained. --model picks another.")
     try:
-        made = explain(cell, workspace, moves, arguments.rows)
+        with lent(settings.workers):
+            made = explain(cell, workspace, moves, arguments.rows)
     except InputError:
         raise
     except NotApplicable as error:

@@ -6,16 +6,16 @@ from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
 from multiprocessing.connection import wait as wait_for
-from typing import Literal
 
 from outsample.effort import boosts, is_quick, searches_quick_fits
 from outsample.executors.dispatch import Ticket, timed_out
 from outsample.executors.parcels import pack
 from outsample.executors.worker import TICK, Worker
 from outsample.families import known_family
-from outsample.fit.threads import one_thread
+from outsample.fit.threads import cores, one_thread
 from outsample.forks import may_fork
 from outsample.job import Job, Outcome, failure, run_job
+from outsample.specs import Workers
 from outsample.workspace import Workspace
 
 WORTH_A_WORKER = 0.25
@@ -27,7 +27,7 @@ GRACE = 2.0
 
 
 class LocalPool:
-    def __init__(self, size: int | Literal["auto"], workspace: Workspace) -> None:
+    def __init__(self, size: Workers, workspace: Workspace) -> None:
         self.asked, self.workspace = size, workspace
         self.workers: dict[Worker, Ticket | None] = {}
         self.ended: list[tuple[Ticket, Outcome]] = []
@@ -36,11 +36,7 @@ class LocalPool:
 
     @cached_property
     def size(self) -> int:
-        if self.asked != "auto":
-            return self.asked
-        from joblib import cpu_count
-
-        return cpu_count()
+        return cores(self.asked)
 
     @property
     def busy(self) -> int:

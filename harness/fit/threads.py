@@ -12,11 +12,19 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 from outsample.families import known_family
-from outsample.specs import Model
+from outsample.specs import Model, Workers
 
 Item = TypeVar("Item")
 Made = TypeVar("Made")
-_LENT = ContextVar("threads", default=1)
+_LENT: ContextVar[Workers] = ContextVar("threads", default=1)
+
+
+def cores(asked: Workers) -> int:
+    if asked != "auto":
+        return asked
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def one_thread() -> AbstractContextManager[object]:
@@ -34,7 +42,7 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 
 
 @contextmanager
-def lent(threads: int) -> Iterator[None]:
+def lent(threads: Workers) -> Iterator[None]:
     """Idle cores for `side_by_side`. A borrowed thread has none to lend in its turn."""
     token = _LENT.set(threads)
     try:
@@ -50,10 +58,10 @@ def side_by_side(
 
     Of items that are not in memory yet, it draws only one more than there are threads.
     """
-    threads = _LENT.get()
-    if threads == 1 or known_family(model.component) != "trees":
+    if _LENT.get() == 1 or known_family(model.component) != "trees":
         yield from map(fit, items)
         return
+    threads = cores(_LENT.get())
     pool, running = ThreadPoolExecutor(threads), deque[Future[Made]]()
     try:
         for item in items:
