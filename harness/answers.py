@@ -17,7 +17,7 @@ from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.results import Result, series_scores
 
-BATCH_ROWS = 100_000
+BATCH_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)

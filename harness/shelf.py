@@ -7,7 +7,7 @@ from functools import cached_property
 from tempfile import TemporaryFile
 from typing import IO, TypeVar
 
-IN_MEMORY = 32_000_000
+IN_MEMORY = 8_000_000
 Item = TypeVar("Item")
 
 

@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from outsample.config import Request, compose
 from outsample.data_contracts.errors import InputError
 from outsample.executors import Serial, executor_for, local, worker
-from outsample.job import cell_jobs
+from outsample.job import cell_jobs, run_job
 from outsample.models.trees import XGBoost
 from outsample.run import plan, run_cells
 from outsample.specs import RunSettings
@@ -208,6 +208,16 @@ def test_reading_a_file_does_not_rule_out_forks(project, name):
     asked = [word.replace("data.csv", name) for word in command("model=forked")]
     done = subprocess.run(asked, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_jobs_that_are_not_worth_sending_start_no_process(project, no_workers, monkeypatch):
+    def brief(job, workspace):
+        return replace(run_job(job, workspace), seconds=0.001)
+
+    monkeypatch.setattr(local, "run_job", brief)
+    assert not run(
+        "model=ridge", "seed=range(120)", "workers=8", validation="random_holdout"
+    ).failed
 
 
 def test_a_tiny_run_of_built_in_models_starts_no_process(project, no_workers):

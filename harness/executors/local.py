@@ -20,6 +20,8 @@ from outsample.workspace import Workspace
 
 WORTH_A_WORKER = 0.25
 """Seconds of quick jobs in this process that justify starting one more worker."""
+WORTH_SENDING = 0.002
+"""Seconds that a job must take, or sending it to a worker costs this process more than doing it."""
 WORTH_A_FORK = 10_000
 """Training samples, over all its folds, from which a cell goes to forked workers at once."""
 GRACE = 2.0
@@ -32,6 +34,8 @@ class LocalPool:
         self.workers: dict[Worker, Ticket | None] = {}
         self.ended: list[tuple[Ticket, Outcome]] = []
         self.seconds_here = 0.0
+        self.trivial: dict[object, bool] = {}
+        """For each kind of job, whether the last one was not worth sending."""
         self.limits = ExitStack()
 
     @cached_property
@@ -51,7 +55,7 @@ class LocalPool:
         if ticket.account.timeout == math.inf and self._belongs_here(ticket):
             job = replace(job, threads=self.size - self.busy) if boosts(job.cell.model) else job
             self.ended.append((ticket, outcome := run_job(job, self.workspace)))
-            self.seconds_here += outcome.seconds
+            self.seconds_here += outcome.seconds * (outcome.seconds >= WORTH_SENDING)
             return
         if ticket.last:
             job = replace(job, threads=self.size - self.busy)
@@ -86,6 +90,7 @@ class LocalPool:
             elif account.failure and seconds > GRACE:
                 ended.append((ticket, replace(account.failure, seconds=seconds)))
                 worker.stop()
+        self.trivial |= {_kind(own.job): made.seconds < WORTH_SENDING for own, made in ended}
         self.workers = {worker: held for worker, held in self.workers.items() if not worker.stopped}
         return ended
 
@@ -99,8 +104,11 @@ class LocalPool:
         folds = self.workspace.folds(job.cell).folds[job.folds.start : job.folds.stop]
         if ticket.last and not self.workers and searches_quick_fits(job.cell, folds):
             return True  # Its threads fill the cores, and nothing waits for this process.
-        quick = is_quick(self.workspace.task(job.cell), job.cell, folds)
-        return quick and not self._warmed_up() and not self._worth_forking(job)
+        if not is_quick(self.workspace.task(job.cell), job.cell, folds):
+            return False
+        if self.trivial.get(_kind(job)):
+            return True
+        return not self._warmed_up() and not self._worth_forking(job)
 
     def _new_worker(self) -> Worker:
         """From now on this process keeps to one thread, and a fork starts with that limit."""
@@ -122,3 +130,7 @@ class LocalPool:
         if wanted > len(self.workers) and self.size > max(len(self.workers), 1):
             self.workers[self._new_worker()] = None
         return False
+
+
+def _kind(job: Job) -> object:
+    return job.cell.model.component.target, job.cell.task_key, job.cell.validation.name
