@@ -23,7 +23,8 @@ class _Counting(bytes):
 
 def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
     """Each distinct key in ascending order, with the positions that hold it."""
-    order = np.argsort(keys, kind="stable")
+    narrow = len(keys) > CHUNK and keys.min() >= 0 and keys.max() < 2**16  # Sorted by radix.
+    order = np.argsort(keys.astype(np.uint16) if narrow else keys, kind="stable")
     ordered = keys[order]
     starts = run_starts(ordered)
     for key, (start, end) in zip(

@@ -55,6 +55,12 @@ def usable_spread(spread: Floats, shift: Floats) -> Floats:
     return np.where(spread > CONSTANT * np.abs(shift), spread, 1.0)
 
 
+def _any_missing(values: Floats) -> Bools:
+    """By column."""
+    missing = np.isnan(values)
+    return np.atleast_1d(missing.any(axis=0) if missing.any() else np.zeros(values.shape[1], bool))
+
+
 class Preparer:
     """Turns features into a model's inputs: the numbers first, then the one-hot columns.
 
@@ -80,6 +86,9 @@ class Preparer:
         )
         """The feature that each input comes from."""
         numbers = self._numbers(values)
+        self.gappy = _any_missing(numbers)
+        """Which of the numbers had a missing value."""
+        self.absent = [at for at in np.flatnonzero(~present) if at not in self.one_hot]
         self.neighbors: Any = None
         self.fill: Floats | float = np.nan
         if how.impute == "knn" and numbers.size:
@@ -90,9 +99,10 @@ class Preparer:
             self.neighbors = KNNImputer(n_neighbors=how.neighbors, weights="distance")
             self.neighbors.fit(self.units.apply(numbers))
         elif how.impute != "none" and numbers.size:
-            average = np.nanmean if np.isnan(numbers).any() else np.mean
+            average = np.nanmean if self.gappy.any() else np.mean
             self.fill = (np.nanmedian if how.impute == "median" else average)(numbers, axis=0)
-        self.scaler = fit_scaler(self._imputed(numbers), how.scale if numbers.size else "none")
+        scales = numbers.size and how.scale != "none"
+        self.scaler = fit_scaler(self._imputed(numbers), how.scale) if scales else UNSCALED
 
     def apply(self, values: Floats) -> Floats:
         """From ... × feature to ... × input."""
@@ -107,11 +117,15 @@ class Preparer:
         return inputs.reshape(*values.shape[:-1], len(self.features))
 
     def ordinary(self, rows: Floats) -> Bools:
-        """The rows that have nothing to impute, and no category that is not encoded."""
+        """The rows that bring no new column, category or column with gaps."""
+        missing = np.isnan(rows)
         ordinary = np.ones(len(rows), dtype=bool)
-        ordinary[np.flatnonzero(np.isnan(rows)) // rows.shape[1]] = False
+        for at in self.numeric[~self.gappy]:
+            ordinary &= ~missing[:, at]
+        for at in self.absent:
+            ordinary &= missing[:, at]
         for at, seen in self.levels.items():
-            ordinary &= np.isin(rows[:, at], seen)
+            ordinary &= missing[:, at] | np.isin(rows[:, at], seen)
         return ordinary
 
     def _seen(self, codes: Floats) -> Ints:

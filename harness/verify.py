@@ -147,6 +147,8 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
             off = np.zeros(len(old), dtype=bool)
             for rows in cells.values():
                 off[rows] = tally.off(old_values[rows], new_values[rows], _unit(stored, name, rows))
+        elif old.equals(new):
+            continue
         else:
             off = (
                 old.astype("str").fillna("") != new.astype("str").fillna("").to_numpy()

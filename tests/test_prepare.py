@@ -14,6 +14,7 @@ import outsample
 from outsample import answers
 from outsample.data_contracts import arrays
 from outsample.data_contracts.features import Feature
+from outsample.fit import growing
 from outsample.models.linear import Linear
 from outsample.models.trees import XGBoost
 from outsample.prepare import Preparer
@@ -149,6 +150,25 @@ def test_ridge_on_a_growing_gram_matrix_equals_scikit_learn_prepared_in_each_fol
     ).predictions
     ours, theirs = (rows_of(made, model=name)["predicted"] for name in ("ridge", "Ridge"))
     np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_gaps_in_the_inputs_are_imputed_in_the_gram_matrix_as_in_each_fold(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    frame = panel(3, 60, seed)
+    late = frame["t"] > frame["t"].iloc[50]
+    frame["kind"] = pd.Series(random.choice(list("ab"), 180)).mask(random.random(180) < 0.2)
+    frame["x"] = (frame["x"] + np.tile(np.arange(60), 3) + 1e5).mask(random.random(180) < 0.4)
+    frame["begins"] = pd.Series(random.normal(size=180)).where(late)
+    frame["breaks"] = pd.Series(random.normal(size=180)).mask(late & (random.random(180) < 0.5))
+    frame = frame[random.random(180) > 0.05]
+    keys = {"model.use": ["kind", "breaks", "x"]} if seed % 2 else {}
+    runs, run = [], growing._run
+    monkeypatch.setattr(growing, "_run", lambda *given: runs.append(1) or run(*given))
+    made = evaluate(frame, ["ridge", Ridge()], keys=keys | {"dataset.gaps": True}).predictions
+    ours, theirs = (rows_of(made, model=name)["predicted"] for name in ("ridge", "Ridge"))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-8)
+    assert len(runs) <= 5 < made["fold"].nunique() / 3
 
 
 @pytest.mark.parametrize("size", [7, 12])

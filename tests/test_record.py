@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from outsample.data_contracts import pairs
 from outsample.data_contracts.record import END_OF_TIME, Record
 
 SERIES, PERIODS = 5, 12
@@ -20,8 +21,10 @@ def rows_of(seed):
     return rows
 
 
+@pytest.mark.parametrize("slots", [0, pairs.SLOTS_PER_PAIR])
 @pytest.mark.parametrize("seed", range(24))
-def test_every_lookup_equals_a_plain_loop(seed):
+def test_every_lookup_equals_a_plain_loop(seed, slots, monkeypatch):
+    monkeypatch.setattr(pairs, "SLOTS_PER_PAIR", slots)
     rows = rows_of(seed)
     record = Record(*map(np.array, zip(*rows, strict=True)))
     series, origin = np.indices((SERIES, PERIODS + 10)).reshape(2, -1) - [[0], [2]]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
-from outsample.fit.solve import Problem, Raw, checked
+from outsample.fit.solve import Problem, checked
 from outsample.models.linear import Linear
 from outsample.specs import Model
 
@@ -62,7 +62,7 @@ def shapley(method: Method, problem: Problem, fitted: Any, rows: Ints, output: F
     inputs = raw.prepared(raw.features.values[raw.test[rows]])
     if not names:
         return Shapley(method, output, np.empty((len(rows), 0)))
-    if method != "kernel" and (exact := _exact(method, fitted, raw, inputs)):
+    if method != "kernel" and (exact := _exact(method, fitted, problem, inputs)):
         base, values = exact
         size = np.abs(base) + np.abs(values).sum(axis=1)
         # With a link function, as in Poisson regression, they add up to something else.
@@ -93,7 +93,9 @@ def on_level(problem: Problem, found: Shapley, rows: Ints) -> tuple[Floats, Floa
     return base, found.values * ((level(found.base + step) - base) / step)[:, None]
 
 
-def _exact(method: Method, fitted: Any, raw: Raw, inputs: Floats) -> tuple[Floats, Floats] | None:
+def _exact(
+    method: Method, fitted: Any, problem: Problem, inputs: Floats
+) -> tuple[Floats, Floats] | None:
     """The base, and sample × input. None if shap cannot read this model."""
     import shap
 
@@ -105,8 +107,10 @@ def _exact(method: Method, fitted: Any, raw: Raw, inputs: Floats) -> tuple[Float
         else:
             return None
         # For a linear model, the mean of the training samples stands for all of them.
-        mean = raw.prepared(raw.features.values[raw.train]).mean(axis=0, keepdims=True)
-        explainer = shap.LinearExplainer(line, mean)
+        raw, trained = problem.raw, problem.inputs
+        if raw and not isinstance(fitted, Linear):  # Another model may have written to its inputs.
+            trained = raw.prepared(raw.features.values[raw.train])
+        explainer = shap.LinearExplainer(line, trained.mean(axis=0, keepdims=True))
         values = explainer.shap_values(inputs)
     else:
         trees = getattr(fitted, "booster", None) if hasattr(fitted, "stopped") else fitted

@@ -1,7 +1,8 @@
 """Ridge on an expanding window: each fold adds its new rows to one Gram matrix.
 
 This equals preparing and fitting inside each fold. Scaling only weights each input's penalty, and
-a run of folds ends at the first new training row with a missing value or a new category.
+imputing adds a multiple of the column that marks an input's gaps. A run of folds ends at the first
+new training row that would change which columns there are.
 """
 
 from bisect import bisect_left, bisect_right
@@ -12,7 +13,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, begins_with, chunks
+from outsample.data_contracts.arrays import Bools, Floats, Ints, begins_with, chunks
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit.parts import Part, parts
@@ -63,7 +64,9 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
     kept = [
         model.use is None or features.columns[at].source in model.use for at in preparer.features
     ]
-    longest = max(MOST_GRAM_NUMBERS // (sum(kept) + 1) ** 2, 1)
+    own = np.flatnonzero(kept[: len(preparer.numeric)])
+    numeric, gappy = preparer.numeric[own], np.flatnonzero(preparer.gappy[own])
+    longest = max(MOST_GRAM_NUMBERS // (sum(kept) + len(gappy) + 1) ** 2, 1)
     run, rows, ends = waiting[:1], first, np.array([len(first)])
     if len(waiting) > 1 and features.complete[first].all() and preparer.ordinary(values).all():
         run, rows, ends = _extended(material, preparer, waiting[:longest])
@@ -73,12 +76,14 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
         inputs = preparer.apply(values)
         return inputs if all(kept) else inputs[:, kept]
 
-    def design(span: slice) -> tuple[Floats, Floats]:
-        return inputs_of(features.values[rows[span]]), material.learned(rows[span], None)
+    def design(span: slice) -> Sequence[Floats | Bools]:
+        raw = features.values[rows[span]]
+        return inputs_of(raw), material.learned(rows[span], None), np.isnan(raw[:, numeric[gappy]])
 
     means, grams = _moments(design, ends)
-    spreads = np.ones_like(means[:, :-1])
-    numbers = sum(kept[: len(preparer.numeric)])
+    if len(gappy):
+        means, grams = _refilled(means, grams, gappy, np.asarray(preparer.fill)[own[gappy]])
+    spreads, numbers = np.ones_like(means[:, :-1]), len(numeric)
     if model.prepare.scale == "zscore":
         variances = np.einsum("fii->fi", grams)[:, :numbers].clip(0) / ends[:, None]
         spreads[:, :numbers] = usable_spread(np.sqrt(variances), means[:, :numbers])
@@ -90,29 +95,29 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
     test, fold = np.concatenate([part.test for part in run]), np.repeat(np.arange(len(run)), sizes)
     learned = np.empty(len(test))
     for span in chunks(len(test)):
-        raw, own = features.values[test[span]], fold[span]
+        raw, at = features.values[test[span]], fold[span]
         centred = inputs_of(raw)
-        centred -= means[own, :-1]
+        centred -= means[at, :-1]
         # A missing value takes its own fold's mean, not the first fold's.
-        missing = np.isnan(raw[:, preparer.numeric[kept[: len(preparer.numeric)]]])
-        centred[:, :numbers][missing] = 0
-        centred *= coefficients[own]
-        learned[span] = centred.sum(axis=1) + means[own, -1]
+        centred[:, :numbers][np.isnan(raw[:, numeric])] = 0
+        centred *= coefficients[at]
+        learned[span] = centred.sum(axis=1) + means[at, -1]
     levels = material.level(test, learned)
     offsets = np.cumsum([0, *sizes])
     yield from ((part, levels[a:b]) for part, (a, b) in zip(run, pairwise(offsets), strict=True))
 
 
-def _moments(rows: Callable[[slice], tuple[Floats, Floats]], ends: Ints) -> tuple[Floats, Floats]:
-    """The means and the centred Gram matrix of the rows before each end, with the target last.
+def _moments(
+    columns: Callable[[slice], Sequence[Floats | Bools]], ends: Ints
+) -> tuple[Floats, Floats]:
+    """The means and the centred Gram matrix of the rows before each end.
 
-    `rows` gives a stretch of inputs and targets. No result depends on a row past its own end.
+    `columns` gives a stretch of rows. No result depends on a row past its own end.
     """
     edges, count, start = ends.tolist(), int(ends[-1]), None
     for span in chunks(count):
-        inputs, target = rows(span)
-        design = np.empty((len(target), inputs.shape[1] + 2))
-        design[:, 0], design[:, 1:-1], design[:, -1] = 1, inputs, target
+        some = columns(span)
+        design = np.column_stack([np.ones(len(some[0])), *some]).astype(float, copy=False)
         if start is None:  # Sums of squares about zero would lose digits.
             start = np.append(0, design[: min(edges[0], CENTRING_ROWS), 1:].mean(axis=0))
             products = np.zeros((len(edges), len(start), len(start)))
@@ -125,6 +130,19 @@ def _moments(rows: Callable[[slice], tuple[Floats, Floats]], ends: Ints) -> tupl
     products = products.cumsum(axis=0)
     sums, means = products[:, 0, 1:], products[:, 0, 1:] / ends[:, None]
     return means + start[1:], products[:, 1:, 1:] - sums[:, :, None] * means[:, None, :]
+
+
+def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[Floats, Floats]:
+    """The moments with each fold's own means in the gaps, where `fill` was.
+
+    The last columns mark the gaps of the `gappy` inputs, and are dropped.
+    """
+    width = means.shape[1] - len(gappy)
+    shifts = (means[:, gappy] - fill) / (1 - means[:, width:])
+    means[:, gappy] += shifts * means[:, width:]
+    grams[:, gappy] += shifts[:, :, None] * grams[:, width:]
+    grams[:, :, gappy] += shifts[:, None, :] * grams[:, :, width:]
+    return means[:, :width], grams[:, :width, :width]
 
 
 def _extended(
