@@ -12,6 +12,7 @@ from statsmodels.tsa.stattools import acovf
 
 from outsample import InputError
 from outsample.compare import statistics
+from outsample.report.verdict import verdict
 
 
 @pytest.fixture(scope="module")
@@ -125,12 +126,19 @@ def test_the_confidence_set_agrees_with_arch(periods, block):
     errors = shared + (own[:, 1:] + own[:, :-1]) * np.linspace(0.4, 0.8, 6)[:, None]
     losses = errors**2 - (errors**2).mean(axis=1)[:, None]
     losses += 5 + np.arange(6)[:, None] * 1.5 / np.sqrt(periods)
-    theirs = MCS(losses.T, 0.1, 4_000, block, "max", "circular", seed=1)
+    theirs = MCS(losses.T, 0.1, 4_000, block, "R", "circular", seed=1)
     theirs.compute()
     expected = theirs.pvalues["Pvalue"].sort_index()
     assert expected.between(0.05, 0.9).sum() >= 2
     # Three standard errors of the difference between the two sets of resamples.
     np.testing.assert_allclose(statistics.confidence_set(losses, block), expected, atol=0.04)
+
+
+def test_an_erratic_model_does_not_bring_beaten_ones_into_the_confidence_set():
+    random = np.random.default_rng(0)
+    good, beaten = random.normal(0, [[1], [1.5]], (2, 200)) ** 2
+    erratic = np.where(np.arange(200) == 7, 1e4, beaten[::-1])
+    assert statistics.confidence_set(np.array([good, beaten, erratic]), 5)[1] < 0.01
 
 
 def test_a_negative_variance_estimate_gives_no_test_and_a_reason():
@@ -139,6 +147,16 @@ def test_a_negative_variance_estimate_gives_no_test_and_a_reason():
     )
     assert np.isnan([statistic, p]).all()
     assert "variance" in reasons[0]
+
+
+def test_the_verdict_does_not_call_an_untested_gain_luck():
+    answer = evaluate(monthly(200), ["ridge", "ols"]).answers[0]
+    for row in answer.comparison.summary:
+        row["p_baselines"] = np.nan if row["model"] == "ridge" else 0.4
+    assert verdict(answer)[1:] == [
+        "The gain of ridge cannot be tested: see tests.csv.",
+        "No other gain is significant (lowest adjusted p 0.400): it may be luck.",
+    ]
 
 
 def test_two_identical_models_give_no_test_and_share_a_rank():

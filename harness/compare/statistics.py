@@ -126,7 +126,10 @@ def confidence_set(losses: Floats, block: int) -> Floats:
 
 
 def _eliminate(losses: Floats, block: int) -> Floats:
-    """Drop the worst model in turn, by the paper's maximum statistic (section 3.1.2)."""
+    """Drop the worst model in turn, by the paper's range statistic (section 3.1.2).
+
+    With its maximum statistic, one erratic model would hide the differences among the others.
+    """
     means, n = losses.mean(axis=1), losses.shape[1]
     centred = losses - means[:, None]
     if n // block > RESAMPLES:
@@ -136,16 +139,21 @@ def _eliminate(losses: Floats, block: int) -> Floats:
         errors = root @ draws / (n * math.sqrt(block))
     else:
         errors = _resampled_sums(centred, block) / n
-    p, left, largest = np.ones(len(means)), np.arange(len(means)), 0.0
+    spreads = np.array([np.sqrt(((errors - own) ** 2).mean(axis=1)) for own in errors])
+    spreads = spreads.clip(np.finfo(float).eps)
+    excess, left, dropped = (means[:, None] - means) / spreads, list(range(len(means))), []
     while len(left) > 1:
-        own = errors[left]
-        own -= own.mean(axis=0)
-        spread = np.sqrt(np.einsum("ij,ij->i", own, own) / RESAMPLES).clip(np.finfo(float).eps)
-        own /= spread[:, None]
-        excess = (means[left] - means[left].mean()) / spread
-        worst = excess.argmax()
-        largest = max(largest, np.count_nonzero(own.max(axis=0) > excess[worst]) / RESAMPLES)
-        p[left[worst]], left = largest, left[left != left[worst]]
+        worst = excess[np.ix_(left, left)].max(axis=1)
+        dropped.append((left.pop(int(worst.argmax())), worst.max()))
+    # Backwards, so that each resample's range only has to take in one more model.
+    ranges, shares = np.zeros(RESAMPLES), []
+    for model, statistic in reversed(dropped):
+        gaps = np.abs(errors[left] - errors[model]) / spreads[left, model, None]
+        ranges = np.maximum(ranges, gaps.max(axis=0))
+        shares.append((ranges > statistic).mean())
+        left.append(model)
+    p = np.ones(len(means))
+    p[[model for model, _ in dropped]] = np.maximum.accumulate(shares[::-1])
     return p
 
 

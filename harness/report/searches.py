@@ -102,9 +102,8 @@ def search_sentences(answer: Answer) -> Iterator[str]:
 def against_control(row: Row) -> str:
     if not (p := maybe(row, "p_inner", p_value)):
         return ""
-    return (
-        f"{'better' if row['gain_inner'] > 0 else 'worse' if row['gain_inner'] else 'equal'} ({p})"
-    )
+    side = "better" if row["gain_inner"] > 0 else "worse"
+    return f"{side if row['p_inner'] < SIGNIFICANT else 'unclear'} ({p})"
 
 
 def _shown(answer: Answer, rows: list[Row]) -> list[Row]:

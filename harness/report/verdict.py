@@ -121,16 +121,25 @@ def _skill(ranked: Sequence[Row], scheme: str, honest: bool) -> Iterator[str]:
         else:
             yield f"{under}, no model beats the best baseline, {best}."
         return
-    gains = listed([f"{entrant(row)} (by {percent(row['skill'])})" for row in winners], most=4)
+    gains = listed([f"{entrant(row)} (by {_gain(row['skill'])})" for row in winners], most=4)
     yield f"{under}, the best baseline, {best}, is beaten by {gains}."
     significant = [entrant(row) for row in winners if row["p_baselines"] < SIGNIFICANT]
     tested = [row["p_baselines"] for row in winners if not math.isnan(row["p_baselines"])]
+    untested = [entrant(row) for row in winners if math.isnan(row["p_baselines"])]
+    if not tested:
+        yield "Whether that is significant cannot be tested: see tests.csv."
+        return
+    if untested:
+        yield f"The gain of {listed(untested)} cannot be tested: see tests.csv."
     if significant:
         yield f"Significantly better than every baseline: {listed(significant)}."
-    elif tested:
-        yield f"No gain is significant (lowest adjusted p {p_value(min(tested))}): it may be luck."
     else:
-        yield "Whether that is significant cannot be tested: see tests.csv."
+        lowest = f"lowest adjusted p {p_value(min(tested))}"
+        yield f"No {'other ' * bool(untested)}gain is significant ({lowest}): it may be luck."
+
+
+def _gain(skill: float) -> str:
+    return percent(skill) if skill > NEGLIGIBLE else "under 1%"
 
 
 def _optimism(rows: Sequence[Row]) -> Iterator[str]:
