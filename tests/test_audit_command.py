@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
+from making import panel
 from markdown_it import MarkdownIt
 from sklearn.metrics import root_mean_squared_error
 
@@ -267,8 +268,27 @@ def test_a_runs_own_predictions_are_read_cell_by_cell(audit, capsys):
     )
     capsys.readouterr()
     scores = pd.read_csv("run/scores.csv").set_index("model")["rmse"].to_dict()
-    rows = audit("--predictions", "run/predictions.parquet")[1]["predictions"]
-    assert {row["name"]: row["rmse"] for row in rows} == pytest.approx(scores)
+    _, result, checks = audit("--predictions", "run/predictions.parquet")
+    assert {row["name"]: row["rmse"] for row in result["predictions"]} == pytest.approx(scores)
+    best = min(rmse for name, rmse in scores.items() if name != "ridge")
+    assert f"baseline has {best:.4g}" in checks["no_skill"]["evidence"]
+
+
+def test_a_poor_baseline_in_the_file_clears_nothing(audit, series):
+    rows = series[["date"]].assign(actual=series["y"])
+    made = {"echo": series["y"].shift(), "naive": series["y"].shift() + 50}
+    frames = [rows.assign(model=name, predicted=values) for name, values in made.items()]
+    pd.concat(frames).to_csv("made.csv", index=False)
+    assert audit("--predictions", "made.csv")[2]["no_skill"]["status"] == "found"
+
+
+@pytest.mark.parametrize(("months", "status"), [(7, "not_checked"), (8, "found"), (30, "found")])
+def test_a_short_panel_of_predictions_is_checked_if_it_can_be(audit, months, status):
+    frame = panel(2, months).rename(columns={"t": "time", "g": "group", "y": "actual"})
+    frame.assign(predicted=frame.pop("x")).to_csv("made.csv", index=False)
+    finding = audit("--predictions", "made.csv")[2]["no_skill"]
+    assert finding["status"] == status
+    assert "validation" not in finding["evidence"]
 
 
 @pytest.mark.parametrize(

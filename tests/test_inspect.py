@@ -159,6 +159,8 @@ def test_an_edited_dataset_file_is_never_overwritten(inspect):
     inspect("sales.csv")
     assert commands(inspect("sales.csv"))[0] == ["run", "dataset=sales"]
     path = Path("conf/dataset/sales.yaml")
+    path.write_text(path.read_text() + "# Checked.\n")
+    assert commands(inspect("sales.csv"))[0] == ["run", "dataset=sales"]
     path.write_text(edited := path.read_text() + "learn: level\n")
     assert commands(inspect("sales.csv"))[0] == ["run", "dataset=sales_2"]
     assert "differs" in inspect("sales.csv", "--name", "sales", status=2)

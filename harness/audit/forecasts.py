@@ -1,7 +1,7 @@
 """Reading a file of actual and predicted values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.data_contracts.guesses import numbers_the_rows
@@ -30,6 +31,10 @@ class Forecast:
     group: tuple[str, ...]
     horizon: int | None
     assumptions: tuple[str, ...] = ()
+    cell: Mapping[str, Any] = field(default_factory=dict)
+    """In a file laid out as a run's, the labels that tell it from the others."""
+    scale: Floats | float = 1.0
+    """What such a file says its errors are divided by."""
 
 
 def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
@@ -96,12 +101,19 @@ def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
             )
             if len(rows):
                 horizon = None if ahead is None else int(ahead)
-                forecasts.append(
-                    Forecast(label, rows.reset_index(drop=True), times, groups, horizon, assumed)
-                )
+                made = Forecast(label, rows.reset_index(drop=True), times, groups, horizon, assumed)
+                if "model" in varying and len(predicted) == 1:
+                    named = dict(zip(varying, key, strict=True))
+                    made = replace(made, cell=named, scale=_scale(own.loc[rows.index]))
+                forecasts.append(made)
     if not forecasts:
         raise InputError(f"No row of {sheet.name} has both an actual and a predicted value.")
     return forecasts
+
+
+def _scale(rows: pd.DataFrame) -> Floats | float:
+    usable = "scale" in rows and is_numeric_dtype(rows["scale"]) and (rows["scale"] > 0).all()
+    return rows["scale"].to_numpy(float) if usable else 1.0
 
 
 def _may_be_predictions(values: pd.Series) -> bool:

@@ -1,5 +1,6 @@
 """`--predictions`: a file of actual and predicted values, scored again and set beside baselines."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,8 @@ from outsample.checks.numbers_printed import LABELS
 from outsample.checks.predictions import check_skill
 from outsample.checks.rows import serial_correlation
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError, listed
+from outsample.data_contracts.errors import InputError, NotApplicable, listed
+from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE
 from outsample.specs import BASELINES
 from outsample.workspace import Workspace
 
@@ -63,43 +65,73 @@ def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator
 
 
 def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[Finding]:
-    """The baselines are ordinary cells on the file's own actual values."""
+    """The baselines are ordinary cells on the file's own actual values. Those that the file holds
+    knew more of the past, so they judge first, but cannot overrule a finding."""
     known: dict[object, Any] = {}
+    supplied: dict[object, list[Forecast]] = defaultdict(list)
+    for forecast in (one for one in forecasts if one.cell.get("model") in BASELINES):
+        supplied[_setting(forecast)].append(forecast)
     for forecast in (one for one in forecasts if one.name.partition(" ")[0] not in BASELINES):
-        rows, assumptions = forecast.rows.drop(columns="predicted"), forecast.assumptions
-        horizon = setup.horizon(forecast.horizon)
-        if len(rows) < (fewest := FEWEST_ROWS + WARM_UP + 2 * (horizon or 1)):
-            needs = f"Needs {fewest} predictions of {forecast.name}."
-            yield Finding("no_skill", "not_checked", needs)
-            continue
-        dataset = Dataset(
-            "the predictions",
-            target=("actual",),
-            time=forecast.time,
-            group=forecast.group,
-            features=(),
-        )
-        if not forecast.time and (horizon or (horizon is None and _in_time(rows, forecast.group))):
-            count = rows.groupby(list(forecast.group)).cumcount() if forecast.group else rows.index
-            rows, dataset = rows.assign(period=count), replace(dataset, time=("period",))
-            assumptions += ("the file's order is that of time",)
-        key = horizon, pd.util.hash_pandas_object(rows).to_numpy().tobytes()
-        if key not in known:
-            own = replace(setup, dataset=dataset, workspace=Workspace(rows))
-            try:
-                known[key] = _baselines(own, horizon)
-            except InputError as error:
-                needs = f"Needs baselines for {forecast.name}, which cannot run: {error}"
-                yield Finding("no_skill", "not_checked", needs)
-                continue
-        compared, baselines, earlier, overlap = known[key]
-        compared = compared.assign(predicted=forecast.rows["predicted"])
-        finding = check_skill(forecast.name, compared, baselines, earlier, overlap)
-        if "naive" not in baselines and horizon != 0 and finding.status == "clear":
-            # With a time column these are likely to be series, on which the mean is no rival.
-            status: Status = "not_checked" if forecast.time else "clear"
-            finding = replace(finding, status=status, evidence=f"{finding.evidence} {NO_NAIVE}")
-        yield replace(finding, assumptions=assumptions)
+        rebuilt = _against_rebuilt(setup, forecast, known)
+        own = _against_supplied(forecast, supplied[_setting(forecast)])
+        doubted = rebuilt.status in ("found", "needs_judgement")
+        yield rebuilt if own is None or (doubted and own.status == "clear") else own
+
+
+def _setting(forecast: Forecast) -> object:
+    return tuple(item for item in forecast.cell.items() if item[0] not in ("model", "optimizer"))
+
+
+def _against_supplied(forecast: Forecast, supplied: Sequence[Forecast]) -> Finding | None:
+    rows = forecast.rows
+    rivals = {
+        one.cell["model"]: one.rows["predicted"]
+        for one in supplied
+        if one.rows.drop(columns="predicted").equals(rows.drop(columns="predicted"))
+    }
+    if len(rows) < FEWEST_ROWS or ("mean" if forecast.horizon == 0 else "naive") not in rivals:
+        return None
+    unit = rows.groupby(list(forecast.time)).ngroup() if forecast.time else rows.index
+    compared, overlap = rows.assign(scale=forecast.scale, unit=unit), forecast.horizon or 1
+    finding = check_skill(forecast.name, compared, pd.DataFrame(rivals), pd.DataFrame(), overlap)
+    return replace(finding, assumptions=(*forecast.assumptions, "the file's baselines are right"))
+
+
+def _against_rebuilt(setup: Setup, forecast: Forecast, known: dict[object, Any]) -> Finding:
+    """`known` keeps the baselines of each set of actual values, or why there are none."""
+    rows, assumptions = forecast.rows.drop(columns="predicted"), forecast.assumptions
+    horizon = setup.horizon(forecast.horizon)
+    if len(rows) < (fewest := FEWEST_ROWS + WARM_UP + 2 * (horizon or 1)):
+        return Finding("no_skill", "not_checked", f"Needs {fewest} predictions of {forecast.name}.")
+    dataset = Dataset(
+        "the predictions",
+        target=("actual",),
+        time=forecast.time,
+        group=forecast.group,
+        features=(),
+    )
+    if not forecast.time and (horizon or (horizon is None and _in_time(rows, forecast.group))):
+        count = rows.groupby(list(forecast.group)).cumcount() if forecast.group else rows.index
+        rows, dataset = rows.assign(period=count), replace(dataset, time=("period",))
+        assumptions += ("the file's order is that of time",)
+    key = horizon, pd.util.hash_pandas_object(rows).to_numpy().tobytes()
+    if key not in known:
+        own = replace(setup, dataset=dataset, workspace=Workspace(rows))
+        try:
+            known[key] = _baselines(own, horizon)
+        except InputError as error:
+            known[key] = error
+    if isinstance(known[key], InputError):
+        needs = f"Needs baselines for {forecast.name}, which cannot run: {known[key]}"
+        return Finding("no_skill", "not_checked", needs)
+    compared, baselines, earlier, overlap = known[key]
+    compared = compared.assign(predicted=forecast.rows["predicted"])
+    finding = check_skill(forecast.name, compared, baselines, earlier, overlap)
+    if "naive" not in baselines and horizon != 0 and finding.status == "clear":
+        # With a time column these are likely to be series, on which the mean is no rival.
+        status: Status = "not_checked" if forecast.time else "clear"
+        finding = replace(finding, status=status, evidence=f"{finding.evidence} {NO_NAIVE}")
+    return replace(finding, assumptions=assumptions)
 
 
 def _baselines(
@@ -117,10 +149,17 @@ def _baselines(
         periods = periods_in(table)
         # Seasonal naive needs a season to look back on, if the file can spare one.
         season = table.season if 3 * table.season <= periods else 0
-        last = max(periods - max(2 * horizon + WARM_UP - 1, season), 1)
+        # On a panel, drift learns only from samples that have a scale.
+        first_target = 2 * horizon + (CHANGES_FOR_A_SCALE if table.panel else WARM_UP - 1)
+        if (last := periods - max(first_target, season)) < 1:
+            raise InputError(f"they need {first_target + 1} periods, and there are {periods}.")
         scheme = setup.option("validation", "rolling", {"last": last})
     first = "mean" if table.cross_section else "naive"
     cells = setup.cells({first: Entrant(first)}, horizon, scheme)
+    try:
+        setup.workspace.folds(cells[0])
+    except (InputError, NotApplicable):  # Its remedy would name settings that are not the user's.
+        raise InputError("the series are too short or too flat.") from None
     made = setup.run(cells, seeds=1).predictions
     if made.empty:
         raise InputError("there are too few rows.")

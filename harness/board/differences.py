@@ -40,6 +40,8 @@ def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
         }
         for manifest in (old, new)
     ]
+    for name in old.get("packages", {}).keys() - new.get("packages", {}).keys():
+        del sides[0]["packages"][name]  # The replay did not need it.
     if old.get("source") and new.get("source"):
         for side, manifest in zip(sides, (old, new), strict=True):
             side["code"]["outsample's own"] = manifest["source"][:12]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+import yaml
 from rich.console import Console
 
 from outsample.cli.arguments import COLUMN_FLAGS, dataset_keys
@@ -70,7 +71,8 @@ def main(arguments: Namespace) -> int:
     page.write_text(render_page(f"{name}: profile", [section], "Profile"), encoding="utf-8")
     say(console, f"The profile is in {page}")
     for label, words in _commands(arguments, name if saved else None, out, guesses, bool(taken)):
-        say(console, f"\n{label}")
+        fixed = f"Once the refusal is dealt with, {label[0].lower()}{label[1:]}"
+        say(console, f"\n{fixed if refusal and dataset.target else label}")
         # Never wrapped, so that it can be pasted.
         console.print(plain(shlex.join(["outsample", "run", *words]), "bold"), soft_wrap=True)
     return 0
@@ -165,13 +167,21 @@ def _save_dataset(
         if not path.exists():
             with path.open("xb") as file:
                 file.write(content)
-        if path.read_bytes() == content:
+        if _settings(path.read_bytes()) == _settings(content):
             break
         if arguments.name:
             raise InputError(f"{path} exists and differs. Remove it, or give another --name.")
         say(console, f"{path} exists and differs, so it is left as it is.")
     say(console, f"The dataset and its contract are in {path}")
     return path.stem, True
+
+
+def _settings(content: bytes) -> object:
+    """What a dataset file says, apart from its comments."""
+    try:
+        return yaml.safe_load(content)
+    except yaml.YAMLError:
+        return content
 
 
 def _commands(
