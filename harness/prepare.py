@@ -120,7 +120,7 @@ class Preparer:
         """The rows that bring no new column, category or column with gaps."""
         missing = np.isnan(rows)
         ordinary = np.ones(len(rows), dtype=bool)
-        for at in self.numeric[~self.gappy]:
+        for at in self.numeric[~self.gappy & _any_missing(rows)[self.numeric]]:
             ordinary &= ~missing[:, at]
         for at in self.absent:
             ordinary &= missing[:, at]
