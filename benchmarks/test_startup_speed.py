@@ -1,4 +1,4 @@
-"""The shortest commands, beside importing the libraries that any run needs."""
+"""The shortest commands, beside importing the libraries that such a tool commonly needs."""
 
 import statistics
 import subprocess

@@ -135,10 +135,7 @@ def feature_list(
 
     `width` is the most inputs that encoding makes of one category.
     """
-    levels = (1 if own.levels is None else len(own.levels) for own in table.features.values())
-    count = (
-        sum(min(count, width) for count in levels) + len(recipe.lags) + len(table.dataset.rolling)
-    )
+    count = column_inputs(table, width) + len(recipe.lags) + len(table.dataset.rolling)
     inputs = count * (recipe.lookback or 1)
     if len(samples) * inputs > MAX_NUMBERS:
         raise InputError(
@@ -146,6 +143,12 @@ def feature_list(
             f"{MAX_NUMBERS:,} numbers. Use fewer rows, features, lags or steps."
         )
     return tuple(feature for feature, _ in _row(table, samples.take(np.arange(0)), recipe, 0))
+
+
+def column_inputs(table: Table, width: int) -> int:
+    """How many inputs the feature columns make, if a category makes at most `width`."""
+    levels = (1 if own.levels is None else len(own.levels) for own in table.features.values())
+    return sum(min(count, width) for count in levels)
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from outsample.data_contracts.features import column_inputs
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.families import known_family
@@ -16,15 +17,16 @@ QUICK = {"baselines": 5_000_000, "linear": 5_000_000, "ensemble": 5_000_000}
 QUICK_OTHERWISE = 5_000
 """Training samples, over all its folds, that a family fits within a second or two."""
 QUICK_BOOSTING = 15_000_000
-"""The same for XGBoost, in samples × trees × depth."""
+"""The same for XGBoost, in samples × trees × depth, with the usual lags and calendar features."""
+USUAL_INPUTS = 15
 SAMPLES_PER_TREE = 500
 """What a tree costs before it has read a sample."""
 
 
-def is_small(model: Model, folds: Sequence[Fold]) -> bool:
+def is_small(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
     """Whether cutting a cell into several jobs would cost more than it gains."""
     if boosts(model):
-        return _boosting(model, folds) < QUICK_BOOSTING
+        return _boosting(task, model, folds) < QUICK_BOOSTING
     return model.factory is Linear and sum(len(fold.train) for fold in folds) < SMALL_LINEAR
 
 
@@ -34,12 +36,12 @@ def is_quick(task: Task, cell: Cell, folds: Sequence[Fold]) -> bool:
     if cell.optimizer.component is not None or not (most := _quick_samples(model)):
         return False
     if boosts(model):
-        return is_small(model, folds)
+        return is_small(task, model, folds)
     in_turn = folds[0].cutoff is not None and accumulates(task, model, folds)
     return (max if in_turn else sum)(len(fold.train) for fold in folds) < most
 
 
-def searches_quick_fits(cell: Cell, folds: Sequence[Fold]) -> bool:
+def searches_quick_fits(task: Task, cell: Cell, folds: Sequence[Fold]) -> bool:
     """Whether a built-in optimizer tunes XGBoost, and even its largest candidate is quick."""
     model, optimizer = cell.model, cell.optimizer
     ours = optimizer.component and optimizer.component.target.startswith("outsample.optimizers.")
@@ -52,16 +54,17 @@ def searches_quick_fits(cell: Cell, folds: Sequence[Fold]) -> bool:
         for axis in Space.of_settings(model.space).axes
     }
     longest = max(folds, key=lambda fold: len(fold.train))
-    return is_small(model.tuned(sizes), [longest])
+    return is_small(task, model.tuned(sizes), [longest])
 
 
 def boosts(model: Model) -> bool:
     return known_family(model.component) == "trees"
 
 
-def _boosting(model: Model, folds: Sequence[Fold]) -> float:
+def _boosting(task: Task, model: Model, folds: Sequence[Fold]) -> float:
     shape = (_size(model.component.settings.get(name)) for name in ("n_estimators", "max_depth"))
-    return sum(len(fold.train) + SAMPLES_PER_TREE for fold in folds) * math.prod(shape)
+    width = 1 + column_inputs(task.table, model.prepare.max_levels) / USUAL_INPUTS
+    return sum(len(fold.train) + SAMPLES_PER_TREE for fold in folds) * math.prod(shape) * width
 
 
 def _size(setting: object) -> float:

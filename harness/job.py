@@ -59,7 +59,7 @@ def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
         starts = search_starts(task, cell, folds)
     else:
         model = cell.model
-        together = is_small(model, folds) or model.input == "windows"
+        together = is_small(task, model, folds) or model.input == "windows"
         together = together or accumulates(task, model, folds)
         starts = [0] if together else list(range(len(folds)))
     starts = starts[:: math.ceil(len(starts) / JOBS_PER_CELL)]

@@ -1,6 +1,6 @@
 """The tables that a run returns and writes. `docs/outputs.md` describes their columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from outsample.specs import CELL_COLUMNS
 _TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
 _ENTRANT = CELL_COLUMNS[:-1]
 _LABELS = [*CELL_COLUMNS, "leaky"]
-_UNCHARTED = ("origin", "row", "mase_scale")
 _STATUS = ["status", "reason", "leaky", "marks"]
 _SCORES = ["n", *SCORES[:4], "mase", "skill", *SCORES[4:], "scaled_rmse", "scaled_mae"]
 _STANDING = ["baseline", "rank", "beats_baselines", "p_baselines", "mcs_p", "in_mcs"]
@@ -53,32 +52,30 @@ def predictions_frame(task: Task, results: Sequence[Result], charted: bool = Fal
     def joined(name: str, kind: type = float) -> np.ndarray:
         return np.concatenate([np.empty(0, kind), *(getattr(own, name) for own in made)])
 
-    def groups() -> Any:
-        if not table.grouped:
-            return _nothing(sample)
-        series, names = samples.series[sample], table.series_names
-        return pd.Categorical.from_codes(series, names) if charted else names.take(series)
-
     sample, predicted = joined("sample", int), joined("predicted")
-    labels = _labels(scored, [len(own.sample) for own in made], ["seed"] if charted else _LABELS)
-    columns: dict[str, Callable[[], Any]] = {
-        "shuffle": lambda: joined("shuffle", int),
-        "fold": lambda: joined("fold", int),
+    series, names = samples.series[sample], table.series_names
+    if table.grouped:
+        groups = pd.Categorical.from_codes(series, names) if charted else names.take(series)
+    else:
+        groups = _nothing(sample)
+    columns = {
+        **_labels(scored, [len(own.sample) for own in made], ["seed"] if charted else _LABELS),
+        "shuffle": joined("shuffle", int),
+        "fold": joined("fold", int),
         "group": groups,
-        "origin": lambda: time_labels(task, sample, origin=True),
-        "time": lambda: time_labels(task, sample),
-        "step": lambda: samples.step[sample],
-        "row": lambda: table.row[samples.entry[sample]],
-        "actual": lambda: samples.actual[sample],
-        "predicted": lambda: predicted,
-        "scale": lambda: samples.scale[sample],
-        "mase_scale": lambda: joined("mase_scale"),
+        **({} if charted else {"origin": time_labels(task, sample, origin=True)}),
+        "time": time_labels(task, sample),
+        "step": samples.step[sample],
+        **({} if charted else {"row": table.row[samples.entry[sample]]}),
+        "actual": samples.actual[sample],
+        "predicted": predicted,
+        "scale": samples.scale[sample],
+        **({} if charted else {"mase_scale": joined("mase_scale")}),
     }
     if results[0].cell.interval:
         half_width = joined("half_width")
-        columns |= {"low": lambda: predicted - half_width, "high": lambda: predicted + half_width}
-    names = [name for name in columns if not charted or name not in _UNCHARTED]
-    return pd.DataFrame(labels | {name: columns[name]() for name in names}, copy=False)
+        columns |= {"low": predicted - half_width, "high": predicted + half_width}
+    return pd.DataFrame(columns, copy=False)
 
 
 def time_labels(task: Task, sample: Ints, origin: bool = False) -> pd.Index:

@@ -5,11 +5,18 @@ from typing import Any
 import xgboost
 
 from outsample.data_contracts.arrays import Floats
+from outsample.models.stopping import stop_if_abandoned
 
 
 class _Booster(xgboost.Booster):
     def _assign_dmatrix_features(self, data: xgboost.DMatrix) -> None:
         """Arrays have no names to compare, and looking takes a fifth of a small tree's time."""
+
+
+class _Abandoning(xgboost.callback.TrainingCallback):
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        stop_if_abandoned()
+        return False
 
 
 class XGBoost:
@@ -45,6 +52,7 @@ class XGBoost:
         if not eval_set:  # `train` adds callbacks to every round, and copies the result.
             self.booster: xgboost.Booster = _Booster(self.settings, [matrix])
             for tree in range(self.n_estimators):
+                stop_if_abandoned()
                 self.booster.update(matrix, tree)
             return
         self.booster = xgboost.train(
@@ -54,6 +62,7 @@ class XGBoost:
             evals=[(xgboost.DMatrix(*pair, nthread=1), "inner") for pair in eval_set],
             early_stopping_rounds=self.patience,
             verbose_eval=False,
+            callbacks=[_Abandoning()],
         )
         self.stopped = {"n_estimators": self.booster.best_iteration + 1}
 

@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from making import panel
 from markdown_it import MarkdownIt
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import root_mean_squared_error
 
 from outsample.checks.finding import Check
 from outsample.checks.rows import check_row_count, check_row_order
 from outsample.cli import main
+from outsample.compare.statistics import diebold_mariano
 from outsample.data_contracts.read import read_table
 
 CODE = """
@@ -272,6 +274,32 @@ def test_a_runs_own_predictions_are_read_cell_by_cell(audit, capsys):
     assert {row["name"]: row["rmse"] for row in result["predictions"]} == pytest.approx(scores)
     best = min(rmse for name, rmse in scores.items() if name != "ridge")
     assert f"baseline has {best:.4g}" in checks["no_skill"]["evidence"]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", None])
+def test_a_files_own_baselines_are_tested_on_its_periods_and_the_horizon_asked(audit, form):
+    random = np.random.default_rng(0)
+    months = pd.date_range("2015-01-15", periods=60, freq=pd.DateOffset(months=1))
+    errors = {
+        name: sliding_window_view(random.normal(0, size, (3, 63)), 4, axis=1).sum(axis=2)
+        for name, size in (("ours", 1), ("naive", 1.3))
+    }
+    actual = 100 * random.normal(size=(3, 60)).cumsum(axis=1).ravel()
+    rows = pd.DataFrame({"group": np.repeat(list("abc"), 60), "actual": actual})
+    rows = rows.assign(time=np.tile(months.strftime(form), 3)) if form else rows
+    frames = [rows.assign(model=k, predicted=actual + own.ravel()) for k, own in errors.items()]
+    pd.concat(frames).to_csv("made.csv", index=False)
+    losses = [(own**2).mean(axis=0)[None] for own in errors.values()]
+    (p,) = diebold_mariano(*losses, 4)[1]
+    finding = audit("--predictions", "made.csv", "horizon=4")[2]["no_skill"]
+    assert f"(p = {p:.2g})" in finding["evidence"]
+
+
+def test_an_echo_is_spotted_beside_the_files_own_baseline(audit, series):
+    rows, last = series[["date"]].assign(actual=series["y"]), series["y"].shift()
+    frames = [rows.assign(model=name, predicted=last) for name in ("echo", "naive")]
+    pd.concat(frames).to_csv("made.csv", index=False)
+    assert "only lags the target" in audit("--predictions", "made.csv")[2]["no_skill"]["evidence"]
 
 
 def test_a_poor_baseline_in_the_file_clears_nothing(audit, series):

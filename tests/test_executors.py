@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from outsample.config import Request, compose
 from outsample.data_contracts.errors import InputError
 from outsample.executors import Serial, executor_for, local, worker
+from outsample.fit.threads import lent, side_by_side
 from outsample.job import cell_jobs, run_job
 from outsample.models.trees import XGBoost
 from outsample.run import plan, run_cells
@@ -175,6 +176,30 @@ def test_xgboost_on_lent_threads_predicts_the_same(project, no_workers, monkeypa
     assert_same(run(*asked, "workers=3", **where), expected)
     assert len(threads) > 1
     assert active_count() == before
+
+
+@pytest.mark.parametrize("watched", [False, True])
+def test_ctrl_c_ends_the_fits_on_lent_threads(project, watched):
+    def interrupted():
+        yield XGBoost(10**8, patience=10**8, max_depth=1)
+        raise KeyboardInterrupt
+
+    def fit(endless):
+        endless.fit(*rows, eval_set=[rows] * watched)
+
+    rows, model = (np.eye(5), np.arange(5.0)), planned("model=xgboost")[0][-1].model
+    before = active_count()
+    with lent(2), pytest.raises(KeyboardInterrupt):
+        list(side_by_side(model, fit, interrupted()))
+    assert active_count() == before
+
+
+def test_xgboost_on_a_wide_table_is_no_small_job(project):
+    frame = pd.DataFrame(np.random.default_rng(0).random((40, 600))).add_prefix("x")
+    write_data(project).join(frame).to_csv("wide.csv", index=False)
+    for path, jobs in (("data.csv", 1), ("wide.csv", 4)):
+        cells, workspace, _ = planned("model=xgboost", path=path)
+        assert len(list(jobs_of(cells[-1:], workspace))) == jobs
 
 
 def test_a_fit_that_fails_on_a_lent_thread_fails_its_cell(project, no_workers):

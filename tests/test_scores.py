@@ -134,6 +134,16 @@ def test_the_confidence_set_agrees_with_arch(periods, block):
     np.testing.assert_allclose(statistics.confidence_set(losses, block), expected, atol=0.04)
 
 
+@pytest.mark.parametrize("unit", [1, 3, 0.1, 7e5])
+def test_a_difference_in_one_period_puts_no_model_out_of_the_confidence_set(unit):
+    losses = np.tile(np.random.default_rng(0).random(40), (2, 1))
+    losses[1, 7] += 0.5
+    # The resamples that hold that period exactly once are the only ones that differ by less.
+    once = stats.binom.pmf(1, 40, 1 / 40)
+    assert statistics.confidence_set(losses * unit, 1)[1] == pytest.approx(1 - once, abs=0.04)
+    assert statistics.confidence_set(losses * unit, 1)[1] == statistics.confidence_set(losses, 1)[1]
+
+
 def test_an_erratic_model_does_not_bring_beaten_ones_into_the_confidence_set():
     random = np.random.default_rng(0)
     good, beaten = random.normal(0, [[1], [1.5]], (2, 200)) ** 2

@@ -41,9 +41,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 @contextmanager
 def _uncollected() -> Iterator[None]:
     """Libraries live as long as the process. Searching them for garbage, as they load and again
-    at the exit, would take a fifth of a short command."""
+    at the exit, would only slow a short command."""
     gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
     atexit.register(gc.freeze)

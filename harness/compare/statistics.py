@@ -150,7 +150,7 @@ def _eliminate(losses: Floats, block: int) -> Floats:
     for model, statistic in reversed(dropped):
         gaps = np.abs(errors[left] - errors[model]) / spreads[left, model, None]
         ranges = np.maximum(ranges, gaps.max(axis=0))
-        shares.append((ranges > statistic).mean())
+        shares.append((ranges >= statistic * (1 - ROUNDING)).mean())
         left.append(model)
     p = np.ones(len(means))
     p[[model for model, _ in dropped]] = np.maximum.accumulate(shares[::-1])

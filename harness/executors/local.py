@@ -100,11 +100,11 @@ class LocalPool:
         self.limits.close()
 
     def _belongs_here(self, ticket: Ticket) -> bool:
-        job = ticket.job
+        job, task = ticket.job, self.workspace.task(ticket.job.cell)
         folds = self.workspace.folds(job.cell).folds[job.folds.start : job.folds.stop]
-        if ticket.last and not self.workers and searches_quick_fits(job.cell, folds):
+        if ticket.last and not self.workers and searches_quick_fits(task, job.cell, folds):
             return True  # Its threads fill the cores, and nothing waits for this process.
-        if not is_quick(self.workspace.task(job.cell), job.cell, folds):
+        if not is_quick(task, job.cell, folds):
             return False
         if self.trivial.get(_kind(job)):
             return True

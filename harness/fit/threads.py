@@ -7,11 +7,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from threading import Event
 from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from outsample.families import known_family
+from outsample.models.stopping import ABANDONED
 from outsample.specs import Model, Workers
 
 Item = TypeVar("Item")
@@ -62,7 +64,8 @@ def side_by_side(
         yield from map(fit, items)
         return
     threads = cores(_LENT.get())
-    pool, running = ThreadPoolExecutor(threads), deque[Future[Made]]()
+    abandoned, running = Event(), deque[Future[Made]]()
+    pool = ThreadPoolExecutor(threads, initializer=ABANDONED.set, initargs=(abandoned,))
     try:
         for item in items:
             running.append(pool.submit(fit, item))
@@ -71,4 +74,5 @@ def side_by_side(
         while running:
             yield running.popleft().result()
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)

@@ -1,0 +1,125 @@
+"""The actual values in a file of predictions, as a table of their own with its baselines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import pandas as pd
+
+from outsample.audit.claim import Entrant
+from outsample.audit.forecasts import Forecast
+from outsample.audit.setup import Setup, periods_in
+from outsample.checks.rows import serial_correlation
+from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.errors import InputError, NotApplicable
+from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE
+from outsample.data_contracts.table import Table
+from outsample.workspace import Workspace
+
+WARM_UP = 2
+"""Changes that drift gets to learn from before the first row is compared."""
+LAGS = 3
+SERIAL = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Actuals:
+    """Its frames and series are indexed as the forecast's rows are."""
+
+    setup: Setup
+    asked: int | None
+    """The horizon, if the command or the file gives one."""
+    assumptions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, setup: Setup, forecast: Forecast) -> "Actuals":
+        rows, time, group = forecast.rows.drop(columns="predicted"), forecast.time, forecast.group
+        horizon, assumptions = setup.horizon(forecast.horizon), forecast.assumptions
+        if not time and (horizon or (horizon is None and _in_time(rows, group))):
+            count = rows.groupby(list(group)).cumcount() if group else rows.index
+            rows, time = rows.assign(period=count), ("period",)
+            assumptions += ("the file's order is that of time",)
+        dataset = Dataset(
+            "the predictions", target=("actual",), time=time, group=group, features=()
+        )
+        return cls(replace(setup, dataset=dataset, workspace=Workspace(rows)), horizon, assumptions)
+
+    @cached_property
+    def table(self) -> Table:
+        return self.setup.table(self.asked)
+
+    @property
+    def horizon(self) -> int:
+        return int(not self.table.cross_section) if self.asked is None else self.asked
+
+    @property
+    def overlap(self) -> int:
+        return max(self.horizon, 1)
+
+    @property
+    def plainest(self) -> str:
+        """The baseline that no comparison may lack."""
+        return "mean" if self.table.cross_section else "naive"
+
+    @cached_property
+    def unit(self) -> pd.Series:
+        """What a test averages losses within: the period, or else the row."""
+        table = self.table
+        return pd.Series(table.row if table.cross_section else table.period, table.row)
+
+    @cached_property
+    def earlier(self) -> pd.DataFrame:
+        """A column for each lag that a forecast might only be repeating."""
+        table = self.table
+        lags = () if table.cross_section else range(1, self.horizon + LAGS)
+        before = {
+            lag: table.record().at(table.series, table.period - lag, table.period) for lag in lags
+        }
+        return pd.DataFrame(before, table.row).sort_index()
+
+    @cached_property
+    def rebuilt(self) -> tuple[pd.DataFrame, pd.DataFrame] | InputError:
+        """`actual` and `scale` of the rows that have enough history, and a column per baseline."""
+        try:
+            made = self._baselines()
+        except InputError as error:
+            return error
+        baselines = made.pivot(index="row", columns="model", values="predicted").dropna()
+        rows = made.drop_duplicates("row").set_index("row").loc[baselines.index]
+        return rows[["actual", "scale"]], baselines
+
+    def _baselines(self) -> pd.DataFrame:
+        setup, table = self.setup, self.table
+        if table.cross_section:
+            scheme = setup.option("validation", "random", {"shuffles": 1})
+            everything = {"last": periods_in(table)} if table.calendar else {}
+            scheme = replace(scheme, literal=scheme.literal | everything)
+        else:
+            periods = periods_in(table)
+            # Seasonal naive needs a season to look back on, if the file can spare one.
+            season = table.season if 3 * table.season <= periods else 0
+            # On a panel, drift learns only from samples that have a scale.
+            first = 2 * self.horizon + (CHANGES_FOR_A_SCALE if table.panel else WARM_UP - 1)
+            if (last := periods - max(first, season)) < 1:
+                raise InputError(f"they need {first + 1} periods, and there are {periods}.")
+            scheme = setup.option("validation", "rolling", {"last": last})
+        cells = setup.cells({self.plainest: Entrant(self.plainest)}, self.horizon, scheme)
+        try:
+            setup.workspace.folds(cells[0])
+        except (InputError, NotApplicable):  # Its remedy names settings that are not the user's.
+            raise InputError("the series are too short or too flat.") from None
+        made = setup.run(cells, seeds=1).predictions
+        if made.empty:
+            raise InputError("there are too few rows.")
+        return made
+
+
+def _in_time(rows: pd.DataFrame, group: Sequence[str]) -> bool:
+    actual = rows["actual"]
+    within = (
+        actual - actual.groupby([rows[g] for g in group]).transform("mean") if group else actual
+    )
+    in_order = actual.is_monotonic_increasing or actual.is_monotonic_decreasing  # Or just sorted.
+    return not in_order and serial_correlation(within.to_numpy(float)) > max(
+        SERIAL, 3 / len(rows) ** 0.5
+    )
