@@ -1,12 +1,11 @@
 """Rough sizes of a built-in model's work, which decide how it is cut and where it runs."""
 
-import math
 from collections.abc import Sequence
 
 from outsample.data_contracts.features import column_inputs
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.families import known_family
+from outsample.families import bounded, known_family, tree_levels
 from outsample.fit import accumulates
 from outsample.models.linear import Linear
 from outsample.optimizers.space import Space
@@ -50,7 +49,7 @@ def searches_quick_fits(task: Task, cell: Cell, folds: Sequence[Fold]) -> bool:
     if not boosts(model.tuned(model.space)):
         return False
     sizes = {
-        axis.name: max(map(_size, axis.choices or [axis.high]))
+        axis.name: max(map(bounded, axis.choices or [axis.high]))
         for axis in Space.of_settings(model.space).axes
     }
     longest = max(folds, key=lambda fold: len(fold.train))
@@ -62,14 +61,9 @@ def boosts(model: Model) -> bool:
 
 
 def _boosting(task: Task, model: Model, folds: Sequence[Fold]) -> float:
-    shape = (_size(model.component.settings.get(name)) for name in ("n_estimators", "max_depth"))
     width = 1 + column_inputs(task.table, model.prepare.max_levels) / USUAL_INPUTS
-    return sum(len(fold.train) + SAMPLES_PER_TREE for fold in folds) * math.prod(shape) * width
-
-
-def _size(setting: object) -> float:
-    """XGBoost reads a depth of 0 as no limit."""
-    return setting if isinstance(setting, int | float) and setting > 0 else math.inf
+    samples = sum(len(fold.train) + SAMPLES_PER_TREE for fold in folds)
+    return samples * tree_levels(model.component) * width
 
 
 def _quick_samples(model: Model) -> int:

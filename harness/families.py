@@ -1,5 +1,6 @@
 """What is known of a model's code before it runs. In doubt, nothing is."""
 
+import math
 from typing import Any
 
 from outsample.components import SEED_SETTINGS, Component, parameters
@@ -36,6 +37,16 @@ def may_draw(component: Component) -> bool:
     ):
         return False
     return any(settings.get(name) is None for name in SEED_SETTINGS if name in accepted)
+
+
+def tree_levels(component: Component) -> float:
+    """Trees × depth, which a fit of boosted trees takes time in proportion to."""
+    return math.prod(bounded(component.settings.get(n)) for n in ("n_estimators", "max_depth"))
+
+
+def bounded(size: object) -> float:
+    """Infinite unless it is a positive number: XGBoost reads a depth of 0 as no limit."""
+    return size if isinstance(size, int | float) and size > 0 else math.inf
 
 
 def _settings(component: Component) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.recent import kept
 from outsample.data_contracts.task import Task
+from outsample.families import tree_levels
 from outsample.fit import predict_folds
 from outsample.fit.problems import make_problems
 from outsample.fit.solve import Problem, checked, network_for, solve, training_for
@@ -53,9 +54,13 @@ class Bench:
         groups = defaultdict(list)
         for at, model in enumerate(models):
             groups[_inputs_key(model), _family_key(model)].append(at)
-        families = [[models[at] for at in members] for members in groups.values()]
+        # The longest first, so that threads end at about the same time.
+        ordered = sorted(
+            groups.values(), key=lambda own: -max(tree_levels(models[at].component) for at in own)
+        )
+        families = [[models[at] for at in members] for members in ordered]
         found = side_by_side(models[0], self._guarded, families)
-        attempts = dict(zip(chain(*groups.values()), chain(*found), strict=True))
+        attempts = dict(zip(chain(*ordered), chain(*found), strict=True))
         return [attempts[at] for at in range(len(models))]
 
     def _guarded(self, models: Sequence[Model]) -> list[Attempt]:

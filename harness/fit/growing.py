@@ -87,9 +87,9 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
     if model.prepare.scale == "zscore":
         variances = np.einsum("fii->fi", grams)[:, :numbers].clip(0) / ends[:, None]
         spreads[:, :numbers] = usable_spread(np.sqrt(variances), means[:, :numbers])
-    scaled = grams[:, :-1, :-1] / (spreads[:, :, None] * spreads[:, None, :])
+    grams[:, :-1, :-1] /= spreads[:, :, None] * spreads[:, None, :]
     linear: Linear = model.component.build()
-    coefficients = linear.solve(scaled, grams[:, :-1, -1] / spreads) / spreads
+    coefficients = linear.solve(grams[:, :-1, :-1], grams[:, :-1, -1] / spreads) / spreads
 
     sizes = [len(part.test) for part in run]
     test, fold = np.concatenate([part.test for part in run]), np.repeat(np.arange(len(run)), sizes)
@@ -127,9 +127,10 @@ def _moments(
         for at, (low, high) in enumerate(pairwise([0, *cuts]), first):
             products[at] += design[low:high].T @ design[low:high]
     assert start is not None
-    products = products.cumsum(axis=0)
+    products.cumsum(axis=0, out=products)
     sums, means = products[:, 0, 1:], products[:, 0, 1:] / ends[:, None]
-    return means + start[1:], products[:, 1:, 1:] - sums[:, :, None] * means[:, None, :]
+    products[:, 1:, 1:] -= sums[:, :, None] * means[:, None, :]
+    return means + start[1:], products[:, 1:, 1:]
 
 
 def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[Floats, Floats]:
