@@ -137,7 +137,8 @@ class Preparer:
 
     def _numbers(self, rows: Floats) -> Floats:
         leading = not len(self.numeric) or self.numeric[-1] == len(self.numeric) - 1
-        if leading and (self.one_hot or not self.levels):
+        # Rows that lie by column are copied, or their sums would round differently.
+        if leading and rows.flags.c_contiguous and (self.one_hot or not self.levels):
             return rows[:, : len(self.numeric)]
         numbers = rows.take(self.numeric, axis=1)
         for at in () if self.one_hot else self.levels:

@@ -68,6 +68,16 @@ def test_encoding_knows_only_the_folds_categories(encode, encoder):
     np.testing.assert_array_equal(found, encoder.fit(train).transform(test))
 
 
+@pytest.mark.parametrize("columns", [1, 4])
+def test_the_layout_in_memory_changes_no_digit(columns):
+    train = np.random.default_rng(0).normal(5, 1, size=(500, columns))
+    by_row, by_column = (
+        Preparer(np.array(train, order=order), NUMBERS[:columns], Preparation()).apply(train)
+        for order in "CF"
+    )
+    np.testing.assert_array_equal(by_row, by_column)
+
+
 def test_a_column_without_a_value_in_the_fold_is_left_out():
     train, test = holes(0)
     train[:, 1] = np.nan
