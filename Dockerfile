@@ -9,11 +9,12 @@ COPY requirements.lock /opt/requirements.lock
 RUN python3 -m venv /opt/outsample \
     && pip install --no-cache-dir --no-deps ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} \
         --constraint /opt/requirements.lock torch \
-    && pip install --no-cache-dir --no-deps --requirement /opt/requirements.lock
+    && pip install --no-cache-dir --no-deps --requirement /opt/requirements.lock \
+    && pip check
 
+# The lock has xgboost-cpu in place of xgboost, which would bring CUDA.
 COPY . /opt/source
 RUN pip install --no-cache-dir --no-deps --no-build-isolation /opt/source \
-    && pip check \
     && useradd --create-home --uid 1000 outsample \
     && install --directory --mode 1777 /work
 

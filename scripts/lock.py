@@ -1,22 +1,22 @@
 """Print the versions of outsample's core dependencies as they are installed here, and of theirs.
 
-python bootstrap.py install && .venv/bin/python scripts/lock.py > requirements.lock
+To move the lock, upgrade packages in .venv with pip, run the tests, and then:
+
+.venv/bin/python -m scripts.lock > requirements.lock
 """
 
 import platform
-import tomllib
 from importlib.metadata import distribution
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-PROJECT = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())
+from bootstrap import requirements
 
 
 def pins() -> dict[str, str]:
     """The build tools are among them, so that nothing is fetched without a pin."""
-    first = [*PROJECT["project"]["dependencies"], *PROJECT["build-system"]["requires"]]
+    first = requirements(extras=(), cpu_xgboost=True)
     wanted, seen, found = [(line, "") for line in first], set[tuple[str, str]](), {}
     for line, extra in wanted:
         needed = Requirement(line)
