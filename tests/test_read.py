@@ -79,10 +79,10 @@ def test_separators_give_the_clean_numbers(read, delimiter, marks):
         saved(CLEAN, doublequote=False, escapechar="\\", quoting=csv.QUOTE_ALL),
         saved(CLEAN, delimiter=" "),
         "sep=;\n" + saved(CLEAN, written(".", ","), delimiter=";"),
-        saved(CLEAN, lineterminator=",\n"),
+        saved(CLEAN).replace("\r\n", ",\n"),
         saved(CLEAN, lineterminator="\r\r\n"),
         saved(CLEAN).replace("ô", "o\u0302").replace(" d’", "\xa0d’"),
-        ",,,\n," + saved(CLEAN, lineterminator="\n,") + ",,\n   \n",
+        ",,,\n," + saved(CLEAN).replace("\r\n", "\n,") + ",,\n   \n",
         saved(CLEAN).replace("Perú", "Perú\0"),
         "```csv\n" + saved(CLEAN) + "```\n",
     ],
@@ -377,3 +377,10 @@ def test_a_legend_and_a_second_header_row_change_no_vehicle(data_folder):
     assert legend.frame.values.tolist() == two_rows.values.tolist()
     assert sorted(aside(legend)) == list(range(835, 858))
     assert two_rows["CO2 Emissions (g/km)"].mean() == pytest.approx(257.47, abs=0.005)
+
+
+@pytest.mark.parametrize("header", ["y", "a longer header"])
+def test_a_missing_word_leaves_the_other_numbers_of_its_column_whole(read, header):
+    """Before version 24, pyarrow lost as many of the column's last bytes as its header had."""
+    sheet = read(f"t,{header}\n1,10.5\n2,n/a\n3,22.5\n4,33.5\n5,44.5\n")
+    np.testing.assert_array_equal(sheet.frame[header], [10.5, np.nan, 22.5, 33.5, 44.5])

@@ -27,21 +27,26 @@ def offline(monkeypatch, tmp_path):
         monkeypatch.setenv("OUTSAMPLE_MIRROR", f"http://127.0.0.1:{closed.getsockname()[1]}")
         monkeypatch.setenv("OUTSAMPLE_CACHE", str(tmp_path / "cache"))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
         monkeypatch.delenv("OUTSAMPLE_DATA", raising=False)
         yield
 
 
 @pytest.fixture
 def mirror(data_folder, offline, monkeypatch):
-    """A loopback server laid out like GitHub. `files` can be edited; `asked` lists requests."""
+    """A loopback server laid out like GitHub. `files` can be edited; `asked` lists requests.
+
+    The next requests get the statuses in `failures`, if there are any.
+    """
     names = {f"/{s.repository}/{s.commit}/{s.path}": s.name for s in SOURCES}
     files = {name: next(data_folder.rglob(name)).read_bytes() for name in names.values()}
-    asked = []
+    asked, failures = [], []
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             asked.append(names[unquote(self.path)])
-            self.send_response(200 if asked[-1] in files else 404)
+            status = 200 if asked[-1] in files else 404
+            self.send_response(failures.pop(0) if failures else status)
             self.end_headers()
             self.wfile.write(files.get(asked[-1], b""))
 
@@ -51,7 +56,7 @@ def mirror(data_folder, offline, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("OUTSAMPLE_MIRROR", f"http://127.0.0.1:{server.server_port}")
-        yield SimpleNamespace(files=files, asked=asked)
+        yield SimpleNamespace(files=files, asked=asked, failures=failures)
         server.shutdown()
 
 
@@ -115,6 +120,13 @@ def test_changed_tidy_file_is_used_with_a_notice(tmp_path, monkeypatch, capsys):
     path.write_text("date,value\n2000-01,1.5\n")
     with pytest.raises(InputError, match="columns month and co2"):
         transport.us()
+
+
+def test_a_download_is_tried_again_after_a_passing_failure(mirror, data_folder):
+    mirror.failures += [503, 500]
+    expected = pd.read_csv(data_folder / "us_transport_co2_monthly.csv")
+    pd.testing.assert_frame_equal(transport.us(), expected)
+    assert mirror.asked == ["eia_transport.xlsx"] * 3
 
 
 def test_corrupt_download_is_refused_and_not_kept(mirror):

@@ -100,7 +100,10 @@ def spell(value: Any, timed: bool = False) -> str | None:
 
 def without(text: pa.Array, unwanted: pa.Array | np.ndarray) -> pa.Array:
     """`text`, null where `unwanted`. It is copied only if that changes something."""
-    return pc.if_else(unwanted, NULL, text) if pc.any(unwanted).as_py() else text
+    if not pc.any(unwanted).as_py():
+        return text
+    # Before pyarrow 24, if_else corrupts a slice of text (apache/arrow#49410). A copy is no slice.
+    return pc.if_else(unwanted, NULL, pa.concat_arrays([text]) if text.offset else text)
 
 
 def mask(flags: pa.Array) -> np.ndarray:

@@ -18,6 +18,7 @@ from outsample.data_contracts.sources.folders import cache_folder, find_local, w
 from outsample.data_contracts.sources.pins import Source
 
 GITHUB = "https://raw.githubusercontent.com"
+RETRIES = 2
 Files = dict[Source, Path]
 
 
@@ -118,7 +119,8 @@ def _download(source: Source) -> Path:
 
     path = _cached(source)
     path.unlink(missing_ok=True)  # a file that is here failed its check, or has none
-    store = pooch.Pooch(path.parent, "", {path.name: source.sha256}, {path.name: address(source)})
+    checksums, addresses = {path.name: source.sha256}, {path.name: address(source)}
+    store = pooch.Pooch(path.parent, "", checksums, addresses, retry_if_failed=RETRIES)
     return Path(store.fetch(path.name, downloader=pooch.HTTPDownloader(timeout=30)))
 
 
