@@ -70,6 +70,8 @@ class Dataset:
     horizon: NonNegativeInt | None = None
     start: str | None = None
     last: PositiveInt | None = None
+    shuffle_by: Literal["features", "all"] = "features"
+    """The columns that put separate rows in order before a shuffled split."""
     season: PositiveInt | None = None
     learn: Learn = "change"
     lags: Literal["auto"] | Lags = "auto"

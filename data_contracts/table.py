@@ -163,12 +163,7 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
     if len(targets) > 1:
         placed = _series_per_target(placed, dataset.target)
     if placed.cross_section:
-        # A sum over all ordinary columns, so that neither their order nor the choice of features
-        # changes a shuffled split.
-        hashes = Values(placed.series.astype(float), placed.names).hashes()
-        for name in ordinary_columns(dataset, sheet):
-            values = columns.get(name) or _values(frame[name], dataset)
-            hashes += values.take(placed.position).hashes()
+        hashes = _row_hashes(dataset, sheet, frame, columns, placed)
         order = np.lexsort((target, hashes, placed.period))
         target, placed = target[order], placed.take(order)
     return Table(
@@ -185,6 +180,29 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         features={name: values.take(placed.position) for name, values in columns.items()},
         notes=(*placed.notes, *undeclared(dataset, sheet, features), *_respelled(dataset, columns)),
     )
+
+
+def _row_hashes(
+    dataset: Dataset,
+    sheet: Sheet,
+    frame: pd.DataFrame,
+    features: Mapping[str, Values],
+    placed: Placing,
+) -> NDArray[np.uint64]:
+    """Hash each row's group and features, to sort separate rows whatever order the file has.
+
+    The hash is a sum, so the order of the columns does not change a shuffled split either. A
+    constant column tells no rows apart, and is left out.
+    """
+    by_all = dataset.shuffle_by == "all"
+    used = [name for name in features if name not in dataset.group]
+    hashes = Values(placed.series.astype(float), placed.names).hashes()
+    for name in ordinary_columns(dataset, sheet) if by_all else used:
+        values = features.get(name) or _values(frame[name], dataset)
+        column_hashes = values.take(placed.position).hashes()
+        if by_all or np.ptp(column_hashes):
+            hashes += column_hashes
+    return hashes
 
 
 def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: Placing) -> Iterator[str]:

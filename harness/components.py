@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import inspect
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Mapping
@@ -98,6 +99,18 @@ def locate(target: str, folders: tuple[str, ...]) -> Any:
         public = [choice for choice in dir(owner) if not choice.startswith("_")]
         raise InputError(f'_target_ "{target}" does not exist. {suggest(name, public)}')
     return getattr(owner, name)
+
+
+def named_paths(text: str, folders: tuple[str, ...]) -> list[Path]:
+    """The files or folders that a setting may name, from the working folder or from `folders`."""
+    name = os.path.expanduser(text)  # noqa: PTH111 (pathlib raises for a text such as "~x")
+    paths = {Path(folder, name) for folder in (str(Path.cwd()), *folders)}
+    return sorted(filter(os.path.exists, paths)) if text else []
+
+
+def forget_loaded_files() -> None:
+    """Run users' files again when they are next needed, since they may read data as they load."""
+    _load_file.cache_clear()
 
 
 @cache

@@ -27,6 +27,8 @@ from outsample.models.baselines import Baseline
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
 Level = Annotated[float, Field(gt=0, lt=1)]
 Workers = PositiveInt | Literal["auto"]
+Dependencies = Annotated[tuple[str | None, ...], BeforeValidator(as_list)] | None
+"""The files, folders and values that a user's code reads. None if it has not declared them."""
 BASELINES = ("naive", "seasonal_naive", "drift", "mean")
 TUNABLE = ("use", "learn", "lookback", "pooled", "stop_early")
 """The keys of `Model` that a search may set."""
@@ -68,6 +70,7 @@ class Model:
     """Whether a series model may read a cross-section's rows as if they were periods."""
     prepare: Preparation = field(default_factory=Preparation)
     space: dict[str, Any] = field(default_factory=dict)
+    depends_on: Dependencies = None
     members: SkipValidation[tuple["Model", ...]] = ()
 
     @cached_property
@@ -138,6 +141,7 @@ class Validation:
     seed: NonNegativeInt | None = None
     """Fixes the split, so that only the models and searches vary with the run's seeds."""
     leaks: Annotated[tuple[Leak, ...], BeforeValidator(as_list)] = ()
+    depends_on: Dependencies = None
 
     @cached_property
     def scheme(self) -> Any:
@@ -198,6 +202,7 @@ class Optimizer:
     """None for no search."""
     about: str = ""
     search: Search = field(default_factory=Search)
+    depends_on: Dependencies = None
     proxy: SkipValidation[Model | None] = None
     selector: Any = None
     """The `Model` and the `Optimizer` that `search.select` names."""

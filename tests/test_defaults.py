@@ -45,13 +45,26 @@ def test_an_undeclared_date_is_no_feature_and_qualifies_the_verdict(as_text):
     )
 
 
-def test_a_shuffled_split_does_not_depend_on_the_features_or_their_order():
+def held_out_rows(frame, **arguments):
+    return set(evaluate(frame, validation="random_holdout", **arguments).predictions["row"])
+
+
+def test_a_shuffled_split_depends_only_on_the_columns_in_use():
     frame = separate_rows()
-    runs = [
-        evaluate(own, validation="random_holdout", **more)
-        for own, more in [(frame, {}), (frame, {"drop": "z"}), (frame[["z", "y", "x"]], {})]
-    ]
-    assert len({frozenset(run.predictions["row"]) for run in runs}) == 1
+    noise = np.random.default_rng(5).normal(size=len(frame))
+    expected = held_out_rows(frame)
+    assert held_out_rows(frame[["z", "y", "x"]]) == expected
+    for constant in (7, "survey"):
+        assert held_out_rows(frame.assign(extra=constant)) == expected
+        assert held_out_rows(frame.assign(extra=constant), drop="extra") == expected
+    assert held_out_rows(frame.assign(extra=noise), drop="extra") == expected
+    assert held_out_rows(frame.assign(extra=noise), features=["x", "z"]) == expected
+    assert held_out_rows(frame, drop="z") == held_out_rows(frame.drop(columns="z"))
+
+
+def test_shuffle_by_all_gives_every_choice_of_features_the_same_split():
+    frame, keys = separate_rows(), {"dataset.shuffle_by": "all"}
+    assert held_out_rows(frame, drop="z", keys=keys) == held_out_rows(frame, keys=keys)
 
 
 def test_several_targets_of_separate_rows_are_refused():

@@ -306,3 +306,37 @@ def test_a_series_model_reads_a_cross_section_only_when_asked_and_is_then_marked
     assert list(rows_of(run(frame).predictions, model=model)["predicted"]) == list(
         made["predicted"]
     )
+
+
+def test_a_name_in_a_models_yaml_reaches_its_constructor(cli):
+    monthly().to_csv("own.csv", index=False)
+    write("conf/model/named.py", CONSTANT.format(factor=1).replace("value", "name"))
+    write("conf/model/mine.yaml", f"_target_: named.Constant\nname: 7\n{RAW}")
+    assert cli("run", *OWN, "model=mine", "validation=holdout", "out=out").status == 0
+    assert set(predicted("out", "mine")) == {7}
+
+
+@pytest.mark.parametrize(
+    ("group", "text", "message"),
+    [
+        ("model", "defaults: [ridge, _self_]\nname: other", 'rename the file to "other.yaml"'),
+        ("model", "defaults: [xgboost, _self_]\nname: other", 'rename the file to "other.yaml"'),
+        ("dataset", "defaults: [us_macro, _self_]\nname: other", 'rename the file to "other.yaml"'),
+        ("validation", "defaults: [rolling, _self_]\nname: other", 'no setting "name"'),
+        ("model", "defaults: [ridge, _self_]\ncomponent: 1", 'no setting "component"'),
+        ("experiment", "hydra: {run: {dir: here}}", "`hydra:` block"),
+        ("experiment", "hydra: {sweeper: {params: {seed: '1,2'}}}", "`hydra:` block"),
+        ("experiment", "hydra: {job: {chdir: true}}", "`hydra:` block"),
+        ("experiment", "settings: {modle: {ridge: {alpha: 2}}}", 'Did you mean "model"'),
+        ("experiment", "settings: {model: {rigde: {alpha: 2}}}", 'Did you mean "ridge"'),
+    ],
+)
+def test_no_setting_is_dropped_in_silence(cli, group, text, message):
+    write(f"conf/{group}/mine.yaml", text)
+    done = cli("run", f"{group}=mine")
+    assert (done.status, message in done.err) == (2, True), done.err
+
+
+def test_a_name_that_repeats_its_files_is_accepted(cli):
+    write("conf/model/mine.yaml", "defaults: [ridge, _self_]\nname: mine")
+    assert cli("run", "dataset=us_macro", "model=mine", "validation=holdout").status == 0

@@ -6,6 +6,7 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from making import evaluate, monthly, write
@@ -264,11 +265,21 @@ def test_the_run_of_the_first_release_still_opens_and_verifies(cli):
     assert added.honest == stored.honest
 
 
+def test_an_entry_of_the_first_release_keeps_the_split_that_its_dropped_column_decided(cli):
+    row = np.arange(60)
+    columns = {"x": row * 7 % 31, "unused": row * 11 % 17, "y": row * 7 % 31 + row * 5 % 13}
+    pd.DataFrame(columns).to_csv("rows.csv", index=False)
+    (path,) = (STORED / "board_of_rows/entries").glob("*.json")
+    done = cli("verify", path)
+    assert done.status == 0, done.out + done.err
+
+
 def test_the_lock_file_pins_every_dependency_within_its_range():
     lines = (ROOT / "requirements.lock").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    pins["xgboost"] = pins.pop("xgboost-cpu")
     for needed in map(Requirement, project["dependencies"]):
-        if not needed.marker or needed.marker.evaluate({"sys_platform": "linux"}):
-            assert pins[canonicalize_name(needed.name)] in needed.specifier
+        assert pins[canonicalize_name(needed.name)] in needed.specifier
     assert pins["torch"].endswith("+cpu")
+    assert not [name for name in pins if name.startswith(("nvidia", "cuda"))]

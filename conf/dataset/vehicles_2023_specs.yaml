@@ -10,3 +10,4 @@ columns:
   cylinders: {type: integer, min: 1, max: 16, nullable: false}
   fuel: {type: text, choices: [X, Z, D, E, "N"], nullable: false}
 horizon: 0
+shuffle_by: all  # the same split, whichever features are used

@@ -22,6 +22,8 @@ from outsample.data_contracts.dataset import as_list
 
 MODEL_CHOICES = ("lags", "rolling", "calendar", "learn")
 """The keys of a dataset that only shape what a model is given."""
+NO_EFFECT = ("about", "depends_on")
+"""The keys of an option that change no result."""
 PERIOD_KEYS = ("start", "last", "step")
 _PATH = re.compile(r"""(?<![^\s"'(=])(?:[A-Za-z]:)?(?:[/\\][^\s"'/\\]+)+[/\\](?=[^\s/\\])""")
 
@@ -63,7 +65,7 @@ def task_of(dataset: Option, horizon: int, path: bool) -> dict[str, Any]:
 
 def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
     own = settings(scheme)
-    apart = (*PERIOD_KEYS, "about", "refit", "leaks", "seed")
+    apart = (*PERIOD_KEYS, *NO_EFFECT, "refit", "leaks", "seed")
     split = {key: value for key, value in own.items() if key not in apart} | {"kind": kind}
     if kind != "temporal":
         split["seeds"] = sorted(seeds) if own.get("seed") is None else [own["seed"]]
@@ -72,7 +74,7 @@ def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
 
 def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str, Any]:
     """What is the model's own to choose, where it differs from the built-in option of its name."""
-    found = {k: v for k, v in _changed(options["model"]).items() if k not in ("about", "space")}
+    found = {k: v for k, v in _changed(options["model"]).items() if k not in (*NO_EFFECT, "space")}
     found |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
     found |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}
     if not options["optimizer"].inert:
@@ -111,7 +113,7 @@ def variant_of(study: Study, code: Mapping[str, str]) -> str:
     """The fingerprint of what an entry's author chose, apart from the data and the question."""
 
     def chosen(option: Option) -> list[Any]:
-        own = {k: v for k, v in settings(option).items() if k != "about"}
+        own = {k: v for k, v in settings(option).items() if k not in NO_EFFECT}
         return [option.name, own, list(map(chosen, option.members))]
 
     dataset = settings(study.options["dataset"][0])

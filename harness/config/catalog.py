@@ -135,7 +135,25 @@ class Catalog:
     def _composed(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
         with _translated("Cannot read the config"), warnings.catch_warnings(action="ignore"):
             config = self._loader.load_configuration(name, overrides, RunMode.RUN)
+        if self._content and _hydra_settings(config) != self._default_hydra_settings:
+            raise InputError(
+                "The config changes Hydra's own settings, which outsample does not use. Remove "
+                "its `hydra:` block. Name the results' folder with `out`, sweep with lists or "
+                "`overrides`, and run in parallel with `workers` or `executor`."
+            )
         return {str(key): _plain(config._get_node(key)) for key in config if key != "hydra"}
+
+    @cached_property
+    def _default_hydra_settings(self) -> dict[str, Any]:
+        return _hydra_settings(self._loader.load_configuration(None, [], RunMode.RUN))
+
+
+def _hydra_settings(config: Any) -> dict[str, Any]:
+    """The `hydra` node, without its records of what was composed."""
+    settings = _plain(config.hydra)
+    del settings["overrides"], settings["runtime"]
+    del settings["job"]["override_dirname"], settings["job"]["config_name"]
+    return settings
 
 
 @cache

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from outsample.components import forget_loaded_files, named_paths
 from outsample.config.catalog import Catalog, Override, resolve
 from outsample.config.loading import OWN_DATA, Loader, as_mapping
 from outsample.config.options import Option, dotted, merged, require_keys, variants
@@ -23,6 +24,7 @@ DEFAULT_EXPERIMENT = "demo"
 
 
 def compose(request: Request) -> tuple[Study, RunSettings]:
+    forget_loaded_files()
     catalog = Catalog.here(request.config_dirs)
     experiment, given, inner = _overrides(catalog, request)
     root = experiment | given
@@ -31,6 +33,8 @@ def compose(request: Request) -> tuple[Study, RunSettings]:
         _require_known(as_mapping(stages, name), STAGE_KEYS, f"Stage {name}")
     roots = {name: merged(experiment, own) | given for name, own in (stages or {"": {}}).items()}
     automatic = all(_axis(own, "validation") == ["auto"] for own in roots.values())
+    for stage_root in roots.values():
+        _check_settings(catalog, request, as_mapping(stage_root, "settings"))
     options = _options(catalog, request, roots, inner, automatic)
 
     if root["horizon"] is not None and root["steps"] is not None:
@@ -119,7 +123,30 @@ def _options(
         ]
         require_keys(group, own, keys)
         options[group] = [loaders[o.stage].with_members(o) for o in variants(own, keys)]
+        for option in options[group]:
+            _check_dependencies(option)
     return options
+
+
+def _check_settings(catalog: Catalog, request: Request, settings: Mapping[str, Any]) -> None:
+    """Refuse an experiment's `settings` under a mistyped group or option, which none would get."""
+    _require_known(settings, list(GROUPS), "settings")
+    for group in settings:
+        for name in as_mapping(settings, group):
+            if name not in (OWN_DATA, *request.estimators):
+                catalog.file(group, name)
+
+
+def _check_dependencies(option: Option) -> None:
+    """Refuse a mistyped path in `depends_on`, since the cache would never see the real one."""
+    for entry in map(str, as_list(option.values.get("depends_on"))):
+        if "${" not in entry and not named_paths(entry, option.folders):
+            raise InputError(
+                f'{option.name} lists "{entry}" in depends_on, but there is no such file or folder '
+                "here or beside its YAML. For an environment variable, write '${oc.env:NAME}'."
+            )
+    for member in option.members:
+        _check_dependencies(member)
 
 
 def _in_stage(option: Option, stage: str) -> Option:

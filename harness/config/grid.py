@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from outsample.components import Component
 from outsample.config.catalog import MAX_CELLS, resolve
 from outsample.config.options import Option, merged
 from outsample.config.study import GROUPS, Study
-from outsample.config.typed import checked_settings, typed
+from outsample.config.typed import accepts, checked_settings, defaults, typed
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, listed
 from outsample.data_contracts.table import Table
@@ -155,6 +155,7 @@ class _Specs:
 
 def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any, ...]) -> Any:
     if group == "dataset":
+        values = _without_name(option, values)
         if values["path"] is not None:
             values["path"] = str(Path(str(values["path"])).expanduser().absolute())
         elif isinstance(values["source"], dict):
@@ -163,11 +164,14 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
     if "_target_" not in values:
         raise InputError(f"The {group} {option.name} needs a _target_: the class that it builds.")
     kind, target = GROUPS[group], values.pop("_target_")
-    own = {field.name: values.pop(field.name) for field in fields(kind) if field.name in values}
+    harness_keys = [*defaults(kind), "members"] if group == "model" else defaults(kind)
+    own = {key: values.pop(key) for key in harness_keys if key in values}
     spec = typed(kind, own | {"name": option.name, "component": None}, group)
     if target is None and group == "optimizer":
         return spec
     component = Component(str(target), values, option.folders, option.instance)
+    if "name" in values and not accepts(component.locate(), "name"):
+        component = replace(component, settings=_without_name(option, values))
     given = {
         "optimizer": ("space", "budget", "seed"),
         "model": ("module", "n_features", "lookback", "columns"),
@@ -197,3 +201,14 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
     ):
         raise InputError(f'Scheme {spec.name} needs a kind: "temporal", "grouped" or "random".')
     return spec
+
+
+def _without_name(option: Option, values: dict[str, Any]) -> dict[str, Any]:
+    """Remove a `name` key that no constructor takes. It may only repeat the name of its file."""
+    label = Path(option.file).stem or option.name
+    if values.get("name", label) != label:
+        raise InputError(
+            f'The {option.group} {label} has no setting "name". It is named after its file, so '
+            f'remove the key, or rename the file to "{values["name"]}.yaml".'
+        )
+    return {key: value for key, value in values.items() if key != "name"}

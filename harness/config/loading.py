@@ -50,7 +50,6 @@ class Loader:
             values = values | {"search": self.root["search"]}
         settings = as_mapping(as_mapping(as_mapping(self.root, "settings"), group), name)
         values = merged(merged(values, content or {}), settings)
-        values.pop("name", None)
         file = self.catalog.file(group, name) if content is not None else None
         own = file is not None and len(self.catalog.folders) > 1 and file.parents[1] != BUILT_IN
         folders = (str(file.parent), str(Path.cwd())) if file and own else ()

@@ -11,6 +11,13 @@ from outsample.data_contracts.errors import InputError, suggest
 
 # Their keys are the user's own names, so an override may add any.
 OPEN_MAPPINGS = ("columns", "delay", "filter", "space")
+ADDED_KEYS: dict[str, dict[str, Any]] = {
+    "dataset": {"shuffle_by": "all"},
+    "model": {"depends_on": None},
+    "validation": {"depends_on": None},
+    "optimizer": {"depends_on": None},
+}
+"""The keys that configs stored by 0.1.0 lack, with the values that give their results again."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,8 @@ class Option:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Option":
         members = tuple(map(cls.from_stored, stored["members"]))
-        return cls(**{**stored, "folders": tuple(stored["folders"]), "members": members})
+        option = cls(**{**stored, "folders": tuple(stored["folders"]), "members": members})
+        return replace(option, values=ADDED_KEYS.get(option.group, {}) | option.values)
 
     def stored(self) -> dict[str, Any]:
         """An estimator object is kept only as text, and the option cannot be built from that."""

@@ -58,7 +58,6 @@ def checked_settings(
 
         factories.append(Network)
     accepted = {name: p for factory in factories for name, p in parameters(factory).items()}
-    kinds = {parameter.kind for parameter in parameters(factories[0]).values()}
     names = [
         n
         for n, p in accepted.items()
@@ -68,11 +67,7 @@ def checked_settings(
     names = [name for name in names + (others() if others else []) if name not in given]
     settings = dict(component.settings)
     for name, value in settings.items():
-        if (
-            name not in names
-            and name != "_args_"
-            and (others or Parameter.VAR_KEYWORD not in kinds)
-        ):
+        if name not in names and name != "_args_" and not _takes_any_keyword(factories[0]):
             raise InputError(f'{where} has no setting "{name}". {suggest(name, [*names, *ours])}')
         if value is None and name in SEED_SETTINGS:
             continue
@@ -85,6 +80,16 @@ def checked_settings(
             if value not in words:
                 raise InputError(f'{where}.{name} cannot be "{value}". {suggest(value, words)}')
     return dataclasses.replace(component, settings=settings)
+
+
+def accepts(factory: Any, name: str) -> bool:
+    """Whether a constructor has this parameter, or takes any keyword."""
+    return name in parameters(factory) or _takes_any_keyword(factory)
+
+
+def _takes_any_keyword(factory: Any) -> bool:
+    kinds = {parameter.kind for parameter in parameters(factory).values()}
+    return Parameter.VAR_KEYWORD in kinds and not hasattr(factory, "other_settings")
 
 
 @cache
