@@ -76,7 +76,8 @@ def backtest(
     study, settings, workspace = _ask(data, columns, [model], axes, overrides)
     cells = plan(study.with_options("baseline", []), workspace)
     frames = []
-    for task, results in run_tasks(cells, workspace, executor_for(settings)):
+    # The run ends before a failure is raised, or the next call would resume it.
+    for task, results in list(run_tasks(cells, workspace, executor_for(settings))):
         for result in (result for result in results if result.status != "ok"):
             error = RuntimeError if result.status == "failed" else InputError
             raise error(f"{result.cell.model.name}: {result.reason}")

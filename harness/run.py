@@ -11,6 +11,7 @@ from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import require_positive
 from outsample.data_contracts.task import Task
 from outsample.executors import Executor
+from outsample.executors.resume import Attempt
 from outsample.fit import feature_sources, require_applicable
 from outsample.fit.problems import learns
 from outsample.job import Job, Outcome, cell_jobs, failure
@@ -70,7 +71,10 @@ def run_tasks(
         groups[cell.task_key].append(cell)
     results: dict[int, Result] = {}
     ordered = [cell for own in groups.values() for cell in _by_folds(own)]
-    with closing(_results(ordered, workspace, executor, watcher)) as arriving:
+    with (
+        Attempt(cells) as attempt,
+        closing(_results(ordered, workspace, executor, attempt, watcher)) as arriving,
+    ):
         for own in groups.values():
             task = workspace.task(own[0])
             if watcher:
@@ -97,7 +101,11 @@ def _by_folds(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def _results(
-    cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None
+    cells: Sequence[Cell],
+    workspace: Workspace,
+    executor: Executor,
+    attempt: Attempt,
+    watcher: Watcher | None,
 ) -> Generator[Result, None, None]:
     """Each cell's result, as its last job comes in."""
     waiting: dict[int, dict[range, Outcome | None]] = {}
@@ -122,7 +130,7 @@ def _results(
                 watcher.failed(result)
         return result
 
-    for job, outcome in executor.run(jobs(), workspace):
+    for job, outcome in executor.run(jobs(), workspace, attempt):
         while unrun:
             yield heard(unrun.pop(0), 1)
         cell = job.cell

@@ -58,7 +58,7 @@ def fitted(monkeypatch):
 
 def key(*overrides, change=lambda cell: cell, **where):
     """The lasting key of the last cell's first fold, if it has one."""
-    cells, workspace, _ = planned(*overrides, **where)
+    cells, workspace, _ = planned(*overrides, "model.depends_on=[]", **where)
     claim = Memory(workspace, fit_cache()).claim(Job(change(cells[-1]), range(1)))
     return claim.key if claim and claim.lasting else None
 
@@ -79,7 +79,8 @@ def test_a_second_run_fits_nothing_and_keeps_the_first_ones_results_and_seconds(
 def test_a_changed_setting_data_or_model_code_under_the_same_name_is_refitted(folder, fitted):
     def refits(*overrides):
         fitted.clear()
-        assert_same(run("model=mine", *overrides), run("model=mine", *overrides, executor=Serial()))
+        asked = ["model=mine", "model.depends_on=[]", *overrides]
+        assert_same(run(*asked), run(*asked, executor=Serial()))
         return ("mine", 0) in fitted
 
     write_probes(folder, mine="")
@@ -174,7 +175,7 @@ def test_a_changed_file_that_a_setting_names_is_refitted(folder, fitted):
         if content:
             Path("weights.bin").write_text(content)
         fitted.clear()
-        run("model=mine", "model.label=weights.bin")
+        run("model=mine", "model.label=weights.bin", "model.depends_on=[]")
         counts.append(fitted.count(("mine", 0)))
     assert counts == [4, 0, 4]
 
@@ -196,7 +197,7 @@ def test_a_librarys_estimator_is_cached_by_its_settings_and_ones_own_is_not(fitt
 
 def test_a_failure_is_not_cached(folder):
     write_probes(folder, throws="throw")
-    assert [run("model=throws").failed for _ in range(2)] == [True, True]
+    assert [run("model=throws", "model.depends_on=[]").failed for _ in range(2)] == [True, True]
     assert len(logged(folder)) == 2
 
 
@@ -216,17 +217,23 @@ def test_seeds_share_a_fit_only_where_the_seed_cannot_matter(folder, fitted, cac
 def test_a_killed_sweep_does_only_the_rest_and_equals_a_clean_run(folder):
     write_probes(folder, first="", second="wait")
     asked = command("model=first,second", "workers=1", "out=out")
-    process = subprocess.Popen(asked, env=os.environ | {"PROBE_WAITS": "1"})
+    (folder / "hold").touch()
+    process = subprocess.Popen(asked)
     try:
         until(lambda: logged(folder, "second"))
     finally:
         process.kill()
         process.wait()
-    subprocess.run(asked, check=True)
+    (folder / "hold").unlink()
+    printed = subprocess.check_output(asked, text=True)
     assert (len(logged(folder, "first")), len(logged(folder, "second"))) == (4, 5)
+    assert "includes 4 of code without depends_on, from an interrupted run" in printed
     resumed = pd.read_parquet(folder / "out" / "predictions.parquet")
     clean = run("model=first,second", executor=Serial()).predictions
     assert resumed["predicted"].tolist() == clean["predicted"].tolist()
+    (folder / "fits.log").unlink()
+    subprocess.run(asked, check=True)
+    assert len(logged(folder)) == 8
 
 
 @pytest.mark.parametrize(

@@ -28,17 +28,17 @@ from outsample.workspace import Workspace
 
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
-# Each fit leaves a line with its name and process in `log`, and then does as `act` says.
+# Each fit leaves a line with its name and process in fits.log, and then does as `act` says.
 PROBE = """
 import ctypes, os, re, signal, subprocess, sys, time
 import numpy as np
 
 class Probe:
-    def __init__(self, log, label, act="", shift=0.0):
-        self.log, self.label, self.act, self.shift = log, label, act, shift
+    def __init__(self, label, act="", shift=0.0):
+        self.label, self.act, self.shift = label, act, shift
 
     def note(self, name, pid):
-        with open(self.log, "a") as log:
+        with open(f"{FOLDER}/fits.log", "a") as log:
             log.write(f"{name} {pid}\\n")
 
     def start_child(self):
@@ -69,7 +69,7 @@ class Probe:
     def must_be_a_fork(self): assert "outsample.cli.run" in sys.modules
     def dawdle(self): time.sleep(0.3)
     def wait(self):
-        while os.environ.get("PROBE_WAITS"):
+        while os.path.exists(f"{FOLDER}/hold"):
             time.sleep(0.05)
 """
 
@@ -85,9 +85,9 @@ def write_data(folder, name="data.csv", rows=40):
 def write_probes(folder, **acts):
     models = folder / "conf" / "model"
     models.mkdir(parents=True, exist_ok=True)
-    (models / "probe.py").write_text(PROBE)
+    (models / "probe.py").write_text(f"FOLDER = {str(folder)!r}{PROBE}")
     for name, act in acts.items():
-        settings = f"log: '{folder / 'fits.log'}'\nlabel: {name}\nact: '{act}'\nshift: 0.0\n"
+        settings = f"label: {name}\nact: '{act}'\nshift: 0.0\n"
         (models / f"{name}.yaml").write_text("_target_: probe.Probe\n" + settings)
 
 

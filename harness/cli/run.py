@@ -23,5 +23,7 @@ def main(arguments: Namespace) -> int:
         )
         return 0
     evaluation = run_study(study, settings, Workspace(), watching=TerminalWatcher)
+    if note := evaluation.reuse_note:
+        say(make_console(), note)
     say(make_console(), f"Results are in {evaluation.folder}")
     return int(evaluation.failed)

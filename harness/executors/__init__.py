@@ -9,20 +9,25 @@ from outsample.cache import fit_cache
 from outsample.data_contracts.errors import InputError
 from outsample.executors.dispatch import Dispatcher
 from outsample.executors.local import LocalPool
+from outsample.executors.resume import Attempt
 from outsample.job import Job, Outcome, run_job
 from outsample.specs import RunSettings
 from outsample.workspace import Workspace
 
 
 class Executor(Protocol):
-    def run(self, jobs: Iterable[Job], workspace: Workspace) -> Iterator[tuple[Job, Outcome]]:
+    def run(
+        self, jobs: Iterable[Job], workspace: Workspace, attempt: Attempt | None = None
+    ) -> Iterator[tuple[Job, Outcome]]:
         """Each job object once, with its outcome, in any order. A failure is an outcome too."""
 
 
 class Serial:
     """One job after another, in this process, with no cache."""
 
-    def run(self, jobs: Iterable[Job], workspace: Workspace) -> Iterator[tuple[Job, Outcome]]:
+    def run(
+        self, jobs: Iterable[Job], workspace: Workspace, attempt: Attempt | None = None
+    ) -> Iterator[tuple[Job, Outcome]]:
         for job in jobs:
             yield job, run_job(job, workspace)
 

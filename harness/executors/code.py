@@ -8,14 +8,14 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from outsample.components import Component
-from outsample.specs import Model
+from outsample.specs import Cell, Dependencies, Model, Optimizer, Validation
 
 IMPORTED = time.time()
 OUR_PACKAGES = ("outsample", "outsample.models", "outsample.data_contracts")
@@ -37,8 +37,6 @@ class UserCode:
     """The content of each, by the folder that it is imported from and its name there."""
     imported: set[Path] = field(default_factory=set)
     """Those that Python reads only once. A file beside its YAML is read again when it changes."""
-    texts: set[str] = field(default_factory=set)
-    """Every short string in the code and the settings. Some may name files."""
     outside: bool = False
     """Whether libraries other than the core ones may be involved."""
     complete: bool = True
@@ -49,19 +47,8 @@ class UserCode:
     def paths(self) -> list[Path]:
         return [root / name for root, name in self.files]
 
-    def mentioned_paths(self) -> frozenset[str]:
-        """Where each string that looks like a file's name would be, from here or from the code."""
-        folders = {Path.cwd(), *(path.parent for path in self.paths)}
-        names = [text for text in self.texts if re.search(r"/|\.\w+$", text)]
-        names = list(map(os.path.expanduser, names))
-        return frozenset(str(folder / name) for folder in folders for name in names)
-
     def add_component(self, component: Component) -> None:
-        targets = [component.target] if component.instance is None else []
-        for name, text in _texts(component.settings):
-            self.texts.add(text)
-            targets += [text] if name == "_target_" else []
-        for module in (target.rpartition(".")[0] for target in targets):
+        for module in target_modules(component):
             beside = Path(*component.folders[:1], f"{module}.py")
             if component.folders and beside.is_file():
                 self._add_file(beside.parent, beside)
@@ -99,8 +86,7 @@ class UserCode:
             return
         source = self.files[place] = file.read_bytes()
         self.outside = True
-        modules, texts, loads = _read(source) if file.suffix == ".py" else ((), (), False)
-        self.texts.update(texts)
+        modules, loads = _read(source) if file.suffix == ".py" else ((), False)
         found = [self.add_module(module) for module in modules]
         # An import that fails now is an optional one, unless the code extends the path first.
         self.complete &= not loads and (all(found) or b"sys.path" not in source)
@@ -108,11 +94,45 @@ class UserCode:
 
 def user_code(spec: object, modules: Iterable[str] = ()) -> UserCode:
     code = UserCode()
-    for component in _components(spec):
+    for component, _ in components(spec):
         code.add_component(component)
     for module in modules:
         code.add_module(module)
     return code
+
+
+def components(spec: Any) -> Iterator[tuple[Component, Dependencies]]:
+    """Each component in a cell or in a part of one, with the `depends_on` of its YAML."""
+    if isinstance(spec, Component):
+        yield spec, None
+    elif isinstance(spec, tuple):
+        for part in spec:
+            yield from components(part)
+    elif isinstance(spec, Cell):
+        yield from components((spec.model, spec.validation, spec.optimizer))
+    elif isinstance(spec, Model):  # A candidate's values may have a `_target_` or a path too.
+        yield spec.component.changed({"space": spec.space}), spec.depends_on
+        yield from components(spec.members)
+    elif isinstance(spec, Validation):
+        yield spec.component, spec.depends_on
+    elif isinstance(spec, Optimizer) and spec.component:
+        yield spec.component, spec.depends_on
+        yield from components((spec.proxy, spec.selector))
+
+
+def target_modules(component: Component) -> list[str]:
+    """The module of a component's `_target_`, and of each `_target_` among its settings."""
+    targets = [component.target] if component.instance is None else []
+    targets += [text for name, text in _texts(component.settings) if name == "_target_"]
+    return [target.rpartition(".")[0] for target in targets]
+
+
+def setting_texts(component: Component) -> set[str]:
+    """Every string and path among a component's settings, and an estimator object's."""
+    instance = component.instance
+    is_estimator = hasattr(instance, "get_params") and not isinstance(instance, type)
+    given = instance.get_params() if is_estimator else {}
+    return {text for name, text in _texts([component.settings, given]) if name != "_target_"}
 
 
 def is_library(module: str) -> bool:
@@ -146,6 +166,16 @@ def libraries(everything: bool) -> list[Path]:
     ]
 
 
+def installed_digest(distribution: Path) -> bytes:
+    """Hash a distribution's name, version and files, which a reinstall can change alone.
+
+    Scripts are left out, because they hold the path of their environment.
+    """
+    record = distribution / "RECORD"
+    checksums = re.sub(rb"(?m)^\.\./.*", b"", record.read_bytes()) if record.is_file() else b""
+    return hashlib.sha256(os.fsencode(distribution.name) + checksums).digest()
+
+
 def changed_since(moment: float, paths: Iterable[Path]) -> bool:
     # Copying and moving can keep a file's modification time, but not its change time.
     kind = "st_ctime" if os.name == "posix" else "st_mtime"
@@ -166,41 +196,27 @@ def _installed(path: Path) -> bool:
 
 
 @cache
-def _read(source: bytes) -> tuple[list[str], list[str], bool]:
-    """A file's imports, its strings, and whether it loads code in other ways."""
+def _read(source: bytes) -> tuple[list[str], bool]:
+    """A file's imports, and whether it loads code in other ways."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):  # It cannot be imported either.
         nodes = []
-    modules, texts, names = [], [], set()
+    modules, names = [], set()
     for node in nodes:
         match node:
             case ast.Import(names=aliases):
                 modules += [alias.name for alias in aliases]
             case ast.ImportFrom(module=str(module), level=0):
                 modules.append(module)
-            case ast.Constant(value=str(text)) if len(text) < 256:
-                texts.append(text)
             case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name):
                 names.add(name)
-    return modules, texts, not names.isdisjoint(LOADERS)
-
-
-def _components(spec: Any) -> Iterator[Component]:
-    if isinstance(spec, Component):
-        yield spec
-    elif isinstance(spec, tuple):
-        for part in spec:
-            yield from _components(part)
-    elif is_dataclass(spec):
-        if isinstance(spec, Model):  # A candidate's values may have a `_target_` too.
-            yield spec.component.changed({"space": spec.space})
-        yield from _components(tuple(getattr(spec, part.name) for part in fields(spec)))
+    return modules, not names.isdisjoint(LOADERS)
 
 
 def _texts(value: Any, name: object = None) -> Iterator[tuple[object, str]]:
-    if isinstance(value, str):
-        yield name, value
+    if isinstance(value, str | Path):
+        yield name, str(value)
     elif isinstance(value, Mapping):
         for key, item in value.items():
             yield from _texts(item, key)

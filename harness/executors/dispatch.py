@@ -8,6 +8,7 @@ from itertools import chain, pairwise
 from typing import Protocol
 
 from outsample.cache import Cache
+from outsample.executors.resume import Attempt
 from outsample.executors.reuse import Claim, Memory
 from outsample.job import Job, Outcome
 from outsample.specs import Cell
@@ -66,8 +67,10 @@ class Dispatcher:
     timeout: float | None
     cache: Cache | None
 
-    def run(self, jobs: Iterable[Job], workspace: Workspace) -> Iterator[tuple[Job, Outcome]]:
-        memory = Memory(workspace, self.cache)
+    def run(
+        self, jobs: Iterable[Job], workspace: Workspace, attempt: Attempt | None = None
+    ) -> Iterator[tuple[Job, Outcome]]:
+        memory = Memory(workspace, self.cache, attempt)
         accounts: dict[int, Account] = {}
         flying: dict[object, Ticket] = {}
 

@@ -3,12 +3,11 @@
 import hashlib
 import pickle
 import platform
-import stat
 import sys
 import time
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path
 from types import FunctionType
@@ -17,13 +16,13 @@ from typing import Any
 from outsample.cache import Cache, decode, encode
 from outsample.components import Component
 from outsample.data_contracts.table import Table
-from outsample.executors import code
+from outsample.executors import code, inputs
+from outsample.executors.resume import Attempt
 from outsample.job import Job, Outcome
 from outsample.specs import Cell
 from outsample.workspace import Workspace
 
 SHARED_BYTES = 64_000_000
-Stamps = dict[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -35,23 +34,27 @@ class Claim:
     """Whether other seeds have the same key."""
     lasting: bool
     """Whether the key also holds in another process."""
-    sources: Stamps = field(default_factory=dict)
-    names: frozenset[str] = frozenset()
-    """Paths that the settings or a user's code mention, such as that of some weights."""
-    named: Stamps = field(default_factory=dict)
+    resume_only: bool = False
+    """Whether the job may read what no key covers, so that the key ends with the run."""
+    paths: tuple[Path, ...] = ()
+    """The user's code, and the files and folders that the settings name."""
+    stamps: inputs.Stamps = ()
 
 
 class Memory:
     """One run's view of the cache, and its recent outcomes for other seeds to share."""
 
-    def __init__(self, workspace: Workspace, cache: Cache | None) -> None:
-        self.workspace, self.cache = workspace, cache
+    def __init__(
+        self, workspace: Workspace, cache: Cache | None, attempt: Attempt | None = None
+    ) -> None:
+        self.workspace, self.cache, self.attempt = workspace, cache, attempt
         self.started = time.time()
         self.recent: dict[str, bytes] = {}
         self.recent_bytes = 0
         self.last: tuple[Cell, Claim | None] | None = None
         self.tables: dict[tuple[object, ...], str] = {}
         self.environments: dict[bool, str | None] = {}
+        self.content_digest = lru_cache(maxsize=64)(inputs.content_digest)
 
     def claim(self, job: Job) -> Claim | None:
         """None for a job that cannot be keyed safely, or need not be."""
@@ -64,24 +67,22 @@ class Memory:
         return replace(claim, key=hashlib.sha256(f"{claim.key}{job.folds}".encode()).hexdigest())
 
     def recall(self, claim: Claim) -> Outcome | None:
-        body = self.recent.get(claim.key)
-        if body is None and self.cache and claim.lasting:
-            body = self.cache.read(claim.key)
-        if body is not None:
+        """The job's outcome from another seed of this run, or else from the cache."""
+        if claim.key in self.recent:
+            return decode(self.recent[claim.key])
+        if self.cache and claim.lasting and (body := self.cache.read(claim.key)):
             with suppress(TypeError, ValueError, KeyError):
-                outcome, named, written = decode(body)
-                if isinstance(outcome, Outcome) and _differing(named, claim.named) <= set(written):
-                    return outcome
+                if isinstance(outcome := decode(body), Outcome):
+                    return replace(outcome, source="resumed" if claim.resume_only else "cached")
         return None
 
     def keep(self, claim: Claim, outcome: Outcome) -> None:
-        if _stamps(claim.sources) != claim.sources:  # Which version ran is anyone's guess.
-            return
-        # A file that changed while the job ran is its output, such as a log.
-        written = sorted(_differing(claim.named, _stamps(claim.names)))
+        """Store an outcome, unless one of its files changed while the job ran."""
         try:
-            body = encode((outcome, claim.named, written))
-        except TypeError:
+            if inputs.stamps(claim.paths) != claim.stamps:
+                return
+            body = encode(outcome)
+        except (OSError, TypeError):
             return
         if self.cache and claim.lasting:
             self.cache.write(claim.key, body)
@@ -93,28 +94,41 @@ class Memory:
 
     def _cell_claim(self, cell: Cell) -> Claim | None:
         shared = ignores_seed(cell)
-        if self.cache is None:
-            return _passing_claim(cell) if shared else None
-        used = code.user_code(cell)
+        if self.cache and (claim := self._lasting_claim(cell, shared)):
+            return claim
+        return _passing_claim(cell) if shared else None
+
+    def _lasting_claim(self, cell: Cell, shared: bool) -> Claim | None:
+        used, named = code.user_code(cell), inputs.input_paths(cell)
+        paths = (*used.paths, *named)
+        stamps = inputs.stamps(paths)
         if not (environment := self._environment(used)):
-            return _passing_claim(cell) if shared else None
+            return None
+        named_files = stamps[len(used.paths) :]
+        # An imported module stays in memory, with whatever it read as it loaded.
+        loaded = [*used.imported, *(path for path, *_ in named_files)]
+        if used.imported and code.changed_since(code.process_start(), loaded):
+            return None
         bare = _unlabelled(replace(cell, seed=0) if shared else cell)
-        files = [(name, source) for (_, name), source in used.files.items()]
-        key = _digest((bare, self._data(cell), environment, files))
-        names = used.mentioned_paths()
-        return Claim(key, shared, True, _stamps(used.paths), names, _stamps(names))
+        sources = [(name, source) for (_, name), source in used.files.items()]
+        content = self.content_digest(named_files)
+        key = _digest((bare, self._data(cell), environment, sources, content))
+        if inputs.are_declared(cell):
+            return Claim(key, shared, lasting=True, paths=paths, stamps=stamps)
+        if self.attempt is None or self.attempt.token is None:
+            return None
+        key += self.attempt.token
+        return Claim(key, shared, lasting=True, resume_only=True, paths=paths, stamps=stamps)
 
     def _environment(self, used: code.UserCode) -> str | None:
         """None where the code in memory may not be the code on disk."""
         if used.outside not in self.environments:
             installed = code.libraries(used.outside)
-            versions = sorted({path.name for path in installed})
-            described = code.our_digest(), versions, sys.version, platform.machine()
+            libraries = sorted(set(map(code.installed_digest, installed)))
+            described = code.our_digest(), libraries, sys.version, platform.machine()
             stale = code.changed_since(code.IMPORTED, [*code.our_files(), *installed])
             self.environments[used.outside] = None if stale else _digest(described)
         if not used.complete or code.changed_since(self.started, used.paths):
-            return None
-        if used.imported and code.changed_since(code.process_start(), used.imported):
             return None
         return self.environments[used.outside]
 
@@ -143,7 +157,7 @@ def _passing_claim(cell: Cell) -> Claim:
 def _split_columns(cell: Cell, table: Table) -> list[str]:
     """A scheme may split on any column of the sheet, even one that is no feature."""
     own = type(cell.validation.scheme).__module__ != "outsample.schemes"
-    texts = code.user_code(cell.validation).texts
+    texts = code.setting_texts(cell.validation.component)
     return [column for column in table.sheet.frame.columns if own or column in texts]
 
 
@@ -179,17 +193,3 @@ def _digest(value: object) -> str:
     describer.fast = True  # Otherwise the bytes tell which equal values are one object.
     describer.dump(value)
     return hashlib.sha256(stream.getvalue()).hexdigest()
-
-
-def _differing(before: Stamps, after: Stamps) -> set[str]:
-    return {path for path, _ in before.items() ^ after.items()}
-
-
-def _stamps(paths: Iterable[str | Path]) -> Stamps:
-    """The size and time of those that are files."""
-    found = {}
-    for path in paths:
-        with suppress(OSError, ValueError):
-            if stat.S_ISREG((status := Path(path).stat()).st_mode):
-                found[str(path)] = status.st_size, status.st_mtime_ns
-    return found

@@ -2,7 +2,8 @@
 
 import io
 from contextlib import redirect_stderr
-from functools import cache
+from functools import lru_cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -35,7 +36,8 @@ class Chronos(Adapter):
         import torch
         from chronos import ChronosBoltPipeline
 
-        pipeline, count = _pipeline(self.weights), len(history.target)
+        saved = tuple(file.stat().st_mtime_ns for file in Path(self.weights).glob("*.*"))
+        pipeline, count = _pipeline(self.weights, saved), len(history.target)
         recent = slice(max(0, count - self.context), count)
         # The network's 32-bit numbers would lose small changes in a large level.
         centre, scale = history.target[-1], spread(history)
@@ -58,8 +60,9 @@ class Chronos(Adapter):
         return np.ravel(medians[0].double().numpy()) * scale + centre
 
 
-@cache
-def _pipeline(weights: str) -> Any:
+@lru_cache(maxsize=4)
+def _pipeline(weights: str, saved: tuple[int, ...]) -> Any:
+    """Load the weights. `saved` has the times of a folder's files, so new ones are loaded anew."""
     import torch
     from chronos import BaseChronosPipeline, ForecastType
 
