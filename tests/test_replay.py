@@ -11,6 +11,7 @@ from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
+from xgboost import XGBRegressor
 
 from outsample.audit.claim import parse_claim
 from outsample.audit.matched import FutureMatched, RandomMatched
@@ -181,6 +182,51 @@ def test_a_miss_on_a_guessed_test_span_asks_for_n(audit, frame):
     result, _ = audit({"OLS": held_out(frame)}, {"n": None})
     assert (result.verdict.outcome, result.found) == ("inconclusive", False)
     assert "give the table's n" in " ".join(result.verdict.reasons)
+
+
+def boosted(frame, trained=SIZE - TESTED, factor=1, **settings):
+    """The printed figures of a study whose library gives errors `factor` times ours."""
+    x, y = frame[["a", "b", "c"]], frame["y"]
+    model = XGBRegressor(n_estimators=20, n_jobs=1, **settings).fit(x[:trained], y[:trained])
+    error = factor * (y - model.predict(x))[-TESTED:]
+    return {"Trees": {"rmse": f"{np.sqrt(np.mean(error**2)):.4f}"}}
+
+
+def boosting(**settings):
+    return {"models": {"Trees": {"model": "xgboost", "settings": {"n_estimators": 20, **settings}}}}
+
+
+@pytest.mark.parametrize(
+    ("factor", "outcome", "allowance"),
+    [
+        (1, "reproduced_and_sound", False),
+        (0.977, "reproduced_and_sound", True),
+        (1.023, "reproduced_and_sound", True),
+        (0.85, "not_reproduced", False),
+    ],
+)
+def test_boosted_trees_may_differ_by_what_versions_move(audit, frame, factor, outcome, allowance):
+    result, _ = audit(boosted(frame, factor=factor), protocol=boosting())
+    assert result.verdict.outcome == outcome
+    assert ("That takes an allowance" in " ".join(result.verdict.reasons)) == allowance
+
+
+def test_least_squares_gets_no_allowance_for_versions(audit, frame):
+    result, _ = audit({"OLS": held_out(frame, unit=1.01)})
+    assert result.verdict.outcome == "not_reproduced"
+
+
+@pytest.mark.parametrize("drawn_as", range(1, 5))
+def test_a_stated_seed_may_draw_other_numbers_in_another_version(audit, frame, drawn_as):
+    printed = boosted(frame, colsample_bytree=0.4, random_state=drawn_as)
+    result, _ = audit(printed, protocol=boosting(colsample_bytree=0.4, random_state=42))
+    assert result.replays[0].matching()[0] == ()
+    assert not result.verdict.outcome.startswith(("not_", "reproduced_only"))
+
+
+def test_a_leak_is_still_found_under_another_version(audit, frame):
+    _, checks = audit(boosted(frame, trained=SIZE, factor=1.02), protocol=boosting())
+    assert checks["no_test_set"].status == "found"
 
 
 def test_a_narrow_miss_is_not_said_to_need_a_leak(audit, frame):

@@ -121,9 +121,8 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
             f" is reproduced only with a leak, and it may be that {MEANING[leak]}. {which}",
         )
     if leak in replay.hidden:
-        how = (
-            "under another convention" if leak in replay.rivals else "within the spread over seeds"
-        )
+        how = f"within the spread over {'versions' if replay.slack else 'seeds'}"
+        how = "under another convention" if leak in replay.rivals else how
         return finding(
             "not_checked",
             f" is reproduced both without this leak and, {how}, with it. "
@@ -131,8 +130,8 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
         )
     if not any(leak in reading for reading in matching):
         return finding("clear", f" is reproduced without this leak, and not with it. {which}")
-    varies = any(match.sd for match in replay.rows[HONEST])
-    effect = f"moves no figure by {NEGLIGIBLE:.0%}" if varies else "changes no printed figure"
+    negligible = f"moves no figure by {NEGLIGIBLE:.0%}"
+    effect = negligible if replay.varies else "changes no printed figure"
     return finding("clear", f" is reproduced without this leak, which {effect}.")
 
 

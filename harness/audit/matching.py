@@ -15,7 +15,7 @@ from outsample.checks.numbers_printed import PrintedTable, given
 from outsample.compare.statistics import diebold_mariano
 from outsample.data_contracts.errors import InputError, suggest
 
-# What solvers' tolerances and library versions may move, as a share of a figure's natural size.
+# What solvers' tolerances may move, as a share of a figure's natural size.
 SOLVER_SLACK = 2e-4
 SIZES = {"r": 1, "r2": 1, "nse": 1, "statistic": 5, "p": 5}
 UNITS = {"mse": 2, "rmse": 1, "mae": 1, "mbe": 1}
@@ -54,6 +54,13 @@ class Match:
     @property
     def matches(self) -> bool:
         return self.distance <= self.allowed
+
+    @property
+    def sensitivity(self) -> float:
+        """The change in the figure, over a small relative change in the errors."""
+        if self.figure in ("r", "r2", "nse"):
+            return 2 * (1 - self.mean)
+        return self.size * UNITS.get(self.figure, 1)
 
     @property
     def loose(self) -> bool:

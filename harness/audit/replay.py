@@ -1,7 +1,7 @@
 """A printed table beside its replays. A reading of its protocol is a set of leaks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -46,6 +46,8 @@ class Replay:
     """Leaks that give the table under a more usual convention."""
     guessed: bool = False
     """Whether the claim leaves the number of test samples open."""
+    slack: Mapping[str, float] = field(default_factory=dict)
+    """By row, the share of its errors that is allowed for other versions of the libraries."""
 
     @property
     def horizon(self) -> int:
@@ -76,10 +78,14 @@ class Replay:
         return [leak for leak in LEAKS if any(leak in r and moves(r, leak) for r in matching)]
 
     @property
+    def varies(self) -> bool:
+        """Whether seeds or versions leave room for the figures to differ from the printed ones."""
+        return bool(self.slack) or any(match.sd for match in self.rows[HONEST])
+
+    @property
     def hidden(self) -> list[Leak]:
         """The leaks that would matter, and that give the table as well as no leak does."""
-        varies = any(match.sd for match in self.rows[HONEST])
-        return list(dict.fromkeys([*self.flattering * varies, *self.rivals]))
+        return list(dict.fromkeys([*self.flattering * self.varies, *self.rivals]))
 
     @property
     def closest(self) -> Reading:

@@ -13,6 +13,7 @@ from outsample.audit.claim import Entrant
 from outsample.audit.matching import Match, match_rows, match_shap, match_tests, seed_scores
 from outsample.audit.replay import HONEST, LEAKS, Reading, Replay
 from outsample.audit.setup import Setup, model_name, periods_in, under
+from outsample.audit.versions import version_slack, widened, without_stated_seeds
 from outsample.checks.numbers_printed import PrintedTable, given
 from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.errors import NotApplicable
@@ -23,6 +24,7 @@ from outsample.specs import Cell
 SEEDS = 10
 FOLD_MEANS = "means over folds (lift: pooled)"
 UNSCALED = "a target that is not scaled (prepare.scale_target: false)"
+OTHER_VERSIONS = "an allowance for other versions of the libraries"
 Run = Callable[[Sequence[Cell]], tuple[Answer, list[Reading]]]
 
 
@@ -64,6 +66,8 @@ def _replay(setup: Setup, name: str, entrants: Mapping[str, Entrant], run: Run) 
             tried.append(replace(one, conventions=(*conventions, *one.conventions)))
             if HONEST in one.matching():
                 break
+    if not any(HONEST in one.matching() for one in tried):
+        tried += _with_other_versions(setup, tuple(tried), entrants, run)
     best = min(tried, key=lambda one: (HONEST not in one.matching(), not one.matching()))
     others = dict.fromkeys(convention for one in tried for convention in one.conventions)
     return replace(
@@ -73,6 +77,33 @@ def _replay(setup: Setup, name: str, entrants: Mapping[str, Entrant], run: Run) 
         rivals=[leak for one in tried[: tried.index(best)] for leak in one.flattering],
         guessed=guessed,
     )
+
+
+def _with_other_versions(
+    setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, Entrant], run: Run
+) -> Iterator[Replay]:
+    """Compare the table again, allowing for the source's libraries being of other versions.
+
+    That is done only where it can change the verdict: the rows that no version moves must match.
+    """
+    readings = list(tried[0].rows) if not any(one.matching() for one in tried) else [HONEST]
+    models = {cell.model.name: cell.model for cell in tried[0].cells}
+    shares = {row: version_slack(models[model_name(row, entrants[row])]) for row in tried[0].labels}
+    slack = {row: share for row, share in shares.items() if share}
+    for exact in tried if slack else ():
+        steady = [row for row in exact.labels if row not in slack]
+        if not any(all(r in exact.matching(row) for row in steady) for r in readings):
+            continue
+        cells = without_stated_seeds(exact.cells)
+        for one in _compared(setup, exact.name, cells, entrants, *run(cells)):
+            if (one.pooled, one.scale) == (exact.pooled, exact.scale):
+                yield replace(
+                    one,
+                    rows={r: widened(matches, slack) for r, matches in one.rows.items()},
+                    tests={r: widened(matches, slack) for r, matches in one.tests.items()},
+                    conventions=(*exact.conventions, OTHER_VERSIONS),
+                    slack=slack,
+                )
 
 
 def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, Entrant]) -> list[Cell]:
@@ -201,7 +232,7 @@ def _shap(setup: Setup, replay: Replay, entrants: Mapping[str, Entrant]) -> list
         seeded = (replace(closest[model], seed=int(s)) for s in replay.honest.loc[model].index)
         means = pd.DataFrame([mean_abs_shap(cell, setup.workspace) for cell in seeded]).fillna(0)
         shap += match_shap(row, printed[row], means / unit)
-    return shap
+    return widened(shap, replay.slack)
 
 
 def _units(table: Table, stated: str | None) -> dict[str, float]:
