@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from outsample.schemes import Layout, Split
     from outsample.splitters import splitter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Evaluation",
     "History",

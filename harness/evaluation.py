@@ -1,7 +1,7 @@
 """A study from request to results, and on to a forecast. The command line and the API share it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,13 +11,16 @@ from outsample.answers import Answer, Run
 from outsample.config import Catalog, Override, Request, Study, compose, expand
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.executors import executor_for
+from outsample.executors.inputs import input_paths
 from outsample.fit.threads import lent
 from outsample.forecasting import Forecast, forecast
+from outsample.output_folder import OutputFolder
 from outsample.report.html import run_page
 from outsample.report.searches import search_sentences
 from outsample.report.stages import stages_text
 from outsample.report.verdict import footnotes, verdict
 from outsample.run import Watcher, plan, run_cells
+from outsample.run_files import REPORT, STAGES, expected_files
 from outsample.specs import Cell, RunSettings, Workers
 from outsample.workspace import Workspace
 
@@ -55,7 +58,7 @@ class Evaluation(Run):
     def __repr__(self) -> str:
         from outsample.report.terminal import as_text
 
-        return as_text(self.answers)
+        return f"{as_text(self.answers)}\n{self.reuse_note}".rstrip()
 
 
 def run_study(
@@ -69,21 +72,41 @@ def run_study(
     cells = plan(study, workspace)
     executor = executor_for(settings)
     manifest, copies = store.describe_study(study, cells, workspace)
-    folder = store.claim_folder(settings, manifest["study"], copies) if save else None
-    with closing(watching(len(cells))) if watching else nullcontext() as watcher:
-        run = run_cells(cells, workspace, executor, watcher)
-    manifest |= {"questions": list(map(_described, run.answers))}
-    evaluation = Evaluation(run.answers, study, workspace, manifest, folder, settings.workers)
-    if folder:
-        try:
-            tables = store.run_tables(evaluation, without=["predictions"])
-            copies["report.html"] = run_page(tables, manifest, evaluation.predictions_of).encode()
-            if study.stages:
-                stages = _stages(study, workspace)
-                copies["stages.md"] = stages_text(stages, run.summary, run.optimizers).encode()
-        finally:  # No fault in a page may cost the results.
-            store.write_run(folder, evaluation, copies, manifest)
+    with ExitStack() as stack:
+        output = None
+        if save:
+            output = _output_folder(settings, manifest, cells)
+            panel = any(workspace.table(c.dataset, c.question.horizon).panel for c in cells)
+            stack.enter_context(output.reserved(expected_files(manifest, panel)))
+        with closing(watching(len(cells))) if watching else nullcontext() as watcher:
+            run = run_cells(cells, workspace, executor, watcher)
+        manifest |= {"questions": list(map(_described, run.answers))}
+        folder = output.path if output else None
+        evaluation = Evaluation(run.answers, study, workspace, manifest, folder, settings.workers)
+        if output:
+            _save(evaluation, copies, output)
     return evaluation
+
+
+def _output_folder(
+    settings: RunSettings, manifest: Mapping[str, Any], cells: Sequence[Cell]
+) -> OutputFolder:
+    models = {id(cell.model): cell for cell in cells}.values()
+    inputs = [*store.input_files(manifest), *(p for cell in models for p in input_paths(cell))]
+    return OutputFolder(settings.out, "run", manifest["study"], inputs, settings.overwrite)
+
+
+def _save(evaluation: Evaluation, copies: Mapping[str, bytes], output: OutputFolder) -> None:
+    files, manifest = dict(copies), evaluation.manifest
+    try:
+        tables = store.run_tables(evaluation, without=["predictions"])
+        files[REPORT] = run_page(tables, manifest, evaluation.predictions_of).encode()
+        if evaluation.study.stages:
+            stages = _stages(evaluation.study, evaluation.workspace)
+            files[STAGES] = stages_text(stages, evaluation.summary, evaluation.optimizers).encode()
+    finally:  # No fault in a page may cost the results.
+        with output.writing() as staging:
+            store.write_run(staging, evaluation, files, manifest)
 
 
 def forecast_study(

@@ -1,16 +1,13 @@
-"""A run's folder: claiming it, writing it, and reading it back."""
+"""A run's folder: describing its study, writing it, and reading it back."""
 
 import hashlib
 import json
 import platform
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
-from itertools import count
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -19,31 +16,15 @@ import pyarrow.parquet as pq
 
 from outsample.answers import Run
 from outsample.config import Study
-from outsample.config.options import Option
+from outsample.config.options import ADDED_KEYS, Option
 from outsample.data_contracts.errors import InputError
 from outsample.executors.code import our_digest, user_code
-from outsample.specs import Cell, RunSettings
+from outsample.run_files import ALWAYS, MANIFEST, PREDICTIONS, WHERE_THEY_APPLY
+from outsample.specs import Cell
 from outsample.workspace import Workspace, source_of
 
 FORMAT = 1
-MANIFEST = "manifest.json"
-PREDICTIONS = "predictions.parquet"
-ALWAYS = (
-    PREDICTIONS,
-    "scores.csv",
-    "summary.csv",
-    "contrast.csv",
-    "tests.csv",
-    "folds.csv",
-)
-WHERE_THEY_APPLY = (
-    *("series.csv", "trials.parquet", "choices.csv", "stability.csv", "optimizers.csv"),
-    "convergence.csv",
-)
-DERIVED = ("forecast.csv", "forecast.png", "explanation.html", "explanation_*.csv")
-"""What other commands add to a run's folder. It goes when another study takes the folder."""
 USER = "user"
-PAGES = ("report.html", "stages.md")
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
     *("xgboost", "xgboost-cpu", "torch", "statsmodels", "optuna"),
@@ -116,27 +97,6 @@ def _options(study: Study) -> list[Option]:
     return options
 
 
-def claim_folder(settings: RunSettings, study: str, copies: Iterable[str] = ()) -> Path:
-    """Make the folder for a study's results, unless it holds another's."""
-    try:
-        if settings.out is None:
-            return _new_folder()
-        folder = Path(settings.out).expanduser()
-        wanted = [*_files(folder), *(folder / name for name in copies)]
-        taken = [path.relative_to(folder) for path in wanted if path.exists()]
-        if taken and not settings.overwrite and _study_in(folder) != study:
-            raise InputError(
-                f"{folder} already holds {taken[0]}, from other data, code or settings. "
-                "Choose another out=, or replace the results with overwrite=true."
-            )
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the results to {error.filename}: {error.strerror}."
-        ) from None
-    return folder
-
-
 def run_tables(run: Run, without: Sequence[str] = ()) -> dict[str, pd.DataFrame]:
     """The tables that apply to a run, by file stem."""
     names = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem not in without]
@@ -147,28 +107,20 @@ def run_tables(run: Run, without: Sequence[str] = ()) -> dict[str, pd.DataFrame]
 def write_run(
     folder: Path, run: Run, others: Mapping[str, bytes], manifest: dict[str, Any]
 ) -> None:
-    """Everything is written aside first, so a failure leaves any earlier results whole."""
-    created = datetime.now().astimezone().isoformat(timespec="seconds")
-    others = {**others, MANIFEST: _json(manifest | {"created": created}).encode()}
+    """Write a run's tables, `others` and its manifest into an empty folder."""
     tables = run_tables(run, without=["predictions"])
-    files = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem in tables]
-    with TemporaryDirectory(prefix=".writing-", dir=folder) as aside:
-        for path in (Path(aside, name) for name in files):
-            if path.suffix == ".csv":
-                write_csv(tables[path.stem], path)
-            else:
-                _write_parquet(iter([tables[path.stem]]), path)
-        _write_parquet(run.prediction_batches(), Path(aside, PREDICTIONS))
-        for name, content in others.items():
-            Path(aside, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(aside, name).write_bytes(content)
-        replaced = _study_in(folder) not in (None, manifest["study"])
-        derived = [path for pattern in DERIVED if replaced for path in folder.glob(pattern)]
-        for path in (*_files(folder), *derived):
-            path.unlink(missing_ok=True)
-        for name in (PREDICTIONS, *files, *others):
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            Path(aside, name).replace(folder / name)
+    names = [name for name in (*ALWAYS, *WHERE_THEY_APPLY) if Path(name).stem in tables]
+    for path in (folder / name for name in names):
+        if path.suffix == ".csv":
+            write_csv(tables[path.stem], path)
+        else:
+            _write_parquet(iter([tables[path.stem]]), path)
+    _write_parquet(run.prediction_batches(), folder / PREDICTIONS)
+    created = datetime.now().astimezone().isoformat(timespec="seconds")
+    manifest = manifest | {"created": created, "files": [MANIFEST, PREDICTIONS, *names, *others]}
+    for name, content in {**others, MANIFEST: _json(manifest).encode()}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
 
 
 def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
@@ -209,39 +161,41 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def edited_files(manifest: Mapping[str, Any]) -> list[Path]:
     """The user's Python files that are no longer as they were for the run."""
-    files = {
-        Path(folder, name.removeprefix(f"{copy}/")): checksum
-        for folder, copy in manifest["kept"].items()
-        for name, checksum in manifest["code"].items()
-        if name.startswith(f"{copy}/") and name.endswith(".py")
-    }
+    files = {path: old for path, old in _user_files(manifest).items() if path.suffix == ".py"}
     return [f for f, old in files.items() if not f.is_file() or _sha256(f.read_bytes()) != old]
 
 
-def _files(folder: Path) -> list[Path]:
-    return [folder / name for name in (MANIFEST, *ALWAYS, *WHERE_THEY_APPLY, *PAGES)]
+def input_files(manifest: Mapping[str, Any]) -> list[str | Path | None]:
+    """The paths of a run's data, and of the user's configs and code."""
+    return [*(table["path"] for table in manifest["data"]), *_user_files(manifest)]
 
 
-def _study_in(folder: Path) -> str | None:
-    try:
-        return read_manifest(folder).get("study")
-    except InputError:
-        return None
-
-
-def _new_folder() -> Path:
-    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
-    for attempt in count(1):
-        folder = Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
-        with suppress(FileExistsError):
-            folder.mkdir(parents=True)
-            break
-    return folder
+def _user_files(manifest: Mapping[str, Any]) -> dict[Path, str]:
+    """Where each of the user's configs and Python files was, and its checksum then."""
+    return {
+        Path(folder, name.removeprefix(f"{copy}/")): checksum
+        for folder, copy in manifest["kept"].items()
+        for name, checksum in manifest["code"].items()
+        if name.startswith(f"{copy}/")
+    }
 
 
 def fingerprint(described: Mapping[str, Any]) -> str:
-    """Of a manifest's `config`, `data`, `code` and `kept`."""
-    return _sha256(_json(described).encode())
+    """Hash a manifest's `config`, `data`, `code` and `kept`.
+
+    The options' `ADDED_KEYS` are left out, so that a study of 0.1.0 keeps its fingerprint. They
+    change no result, or only through the data's checksum.
+    """
+
+    def without_added_keys(option: Mapping[str, Any]) -> dict[str, Any]:
+        added = ADDED_KEYS.get(option["group"], {})
+        values = {key: value for key, value in option["values"].items() if key not in added}
+        members = list(map(without_added_keys, option["members"]))
+        return {**option, "values": values, "members": members}
+
+    config = described["config"]
+    options = {key: list(map(without_added_keys, each)) for key, each in config["options"].items()}
+    return _sha256(_json({**described, "config": config | {"options": options}}).encode())
 
 
 def _distributions(modules: set[str]) -> list[str]:

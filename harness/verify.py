@@ -19,6 +19,7 @@ from outsample.config.study import GROUPS
 from outsample.config.typed import defaults
 from outsample.data_contracts.errors import listed
 from outsample.report.saved import read_tables
+from outsample.run_files import MANIFEST
 from outsample.specs import CELL_COLUMNS
 
 COMPARED = ("predictions", "scores", "summary", "contrast", "tests")
@@ -179,7 +180,7 @@ def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
         key: manifest[key] for key in ("config", "data", "code", "kept") if key in manifest
     }
     if store.fingerprint(described) != manifest.get("study"):
-        yield f"config: {store.MANIFEST} was edited after the run"
+        yield f"config: {MANIFEST} was edited after the run"
     for name, checksum in manifest.get("code", {}).items():
         file = folder / name
         if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != checksum:

@@ -110,6 +110,7 @@ def test_json_lists_every_check_once_and_is_also_written(audit, series):
     assert (status, checks["target_restated"]["status"], result["verdict"]) == (1, "found", None)
     assert json.loads(Path("here/audit.json").read_text()) == result
     assert {path.name for path in Path("here").iterdir()} == {
+        ".outsample",
         "audit.json",
         "audit.md",
         "report.html",

@@ -21,8 +21,8 @@ FOLDERS = PROJECT["tool"]["setuptools"]["package-dir"]
 LAYERS = [
     "conf data_contracts",
     "models",
-    "components families forks shelf",
-    "specs schemes metrics",
+    "components families forks shelf run_files",
+    "specs schemes metrics output_folder",
     "prepare splitting optimizers",
     "fit",
     "search intervals effort workspace",

@@ -1,15 +1,14 @@
 """A board's folder. Each entry is a file that is written once, so additions never conflict."""
 
 import json
-import os
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from outsample.board.entry import Claim, Entry, Result, Retraction, fingerprint, from_stored
 from outsample.data_contracts.errors import InputError, describe_error, listed
+from outsample.output_folder import write_once
 
 ENTRIES = "entries"
 SHORTEST_NAME = 4
@@ -97,22 +96,9 @@ def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry
         if new:
             stored = json.loads(json.dumps(asdict(entry), allow_nan=False))
             known[gist] = fingerprint(stored)
-            write_whole(folder / ENTRIES / f"{known[gist]}.json", _laid_out(stored) + "\n")
+            write_once(folder / ENTRIES / f"{known[gist]}.json", _laid_out(stored) + "\n")
         added.append((known[gist], entry, new))
     return added
-
-
-def write_whole(path: Path, text: str) -> None:
-    """The file appears whole or not at all, whoever else is writing it."""
-    aside = path.with_name(f".{uuid4().hex}.part")
-    try:
-        with aside.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
 
 
 def _gist(entry: Entry) -> str:

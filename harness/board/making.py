@@ -29,6 +29,7 @@ from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError, describe_error
 from outsample.evaluation import Evaluation
 from outsample.report.saved import read_tables
+from outsample.run_files import MANIFEST
 from outsample.specs import BASELINES
 
 Tables = Mapping[str, pd.DataFrame]
@@ -39,7 +40,7 @@ AUDIT = "audit.json"
 def entries_in(folder: Path) -> list[Entry]:
     """The entries for the folder of a run, or of a claim's audit."""
     try:
-        if (folder / AUDIT).is_file() and not (folder / store.MANIFEST).exists():
+        if (folder / AUDIT).is_file() and not (folder / MANIFEST).exists():
             return [claim_entry(json.loads((folder / AUDIT).read_bytes()))]
         manifest = store.read_manifest(folder)
         entries: list[Entry] = list(result_entries(read_tables(folder), manifest))

@@ -2,18 +2,18 @@
 
 import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
 from outsample.answers import Answer
 from outsample.audit.claim import Claim, find_claim, read_claim, write_template
-from outsample.audit.folder import claim_folder, write_files
 from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
 from outsample.cli.arguments import dataset_keys
 from outsample.config import Catalog, Request
 from outsample.data_contracts.errors import InputError
+from outsample.output_folder import AUDIT_FILES, OutputFolder
 from outsample.report.audit import page
 from outsample.report.audit_text import markdown, print_audit
 from outsample.report.terminal import TerminalWatcher, make_console, say
@@ -38,10 +38,10 @@ def main(arguments: Namespace) -> int:
         return 0
     if name and "=" in name and not Path(name).is_file():
         name, overrides = None, [name, *overrides]
-    claim, folder = None, Path()
+    claim, claim_file, folder = None, None, Path()
     if name:
-        path = find_claim(name, Catalog.here(arguments.config_dir))
-        claim, folder = read_claim(path), path.parent
+        claim_file = find_claim(name, Catalog.here(arguments.config_dir))
+        claim, folder = read_claim(claim_file), claim_file.parent
     request = Request(overrides, False, arguments.config_dir, dataset_keys(arguments))
     setup = replace(make_setup(claim or Claim(), folder, request, Workspace()), watching=Progress)
     if not (claim or setup.dataset or arguments.predictions or arguments.code):
@@ -53,17 +53,20 @@ def main(arguments: Namespace) -> int:
         setup.dataset.name if setup.dataset else arguments.predictions or arguments.code
     )
     title = f"Audit of {(claim and claim.source) or subject}"
-    if setup.settings.out is not None:  # A folder that is taken shows before the work.
-        claim_folder(setup.settings, title)
     predictions = Path(arguments.predictions) if arguments.predictions else None
-    with redirect_stdout(sys.stderr):
-        audit = run_audit(setup, title, claim is not None, predictions, arguments.code)
-    files = {"audit.json": audit.to_json(), "audit.md": markdown(audit)}
-    if arguments.json or arguments.markdown:
-        print(files["audit.json" if arguments.json else "audit.md"], flush=True)
-    else:
-        print_audit(make_console(), audit)
-    out = claim_folder(setup.settings, title)
-    write_files(out, files | {"report.html": page(audit)})
-    say(make_console(stderr=arguments.json or arguments.markdown), f"Results are in {out}")
+    data_file = setup.dataset.path if setup.dataset else None
+    inputs = [claim_file, predictions, setup.published, data_file]
+    output = OutputFolder(setup.settings.out, "audit", title, inputs, setup.settings.overwrite)
+    with nullcontext() if output.out is None else output.reserved(AUDIT_FILES):
+        with redirect_stdout(sys.stderr):
+            audit = run_audit(setup, title, claim is not None, predictions, arguments.code)
+        as_json, as_markdown = audit.to_json(), markdown(audit)
+        if arguments.json or arguments.markdown:
+            print(as_json if arguments.json else as_markdown, flush=True)
+        else:
+            print_audit(make_console(), audit)
+        with output.writing() as staging:
+            for file, text in zip(AUDIT_FILES, (as_json, as_markdown, page(audit)), strict=True):
+                (staging / file).write_text(text, encoding="utf-8")
+    say(make_console(stderr=arguments.json or arguments.markdown), f"Results are in {output.path}")
     return int(audit.found)

@@ -24,9 +24,10 @@ from outsample.data_contracts.errors import (
 )
 from outsample.executors import executor_for
 from outsample.explain import explain, why_unexplainable
-from outsample.explain.explanation import Explanation
+from outsample.explain.explanation import TABLES, Explanation
 from outsample.explain.moves import parse_moves
 from outsample.fit.threads import lent
+from outsample.output_folder import OutputFolder
 from outsample.report.explanation import explanation_page, print_explanation
 from outsample.report.terminal import make_console, say
 from outsample.run import plan, run_cells
@@ -35,6 +36,8 @@ from outsample.workspace import Workspace
 
 KINDS = ("temporal", "grouped", "random")
 """The most honest first."""
+PAGE = "explanation.html"
+FILES = (PAGE, *(f"explanation_{name}.csv" for name in TABLES))
 
 
 def main(arguments: Namespace) -> int:
@@ -45,13 +48,19 @@ def main(arguments: Namespace) -> int:
         manifest, settings = store.read_manifest(folder), RunSettings()
         cells = expand(own_study(manifest, arguments.allow, arguments.allow_all), workspace.table)
         cells, notes = _candidates(cells, arguments, workspace)
-        questions = manifest["questions"]
+        cell = _best(cells, manifest["questions"])
+        out = arguments.out or _within_run(folder, cell)
+        output = OutputFolder(out, "explain", manifest["study"], store.input_files(manifest))
+        output.check(FILES)
     else:
         request = Request(arguments.overrides, True, arguments.config_dir, dataset_keys(arguments))
         study, settings = compose(request)
         cells, notes = _candidates(plan(study, workspace), arguments, workspace)
-        questions = _ranked(cells, workspace, settings)
-    cell = _best(cells, questions)
+        out = arguments.out or settings.out
+        output = OutputFolder(out, "explain", inputs=[cells[0].dataset.path])
+        if out is not None:
+            output.check(FILES)
+        cell = _best(cells, _ranked(cells, workspace, settings))
     if len({own.entrant for own in cells}) > 1:
         notes.append("It ranks best of the models that can be explained. --model picks another.")
     try:
@@ -67,15 +76,14 @@ def main(arguments: Namespace) -> int:
     if folder:
         notes.append(_against_run(made, folder))
 
-    out = _out(arguments.out or settings.out, folder, cell)
-    for name, table in made.tables().items():
-        (path := out / f"explanation_{name}.csv").unlink(missing_ok=True)
-        if len(table):
-            store.write_csv(table, path)
-    (out / "explanation.html").write_text(explanation_page(made, notes), encoding="utf-8")
+    with output.writing() as staging:
+        for name, table in made.tables().items():
+            if len(table):
+                store.write_csv(table, staging / f"explanation_{name}.csv")
+        (staging / PAGE).write_text(explanation_page(made, notes), encoding="utf-8")
     console = make_console()
     print_explanation(console, made, notes)
-    say(console, f"Wrote {out / 'explanation.html'}, with its tables beside it")
+    say(console, f"Wrote {output.path / PAGE}, with its tables beside it")
     return 0
 
 
@@ -165,13 +173,6 @@ def _against_run(made: Explanation, folder: Path) -> str:
     return "The explained predictions equal the run's."
 
 
-def _out(asked: str | None, folder: Path | None, cell: Cell) -> Path:
-    if asked:
-        out = Path(asked).expanduser()
-    elif folder:
-        name = "_".join(f"{value}" for value in cell.labels.values() if value != "none")
-        out = folder / "explanations" / re.sub(r"[^\w.=-]+", "_", name)
-    else:
-        out = store.claim_folder(RunSettings(), "")
-    out.mkdir(parents=True, exist_ok=True)
-    return out
+def _within_run(folder: Path, cell: Cell) -> Path:
+    name = "_".join(f"{value}" for value in cell.labels.values() if value != "none")
+    return folder / "explanations" / re.sub(r"[^\w.=-]+", "_", name)

@@ -9,13 +9,17 @@ from outsample import store
 from outsample.board.trust import own_study
 from outsample.data_contracts.errors import InputError, describe_error, listed, printable, suggest
 from outsample.evaluation import forecast_study
-from outsample.report.forecast import write_forecast_chart
+from outsample.output_folder import OutputFolder
+from outsample.report.charts import save_charts
+from outsample.report.forecast import forecast_chart
 from outsample.report.terminal import make_console, print_frame, say
 from outsample.workspace import Workspace
 
+TABLE, CHART = "forecast.csv", "forecast.png"
+
 
 def main(arguments: Namespace) -> int:
-    folder = Path(arguments.folder)
+    folder = Path(arguments.folder).expanduser()
     manifest = store.read_manifest(folder)
     study, questions = (
         own_study(manifest, arguments.allow, arguments.allow_all),
@@ -34,6 +38,9 @@ def main(arguments: Namespace) -> int:
             for o in study.options["dataset"]
         ]
         study = study.with_options("dataset", moved)
+    inputs = [arguments.data, *store.input_files(manifest)]
+    output = OutputFolder(arguments.out or folder, "forecast", manifest["study"], inputs)
+    output.check([TABLE, CHART])
     workspace = Workspace()
     try:
         made = forecast_study(
@@ -45,14 +52,10 @@ def main(arguments: Namespace) -> int:
         print(f"The model failed. {printable(describe_error(error))}", file=sys.stderr)
         return 1
 
-    out, console = Path(arguments.out or folder), make_console()
-    if (out / "forecast.csv").exists() and not _is_a_forecast(out / "forecast.csv"):
-        raise InputError(
-            f"{out / 'forecast.csv'} is not a forecast of outsample's. Use another --out."
-        )
-    out.mkdir(parents=True, exist_ok=True)
-    store.write_csv(made.table, out / "forecast.csv")
-    chart = write_forecast_chart(made, out)
+    with output.writing() as staging:
+        store.write_csv(made.table, staging / TABLE)
+        save_charts({staging / CHART: forecast_chart(made)}, titled=True)
+    console = make_console()
     say(console, made.notes[0], "bold")
     print_frame(console, made.table)
     (table,) = workspace.tables.values()
@@ -62,10 +65,5 @@ def main(arguments: Namespace) -> int:
         say(console, f"Changed since the run, and used as it is now: {listed(edited)}.")
     for note in made.notes[1:]:
         say(console, note)
-    say(console, f"Wrote {out / 'forecast.csv'} and {chart}")
+    say(console, f"Wrote {output.path / TABLE} and {output.path / CHART}")
     return 0
-
-
-def _is_a_forecast(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.readline(200).strip().endswith(b"model,predicted,low,high")

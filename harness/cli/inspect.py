@@ -19,6 +19,7 @@ from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, listed
+from outsample.output_folder import OutputFolder, write_once
 from outsample.profile import guess_roles, make_profile
 from outsample.report.charts import Chart
 from outsample.report.dataset_file import dataset_yaml
@@ -63,14 +64,24 @@ def main(arguments: Namespace) -> int:
         raise InputError("Nothing was written. Correct the column names above.")
 
     out = Path(arguments.out).expanduser()
-    name, saved = _save_dataset(console, arguments, study, dataset_yaml(profile, guesses), out)
+    text = dataset_yaml(profile, guesses)
+    name, dataset_file = _dataset_file(console, arguments, study, text, out)
+    page = f"{name}_profile.html"
+    output = OutputFolder(out, f"inspect {name}", inputs=[dataset.path])
+    output.check([page])
+    if dataset_file:
+        if not dataset_file.exists():
+            dataset_file.parent.mkdir(parents=True, exist_ok=True)
+            write_once(dataset_file, text)
+        say(console, f"The dataset and its contract are in {dataset_file}")
     blocks: list[Chart | Listing] = [columns, *profile_charts(profile)]
     section = Section(f"What {profile.sheet.name} holds", sentences, blocks, profile.sheet.notes)
-    page = out / f"{name}_profile.html"
-    out.mkdir(parents=True, exist_ok=True)
-    page.write_text(render_page(f"{name}: profile", [section], "Profile"), encoding="utf-8")
-    say(console, f"The profile is in {page}")
-    for label, words in _commands(arguments, name if saved else None, out, guesses, bool(taken)):
+    html = render_page(f"{name}: profile", [section], "Profile")
+    with output.writing() as staging:
+        (staging / page).write_text(html, encoding="utf-8")
+    say(console, f"The profile is in {out / page}")
+    saved_as = name if dataset_file else None
+    for label, words in _commands(arguments, saved_as, out, guesses, bool(taken)):
         fixed = f"Once the refusal is dealt with, {label[0].lower()}{label[1:]}"
         say(console, f"\n{fixed if refusal and dataset.target else label}")
         # Never wrapped, so that it can be pasted.
@@ -145,14 +156,14 @@ def _print_listing(console: Console, columns: Listing) -> None:
     console.print(table)
 
 
-def _save_dataset(
+def _dataset_file(
     console: Console, arguments: Namespace, study: Study, text: str, out: Path
-) -> tuple[str, bool]:
-    """The dataset's name, and whether a file of that name now holds `text`."""
+) -> tuple[str, Path | None]:
+    """Choose the dataset's name, and a YAML file that is free or already says what `text` does."""
     (option,) = study.options["dataset"]
     edited = option.literal or any("dataset." in word for word in arguments.overrides)
     if option.folders and not edited and arguments.name is None:  # The user's own file.
-        return option.name, False
+        return option.name, None
     stem = arguments.name or re.sub(r"[^\w-]+", "_", option.name).strip("_-") or "data"
     if (BUILT_IN / "dataset" / f"{stem}.yaml").exists():
         if arguments.name:
@@ -161,19 +172,14 @@ def _save_dataset(
             say(console, f"{stem} is the name of a built-in dataset, so this one is my_{stem}.")
             stem = f"my_{stem}"
     folder, content = out / "conf" / "dataset", text.encode()
-    folder.mkdir(parents=True, exist_ok=True)
     for attempt in count(1):
         path = folder / (f"{stem}.yaml" if attempt == 1 else f"{stem}_{attempt}.yaml")
-        if not path.exists():
-            with path.open("xb") as file:
-                file.write(content)
-        if _settings(path.read_bytes()) == _settings(content):
+        if not path.exists() or _settings(path.read_bytes()) == _settings(content):
             break
         if arguments.name:
             raise InputError(f"{path} exists and differs. Remove it, or give another --name.")
         say(console, f"{path} exists and differs, so it is left as it is.")
-    say(console, f"The dataset and its contract are in {path}")
-    return path.stem, True
+    return path.stem, path
 
 
 def _settings(content: bytes) -> object:

@@ -16,7 +16,7 @@ from outsample.cli.verify import replayer_for, run_settings
 from outsample.data_contracts.errors import InputError, listed, suggest
 from outsample.report.board import SHORT, board_sections
 from outsample.report.board_diff import boards_diff, entries_diff
-from outsample.report.board_pages import print_sections, stale_pages, write_pages
+from outsample.report.board_pages import check_pages, print_sections, stale_pages, write_pages
 from outsample.report.terminal import make_console, say
 from outsample.workspace import Workspace
 
@@ -131,6 +131,7 @@ def _work_through(
     sign: Callable[[Iterable[Entry]], list[Entry]] = list,
 ) -> int:
     """Each piece's entries are added as it ends. One that cannot run does not stop the rest."""
+    check_pages(folder)
     progress, skipped, new, failed = make_console(stderr=True), [], 0, False
     for at, (label, run) in enumerate(work.items(), start=1):
         started = time.monotonic()

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from outsample import store
 from outsample.data_contracts.errors import InputError, counted, describe_error
+from outsample.output_folder import OutputFolder
 from outsample.report.asked import questions
 from outsample.report.export import export
 from outsample.report.html import report_page, result_sections, sources
 from outsample.report.saved import read_tables
 from outsample.report.terminal import make_console, say
+from outsample.run_files import MANIFEST, REPORT
 
 
 def main(arguments: Namespace) -> int:
@@ -17,7 +19,7 @@ def main(arguments: Namespace) -> int:
     folders = list({path.resolve(): path for path in paths}.values())
     manifests = [store.read_manifest(folder) for folder in folders]
     out = Path(arguments.out).expanduser()
-    if (out / store.MANIFEST).exists() and [out.resolve()] != [own.resolve() for own in folders]:
+    if (out / MANIFEST).exists() and [out.resolve()] != [own.resolve() for own in folders]:
         raise InputError(f"{out} holds a run, with a report of its own. Choose another --out.")
     names = [folder.resolve().name for folder in folders]
     names = names if len(set(names)) == len(names) else list(map(str, folders))
@@ -33,11 +35,17 @@ def main(arguments: Namespace) -> int:
         raise InputError(
             f"A run's files are incomplete ({describe_error(error)}). Run the study again."
         ) from None
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "report.html").write_text(page, encoding="utf-8")
+    exported = export(sections)
+    subject = " ".join(manifest.get("study", "") for manifest in manifests)
+    output = OutputFolder(out, "report", subject)
+    output.check([REPORT, *exported.texts, *exported.figures])
+    with output.writing() as staging:
+        (staging / REPORT).write_text(page, encoding="utf-8")
+        exported.write(staging)
     console = make_console()
-    say(console, f"Wrote {out / 'report.html'}")
-    figures, tables = export(sections, out)
-    say(console, f"Wrote {counted(figures, 'figure')} to {out / 'figures'} (PDF, SVG and PNG)")
-    say(console, f"Wrote {counted(tables, 'table')} to {out / 'tables'} (Markdown and LaTeX)")
+    figures = counted(exported.figure_count, "figure")
+    tables = counted(exported.table_count, "table")
+    say(console, f"Wrote {out / REPORT}")
+    say(console, f"Wrote {figures} to {out / 'figures'} (PDF, SVG and PNG)")
+    say(console, f"Wrote {tables} to {out / 'tables'} (Markdown and LaTeX)")
     return 0

@@ -12,6 +12,7 @@ from outsample.explain.moves import Move
 from outsample.specs import Cell
 
 NOTE = "describes the model, not a causal effect"
+TABLES = ("shap", "importance", "sensitivity", "weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,16 +92,11 @@ class Explanation:
         weights = self.weights
         if len(weights):
             weights = self.samples.drop(columns="base").join(weights.set_index("sample"))
-        tables = {
-            "shap": self._contributions(),
-            "importance": self.importance,
-            "sensitivity": self.responses,
-            "weights": weights,
-        }
+        tables = self._contributions(), self.importance, self.responses, weights
         labels = self.cell.labels | {"leaky": self.cell.validation.leaky}
         return {
             name: table.assign(**labels, note=NOTE)[[*labels, *table.columns, "note"]]
-            for name, table in tables.items()
+            for name, table in zip(TABLES, tables, strict=True)
         }
 
     def _contributions(self) -> pd.DataFrame:

@@ -6,14 +6,15 @@ from pathlib import Path
 from rich.console import Console
 
 from outsample.board.fill import read_plan
-from outsample.board.folder import Board, write_whole
-from outsample.data_contracts.errors import InputError
+from outsample.board.folder import Board
+from outsample.output_folder import require_generated, write_whole
 from outsample.report.board import board_sections
 from outsample.report.export import as_markdown, markdown_text
 from outsample.report.page import ALARMS, Listing, Section, render_page
 from outsample.report.terminal import empty_table, plain, say
 
 MADE_BY = "Made by outsample leaderboard build"
+PAGES = ("README.md", "index.html")
 NARROW_WITHOUT = ("Added", "Seconds", "Seeds", "Fits", "Under random", "Own choices", "Optimism")
 """The columns that a narrow terminal loses, in this order."""
 
@@ -21,23 +22,22 @@ NARROW_WITHOUT = ("Added", "Seconds", "Seeds", "Fits", "Under random", "Own choi
 def board_pages(board: Board) -> dict[Path, str]:
     """Each page's text, which depends on the entries and not on the day or the machine."""
     sections = board_sections(board, read_plan(board.folder))
-    return {
-        board.folder / "README.md": _readme(sections),
-        board.folder / "index.html": render_page("outsample leaderboard", sections, MADE_BY),
-    }
+    texts = _readme(sections), render_page("outsample leaderboard", sections, MADE_BY)
+    return {board.folder / name: text for name, text in zip(PAGES, texts, strict=True)}
 
 
 def stale_pages(board: Board) -> list[Path]:
     return [path for path, text in board_pages(board).items() if _text(path) != text]
 
 
+def check_pages(folder: Path) -> None:
+    """Refuse a board whose pages would replace someone's own files."""
+    require_generated([folder / name for name in PAGES], MADE_BY)
+
+
 def write_pages(board: Board) -> list[Path]:
     pages = board_pages(board)
-    for path in pages:
-        if path.exists() and MADE_BY not in _text(path):
-            raise InputError(
-                f"{path} is not a leaderboard's page. Move it, or use another --board."
-            )
+    check_pages(board.folder)
     for path, text in pages.items():
         write_whole(path, text)
     return list(pages)

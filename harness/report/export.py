@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from outsample.data_contracts.errors import printable
@@ -11,8 +11,6 @@ from outsample.report.charts import Chart, save_charts
 from outsample.report.page import Entry, Listing, Section
 
 FORMATS = ("pdf", "svg", "png")
-RECORD = ".exported"
-"""Names the files of the last export, so that none stays to pass for part of the next."""
 _LATEX = str.maketrans(
     {
         **{sign: f"\\{sign}" for sign in "&%$#_{}"},
@@ -34,9 +32,24 @@ _LATEX = str.maketrans(
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def export(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
-    """Write figures/ and tables/, and count them. A file's name starts with its question's number,
-    or with 0 for the overview."""
+@dataclass(frozen=True)
+class Export:
+    """The files of figures/ and tables/, by their names, before any is drawn or written."""
+
+    texts: dict[str, str]
+    figures: dict[str, Chart]
+    figure_count: int
+    table_count: int
+
+    def write(self, folder: Path) -> None:
+        for name, text in self.texts.items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")
+        save_charts({folder / name: chart for name, chart in self.figures.items()})
+
+
+def export(sections: Sequence[Section]) -> Export:
+    """A file's name starts with its question's number, or with 0 for the overview."""
     charts, tables, seen = dict[str, Chart](), dict[str, Listing](), Counter[str]()
     for at, section in enumerate(sections, start=int(len(sections) == 1)):
         for block in section.blocks:
@@ -52,11 +65,7 @@ def export(sections: Sequence[Section], folder: Path) -> tuple[int, int]:
     for stem, table in tables.items():
         texts |= {f"tables/{stem}.md": as_markdown(table), f"tables/{stem}.tex": as_latex(table)}
     figures = {f"figures/{stem}.{end}": chart for stem, chart in charts.items() for end in FORMATS}
-    _make_room(folder, [*texts, *figures])
-    for name, text in texts.items():
-        (folder / name).write_text(text, encoding="utf-8")
-    save_charts({folder / name: chart for name, chart in figures.items()})
-    return len(charts), len(tables)
+    return Export(texts, figures, len(charts), len(tables))
 
 
 def as_markdown(table: Listing) -> str:
@@ -101,17 +110,6 @@ def as_latex(table: Listing) -> str:
             "",
         ]
     )
-
-
-def _make_room(folder: Path, names: Sequence[str]) -> None:
-    record = folder / RECORD
-    earlier = set(record.read_text(encoding="utf-8").split()) if record.exists() else set()
-    for part in ("figures", "tables"):
-        (folder / part).mkdir(exist_ok=True)
-        for path in (folder / part).iterdir():
-            if f"{part}/{path.name}" in earlier:
-                path.unlink()
-    record.write_text("\n".join(names), encoding="utf-8")
 
 
 def _caption(block: Chart | Listing) -> str:

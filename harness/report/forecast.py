@@ -1,7 +1,5 @@
 """The chart of a forecast."""
 
-from pathlib import Path
-
 import pandas as pd
 
 from outsample.forecasting import Forecast
@@ -14,7 +12,6 @@ from outsample.report.charts import (
     layer,
     multiples,
     plot,
-    save_charts,
     timeline,
 )
 
@@ -22,12 +19,6 @@ MOST_SERIES = 9
 MOST_ROWS = 40
 FEWEST_PAST_PERIODS = 36
 MOST_DOTS = 24
-
-
-def write_forecast_chart(made: Forecast, folder: Path) -> Path:
-    path = folder / "forecast.png"
-    save_charts({path: forecast_chart(made)}, titled=True)
-    return path
 
 
 def forecast_chart(made: Forecast) -> Chart:

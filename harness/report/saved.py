@@ -8,6 +8,7 @@ import pyarrow as pa
 from outsample import store
 from outsample.data_contracts.errors import InputError, describe_error, listed
 from outsample.data_contracts.folds import PERIODS
+from outsample.run_files import ALWAYS, MANIFEST, WHERE_THEY_APPLY, written_files
 from outsample.tables import COLUMNS
 
 UNUSED = ("trials.parquet", "series.csv")
@@ -20,8 +21,12 @@ TEXT = (
 
 
 def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
-    """By file stem."""
-    names = [*store.ALWAYS, *(name for name in store.WHERE_THEY_APPLY if (folder / name).exists())]
+    """Read the tables by file stem, and no file of the same name that the run did not write."""
+    try:
+        written = written_files(folder, store.read_manifest(folder))
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged ({describe_error(error)}).") from None
+    names = [*ALWAYS, *(name for name in WHERE_THEY_APPLY if name in written)]
     return {Path(name).stem: _read(folder / name) for name in names if name not in UNUSED}
 
 
