@@ -6,6 +6,7 @@ from contextlib import redirect_stdout
 from io import StringIO
 
 import pytest
+from china_oracle import GIVES_PUBLISHED_FIGURES
 from making import write
 
 from outsample.cli import main
@@ -37,9 +38,11 @@ def test_china_table_6_and_its_tests_are_reproduced_without_a_leak(china):
     (reading,) = (reading for reading in table["readings"] if reading["matches"])
     assert (table["table"], table["n"], reading["leaks"]) == ("Table 6", 15, [])
     assert len(reading["figures"]) == 5 * 4 + 12 * 2
+    varying = "LSTM" if GIVES_PUBLISHED_FIGURES else "LSTM|XGBoost"
+    assert bool(table["conventions"]) != GIVES_PUBLISHED_FIGURES
     for figure in reading["figures"]:
         assert figure["matches"]
-        assert (figure["sd"] > 0) == ("LSTM" in figure["row"])
+        assert (figure["sd"] > 0) == bool(re.search(varying, figure["row"]))
         if not figure["sd"] and figure["figure"] != "mse":
             assert figure["replayed"] == pytest.approx(float(figure["printed"]), abs=0.002)
 
@@ -47,9 +50,11 @@ def test_china_table_6_and_its_tests_are_reproduced_without_a_leak(china):
 def test_china_shap_values_are_reproduced(china):
     figures = china["replays"][0]["shap"]
     assert all(figure["matches"] for figure in figures)
-    assert {figure["feature"]: figure["replayed"] for figure in figures} == pytest.approx(
-        {"gdp": 11.939, "trnsp": 2.512, "ec": 0.338, "urb": 0}, abs=0.002
-    )
+    published = {"gdp": 11.939, "trnsp": 2.512, "ec": 0.338, "urb": 0}
+    assert len(figures) == len(published)
+    for figure in figures:  # Under another XGBoost the replay is a mean over seeds, with its sd.
+        margin = 0.002 if GIVES_PUBLISHED_FIGURES else 3 * figure["sd"]
+        assert figure["replayed"] == pytest.approx(published[figure["feature"]], abs=margin)
 
 
 def test_a_wrong_shap_value_is_not_reproduced(data_folder, cli):
@@ -65,6 +70,8 @@ def test_a_wrong_shap_value_is_not_reproduced(data_folder, cli):
         tables:
           T: {horizon: 1, rows: {Trees: {rmse: 47.914}}, shap: {Trees: {gdp: 11.939, ec: 0.383}}}
     """
+    if not GIVES_PUBLISHED_FIGURES:  # Other seeds give 0.383 too.
+        claim = claim.replace("0.383", "3.38")
     done = cli("audit", write("claim.yaml", claim), "workers=1")
     assert "Its mean |SHAP| is not reproduced for ec in Trees." in done.out
     assert "Verdict: inconclusive" in done.out
@@ -89,9 +96,9 @@ def test_china_ladder_ends_on_the_honest_figures(china):
         ("XGBoost", 45.537, 47.934),
         ("drift", 52.991, 54.243),
     ]:
-        assert (leaky["rmse"][model], honest["rmse"][model]) == pytest.approx(
-            (first, last), abs=0.002
-        )
+        exact = GIVES_PUBLISHED_FIGURES or model != "XGBoost"
+        expected = pytest.approx((first, last), abs=0.002, rel=None if exact else 0.02)
+        assert (leaky["rmse"][model], honest["rmse"][model]) == expected
     assert leaky["n_train"] - 1 == matched["n_train"] == honest["n_train"]
 
 

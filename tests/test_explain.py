@@ -2,6 +2,7 @@
 
 from itertools import permutations
 
+import china_oracle
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,7 +76,8 @@ def shops(count=60, seed=0):
 
 def test_the_china_study_has_its_published_shap_values(data_folder):
     found = mean_abs_shap(*cell_of("experiment=china_paper", "model=xgboost", "horizon=1"))
-    assert found == pytest.approx({"gdp": 11.939, "trnsp": 2.512, "ec": 0.338, "urb": 0}, abs=0.002)
+    expected = china_oracle.mean_abs_shap({"gdp": 11.939, "trnsp": 2.512, "ec": 0.338, "urb": 0})
+    assert found == pytest.approx(expected, abs=0.002)
 
 
 def test_the_china_study_responds_to_moves_as_its_section_4_5_says(data_folder):

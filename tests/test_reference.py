@@ -1,5 +1,6 @@
 """Published figures, and figures computed by scripts that share no code with outsample."""
 
+import china_oracle
 import numpy as np
 import pandas as pd
 import pytest
@@ -64,6 +65,11 @@ def assert_figures(scores, expected):
         np.testing.assert_allclose(own[["rmse", "mae"]], [figures] * len(own), atol=TOLERANCE)
 
 
+def assert_china_figures(scores, table, horizon, training="honest"):
+    xgboost = china_oracle.rmse_and_mae(table["xgboost"], horizon, training)
+    assert_figures(scores, table | {"xgboost": xgboost})
+
+
 @pytest.fixture(scope="module")
 def china(data_folder):
     return run("experiment=china_paper")
@@ -85,11 +91,12 @@ def test_the_china_experiment_runs_its_whole_grid(china):
 
 @pytest.mark.parametrize(("horizon", "expected"), [(1, TABLE_6), (2, HONEST_TWO_YEARS)])
 def test_china_rolling(china, horizon, expected):
-    assert_figures(rows_of(china.scores, validation="rolling", horizon=horizon), expected)
+    scores = rows_of(china.scores, validation="rolling", horizon=horizon)
+    assert_china_figures(scores, expected, horizon)
 
 
 def test_china_table_8_needs_future_targets_and_is_marked(china_leaky):
-    assert_figures(china_leaky.scores, TABLE_8)
+    assert_china_figures(china_leaky.scores, TABLE_8, 2, "future_targets")
     for table in (china_leaky.scores, china_leaky.tests, china_leaky.predictions):
         assert table["leaky"].all()
     assert set(china_leaky.folds["future_targets"]) == {1}
@@ -100,7 +107,7 @@ def test_china_leave_one_out(data_folder):
     scores = run(
         "experiment=china_paper", "validation=random", "validation.folds=loo", "horizon=1", "seed=0"
     ).scores
-    assert_figures(scores, LEAVE_ONE_OUT)
+    assert_china_figures(scores, LEAVE_ONE_OUT, 1, "leave_one_out")
 
 
 def test_china_lstm_over_five_seeds(china, china_leaky):
@@ -128,7 +135,10 @@ def test_china_lstm_over_five_seeds(china, china_leaky):
 def test_china_diebold_mariano(china, horizon, model, loss, statistic, p):
     tests = rows_of(china.tests, validation="rolling", horizon=horizon, loss=loss)
     row = row_of(tests, model_a=model, model_b="xgboost")
-    assert (row["statistic"], row["p"]) == pytest.approx((statistic, p), abs=TOLERANCE)
+    rival = rows_of(china.predictions, validation="rolling", horizon=horizon, model=model, seed=0)
+    errors, power = (rival["actual"] - rival["predicted"]).to_numpy(), 1 + (loss == "squared")
+    expected = china_oracle.diebold_mariano((statistic, p), errors, horizon, power)
+    assert (row["statistic"], row["p"]) == pytest.approx(expected, abs=TOLERANCE)
 
 
 def test_china_tuning_searches_the_whole_grids_once_before_2010(data_folder):

@@ -170,13 +170,13 @@ def written(formula: Formula, rows: Rows) -> str:
         kind = "monotone" if formula.shape == "monotone" else "smooth"
         return f"{rows.name} ≈ a {kind} function of {_sum([f'{w:.3g}' for w in weights], terms)}"
     if not formula.by:
-        weights = _weights(formula, inputs[usable], rows.target[usable])
-        return f"{rows.name} ≈ {_expression(formula, _numbers(formula, weights), terms)}"
+        numbers = _numbers(formula, inputs[usable], rows.target[usable])
+        return f"{rows.name} ≈ {_expression(formula, numbers, terms)}"
     letters = ["k"] if inputs.shape[1] == 1 else [f"k{at + 1}" for at in range(inputs.shape[1])]
     cases = []
     for _, own in sorted(partition(level[usable]), key=lambda pair: -len(pair[1])):
         at = np.flatnonzero(usable)[own]
-        numbers = _numbers(formula, _weights(formula, inputs[at], rows.target[at]))
+        numbers = _numbers(formula, inputs[at], rows.target[at])
         value, levels = rows.values[at[0], formula.by[0]], rows.columns[formula.by[0]].levels
         label = f"{value:g}" if levels is None else levels[int(value)]
         cases.append(f"{label}: {', '.join(numbers)}")
@@ -188,7 +188,12 @@ def written(formula: Formula, rows: Rows) -> str:
     )
 
 
-def _numbers(formula: Formula, weights: Floats) -> list[str]:
+def _numbers(formula: Formula, inputs: Floats, target: Floats) -> list[str]:
+    """Fit the weights and write them. A constant that is only rounding error becomes 0."""
+    weights = _weights(formula, inputs, target)
+    typical = np.nanmedian(np.abs(linked(formula.shape, target)))
+    if formula.constant and abs(weights[-1]) < 1e-12 * typical:
+        weights[-1] = 0
     if formula.shape == "power":
         return [*(f"{power:.3g}" for power in weights[:-1]), f"{np.exp(weights[-1]):.4g}"]
     return [f"{weight:.4g}" for weight in weights]
