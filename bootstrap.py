@@ -31,7 +31,7 @@ ATTEMPTS = 3
 
 
 class Unavailable(Exception):
-    """The package index has nothing that meets a requirement, so another attempt cannot help."""
+    """pip found nothing that meets a requirement."""
 
 
 def pip_install(*arguments: str) -> None:
@@ -41,10 +41,13 @@ def pip_install(*arguments: str) -> None:
         done = subprocess.run(command, stdout=sys.stderr, stderr=subprocess.PIPE, text=True)
         if done.returncode == 0:
             return
-        if re.search("No matching distribution|ResolutionImpossible", done.stderr):
-            raise Unavailable(done.stderr)
+        # An index that lists other versions has answered. One that lists none may be down.
+        if re.search(r"from versions: \d|ResolutionImpossible", done.stderr):
+            break
         if attempt < ATTEMPTS:
             print("pip failed, so it is tried again.", file=sys.stderr)
+    if re.search("No matching distribution|ResolutionImpossible", done.stderr):
+        raise Unavailable(done.stderr)
     sys.exit(f"{done.stderr}\nThe installation failed {ATTEMPTS} times: see pip's message above.")
 
 
@@ -94,9 +97,9 @@ def install_torch(version: str) -> None:
         print("No CPU build of torch was found, so this tries the larger one.", file=sys.stderr)
     try:
         return pip_install("--no-deps", f"torch=={version}")
-    except Unavailable as error:
-        if "connection broken" in str(error):
-            raise
+    except Unavailable:
+        # If pip itself cannot be found either, the fault is the index's, and this raises.
+        pip_install("--dry-run", "--ignore-installed", "pip")
         sys.exit(
             f"There is no wheel of torch {version} for Python {platform.python_version()} on "
             f"{platform.system()} {platform.machine()}. Run bootstrap.py with Python 3.11 to 3.14, "

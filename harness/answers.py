@@ -1,6 +1,5 @@
 """What a run found: an answer per task, and the tables that they add up to."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -155,17 +154,10 @@ class Run:
     @property
     def reuse_note(self) -> str:
         """A sentence on how many fits came from the cache. Empty if none did."""
-        results = (result for answer in self.answers for result in answer.results)
-        counts = Counter(source for result in results for source in result.sources)
-        if not (reused := counts["cached"] + counts["resumed"]):
-            return ""
-        note = f"Reused {reused:,} of {counted(counts.total(), 'fit')} from the cache."
-        if counts["resumed"]:
-            note += (
-                f" That includes {counts['resumed']:,} of code without depends_on, from an "
-                "interrupted run. If what it reads has changed since, run this again."
-            )
-        return note
+        results = [result for answer in self.answers for result in answer.results]
+        reused = sum(result.reused for result in results)
+        fits = sum(len(result.folds) for result in results if result.folds is not None)
+        return f"Reused {reused:,} of {counted(fits, 'fit')} from the cache." if reused else ""
 
     def prediction_batches(self) -> Iterator[pd.DataFrame]:
         """`predictions` a batch at a time. Times are text if some are years and some dates."""

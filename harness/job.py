@@ -26,8 +26,6 @@ from outsample.specs import Cell, Model
 from outsample.workspace import Workspace
 
 Status = Literal["ok", "failed", "not_applicable"]
-Source = Literal["fitted", "cached", "resumed"]
-"""Where fits came from. Resumed ones are cached only because their run was interrupted."""
 
 JOBS_PER_CELL = 8
 
@@ -52,7 +50,8 @@ class Outcome:
     calibration: Sequence[Errors] = ()
     """For each fold, its inner folds' predictions, if the cell asks for intervals."""
     searches: Sequence[Searched] = ()
-    source: Source = "fitted"
+    reused: bool = False
+    """Whether it was read from the cache."""
 
 
 def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:

@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property
@@ -54,7 +54,7 @@ class OutputFolder:
     out: str | Path | None
     """None for a new folder under `outputs`."""
     writer: str
-    """The command, such as "run" or "forecast"."""
+    """The command, such as "run". One that can leave several sets of files adds the set's name."""
     subject: str = ""
     """What the files are about: a study's fingerprint, or an audit's title."""
     inputs: Collection[str | Path | None] = ()
@@ -67,8 +67,9 @@ class OutputFolder:
         return _new_folder() if self.out is None else Path(self.out).expanduser()
 
     def check(self, names: Collection[str]) -> None:
-        """Raise `InputError` if writing these files would lose anything. This changes nothing."""
-        self._check(names, self._read_record())
+        """Raise `InputError` if writing these files would lose anything, or the folder is busy."""
+        with self._locked() if (self.path / LOCK).exists() else nullcontext():
+            self._check(names, self._read_record())
 
     @contextmanager
     def reserved(self, names: Collection[str]) -> Iterator[None]:

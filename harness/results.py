@@ -13,7 +13,7 @@ from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
 from outsample.data_contracts.errors import counted
 from outsample.data_contracts.task import Task
 from outsample.intervals import Errors, errors_needed, half_widths
-from outsample.job import Outcome, Source, Status
+from outsample.job import Outcome, Status
 from outsample.search import Searched
 from outsample.shelf import Shelf
 from outsample.specs import CELL_COLUMNS, Cell
@@ -49,8 +49,8 @@ class Result:
     """How many predictions it has, if any."""
     shelved: Callable[[], Predictions] | None = None
     searches: Sequence[Searched] = ()
-    sources: Sequence[Source] = ()
-    """Where each fold's fit came from."""
+    reused: int = 0
+    """How many of its folds were read from the cache."""
 
     @property
     def predictions(self) -> Predictions | None:
@@ -86,7 +86,7 @@ def join_outcomes(
         len(predicted),
         shelf.put(made, len(vars(made)) * predicted.nbytes),
         [record for outcome in outcomes for record in outcome.searches],
-        [outcome.source for outcome in outcomes for _ in outcome.predicted],
+        sum(len(outcome.predicted) for outcome in outcomes if outcome.reused),
     )
 
 

@@ -33,7 +33,7 @@ def written_files(folder: Path, manifest: Mapping[str, Any]) -> list[str]:
     """List the files that a finished run wrote, and that are still in its folder.
 
     A manifest of 0.1.0 has no list. There, the config says which files to expect, and a table has
-    to begin as ours do.
+    to begin as ours do, or be blank.
     """
     if "files" in manifest:
         return [name for name in manifest["files"] if (folder / name).is_file()]
@@ -44,4 +44,5 @@ def written_files(folder: Path, manifest: Mapping[str, Any]) -> list[str]:
 
 def _is_our_table(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.readline(100).startswith(b"dataset,")
+        start = file.read(100)
+    return start.startswith(b"dataset,") or not start.strip()

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 ROOT = Path(__file__).parents[1]
-NO_WHEEL = "ERROR: No matching distribution found for torch"
+NO_WHEEL = "ERROR: (from versions: none). No matching distribution found"
 
 
 @pytest.fixture
@@ -57,21 +57,18 @@ def test_an_installed_xgboost_is_never_overwritten_by_xgboost_cpu(bootstrap):
 
 
 def test_a_broken_download_is_tried_again_and_does_not_lead_to_the_cuda_build(bootstrap):
-    faults = ["Read timed out", "Connection reset"]
+    faults = ["Read timed out", NO_WHEEL]
     bootstrap.fault = lambda command: faults.pop() if faults else ""
     bootstrap.install(set())
     assert [command.endswith("+cpu") for command in bootstrap.commands] == [True] * 3 + [False] * 2
 
 
 @pytest.mark.parametrize(
-    ("error", "message"),
-    [
-        (NO_WHEEL, r"^There is no wheel of torch [\d.]+ for Python 3\.\d+"),
-        (f"Retrying after connection broken\n{NO_WHEEL}", "connection broken"),
-    ],
+    ("lacking", "message"),
+    [("torch==", r"^There is no wheel of torch [\d.]+ for Python 3\.\d+"), ("", "^ERROR")],
 )
-def test_a_missing_torch_wheel_is_told_from_a_missing_network(bootstrap, error, message):
-    bootstrap.fault = lambda command: error
+def test_a_missing_torch_wheel_is_told_from_an_index_that_is_down(bootstrap, lacking, message):
+    bootstrap.fault = lambda command: NO_WHEEL if lacking in command else ""
     with pytest.raises(SystemExit, match=message):
         bootstrap.install(set())
     assert not bootstrap.VENV.exists()

@@ -225,9 +225,10 @@ def test_a_killed_sweep_does_only_the_rest_and_equals_a_clean_run(folder):
         process.kill()
         process.wait()
     (folder / "hold").unlink()
-    printed = subprocess.check_output(asked, text=True)
+    done = subprocess.run(asked, check=True, capture_output=True, text=True)
     assert (len(logged(folder, "first")), len(logged(folder, "second"))) == (4, 5)
-    assert "includes 4 of code without depends_on, from an interrupted run" in printed
+    assert done.stderr.count("Resuming an interrupted run") == 1
+    assert "Reused 12 of 16 fits" in done.stdout
     resumed = pd.read_parquet(folder / "out" / "predictions.parquet")
     clean = run("model=first,second", executor=Serial()).predictions
     assert resumed["predicted"].tolist() == clean["predicted"].tolist()

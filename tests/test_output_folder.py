@@ -173,7 +173,8 @@ def test_overwrite_spares_a_result_that_is_now_the_input(cli, folder):
 @pytest.mark.usefixtures("series")
 def test_overwrite_removes_a_replaced_runs_forecast_unless_it_was_edited(cli, folder):
     assert cli(*SINGLE, "out=out").status == cli("forecast", "out").status == 0
-    assert cli(*SINGLE, "out=out").status == 0
+    assert cli("explain", "out").status == cli(*SINGLE, "out=out").status == 0
+    assert list(folder.glob("out/explanations/*/explanation.html"))
     assert len(list(folder.glob("out/forecast.*"))) == 2
     seed(folder / "out", ["forecast.csv", "explanation_notes.csv"])
     assert "changed since" in cli("forecast", "out").err
@@ -195,6 +196,7 @@ def test_a_run_of_the_first_release_is_rerun_and_overwritten(cli, folder, foreca
     for name in ("rerun", "overwritten"):
         shutil.copytree(STORED_RUN, name)
         seed(folder / name, ["series.csv", "choices.csv", "stages.md"])
+        write(folder / name / "folds.csv", "")  # As after a run in which no cell applied.
         assert not forecast_first or cli("forecast", name).status == 0
     assert cli("run", *STORED_STUDY, "out=rerun").status == 0
     other = ["run", *STORED_STUDY, "model=ridge", "out=overwritten"]

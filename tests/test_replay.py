@@ -224,6 +224,17 @@ def test_a_stated_seed_may_draw_other_numbers_in_another_version(audit, frame, d
     assert not result.verdict.outcome.startswith(("not_", "reproduced_only"))
 
 
+@pytest.mark.parametrize(("digits", "status"), [(5, "found"), (2, "needs_judgement")])
+def test_a_leak_within_the_allowance_is_found_only_from_many_digits(audit, frame, digits, status):
+    stump = {"max_depth": 1, "learning_rate": 0.01}
+    leaky, honest = (
+        float(boosted(frame, trained, **stump)["Trees"]["rmse"]) for trained in (SIZE, TESTED * 2)
+    )
+    assert 0.01 < abs(leaky / honest - 1) < 0.05
+    _, checks = audit({"Trees": {"rmse": f"{leaky:.{digits - 1}f}"}}, protocol=boosting(**stump))
+    assert checks["no_test_set"].status == status
+
+
 def test_a_leak_is_still_found_under_another_version(audit, frame):
     _, checks = audit(boosted(frame, trained=SIZE, factor=1.02), protocol=boosting())
     assert checks["no_test_set"].status == "found"

@@ -17,8 +17,9 @@ from test_executors import command, planned, project, run  # noqa: F401
 import outsample
 from outsample.cache import fit_cache
 from outsample.data_contracts.errors import InputError
-from outsample.executors import inputs
+from outsample.executors import inputs, local
 from outsample.executors.resume import Attempt
+from outsample.job import run_job
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -71,7 +72,7 @@ def prediction_and_source():
     done = run("model=mine", validation="holdout")
     (value,) = set(rows_of(done.predictions, model="mine")["predicted"])
     (result,) = (r for r in done.answers[0].results if r.cell.model.name == "mine")
-    return value, *result.sources
+    return value, "cached" if result.reused else "fitted"
 
 
 @pytest.mark.parametrize("declared", [False, True])
@@ -171,6 +172,31 @@ def test_only_an_interrupted_attempt_is_resumed_and_only_by_one_run_of_the_same_
     with Attempt(cells) as afresh:
         assert afresh.token not in (tokens[0], None)
     assert not list((fit_cache().folder.parent / "unfinished").iterdir())
+
+
+@pytest.mark.parametrize("finish", ["resumed", "without the cache"])
+def test_a_backtest_says_that_it_resumes_and_any_finished_one_ends_that(finish, monkeypatch, capfd):
+    def predictions(weight, *overrides):
+        monkeypatch.setenv("WEIGHT", str(weight))
+        asked = {"target": "y", "time": "t", "overrides": ["validation.last=3", *overrides]}
+        return list(outsample.backtest("data.csv", model="mine", **asked)["predicted"])
+
+    def interrupted(job, workspace):
+        if job.folds.start:
+            raise KeyboardInterrupt
+        return run_job(job, workspace)
+
+    write_model("environment", declared=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(local, "run_job", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            predictions(1)
+    if finish == "resumed":
+        assert predictions(2) == [1, 2, 2]
+        assert "Resuming an interrupted run" in capfd.readouterr().err
+    else:
+        assert predictions(2, "cache=false") == [2, 2, 2]
+    assert predictions(3) == [3, 3, 3]
 
 
 def test_a_run_says_how_many_fits_it_reused(cli):

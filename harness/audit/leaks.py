@@ -120,6 +120,12 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
             "needs_judgement",
             f" is reproduced only with a leak, and it may be that {MEANING[leak]}. {which}",
         )
+    if leak in replay.rivals and replay.slack:
+        return finding(
+            "needs_judgement",
+            f" comes out as printed if {MEANING[leak]}. Without that, it is no further off than "
+            "other versions of the libraries could make it.",
+        )
     if leak in replay.hidden:
         how = f"within the spread over {'versions' if replay.slack else 'seeds'}"
         how = "under another convention" if leak in replay.rivals else how

@@ -60,6 +60,9 @@ class Match:
         """The change in the figure, over a small relative change in the errors."""
         if self.figure in ("r", "r2", "nse"):
             return 2 * (1 - self.mean)
+        if self.figure == "p":  # That of its statistic, times the normal density in both tails.
+            statistic = special.ndtri(self.mean / 2)
+            return self.size * math.sqrt(2 / math.pi) * math.exp(-(statistic**2) / 2)
         return self.size * UNITS.get(self.figure, 1)
 
     @property

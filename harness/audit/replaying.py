@@ -13,7 +13,7 @@ from outsample.audit.claim import Entrant
 from outsample.audit.matching import Match, match_rows, match_shap, match_tests, seed_scores
 from outsample.audit.replay import HONEST, LEAKS, Reading, Replay
 from outsample.audit.setup import Setup, model_name, periods_in, under
-from outsample.audit.versions import version_slack, widened, without_stated_seeds
+from outsample.audit.versions import version_slack, versions_agree, widened, without_stated_seeds
 from outsample.checks.numbers_printed import PrintedTable, given
 from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.errors import NotApplicable
@@ -90,7 +90,9 @@ def _with_other_versions(
     models = {cell.model.name: cell.model for cell in tried[0].cells}
     shares = {row: version_slack(models[model_name(row, entrants[row])]) for row in tried[0].labels}
     slack = {row: share for row, share in shares.items() if share}
-    for exact in tried if slack else ():
+    if not slack or any(versions_agree(one, slack) for one in tried):
+        return
+    for exact in tried:
         steady = [row for row in exact.labels if row not in slack]
         if not any(all(r in exact.matching(row) for row in steady) for r in readings):
             continue

@@ -6,22 +6,40 @@ from dataclasses import replace
 
 from outsample.audit.claim import pair_of
 from outsample.audit.matching import Match
-from outsample.components import SEED_SETTINGS, parameters
-from outsample.families import known_family
+from outsample.audit.replay import Replay
+from outsample.components import SEED_SETTINGS
 from outsample.specs import Cell, Model
 
-BOOSTED_OR_UNKNOWN = 0.05
-FORESTS = 0.02
+DEFAULT_SLACK = 0.05
+FOREST_SLACK = 0.02
+STEADY_MODULES = (
+    *("outsample.models.baselines", "outsample.models.linear", "outsample.models.statistical"),
+    *("sklearn.linear_model", "sklearn.svm", "sklearn.neighbors", "sklearn.kernel_ridge"),
+)
+FOREST_MODULES = ("sklearn.tree", "sklearn.ensemble._forest")
+CHANCE = 0.01
+"""A match is no coincidence if this share of the allowance holds all the values that match."""
 
 
 def version_slack(model: Model) -> float:
     """The share of a model's error that versions may move, beyond its solver's tolerance."""
     if model.members:
         return max(map(version_slack, model.members))
-    family = known_family(model.component)
-    if family == "sklearn" and "max_depth" in (accepted := parameters(model.factory)):
-        return BOOSTED_OR_UNKNOWN if "learning_rate" in accepted else FORESTS
-    return BOOSTED_OR_UNKNOWN if family in (None, "trees") else 0.0
+    module = model.factory.__module__
+    if module.startswith(STEADY_MODULES):
+        return 0.0
+    return FOREST_SLACK if module.startswith(FOREST_MODULES) else DEFAULT_SLACK
+
+
+def versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
+    """Whether a reading gives the table, with a figure that versions would move matched to so
+    many digits that the source's library must compute what ours does."""
+    return any(
+        match.printed.high - match.printed.low + 2 * match.allowed
+        < CHANCE * 2 * slack.get(match.row, 0.0) * match.sensitivity
+        for reading in replay.matching()
+        for match in replay.rows[reading]
+    )
 
 
 def without_stated_seeds(cells: Sequence[Cell]) -> list[Cell]:

@@ -49,15 +49,17 @@ def main(arguments: Namespace) -> int:
         cells = expand(own_study(manifest, arguments.allow, arguments.allow_all), workspace.table)
         cells, notes = _candidates(cells, arguments, workspace)
         cell = _best(cells, manifest["questions"])
-        out = arguments.out or _within_run(folder, cell)
-        output = OutputFolder(out, "explain", manifest["study"], store.input_files(manifest))
-        output.check(FILES)
+        within = Path() if arguments.out else _subfolder(cell)
+        inputs = store.input_files(manifest)
+        out = arguments.out or folder
+        output = OutputFolder(out, f"explain {within}", manifest["study"], inputs)
+        output.check([(within / name).as_posix() for name in FILES])
     else:
         request = Request(arguments.overrides, True, arguments.config_dir, dataset_keys(arguments))
         study, settings = compose(request)
         cells, notes = _candidates(plan(study, workspace), arguments, workspace)
-        out = arguments.out or settings.out
-        output = OutputFolder(out, "explain", inputs=[cells[0].dataset.path])
+        out, within = arguments.out or settings.out, Path()
+        output = OutputFolder(out, f"explain {within}", inputs=[cells[0].dataset.path])
         if out is not None:
             output.check(FILES)
         cell = _best(cells, _ranked(cells, workspace, settings))
@@ -77,13 +79,14 @@ def main(arguments: Namespace) -> int:
         notes.append(_against_run(made, folder))
 
     with output.writing() as staging:
+        (staging / within).mkdir(parents=True, exist_ok=True)
         for name, table in made.tables().items():
             if len(table):
-                store.write_csv(table, staging / f"explanation_{name}.csv")
-        (staging / PAGE).write_text(explanation_page(made, notes), encoding="utf-8")
+                store.write_csv(table, staging / within / f"explanation_{name}.csv")
+        (staging / within / PAGE).write_text(explanation_page(made, notes), encoding="utf-8")
     console = make_console()
     print_explanation(console, made, notes)
-    say(console, f"Wrote {output.path / PAGE}, with its tables beside it")
+    say(console, f"Wrote {output.path / within / PAGE}, with its tables beside it")
     return 0
 
 
@@ -173,6 +176,7 @@ def _against_run(made: Explanation, folder: Path) -> str:
     return "The explained predictions equal the run's."
 
 
-def _within_run(folder: Path, cell: Cell) -> Path:
+def _subfolder(cell: Cell) -> Path:
+    """Where a cell's explanation goes within its run's folder."""
     name = "_".join(f"{value}" for value in cell.labels.values() if value != "none")
-    return folder / "explanations" / re.sub(r"[^\w.=-]+", "_", name)
+    return Path("explanations") / re.sub(r"[^\w.=-]+", "_", name)

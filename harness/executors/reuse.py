@@ -73,7 +73,9 @@ class Memory:
         if self.cache and claim.lasting and (body := self.cache.read(claim.key)):
             with suppress(TypeError, ValueError, KeyError):
                 if isinstance(outcome := decode(body), Outcome):
-                    return replace(outcome, source="resumed" if claim.resume_only else "cached")
+                    if claim.resume_only and self.attempt:
+                        self.attempt.announce_resuming()
+                    return replace(outcome, reused=True)
         return None
 
     def keep(self, claim: Claim, outcome: Outcome) -> None:
