@@ -22,7 +22,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 RESOLUTIONS = {"lowest": "lowest-direct", "newest": "highest"}
-TESTS_OF_EXTRAS = ("tests/test_adapters.py", "tests/test_dask.py")
+TESTS_OF_EXTRAS = ("tests/test_adapters.py", "tests/test_dask.py", "tests/test_lookahead.py")
 
 
 def python_version(end: str) -> str:
@@ -56,14 +56,14 @@ def check(end: str) -> tuple[bool, dict[str, Any]]:
         subprocess.run(["uv", "pip", "install", "--upgrade", *options, *project], check=True)
 
     def passes(*arguments: str) -> bool:
-        pytest = [str(python), "-m", "pytest", "-q", "-n", "auto", "--no-skips"]
+        pytest = [str(python), "-m", "pytest", "-q", "-n", "auto"]
         return subprocess.run([*pytest, *arguments], cwd=ROOT).returncode == 0
 
     install("test")
-    core_passes = passes(*(f"--ignore={tests}" for tests in TESTS_OF_EXTRAS))
+    core_passes = passes()
     findings = china_findings(python, folder / "audit")
     install("test,all")
-    return passes(*TESTS_OF_EXTRAS) and core_passes, findings
+    return passes("--no-skips", *TESTS_OF_EXTRAS) and core_passes, findings
 
 
 def china_findings(python: Path, out: Path) -> dict[str, Any]:

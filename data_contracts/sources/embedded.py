@@ -2,14 +2,18 @@
 
 from importlib.metadata import distribution
 
+import numpy as np
 import pandas as pd
 
 
 def mauna_loa() -> pd.DataFrame:
     """Monthly means of weekly CO2 readings: `month`, `co2` (ppm). An empty month has no row."""
     weekly = _read("co2").dropna()
-    months = pd.to_datetime(weekly["date"].astype("str").str[:6], format="%Y%m").rename("month")
-    return weekly.groupby(months)["co2"].mean().reset_index()
+    months = pd.to_datetime(weekly["date"].astype("str").str[:6], format="%Y%m")
+    # pandas' own means differ in the last digit between its versions, and so would the checksum.
+    distinct, starts, counts = np.unique(months, return_index=True, return_counts=True)
+    sums = np.add.reduceat(weekly["co2"].to_numpy(), starts)
+    return pd.DataFrame({"month": distinct, "co2": sums / counts})
 
 
 def us_macro() -> pd.DataFrame:

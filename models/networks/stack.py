@@ -84,7 +84,7 @@ class Stack:
             loss = nn.functional.mse_loss(output, target[0, :count])
             parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
             gradient = torch.cat([*map(torch.flatten, parts), torch.zeros(self.sizes[-1])])[None]
-        self._adam(gradient)
+        self._adam(gradient.detach())  # In torch 2.7, an unused layer's zeros ask for a gradient.
 
     @torch.no_grad()
     def losses(self, inputs: Tensor, target: Tensor) -> Tensor:
