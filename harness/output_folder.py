@@ -81,23 +81,33 @@ class OutputFolder:
             yield
 
     @contextmanager
-    def writing(self) -> Iterator[Path]:
-        """Give an empty folder to write into, and move its files in if the block succeeds."""
+    def writing(self, despite: tuple[type[Exception], ...] = ()) -> Iterator[Path]:
+        """Give an empty folder to write into, and move its files in if the block succeeds.
+
+        After an error of a type in `despite`, the files so far are moved in before it is raised.
+        """
         state = (self.path / RECORD).parent
         with self._locked(), TemporaryDirectory(prefix="writing-", dir=state) as temporary:
-            yield (staging := Path(temporary))
-            files = (path for path in staging.rglob("*") if path.is_file())
-            # The manifest comes last, since it marks a run as finished.
-            paths = sorted(files, key=lambda path: path.name == MANIFEST)
-            staged = {path.relative_to(staging).as_posix(): path for path in paths}
             try:
-                record = self._read_record()
-                self._check(staged, record)
-            except InputError as error:
-                rescue = Path(mkdtemp(prefix="new-results-", dir=self.path))
-                _move(staged, rescue)
-                raise InputError(f"{error} The new files are in {rescue}.") from None
-            self._replace(staged, record)
+                yield Path(temporary)
+            except despite:
+                self._commit(Path(temporary))
+                raise
+            self._commit(Path(temporary))
+
+    def _commit(self, staging: Path) -> None:
+        files = (path for path in staging.rglob("*") if path.is_file())
+        # The manifest comes last, since it marks a run as finished.
+        paths = sorted(files, key=lambda path: path.name == MANIFEST)
+        staged = {path.relative_to(staging).as_posix(): path for path in paths}
+        try:
+            record = self._read_record()
+            self._check(staged, record)
+        except InputError as error:
+            rescue = Path(mkdtemp(prefix="new-results-", dir=self.path))
+            _move(staged, rescue)
+            raise InputError(f"{error} The new files are in {rescue}.") from None
+        self._replace(staged, record)
 
     def _check(self, names: Collection[str], record: Mapping[str, Written]) -> None:
         remedy = "another out=" if self.writer in RESULTS_WRITERS else "another --out"

@@ -133,6 +133,18 @@ def test_a_page_of_the_users_own_stops_inspect_and_fill_before_they_write(home, 
     assert contents(folder) == before
 
 
+@pytest.mark.parametrize(
+    ("name", "kept"), [("forecast", "forecast.csv"), ("report", "report.html")]
+)
+def test_a_chart_that_cannot_be_drawn_costs_no_other_file(name, kept, home, folder, monkeypatch):
+    def fail(*_):
+        raise InputError("Cannot draw the charts")
+
+    monkeypatch.setattr("outsample.report.vega.export", fail)
+    assert not run_command(name, home, folder)
+    assert contents(folder)[kept] == contents(home / "clean" / name)[kept]
+
+
 def test_a_refusal_comes_before_any_fit_and_leaves_nothing_behind(cli, folder):
     write_data(folder)
     write_probes(folder, mine="")

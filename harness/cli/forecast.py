@@ -52,7 +52,7 @@ def main(arguments: Namespace) -> int:
         print(f"The model failed. {printable(describe_error(error))}", file=sys.stderr)
         return 1
 
-    with output.writing() as staging:
+    with output.writing(despite=(InputError,)) as staging:  # A chart that fails costs no table.
         store.write_csv(made.table, staging / TABLE)
         save_charts({staging / CHART: forecast_chart(made)}, titled=True)
     console = make_console()

@@ -39,7 +39,7 @@ def main(arguments: Namespace) -> int:
     subject = " ".join(manifest.get("study", "") for manifest in manifests)
     output = OutputFolder(out, "report", subject)
     output.check([REPORT, *exported.texts, *exported.figures])
-    with output.writing() as staging:
+    with output.writing(despite=(InputError,)) as staging:  # A chart that fails costs no table.
         (staging / REPORT).write_text(page, encoding="utf-8")
         exported.write(staging)
     console = make_console()
