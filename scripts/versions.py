@@ -4,8 +4,9 @@
 
 `lowest` is every dependency's lower bound, on the oldest Python. `newest` is the latest release of
 each, on the newest Python that has a wheel of torch. The extras narrow both ends, so they are
-installed only afterwards, for their own tests. Last, `outsample audit china_paper` must have given
-the same findings at each end.
+installed only afterwards, for their own tests. An extra that cannot be installed on the newest
+Python yet is named, and its tests are skipped there. Last, `outsample audit china_paper` must have
+given the same findings at each end.
 
 It needs uv, and OUTSAMPLE_DATA. The environments go into build/versions. On Linux, set
 UV_TORCH_BACKEND=cpu to spare some gigabytes of CUDA.
@@ -22,6 +23,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 RESOLUTIONS = {"lowest": "lowest-direct", "newest": "highest"}
+EXTRAS = ("prophet", "tbats", "autots", "pycaret", "chronos", "dask")
 TESTS_OF_EXTRAS = ("tests/test_adapters.py", "tests/test_dask.py", "tests/test_lookahead.py")
 
 
@@ -50,10 +52,11 @@ def check(end: str) -> tuple[bool, dict[str, Any]]:
     print(f"== The {end} versions, on Python {version}", flush=True)
     subprocess.run(["uv", "venv", "--clear", "--seed", "--python", version, folder], check=True)
 
-    def install(extras: str) -> None:
+    def install(*extras: str, check: bool = True) -> bool:
         options = ["--python", str(python), "--compile-bytecode", "--resolution", RESOLUTIONS[end]]
-        project = ["--editable", f"{ROOT}[{extras}]"]
-        subprocess.run(["uv", "pip", "install", "--upgrade", *options, *project], check=True)
+        project = ["--editable", f"{ROOT}[{','.join(extras)}]"]
+        command = ["uv", "pip", "install", "--upgrade", *options, *project]
+        return subprocess.run(command, check=check).returncode == 0
 
     def passes(*arguments: str) -> bool:
         pytest = [str(python), "-m", "pytest", "-q", "-n", "auto"]
@@ -62,8 +65,15 @@ def check(end: str) -> tuple[bool, dict[str, Any]]:
     install("test")
     core_passes = passes()
     findings = china_findings(python, folder / "audit")
-    install("test,all")
-    return passes("--no-skips", *TESTS_OF_EXTRAS) and core_passes, findings
+    if install("test", "all", check=end == "lowest"):
+        return passes("--no-skips", *TESTS_OF_EXTRAS) and core_passes, findings
+    installed: list[str] = []
+    for extra in EXTRAS:
+        if install("test", *installed, extra, check=False):
+            installed.append(extra)
+        else:
+            print(f"== The extra {extra} cannot be installed on Python {version}", flush=True)
+    return passes(*TESTS_OF_EXTRAS) and core_passes, findings
 
 
 def china_findings(python: Path, out: Path) -> dict[str, Any]:
