@@ -33,6 +33,22 @@ class Component:
             return locate(self.target, self.folders)
         return self.instance if isinstance(self.instance, type) else type(self.instance)
 
+    @property
+    def library(self) -> str | None:
+        """The top-level package of the class, such as "outsample" or "sklearn".
+
+        None if other code may run too: the target is a function, or a setting holds an object.
+        """
+        factory = self.locate()
+        if isinstance(factory, type) and _is_plain(self.all_settings()):
+            return factory.__module__.partition(".")[0]
+        return None
+
+    def all_settings(self) -> dict[str, Any]:
+        """The settings, laid over an estimator object's own parameters."""
+        is_estimator = hasattr(self.instance, "get_params") and not isinstance(self.instance, type)
+        return {**(self.instance.get_params() if is_estimator else {}), **self.settings}
+
     def changed(self, settings: Mapping[str, Any]) -> "Component":
         return replace(self, settings={**self.settings, **settings})
 
@@ -74,6 +90,15 @@ class Component:
         if "_target_" not in items:
             return items
         return locate(items.pop("_target_"), self.folders)(*items.pop("_args_", ()), **items)
+
+
+def _is_plain(value: Any) -> bool:
+    """Tell whether a value holds only text and numbers, and no `_target_`."""
+    if isinstance(value, dict):
+        return "_target_" not in value and all(map(_is_plain, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, str | int | float)
 
 
 @cache

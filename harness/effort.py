@@ -43,7 +43,7 @@ def is_quick(task: Task, cell: Cell, folds: Sequence[Fold]) -> bool:
 def searches_quick_fits(task: Task, cell: Cell, folds: Sequence[Fold]) -> bool:
     """Whether a built-in optimizer tunes XGBoost, and even its largest candidate is quick."""
     model, optimizer = cell.model, cell.optimizer
-    ours = optimizer.component and optimizer.component.target.startswith("outsample.optimizers.")
+    ours = optimizer.component and optimizer.component.target.partition(".")[0] == "outsample"
     if not ours or optimizer.proxy or optimizer.selector or not model.space:
         return False
     if not boosts(model.tuned(model.space)):

@@ -15,14 +15,14 @@ from pydantic import (
     SkipValidation,
 )
 
-from outsample.components import Component
+from outsample.components import SEED_SETTINGS, Component, parameters
 from outsample.data_contracts.dataset import Dataset, Lags, Learn, Names, as_list
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind, Leak
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
-from outsample.families import may_draw
 from outsample.models.baselines import Baseline
+from outsample.models.protocols import Tags
 
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
 Level = Annotated[float, Field(gt=0, lt=1)]
@@ -77,18 +77,33 @@ class Model:
     def factory(self) -> Any:
         return self.component.locate()
 
+    @cached_property
+    def tags(self) -> Tags:
+        return Tags.of(self.factory)
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether it runs only the code of outsample and its core libraries."""
+        return self.component.library == "outsample" and not self.tags.requires
+
     @property
     def takes_features(self) -> bool:
-        return self.input != "baseline" and getattr(self.factory, "covariates", True)
+        return self.input != "baseline" and self.tags.covariates
 
     @property
     def needs_history(self) -> bool:
-        return self.input == "series" or getattr(self.factory, "needs_history", False)
+        return self.input == "series" or self.tags.needs_history
 
     @property
     def draws(self) -> bool:
-        """Whether its results may depend on the seed."""
-        return may_draw(self.component) or any(member.draws for member in self.members)
+        """Whether its results may depend on the seed. Those of unknown code always may."""
+        is_known = self.is_built_in or self.component.library == "sklearn"
+        if not is_known or self.input == "windows" or any(m.draws for m in self.members):
+            return True
+        settings, accepted = self.component.all_settings(), parameters(self.factory)
+        if hasattr(self.factory, "ignores_seed") and self.factory.ignores_seed(settings):
+            return False
+        return any(settings.get(name) is None for name in SEED_SETTINGS if name in accepted)
 
     def reads_rows_as_time(self, table: Table) -> bool:
         sequential = self.needs_history and self.input != "baseline"
@@ -98,7 +113,7 @@ class Model:
         """What a reader of its results must know."""
         own = {
             "row_order_as_time": self.reads_rows_as_time(table),
-            "pretrained": getattr(self.factory, "pretrained", False),
+            "pretrained": self.tags.pretrained,
         }
         inherited = {mark for member in self.members for mark in member.marks(table)}
         return [mark for mark, applies in own.items() if applies or mark in inherited]
@@ -108,7 +123,7 @@ class Model:
         ours = {name: value for name, value in settings.items() if name in TUNABLE}
         own = {name: value for name, value in settings.items() if name not in TUNABLE}
         tuned = replace(self, component=self.component.changed(own), **ours)
-        vars(tuned).update(factory=self.factory, input=self.input)  # Spares finding them again.
+        vars(tuned).update(factory=self.factory, input=self.input, tags=self.tags)  # Found once.
         return tuned
 
     @cached_property
@@ -151,9 +166,13 @@ class Validation:
     def kind(self) -> Kind:
         return self.scheme.kind
 
+    @cached_property
+    def is_built_in(self) -> bool:
+        return self.component.library == "outsample"
+
     def split_seed(self, seed: int) -> int:
         """The built-in temporal schemes draw nothing at random."""
-        if self.kind == "temporal" and type(self.scheme).__module__ == "outsample.schemes":
+        if self.kind == "temporal" and self.is_built_in:
             return 0
         return seed if self.seed is None else self.seed
 

@@ -76,7 +76,7 @@ def describe_study(
     }
     outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
     models = {id(own): own for cell in cells for own in (cell.model, *cell.model.members)}
-    outside |= {getattr(model.factory, "requires", "") for model in models.values()}
+    outside |= {model.tags.requires for model in models.values()}
     packages = [*PACKAGES, *_distributions(outside)]
     return {
         "format": FORMAT,

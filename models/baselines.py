@@ -27,6 +27,7 @@ class Baseline:
 
     needs_history = True
     needs_season = False
+    version_stable = True
     learns = False
 
 

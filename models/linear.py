@@ -27,6 +27,7 @@ class Linear:
     least norm.
     """
 
+    version_stable = True
     coefficients: NDArray[np.floating]
 
     def __init__(self, alpha: float = 0.0) -> None:

@@ -8,13 +8,40 @@ A model takes one of three inputs, told apart by its methods:
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, fields
+from typing import Protocol, Self
 
 import pandas as pd
 
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.features import Feature
+
+
+@dataclass(frozen=True)
+class Tags:
+    """What a model declares about itself, as class attributes with these names."""
+
+    covariates: bool = True
+    """Whether it takes any input besides the target's own past."""
+    updates: bool = False
+    """Whether a fitted series model can forecast from a longer history, without a refit."""
+    needs_history: bool = False
+    """Whether it needs earlier values of the target, and so cannot estimate separate rows."""
+    needs_season: bool = False
+    pretrained: bool = False
+    """Whether it has learned from other data, which may include the test period."""
+    version_stable: bool = False
+    """Whether its definition fixes its results, whatever the versions of the libraries."""
+    requires: str = ""
+    """The import name of the optional library that it wraps."""
+    extra: str = ""
+    """The extra of this package that installs that library."""
+
+    @classmethod
+    def of(cls, model_class: object) -> Self:
+        """Read the tags of a class. Those that it does not declare get their defaults."""
+        declared = [tag.name for tag in fields(cls) if hasattr(model_class, tag.name)]
+        return cls(**{name: getattr(model_class, name) for name in declared})
 
 
 class Predictor(Protocol):

@@ -31,6 +31,7 @@ class Arima:
     """
 
     updates = True
+    version_stable = True
     _subtracted: int
     """The season whose mean pattern is subtracted; 1 for none."""
 
@@ -152,6 +153,7 @@ class Ets:
     """
 
     updates = True
+    version_stable = True
     covariates = False
 
     def __init__(
@@ -209,6 +211,7 @@ class Theta:
     """
 
     covariates = False
+    version_stable = True
 
     def __init__(self, theta: float = 2.0, seasonal: Literal["auto", "additive", "none"] = "auto"):
         if not theta >= 1:

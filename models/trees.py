@@ -1,11 +1,17 @@
 """XGBoost through its native interface, which halves the cost of a small fit."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import xgboost
 
 from outsample.data_contracts.arrays import Floats
 from outsample.models.stopping import stop_if_abandoned
+
+SETTINGS_WITHOUT_SAMPLING = {
+    *("n_estimators", "max_depth", "learning_rate", "min_child_weight", "reg_lambda"),
+    *("reg_alpha", "gamma", "patience", "random_state"),
+}
 
 
 class _Booster(xgboost.Booster):
@@ -36,6 +42,15 @@ class XGBoost:
     def other_settings() -> list[str]:
         """The names that `**settings` accepts."""
         return list(xgboost.XGBRegressor().get_xgb_params())
+
+    @staticmethod
+    def ignores_seed(settings: Mapping[str, Any]) -> bool:
+        """Tell whether trees with these settings are sure to sample no rows and no columns."""
+        return all(
+            name in SETTINGS_WITHOUT_SAMPLING
+            or (name.startswith(("subsample", "colsample_")) and value == 1)
+            for name, value in settings.items()
+        )
 
     @staticmethod
     def shared(inputs: Floats, target: Floats) -> xgboost.DMatrix:

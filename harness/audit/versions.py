@@ -13,8 +13,10 @@ from outsample.specs import Cell, Model
 DEFAULT_SLACK = 0.05
 FOREST_SLACK = 0.02
 STEADY_MODULES = (
-    *("outsample.models.baselines", "outsample.models.linear", "outsample.models.statistical"),
-    *("sklearn.linear_model", "sklearn.svm", "sklearn.neighbors", "sklearn.kernel_ridge"),
+    "sklearn.linear_model",
+    "sklearn.svm",
+    "sklearn.neighbors",
+    "sklearn.kernel_ridge",
 )
 FOREST_MODULES = ("sklearn.tree", "sklearn.ensemble._forest")
 CHANCE = 0.01
@@ -26,7 +28,7 @@ def version_slack(model: Model) -> float:
     if model.members:
         return max(map(version_slack, model.members))
     module = model.factory.__module__
-    if module.startswith(STEADY_MODULES):
+    if model.tags.version_stable or module.startswith(STEADY_MODULES):
         return 0.0
     return FOREST_SLACK if module.startswith(FOREST_MODULES) else DEFAULT_SLACK
 

@@ -101,8 +101,8 @@ def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list
     asked = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
     study, settings = compose(Request([*asked, *step.overrides, *overrides], multirun=True))
     for model in models_of(study):
-        if (library := getattr(model.factory, "requires", None)) and not find_spec(library):
-            raise InputError(f'{library} is not installed: pip install ".[{model.factory.extra}]"')
+        if (library := model.tags.requires) and not find_spec(library):
+            raise InputError(f'{library} is not installed: pip install ".[{model.tags.extra}]"')
     evaluation = run_study(study, settings, workspace, save=False)
     entries = making.result_entries(*making.as_stored(evaluation))
     return [e for e in entries if step.model in (None, e.family)]

@@ -8,6 +8,7 @@ from typing import Any
 
 from outsample.config.catalog import MAX_CELLS, Override
 from outsample.data_contracts.errors import InputError, suggest
+from outsample.specs import BASELINES
 
 # Their keys are the user's own names, so an override may add any.
 OPEN_MAPPINGS = ("columns", "delay", "filter", "space")
@@ -42,8 +43,8 @@ class Option:
     @property
     def inert(self) -> bool:
         """Baselines and `optimizer=none` stay the same throughout a sweep."""
-        target = self.values.get("_target_", "")
-        return target is None or str(target).startswith("outsample.models.baselines.")
+        is_baseline = self.group == "model" and self.name in BASELINES
+        return is_baseline or self.values.get("_target_", "") is None
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Option":

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from outsample.components import Component
+from outsample.models.protocols import Tags
 from outsample.specs import Cell, Dependencies, Model, Optimizer, Validation
 
 IMPORTED = time.time()
@@ -48,6 +49,7 @@ class UserCode:
         return [root / name for root, name in self.files]
 
     def add_component(self, component: Component) -> None:
+        self.outside |= bool(Tags.of(component.locate()).requires)
         for module in target_modules(component):
             beside = Path(*component.folders[:1], f"{module}.py")
             if component.folders and beside.is_file():
@@ -58,8 +60,7 @@ class UserCode:
     def add_module(self, module: str) -> bool:
         """A user's package counts as a whole. False if the module cannot be found."""
         top = module.partition(".")[0]
-        ours = top == "outsample" and ".adapters" not in module
-        self.outside |= not (ours or top in ("sklearn", *CORE_LIBRARIES))
+        self.outside |= top not in ("outsample", "sklearn", *CORE_LIBRARIES)
         if top in self._seen or top == "outsample":
             return True
         try:
@@ -129,10 +130,7 @@ def target_modules(component: Component) -> list[str]:
 
 def setting_texts(component: Component) -> set[str]:
     """Every string and path among a component's settings, and an estimator object's."""
-    instance = component.instance
-    is_estimator = hasattr(instance, "get_params") and not isinstance(instance, type)
-    given = instance.get_params() if is_estimator else {}
-    return {text for name, text in _texts([component.settings, given]) if name != "_target_"}
+    return {text for name, text in _texts(component.all_settings()) if name != "_target_"}
 
 
 def is_library(module: str) -> bool:

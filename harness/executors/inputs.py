@@ -9,6 +9,7 @@ from pathlib import Path
 from outsample.components import Component, named_paths
 from outsample.executors import code
 from outsample.executors.parcels import pack
+from outsample.models.protocols import Tags
 from outsample.specs import Cell
 
 KNOWN_MODULES = {
@@ -85,5 +86,5 @@ def _is_known(component: Component) -> bool:
     return (
         all(module.partition(".")[0] in KNOWN_MODULES for module in modules)
         and not code.user_code(component).files
-        and not getattr(component.locate(), "pretrained", False)
+        and not Tags.of(component.locate()).pretrained
     )

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, fields, replace
 from importlib import invalidate_caches
 from io import BytesIO
 from types import FunctionType, ModuleType
@@ -12,6 +12,7 @@ from typing import Any
 import cloudpickle
 
 from outsample.components import Component
+from outsample.specs import Cell, Model, Validation
 
 Places = Mapping[str, str]
 """Where a worker keeps its copy of each folder of users' code."""
@@ -47,7 +48,7 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
                     item = replace(item, instance=item.locate())
                 folders: Any = tuple(_Folder(folder_for(folder)) for folder in item.folders)
                 return _from_fields(replace(item, folders=folders))
-            elif is_dataclass(item) and type(item).__module__ == "outsample.specs":
+            elif isinstance(item, Cell | Model | Validation):
                 return _from_fields(item)
             return super().reducer_override(item)
 

@@ -158,9 +158,8 @@ def _passing_claim(cell: Cell) -> Claim:
 
 def _split_columns(cell: Cell, table: Table) -> list[str]:
     """A scheme may split on any column of the sheet, even one that is no feature."""
-    own = type(cell.validation.scheme).__module__ != "outsample.schemes"
-    texts = code.setting_texts(cell.validation.component)
-    return [column for column in table.sheet.frame.columns if own or column in texts]
+    columns, named = table.sheet.frame.columns, code.setting_texts(cell.validation.component)
+    return [column for column in columns if column in named or not cell.validation.is_built_in]
 
 
 def _unlabelled(cell: Cell) -> Cell:

@@ -77,14 +77,14 @@ def feature_sources(task: Task, model: Model) -> list[str]:
 
 def require_applicable(task: Task, model: Model, validation: Validation) -> None:
     """Raise `NotApplicable` for a combination that has no meaning."""
-    table, factory = task.table, model.factory
+    table = task.table
     for member in model.members:
         require_applicable(task, member, validation)
     if model.reads_rows_as_time(table):
         return
     if table.cross_section and model.needs_history:
         raise NotApplicable("needs a series, and horizon=0 has separate rows")
-    if getattr(factory, "needs_season", False) and table.season == 1:
+    if model.tags.needs_season and table.season == 1:
         raise NotApplicable("the data has no season (dataset.season)")
     if model.input == "series" and validation.kind != "temporal":
         raise NotApplicable(f"needs an unbroken past, which {validation.name} lacks")

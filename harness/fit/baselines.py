@@ -15,7 +15,7 @@ from outsample.specs import Model
 def predict_baseline(
     task: Task, model: Model, folds: Sequence[Fold]
 ) -> Iterator[tuple[Part, Floats]]:
-    anchors = _anchors(task, model.factory.needs_season)
+    anchors = _anchors(task, model.tags.needs_season)
     fitted: dict[int, tuple[Any, Ints]] = {}
     for part in parts(task, folds, None, pooled=True):
         baseline, seen = fitted.get(part.piece, (None, part.train[:0]))

@@ -87,7 +87,7 @@ def _forecast_series(
     series = _Series(task, model, number, int(first), int(samples.time[test].max()))
     identity = series_identity(task, number)
     forecaster = preparer = None
-    if len(train) and getattr(model.factory, "updates", False):
+    if len(train) and model.tags.updates:
         # Later than the cutoff only under a leak switch.
         known = max(int(samples.released[train].max()), fold.cutoff or -END_OF_TIME)
         last = min(int(samples.time[train].max()), series.end)
