@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from outsample.audit.checks.finding import Finding
 from outsample.audit.data import audit_data
-from outsample.checks.finding import Finding
 from outsample.data_contracts.dataset import Dataset
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
 
 Random = np.random.Generator
 

@@ -18,12 +18,12 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 from sklearn.svm import SVR
 
+from outsample.audit.checks.finding import Finding
 from outsample.audit.claim import parse_claim
 from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
-from outsample.checks.finding import Finding
 from outsample.config import Request
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
 
 Random = np.random.Generator
 SOUND_FEATURES = [

@@ -19,11 +19,11 @@ from optimizer_quality import header, row
 
 from outsample.config import Request, compose, expand
 from outsample.data_contracts.task import Task
-from outsample.fit import predict_folds
-from outsample.fit.problems import make_problems
-from outsample.job import contained
+from outsample.execution.workspace import Workspace
+from outsample.fit.design import make_problems
+from outsample.fit.predict import predict_folds
+from outsample.fit.threads import contained
 from outsample.specs import Cell
-from outsample.workspace import Workspace
 
 NAMES = ["tft", "nbeats", "nbeats_interpretable"]
 EPOCHS = {"us_transport": 25, "world_transport": 5}

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from network_quality import peer_runs, prepared, steps_of
 
-from outsample.fit import predict_folds
-from outsample.fit.problems import make_problems
-from outsample.job import contained
+from outsample.fit.design import make_problems
+from outsample.fit.predict import predict_folds
+from outsample.fit.threads import contained
 
 pytestmark = pytest.mark.benchmark(timer=time.process_time)
 

@@ -13,10 +13,10 @@ from peers.rows import faster
 
 import outsample
 from outsample.config import Request, compose, expand
-from outsample.fit import feature_sources
-from outsample.fit.problems import make_problems
-from outsample.splitting import inner_folds
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
+from outsample.fit.design import make_problems
+from outsample.fit.folds import inner_folds
+from outsample.fit.predict import feature_sources
 
 AGENTS, SEED = 30, 3
 GRID = {

@@ -10,10 +10,11 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 
 from outsample.data_contracts.arrays import Bools
 from outsample.data_contracts.dataset import Column, Dataset
-from outsample.data_contracts.dates import parse_times
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import SAMPLE, holds_dates, numbers_the_rows, time_rank
 from outsample.data_contracts.read import Sheet
+from outsample.data_contracts.time.parse import parse_times
+from outsample.data_contracts.wording import suggest
 
 LOOKS_LIKE_TIME = "looks like a time, which a random split ignores"
 

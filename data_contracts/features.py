@@ -10,7 +10,7 @@ import pandas as pd
 from outsample.data_contracts.arrays import Bools, Floats, Ints, chunks
 from outsample.data_contracts.dataset import Learn, Role
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.recent import kept
+from outsample.data_contracts.lru import kept
 from outsample.data_contracts.samples import Samples
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Task

@@ -10,9 +10,9 @@ import pandas as pd
 import pandera.pandas as pa
 
 from outsample.data_contracts.arrays import Ints, as_slice
-from outsample.data_contracts.contract import failures
-from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.samples import Samples
+from outsample.data_contracts.schema import failures
+from outsample.data_contracts.wording import counted, listed
 
 Kind = Literal["temporal", "grouped", "random"]
 PERIODS = ["cutoff", "train_start", "train_end", "test_start", "test_end"]

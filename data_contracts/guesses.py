@@ -6,8 +6,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.time.parse import parse_times
 
 TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|day|ds"
 STAMP_WORDS = r"date|datetime|time|timestamp|ts|epoch|unix|created|updated"

@@ -7,8 +7,8 @@ import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.record import END_OF_TIME
 from outsample.data_contracts.table import Table
+from outsample.data_contracts.vintages import END_OF_TIME
 
 MAX_SAMPLES = 50_000_000
 CHANGES_FOR_A_SCALE = 5

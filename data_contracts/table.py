@@ -10,9 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from outsample.data_contracts import contract
+from outsample.data_contracts import schema
 from outsample.data_contracts.arrays import Bools, Floats, Ints
-from outsample.data_contracts.calendar import Calendar
 from outsample.data_contracts.columns import (
     choose_features,
     column_rules,
@@ -21,11 +20,13 @@ from outsample.data_contracts.columns import (
     undeclared,
 )
 from outsample.data_contracts.dataset import Column, Dataset
-from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import respelled
-from outsample.data_contracts.placing import Placing, complete_series, place
+from outsample.data_contracts.index import RowIndex, complete_series, place
 from outsample.data_contracts.read import Sheet, missing_codes
-from outsample.data_contracts.record import Record
+from outsample.data_contracts.time.calendar import Calendar
+from outsample.data_contracts.vintages import Vintages
+from outsample.data_contracts.wording import listed, suggest
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Table:
     target: Floats
     features: Mapping[str, Values]
     notes: tuple[str, ...]
-    _records: dict[str | None, Record] = field(default_factory=dict, repr=False)
+    _records: dict[str | None, Vintages] = field(default_factory=dict, repr=False)
 
     @property
     def panel(self) -> bool:
@@ -89,7 +90,7 @@ class Table:
         names = self.dataset.target if column is None else (column,)
         return max(self.dataset.delay.get(name, 0) for name in names)
 
-    def record(self, column: str | None = None) -> Record:
+    def record(self, column: str | None = None) -> Vintages:
         """What was published when, of a feature or of the target."""
         if column not in self._records:
             values = self.target if column is None else self.features[column].numbers
@@ -99,14 +100,14 @@ class Table:
                 released = self.release if ahead else np.maximum(released, self.release)
             missing = np.isnan(values)
             held = ~missing if missing.any() else slice(None)
-            self._records[column] = Record(
+            self._records[column] = Vintages(
                 self.series[held], self.period[held], released[held], values[held]
             )
         return self._records[column]
 
     def rows_in_words(self, rows: Ints | Bools) -> str:
         """Some of the table's rows, by their numbers in the file."""
-        return contract.rows_in_words(np.unique(self.sheet.frame.index[self.row[rows]]))
+        return schema.rows_in_words(np.unique(self.sheet.frame.index[self.row[rows]]))
 
     def codes(self, column: str) -> Ints:
         """A number per distinct value of any column of the sheet, for each row."""
@@ -145,7 +146,7 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         violations += [*placed.violations, *_respelled_series(dataset, frame, placed)]
     except InputError as error:
         violations.append(str(error))
-    contract.refuse(sheet.name, violations)
+    schema.refuse(sheet.name, violations)
 
     if dataset.complete:
         needed = (*dataset.target, *features) if dataset.complete is True else dataset.complete
@@ -187,7 +188,7 @@ def _row_hashes(
     sheet: Sheet,
     frame: pd.DataFrame,
     features: Mapping[str, Values],
-    placed: Placing,
+    placed: RowIndex,
 ) -> NDArray[np.uint64]:
     """Hash each row's group and features, to sort separate rows whatever order the file has.
 
@@ -205,12 +206,12 @@ def _row_hashes(
     return hashes
 
 
-def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: Placing) -> Iterator[str]:
+def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -> Iterator[str]:
     """One series under two spellings would be taken for two, and tested against itself."""
     declared = all(dataset.columns.get(name, Column()).type == "text" for name in dataset.group)
     if not declared and (names := respelled(placed.names)):
         own = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)
-        where = contract.rows_in_words(np.sort(frame.index[min(own, key=len)]))
+        where = schema.rows_in_words(np.sort(frame.index[min(own, key=len)]))
         yield (
             f'column "{listed(dataset.group)}" has both "{names[0]}" and "{names[1]}" ({where}). '
             "If they are one, correct the spelling. If not, declare the column as text: "
@@ -226,7 +227,7 @@ def _respelled(dataset: Dataset, columns: Mapping[str, Values]) -> Iterator[str]
                 yield f'Column "{name}" has both {listed(spellings)}, which count as two values.'
 
 
-def _series_per_target(placed: Placing, targets: tuple[str, ...]) -> Placing:
+def _series_per_target(placed: RowIndex, targets: tuple[str, ...]) -> RowIndex:
     copy, row = np.divmod(np.arange(len(targets) * len(placed.position)), len(placed.position))
     names = [
         f"{target} / {name}" if name else target for target in targets for name in placed.names
@@ -240,13 +241,13 @@ def _value_violations(
 ) -> list[str]:
     used = (*dataset.target, *features)
     violations = [sheet.problems[name] for name in used if name in sheet.problems]
-    violations += contract.value_violations(frame, column_rules(dataset, sheet, features))
+    violations += schema.value_violations(frame, column_rules(dataset, sheet, features))
     for name in used:
         codes = missing_codes(frame[name]) if is_numeric_dtype(frame[name]) else []
         for code in (code for code in codes if code not in dataset.accept):
             violations.append(
                 f'column "{name}" repeats the far-off value {code:g} in '
-                f"{contract.rows_in_words(frame.index[frame[name] == code])}. If it stands for "
+                f"{schema.rows_in_words(frame.index[frame[name] == code])}. If it stands for "
                 f"missing, pass dataset.read.missing=[{code:g}]; if it is real, "
                 f"dataset.accept=[{code:g}]."
             )
@@ -256,7 +257,7 @@ def _value_violations(
         if changed.any():
             violations.append(
                 f'column "{name}" is static, but changes within a series in '
-                f"{contract.rows_in_words(frame.index[changed])}."
+                f"{schema.rows_in_words(frame.index[changed])}."
             )
     return violations
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
-from outsample.data_contracts.errors import InputError, counted, listed
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE, Samples, make_samples
 from outsample.data_contracts.table import Table
+from outsample.data_contracts.wording import counted, listed
 
 TEST_SHARE = 0.3
 FEWEST_SAMPLES = 4

@@ -4,12 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from outsample.api import backtest, evaluate
+    from outsample.api import backtest, evaluate, splitter
     from outsample.data_contracts.errors import InputError
-    from outsample.evaluation import Evaluation
     from outsample.models.protocols import History
+    from outsample.runs.evaluation import Evaluation
     from outsample.schemes import Layout, Split
-    from outsample.splitters import splitter
 
 __version__ = "0.2.0"
 __all__ = [
@@ -25,14 +24,14 @@ __all__ = [
 
 # Imported on first use, so that `outsample --help` does not wait for pandas.
 _HOMES = {
-    "Evaluation": "evaluation",
+    "Evaluation": "runs.evaluation",
     "History": "models.protocols",
     "InputError": "data_contracts.errors",
     "Layout": "schemes",
     "Split": "schemes",
     "backtest": "api",
     "evaluate": "api",
-    "splitter": "splitters",
+    "splitter": "api",
 }
 
 

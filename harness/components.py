@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 
 SEED_SETTINGS = ("random_state", "seed", "random_seed")
 

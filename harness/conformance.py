@@ -10,14 +10,14 @@ import pandas as pd
 from outsample.components import Component
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import describe_error
 from outsample.data_contracts.read import from_frame
 from outsample.data_contracts.table import make_table
 from outsample.data_contracts.task import Question, Task, make_task
-from outsample.fit import predict_folds
-from outsample.job import contained
+from outsample.data_contracts.wording import describe_error
+from outsample.fit.folds import outer_folds
+from outsample.fit.predict import predict_folds
+from outsample.fit.threads import contained
 from outsample.specs import Model, Validation
-from outsample.splitting import outer_folds
 
 PERIODS, TESTED, HORIZON = 72, 6, 2
 # Two fits, each serving three origins, so that a model is shown later rows beside earlier ones.

@@ -12,11 +12,11 @@ from markdown_it import MarkdownIt
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import root_mean_squared_error
 
-from outsample.checks.finding import Check
-from outsample.checks.rows import check_row_count, check_row_order
+from outsample.audit.checks.finding import Check
+from outsample.audit.checks.rows import check_row_count, check_row_order
 from outsample.cli import main
-from outsample.compare.statistics import diebold_mariano
 from outsample.data_contracts.read import read_table
+from outsample.scoring.statistics import diebold_mariano
 
 CODE = """
 from sklearn.linear_model import Ridge

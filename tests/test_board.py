@@ -16,8 +16,8 @@ from scipy import stats
 
 from outsample import metrics
 from outsample.board import fill, scoring
+from outsample.board.build import entries_in
 from outsample.board.folder import add_entries, read_board
-from outsample.board.making import entries_in
 from outsample.board.overall import overall
 from outsample.board.standings import rankings
 from outsample.config import Catalog, Request, compose

@@ -27,13 +27,14 @@ from test_executors import (  # noqa: F401
 )
 
 import outsample
-from outsample.cache import BLOCK, Cache, decode, encode, fit_cache
 from outsample.cli import cache as cache_command
 from outsample.data_contracts.errors import InputError
-from outsample.executors import Serial, code, local
-from outsample.executors.reuse import Memory
-from outsample.intervals import Errors
-from outsample.job import Job, Outcome
+from outsample.execution import fingerprint, local
+from outsample.execution.cache import BLOCK, Cache, decode, encode, fit_cache
+from outsample.execution.executor import Serial
+from outsample.execution.job import Job, Outcome
+from outsample.execution.reuse import Memory
+from outsample.fit.intervals import Errors
 
 pytestmark = pytest.mark.usefixtures("project")
 KEYS = [f"{number:064x}" for number in range(40)]
@@ -51,8 +52,10 @@ def fitted(monkeypatch):
     monkeypatch.setattr(local, "run_job", counted)
     monkeypatch.setattr(local, "is_quick", lambda *_: True)
     monkeypatch.setattr(local.LocalPool, "_warmed_up", lambda _: False)
-    monkeypatch.setattr(code, "IMPORTED", float("inf"))  # Our source may be edited as tests run.
-    monkeypatch.setattr(code, "our_digest", lambda: "unedited")
+    monkeypatch.setattr(
+        fingerprint, "IMPORTED", float("inf")
+    )  # Our source may be edited as tests run.
+    monkeypatch.setattr(fingerprint, "our_digest", lambda: "unedited")
     return ran
 
 
@@ -131,16 +134,16 @@ def test_the_key_has_our_source_and_the_libraries_versions(folder, monkeypatch):
     assert (key("model=ridge") == ours, key("model=mine") == mine) == (True, False)
     (folder / "site" / "numpy-99.0.dist-info").mkdir()
     upgraded = key("model=ridge")
-    monkeypatch.setattr(code, "our_digest", lambda: "edited")
+    monkeypatch.setattr(fingerprint, "our_digest", lambda: "edited")
     assert len({ours, upgraded, key("model=ridge")}) == 3
-    monkeypatch.setattr(code, "IMPORTED", 0.0)  # All of it changed after it was imported.
+    monkeypatch.setattr(fingerprint, "IMPORTED", 0.0)  # All of it changed after it was imported.
     assert key("model=ridge") is None
 
 
 def test_our_source_is_every_module_of_the_package():
     ours = [module for name, module in sys.modules.items() if name.startswith("outsample.")]
     files = {Path(module.__file__) for module in ours if module.__name__ != "outsample.conf"}
-    assert files <= set(code.our_files())
+    assert files <= set(fingerprint.our_files())
 
 
 def test_the_key_follows_imports_even_inside_functions(folder, monkeypatch):
@@ -150,14 +153,14 @@ def test_the_key_follows_imports_even_inside_functions(folder, monkeypatch):
     (folder / "conf" / "model" / "cache_test_helper.py").write_text("import cache_test_deep.part")
     (deep := folder / "cache_test_deep").mkdir()
     (deep / "part.py").write_text("FACTOR = 1")
-    monkeypatch.setattr(code, "process_start", lambda: float("inf"))
+    monkeypatch.setattr(fingerprint, "process_start", lambda: float("inf"))
     first = key("model=mine")
     (folder / "unrelated.py").write_text("")
     assert key("model=mine") == first
     (deep / "part.py").write_text("FACTOR = 2")
     assert key("model=mine") not in (first, None)
     # An edit after this process began: what is in memory may be the older code.
-    monkeypatch.setattr(code, "process_start", lambda: 0.0)
+    monkeypatch.setattr(fingerprint, "process_start", lambda: 0.0)
     assert key("model=mine") is None
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from outsample.data_contracts.calendar import build_calendar
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.time.calendar import build_calendar
 
 # A pandas alias, and the frequency and season that people would give it.
 FREQUENCIES = {

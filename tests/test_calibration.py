@@ -7,9 +7,9 @@ import pytest
 from making import IN_PROCESS, autoregression, numbered
 
 from outsample.config import Override, Request, compose
-from outsample.executors import executor_for
-from outsample.run import plan, run_cells
-from outsample.workspace import Workspace
+from outsample.execution.executor import executor_for
+from outsample.execution.workspace import Workspace
+from outsample.runs.run import plan, run_cells
 
 
 def contrasts(series, keys):

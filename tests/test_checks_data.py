@@ -9,7 +9,7 @@ import pytest
 from outsample.audit.data import CHECKS, audit_data
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
 
 FLAGGED = ("found", "needs_judgement")
 

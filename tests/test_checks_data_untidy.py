@@ -6,7 +6,7 @@ import pytest
 
 from outsample.audit.data import audit_data
 from outsample.data_contracts.dataset import Dataset
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
 
 N = 400
 DAYS = pd.Series(pd.date_range("2020-01-01", periods=N))

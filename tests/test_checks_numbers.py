@@ -3,8 +3,8 @@ import pytest
 import yaml
 from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
 
+from outsample.audit.checks.numbers import check_numbers
 from outsample.audit.claim import parse_claim
-from outsample.checks.numbers import check_numbers
 from outsample.data_contracts.errors import InputError
 
 

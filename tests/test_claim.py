@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from outsample.audit.checks.figures import read_figure
 from outsample.audit.claim import TEMPLATE, Claim, parse_claim, write_template
-from outsample.checks.intervals import read_figure
 from outsample.data_contracts.errors import InputError
 
 

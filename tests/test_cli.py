@@ -373,8 +373,8 @@ def test_results_are_written_even_if_the_reader_of_the_output_leaves(folder):
 def test_a_sweep_too_large_for_memory_or_for_all_pairs_gives_the_same_numbers(cli, monkeypatch):
     sweep = ["run", "-m", *QUICK, "model.alpha=1,10,100,1000"]
     cli(*sweep, "out=whole")
-    monkeypatch.setattr("outsample.shelf.IN_MEMORY", 0)
-    monkeypatch.setattr("outsample.answers.BATCH_ROWS", 1)
+    monkeypatch.setattr("outsample.scoring.shelf.IN_MEMORY", 0)
+    monkeypatch.setattr("outsample.scoring.answers.BATCH_ROWS", 1)
     monkeypatch.setattr("outsample.compare.MOST_PAIRED", 3)
     cli(*sweep, "out=pieces")
     for name, read in (("predictions.parquet", pd.read_parquet), ("contrast.csv", pd.read_csv)):

@@ -22,7 +22,7 @@ from test_executors import (  # noqa: F401
 )
 
 from outsample.data_contracts.errors import InputError
-from outsample.executors import Serial, executor_for
+from outsample.execution.executor import Serial, executor_for
 
 distributed = pytest.importorskip("distributed")
 pytestmark = [posix, pytest.mark.usefixtures("project")]
@@ -99,7 +99,7 @@ def test_predictions_are_identical_on_dask_though_a_worker_is_killed_mid_run(fol
 
 
 def test_a_worker_with_other_versions_is_refused(cluster, monkeypatch):
-    from outsample.executors import remote
+    from outsample.execution import remote
 
     versions = remote.versions() | {"numpy-99.0"}
     monkeypatch.setattr(remote, "versions", lambda: versions)
@@ -109,7 +109,7 @@ def test_a_worker_with_other_versions_is_refused(cluster, monkeypatch):
 def test_a_missing_or_silent_scheduler_is_an_input_error(monkeypatch):
     with pytest.raises(InputError, match="needs an address"):
         run("model=ridge", "executor=dask")
-    monkeypatch.setattr("outsample.executors.cluster.CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("outsample.execution.cluster.CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"

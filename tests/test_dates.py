@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from outsample.data_contracts.calendar import build_calendar
-from outsample.data_contracts.dates import parse_times
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.time.calendar import build_calendar
+from outsample.data_contracts.time.parse import parse_times
 
 DAYS = pd.date_range("2019-12-01", periods=200)
 MONTHS = pd.date_range("2018-05-01", periods=40, freq="MS")

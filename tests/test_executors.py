@@ -18,13 +18,14 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from outsample.config import Request, compose
 from outsample.data_contracts.errors import InputError
-from outsample.executors import Serial, executor_for, local, worker
+from outsample.execution import local, worker
+from outsample.execution.executor import Serial, executor_for
+from outsample.execution.job import cell_jobs, run_job
+from outsample.execution.workspace import Workspace
 from outsample.fit.threads import lent, side_by_side
-from outsample.job import cell_jobs, run_job
 from outsample.models.trees import XGBoost
-from outsample.run import plan, run_cells
+from outsample.runs.run import plan, run_cells
 from outsample.specs import RunSettings
-from outsample.workspace import Workspace
 
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 

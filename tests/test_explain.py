@@ -10,10 +10,10 @@ from making import monthly, panel, row_of, rows_of, write
 from test_html import HOSTILE, browser, visit  # noqa: F401
 
 from outsample.config import Request, compose
-from outsample.explain import explain, mean_abs_shap
+from outsample.execution.workspace import Workspace
+from outsample.explain.explain import explain, mean_abs_shap
 from outsample.explain.moves import parse_moves
-from outsample.run import plan
-from outsample.workspace import Workspace
+from outsample.runs.run import plan
 
 QUICK = ["cache=false", "workers=1"]
 SERIES = ["--data", "d.csv", "--target", "y", "--time", "t", "validation=rolling"]

@@ -8,7 +8,7 @@ import pytest
 from making import evaluate, monthly, panel, row_of, rows_of, write
 
 from outsample.config import Catalog, Request, compose
-from outsample.config.grid import models_of
+from outsample.config.plan import models_of
 from outsample.conformance import check_model
 
 MODELS = Catalog.here().names("model")

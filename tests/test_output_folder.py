@@ -11,10 +11,10 @@ import pytest
 from making import monthly, panel, write
 from test_executors import command, logged, posix, until, write_data, write_probes
 
-from outsample import output_folder
 from outsample.cli import main
 from outsample.data_contracts.errors import InputError
-from outsample.output_folder import OutputFolder
+from outsample.runs import output_folder
+from outsample.runs.output_folder import OutputFolder
 
 STORED_RUN = Path(__file__).parent / "stored" / "run"
 STORED_STUDY = [

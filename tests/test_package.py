@@ -6,35 +6,28 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 from outsample.config import Catalog, Request, compose
-from outsample.config.grid import models_of
+from outsample.config.plan import models_of
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = PROJECT["tool"]["setuptools"]["package-dir"]
 
-# A module may import from its own line and from those above it.
+# A module may import from its own line and from those above it, but never in a circle.
 LAYERS = [
     "conf data_contracts",
     "models",
-    "components families forks shelf run_files",
-    "specs schemes metrics output_folder",
-    "prepare splitting optimizers",
-    "fit",
-    "search intervals effort workspace",
-    "job",
-    "cache executors results forecasting conformance explain",
-    "compare tables answers checks",
-    "config",
-    "run profile",
-    "store",
-    "report evaluation audit board verify",
-    "api splitters",
-    "cli __init__ __main__",
+    "components specs schemes metrics optimizers fit conformance",
+    "execution scoring",
+    "report",
+    "config runs",
+    "audit board explain inspection",
+    "api cli __init__ __main__",
 ]
 
 
@@ -64,6 +57,22 @@ def test_each_module_imports_only_from_the_layers_above_it():
         if name.startswith("outsample.") and layer[name.split(".")[1]] > layer[module.split(".")[1]]
     ]
     assert upward == []
+
+
+def test_no_modules_and_no_packages_import_each_other_in_a_circle():
+    paths = dict(modules())
+    graph = {
+        module: {found for name in imports(path) for found in (name, name.rpartition(".")[0])}
+        & paths.keys()
+        for module, path in paths.items()
+    }
+    packages = {}
+    for module, imported in graph.items():
+        package = module.split(".")[1]
+        packages.setdefault(package, set()).update(name.split(".")[1] for name in imported)
+        packages[package].discard(package)
+    assert len(list(TopologicalSorter(graph).static_order())) == len(paths)
+    assert len(list(TopologicalSorter(packages).static_order())) == len(" ".join(LAYERS).split())
 
 
 def test_only_config_imports_hydra():

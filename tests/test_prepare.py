@@ -11,13 +11,13 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 from xgboost import XGBRegressor
 
 import outsample
-from outsample import answers
 from outsample.data_contracts import arrays
 from outsample.data_contracts.features import Feature
-from outsample.fit import growing
+from outsample.fit import incremental as growing
+from outsample.fit.prepare import Preparer
 from outsample.models.linear import Linear
 from outsample.models.trees import XGBoost
-from outsample.prepare import Preparer
+from outsample.scoring import answers
 from outsample.specs import Preparation
 
 NUMBERS = [Feature(name, name, "past") for name in "abcd"]

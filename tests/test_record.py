@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from outsample.data_contracts import pairs
-from outsample.data_contracts.record import END_OF_TIME, Record
+from outsample.data_contracts import vintages as pairs
+from outsample.data_contracts.vintages import END_OF_TIME, Vintages
 
 SERIES, PERIODS = 5, 12
 
@@ -26,7 +26,7 @@ def rows_of(seed):
 def test_every_lookup_equals_a_plain_loop(seed, slots, monkeypatch):
     monkeypatch.setattr(pairs, "SLOTS_PER_PAIR", slots)
     rows = rows_of(seed)
-    record = Record(*map(np.array, zip(*rows, strict=True)))
+    record = Vintages(*map(np.array, zip(*rows, strict=True)))
     series, origin = np.indices((SERIES, PERIODS + 10)).reshape(2, -1) - [[0], [2]]
     value, early, latest, mean, change = expected = [[] for _ in range(5)]
     for name, now in zip(series, origin, strict=True):

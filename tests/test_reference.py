@@ -9,8 +9,8 @@ from sklearn.model_selection import GroupKFold
 
 from outsample import Split
 from outsample.config import Request, compose
-from outsample.evaluation import run_study
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
+from outsample.runs.evaluation import run_study
 
 TOLERANCE = 0.002
 TABLE_6 = {

@@ -13,16 +13,16 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
+from outsample.audit.checks.finding import Finding
 from outsample.audit.claim import parse_claim
-from outsample.audit.matched import FutureMatched, RandomMatched
+from outsample.audit.controls import FutureMatched, RandomMatched
 from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
 from outsample.audit.verdict import CHECKS, reach_verdict
-from outsample.checks.finding import Finding
 from outsample.config import Request
 from outsample.data_contracts.errors import InputError
+from outsample.execution.workspace import Workspace
 from outsample.schemes import Layout, Rolling
-from outsample.workspace import Workspace
 
 SIZE, TESTED = 60, 20
 

@@ -13,11 +13,11 @@ import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 
-from outsample.forecasting import Forecast
 from outsample.report import vega
 from outsample.report.export import as_latex, as_markdown
-from outsample.report.forecast import forecast_chart
 from outsample.report.page import Entry, listing
+from outsample.runs.forecast import Forecast
+from outsample.runs.forecast_chart import forecast_chart
 
 QUICK = ["cache=false", "workers=1"]
 SERIES = ["--data", "walk.csv", "--time", "year", "--target", "y"]

@@ -11,8 +11,8 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.tsa.stattools import acovf
 
 from outsample import InputError
-from outsample.compare import statistics
 from outsample.report.verdict import verdict
+from outsample.scoring import statistics
 
 
 @pytest.fixture(scope="module")

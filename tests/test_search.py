@@ -14,10 +14,10 @@ from statsmodels.stats.multitest import multipletests
 from xgboost import XGBRegressor
 
 from outsample import InputError
-from outsample.compare.searches import _without_noise
 from outsample.config import Catalog, Request, compose
-from outsample.config.grid import models_of
+from outsample.config.plan import models_of
 from outsample.optimizers.space import Space
+from outsample.scoring.searches import _without_noise
 
 OPTIMIZERS = [name for name in Catalog.here().names("optimizer") if name != "none"]
 

@@ -15,11 +15,11 @@ from test_cache import fitted  # noqa: F401
 from test_executors import command, planned, project, run  # noqa: F401
 
 import outsample
-from outsample.cache import fit_cache
 from outsample.data_contracts.errors import InputError
-from outsample.executors import inputs, local
-from outsample.executors.resume import Attempt
-from outsample.job import run_job
+from outsample.execution import inputs, local
+from outsample.execution.cache import fit_cache
+from outsample.execution.job import run_job
+from outsample.execution.resume import Attempt
 
 pytestmark = pytest.mark.usefixtures("project")
 

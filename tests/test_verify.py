@@ -15,8 +15,8 @@ from packaging.utils import canonicalize_name
 
 from outsample.board.entry import fingerprint
 from outsample.board.folder import read_board, read_entry
-from outsample.board.trust import trusted_study
 from outsample.config import Catalog, Request, compose
+from outsample.runs.reload import trusted_study
 
 ROOT = Path(__file__).parents[1]
 STORED = ROOT / "tests/stored"

@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from outsample.data_contracts.errors import counted, listed
 from outsample.data_contracts.read.cells import (
     MISSING,
     TEXT,
@@ -24,6 +23,7 @@ from outsample.data_contracts.read.cells import (
 )
 from outsample.data_contracts.read.numbers import Numbers, are_numbers, read_numbers
 from outsample.data_contracts.read.sheet import ReadOptions, in_rows
+from outsample.data_contracts.wording import counted, listed
 
 _SAMPLE = 300  # cells, evenly spread, that decide a column's type
 _STR = pd.StringDtype("pyarrow", na_value=np.nan)

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read.columns import type_columns
 from outsample.data_contracts.read.delimited import read_delimited
 from outsample.data_contracts.read.frames import from_frame, to_sheet
 from outsample.data_contracts.read.layout import find_table
 from outsample.data_contracts.read.sheet import DEFAULTS, ReadOptions, Sheet, check_size
+from outsample.data_contracts.wording import suggest
 
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet"}

@@ -8,7 +8,7 @@ from itertools import takewhile
 import numpy as np
 import pyarrow.compute as pc
 
-from outsample.data_contracts.errors import InputError, counted
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read.cells import Cells, Grid, mask, unique_names
 from outsample.data_contracts.read.header import (
     HEAD,
@@ -23,6 +23,7 @@ from outsample.data_contracts.read.header import (
 )
 from outsample.data_contracts.read.numbers import read_numbers
 from outsample.data_contracts.read.sheet import ReadOptions, SetAside, in_rows
+from outsample.data_contracts.wording import counted
 
 _TOTALS = "(sub|grand )?-?total(s|e)?|sum|summe|gesamt|insgesamt|average|mean|合计|总计|合計|итого"
 _TOTAL = re.compile(rf"(.* )?({_TOTALS})(\W.*)?", re.IGNORECASE)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.errors import InputError, listed
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed
 
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 20_000

@@ -14,10 +14,11 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read.cells import Grid, from_objects
 from outsample.data_contracts.read.header import is_table
 from outsample.data_contracts.read.sheet import MAX_SHEET_CELLS, ReadOptions, check_size
+from outsample.data_contracts.wording import listed, suggest
 
 _DIMENSION = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
 _FILLED_CELL = re.compile(rb'[<:]c r="([A-Z]+)(\d+)"[^>/]*>')

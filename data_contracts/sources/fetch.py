@@ -13,9 +13,10 @@ from urllib.parse import quote
 
 import pandas as pd
 
-from outsample.data_contracts.errors import InputError, listed
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.sources.folders import cache_folder, find_local, where_to_put
 from outsample.data_contracts.sources.pins import Source
+from outsample.data_contracts.wording import listed
 
 GITHUB = "https://raw.githubusercontent.com"
 RETRIES = 2

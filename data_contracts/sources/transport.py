@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.errors import InputError, listed
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.sources import pins
 from outsample.data_contracts.sources.fetch import (
     Files,
@@ -17,6 +17,7 @@ from outsample.data_contracts.sources.fetch import (
     warn_changed,
 )
 from outsample.data_contracts.sources.folders import find_local, where_to_put
+from outsample.data_contracts.wording import listed
 
 _YEARS = range(1990, 2025)
 _EARLY_YEARS = range(1990, 2000)

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import pandas as pd
 
+from outsample.audit.checks.rows import serial_correlation
 from outsample.audit.claim import Entrant
 from outsample.audit.forecasts import Forecast
 from outsample.audit.setup import Setup, periods_in
-from outsample.checks.rows import serial_correlation
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE
 from outsample.data_contracts.table import Table
-from outsample.workspace import Workspace
+from outsample.execution.workspace import Workspace
 
 WARM_UP = 2
 """Changes that drift gets to learn from before the first row is compared."""

@@ -9,11 +9,12 @@ from typing import Any, Literal
 import yaml
 from pydantic import NonNegativeInt
 
-from outsample.checks.numbers_printed import LABELS, Assumption, PrintedTable, Sizes, Target
+from outsample.audit.checks.printed import LABELS, Assumption, PrintedTable, Sizes, Target
 from outsample.config.catalog import Catalog
-from outsample.config.typed import typed
+from outsample.config.validate import typed
 from outsample.data_contracts.dataset import Names, as_list
-from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed, suggest
 
 FORMAT = 1
 TEMPLATE = Path(__file__).parent / "templates" / "claim.yaml"

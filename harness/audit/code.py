@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample.checks.finding import Finding
-from outsample.checks.lookahead import Output, check_lookahead, gap_cuts, spread_cuts
+from outsample.audit.checks.finding import Finding
+from outsample.audit.checks.lookahead import Output, check_lookahead, gap_cuts, spread_cuts
 from outsample.components import locate
 from outsample.config import Override, Request, compose, expand
 from outsample.conformance import DATASET, HORIZON, example_frame
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import choose_features
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.dates import parse_times
-from outsample.data_contracts.errors import InputError, describe_error, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read import ReadOptions
-from outsample.fit import predict_folds
-from outsample.job import contained
-from outsample.workspace import Workspace
+from outsample.data_contracts.time.parse import parse_times
+from outsample.data_contracts.wording import describe_error, suggest
+from outsample.execution.workspace import Workspace
+from outsample.fit.predict import predict_folds
+from outsample.fit.threads import contained
 
 FUNCTION_CUTS, MODEL_CUTS = 4, 1
 FIRST_CUTS = (0, 1)

@@ -7,21 +7,18 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from outsample.checks import groups_undeclared as undeclared
-from outsample.checks.codes import mask_codes
-from outsample.checks.duplicates import check_duplicates
-from outsample.checks.finding import Check, Finding
-from outsample.checks.groups_and_time import check_keys
-from outsample.checks.probe import FEWEST_ROWS, Key, Rows
-from outsample.checks.restated import check_restated
-from outsample.checks.restated_dates import Spans, naming_dates, spans, with_spans
-from outsample.checks.skill import check_against_the_past, check_skill
+from outsample.audit.checks import undeclared
+from outsample.audit.checks.codes import mask_codes
+from outsample.audit.checks.duplicates import check_duplicates
+from outsample.audit.checks.finding import Check, Finding
+from outsample.audit.checks.groups_and_time import check_keys
+from outsample.audit.checks.probe import FEWEST_ROWS, Key, Rows
+from outsample.audit.checks.restated import Spans, check_restated, naming_dates, spans, with_spans
+from outsample.audit.checks.skill import check_against_the_past, check_skill
 from outsample.data_contracts.arrays import LARGEST, Ints
-from outsample.data_contracts.calendar import build_calendar
 from outsample.data_contracts.columns import choose_features, filter_rows
 from outsample.data_contracts.dataset import Column, Dataset
-from outsample.data_contracts.dates import parse_times
-from outsample.data_contracts.errors import InputError, counted, listed
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import (
     Recipe,
     default_lags,
@@ -29,13 +26,16 @@ from outsample.data_contracts.features import (
     make_features,
     require_positive,
 )
-from outsample.data_contracts.frequencies import NUMBERED
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.samples import Samples, make_samples
 from outsample.data_contracts.table import Table, make_table
 from outsample.data_contracts.task import Question, make_task
+from outsample.data_contracts.time.calendar import build_calendar
+from outsample.data_contracts.time.grids import NUMBERED
+from outsample.data_contracts.time.parse import parse_times
+from outsample.data_contracts.wording import counted, listed
+from outsample.execution.workspace import Workspace
 from outsample.specs import baselines
-from outsample.workspace import Workspace
 
 CHECKS: tuple[Check, ...] = (
     "target_restated",

@@ -11,10 +11,11 @@ from pandas.api.types import is_numeric_dtype
 
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import numbers_the_rows
 from outsample.data_contracts.read import ReadOptions, Sheet, missing_codes, read_table
-from outsample.profile import guess_roles
+from outsample.data_contracts.wording import listed, suggest
+from outsample.inspection.profile import guess_roles
 from outsample.specs import CELL_COLUMNS
 
 ACTUAL = ("actual", "y_true", "observed", "true", "y")

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from outsample.audit.claim import Entrant
-from outsample.audit.matched import FutureMatched, RandomMatched
+from outsample.audit.controls import FutureMatched, RandomMatched
 from outsample.audit.replay import LEAKS, Reading, Replay, named
 from outsample.audit.setup import Setup, under
 from outsample.components import Component
-from outsample.data_contracts.errors import InputError, counted, listed
-from outsample.fit import feature_sources
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import counted, listed
+from outsample.fit.predict import feature_sources
 from outsample.specs import Cell, Validation
 
 SEEDS = 5

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from outsample.audit.checks.finding import Finding, Status
+from outsample.audit.checks.printed import LABELS
+from outsample.audit.checks.skill import LEAST_SKILL
 from outsample.audit.claim import Claim
-from outsample.audit.matching import Match
 from outsample.audit.replay import HONEST, LEAKS, NEGLIGIBLE, Reading, Replay, named
-from outsample.checks.finding import Finding, Status
-from outsample.checks.numbers_printed import LABELS
-from outsample.checks.skill import LEAST_SKILL
-from outsample.data_contracts.errors import counted, listed
+from outsample.audit.tolerance import Match
 from outsample.data_contracts.folds import Leak
+from outsample.data_contracts.wording import counted, listed
 
 MEANING: dict[Leak, str] = {
     "future_targets": "training uses targets that were not yet known at the origin",

@@ -10,15 +10,16 @@ import pandas as pd
 
 from outsample import metrics
 from outsample.audit.actuals import WARM_UP, Actuals
+from outsample.audit.checks.finding import Finding, Status
+from outsample.audit.checks.predictions import check_skill
+from outsample.audit.checks.printed import LABELS
 from outsample.audit.claim import Claim
 from outsample.audit.forecasts import Forecast
 from outsample.audit.leaks import at_precision
-from outsample.audit.matching import match_rows
 from outsample.audit.setup import Setup
-from outsample.checks.finding import Finding, Status
-from outsample.checks.numbers_printed import LABELS
-from outsample.checks.predictions import check_skill
-from outsample.data_contracts.errors import InputError, listed
+from outsample.audit.tolerance import match_rows
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed
 from outsample.specs import BASELINES
 
 FEWEST_ROWS = 8

@@ -1,12 +1,27 @@
-"""A printed table beside its replays. A reading of its protocol is a set of leaks."""
+"""Replay a claim's printed tables under each reading of its protocol.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+A reading is a set of leaks. Each is also tried under the usual conventions of scoring.
+"""
 
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
 import pandas as pd
 
-from outsample.audit.matching import Match
+from outsample.audit.checks.printed import PrintedTable, given
+from outsample.audit.claim import Entrant
+from outsample.audit.setup import Setup, model_name, periods_in, under
+from outsample.audit.tolerance import Match, match_rows, match_shap, match_tests, seed_scores
+from outsample.audit.versions import version_slack, widened, without_stated_seeds
+from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Leak
+from outsample.data_contracts.table import Table
+from outsample.explain.explain import mean_abs_shap
+from outsample.scoring.answers import Answer
 from outsample.specs import Cell
 
 NEGLIGIBLE = 0.01
@@ -15,6 +30,13 @@ LEAKS: tuple[Leak, ...] = ("no_test_set", "selection", "preprocessing", "future_
 """In the order in which the ladder repairs them."""
 Reading = tuple[Leak, ...]
 HONEST: Reading = ()
+CHANCE = 0.01
+"""A match is no coincidence if this share of the allowance holds all the values that match."""
+SEEDS = 10
+FOLD_MEANS = "means over folds (lift: pooled)"
+UNSCALED = "a target that is not scaled (prepare.scale_target: false)"
+OTHER_VERSIONS = "an allowance for other versions of the libraries"
+Run = Callable[[Sequence[Cell]], tuple[Answer, list[Reading]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,3 +117,232 @@ class Replay:
 
 def named(reading: Reading) -> str:
     return " + ".join(reading) or "no leak"
+
+
+def versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
+    """Whether a reading gives the table, with a figure that versions would move matched to so
+    many digits that the source's library must compute what ours does."""
+    return any(
+        match.printed.high - match.printed.low + 2 * match.allowed
+        < CHANCE * 2 * slack.get(match.row, 0.0) * match.sensitivity
+        for reading in replay.matching()
+        for match in replay.rows[reading]
+    )
+
+
+def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
+    """The tables that can be replayed, and for each other table of scores what it lacks."""
+    claim, replays, lacking = setup.claim, [], {}
+    runs: dict[str, tuple[Answer, list[Reading]]] = {}
+
+    def run(cells: Sequence[Cell]) -> tuple[Answer, list[Reading]]:
+        if (key := repr(cells)) not in runs:
+            readings = _readings(setup, cells)
+            every = [cell for reading in readings for cell in _read_as(cells, reading)]
+            runs[key] = setup.run(every, SEEDS), readings
+        return runs[key]
+
+    for name, table in claim.tables.items():
+        rows = [row for row, scores in table.rows.items() if given(scores)]
+        entrants = {row: e for row, e in claim.protocol.models.items() if row in rows}
+        if not rows:
+            continue
+        if needs := _needs(setup, entrants):
+            lacking[name] = needs
+            continue
+        try:
+            replays.append(_replay(setup, name, entrants, run))
+        except NotApplicable as error:
+            lacking[name] = f"a protocol that can run ({error})"
+    return replays, lacking
+
+
+def _replay(setup: Setup, name: str, entrants: Mapping[str, Entrant], run: Run) -> Replay:
+    """Under the first convention that gives the table without a leak, or else with one."""
+    cells, guessed = _claimed_cells(setup, setup.claim.tables[name], entrants)
+    tried: list[Replay] = []
+    for own, conventions in ((cells, ()), (_unscaled(cells, entrants), (UNSCALED,))):
+        if not own or any(one.matching() for one in tried):
+            break
+        for one in _compared(setup, name, own, entrants, *run(own)):
+            tried.append(replace(one, conventions=(*conventions, *one.conventions)))
+            if HONEST in one.matching():
+                break
+    if not any(HONEST in one.matching() for one in tried):
+        tried += _with_other_versions(setup, tuple(tried), entrants, run)
+    best = min(tried, key=lambda one: (HONEST not in one.matching(), not one.matching()))
+    others = dict.fromkeys(convention for one in tried for convention in one.conventions)
+    return replace(
+        best,
+        shap=_shap(setup, best, entrants),
+        also_tried=[convention for convention in others if convention not in best.conventions],
+        rivals=[leak for one in tried[: tried.index(best)] for leak in one.flattering],
+        guessed=guessed,
+    )
+
+
+def _with_other_versions(
+    setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, Entrant], run: Run
+) -> Iterator[Replay]:
+    """Compare the table again, allowing for the source's libraries being of other versions.
+
+    That is done only where it can change the verdict: the rows that no version moves must match.
+    """
+    readings = list(tried[0].rows) if not any(one.matching() for one in tried) else [HONEST]
+    models = {cell.model.name: cell.model for cell in tried[0].cells}
+    shares = {row: version_slack(models[model_name(row, entrants[row])]) for row in tried[0].labels}
+    slack = {row: share for row, share in shares.items() if share}
+    if not slack or any(versions_agree(one, slack) for one in tried):
+        return
+    for exact in tried:
+        steady = [row for row in exact.labels if row not in slack]
+        if not any(all(r in exact.matching(row) for row in steady) for r in readings):
+            continue
+        cells = without_stated_seeds(exact.cells)
+        for one in _compared(setup, exact.name, cells, entrants, *run(cells)):
+            if (one.pooled, one.scale) == (exact.pooled, exact.scale):
+                yield replace(
+                    one,
+                    rows={r: widened(matches, slack) for r, matches in one.rows.items()},
+                    tests={r: widened(matches, slack) for r, matches in one.tests.items()},
+                    conventions=(*exact.conventions, OTHER_VERSIONS),
+                    slack=slack,
+                )
+
+
+def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, Entrant]) -> list[Cell]:
+    """The cells with the target left alone where only our defaults scale it. Empty if none do."""
+    silent = [
+        model_name(row, entrant)
+        for row, entrant in entrants.items()
+        if "scale_target" not in entrant.settings.get("prepare", {})
+    ]
+
+    def changed(cell: Cell) -> Cell:
+        model, how = cell.model, cell.model.prepare
+        scaled = model.input == "windows" if how.scale_target == "auto" else how.scale_target
+        if not scaled or model.name not in silent:
+            return cell
+        return replace(cell, model=replace(model, prepare=replace(how, scale_target=False)))
+
+    own = list(map(changed, cells))
+    return [] if own == list(cells) else own
+
+
+def _needs(setup: Setup, entrants: Mapping[str, Entrant]) -> str:
+    claim = setup.claim
+    needs = {
+        "the data (data.file, or --data)": setup.dataset is None,
+        "the scheme (protocol.validation)": not claim.protocol.validation,
+        "the models and their settings (protocol.models)": not entrants,
+    }
+    return ", and ".join(what for what, lacks in needs.items() if lacks)
+
+
+def _claimed_cells(
+    setup: Setup, printed: PrintedTable, entrants: Mapping[str, Entrant]
+) -> tuple[list[Cell], bool]:
+    """The protocol's cells, and whether their test size is a guess.
+
+    Unless the protocol says what it tests, the claim's sizes do.
+    """
+    horizon, sizes = setup.horizon(printed.horizon), setup.claim.samples
+    scheme, table = setup.claimed_scheme(), setup.table(horizon)
+    guessed = "test" in scheme.values and "test" not in scheme.literal
+    if guessed and printed.n and (share := printed.n / len(table.target)) < 1:
+        implied = {"test": share} | ({"validation": 0} if "validation" in scheme.values else {})
+        scheme, guessed = replace(scheme, literal=implied | scheme.literal), False
+    cells = setup.cells(entrants, horizon, scheme)
+    question, last = cells[0].question, None
+    if table.calendar is None or question.start or question.last:
+        return cells, guessed
+    periods = periods_in(table)
+    if cells[0].validation.kind != "temporal":
+        last = periods
+    elif tested := printed.n or sizes.test:
+        last = round(tested * len(uniques(table.period)) / len(table.period))
+    elif sizes.test_share:
+        last = round(sizes.test_share.value * periods)
+    else:
+        guessed = True
+    last = last if last is not None and 0 < last <= periods else None
+    return [replace(cell, question=replace(question, last=last)) for cell in cells], guessed
+
+
+def _read_as(cells: Sequence[Cell], reading: Reading) -> list[Cell]:
+    validation = cells[0].validation
+    return under(cells, replace(validation, name=_scheme_name(cells, reading), leaks=reading))
+
+
+def _scheme_name(cells: Sequence[Cell], reading: Reading) -> str:
+    return " + ".join([cells[0].validation.name, *reading])
+
+
+def _readings(setup: Setup, cells: Sequence[Cell]) -> list[Reading]:
+    """Every set of leaks that gives other folds than a smaller set does."""
+    selects = any(cell.optimizer.component or cell.model.stop_early for cell in cells)
+    leaks = [leak for leak in LEAKS if selects or leak != "selection"]
+    distinct: dict[bytes, Reading] = {}
+    for reading in (r for size in range(len(leaks) + 1) for r in combinations(leaks, size)):
+        digest = hashlib.sha256(b"selection" * ("selection" in reading))
+        for fold in setup.workspace.folds(_read_as(cells[:1], reading)[0]).folds:
+            for positions in (fold.train, fold.prepare):
+                digest.update(np.sort(positions).tobytes() + b"/")
+        distinct.setdefault(digest.digest(), reading)
+    return list(distinct.values())
+
+
+def _compared(
+    setup: Setup,
+    name: str,
+    cells: Sequence[Cell],
+    entrants: Mapping[str, Entrant],
+    answer: Answer,
+    readings: Sequence[Reading],
+) -> Iterator[Replay]:
+    """One for each way in which the figures may have been computed, the most usual first."""
+    printed, task = setup.claim.tables[name], setup.workspace.task(cells[0])
+    # A model counts only if all its cells ran, so that every reading is judged on the same rows.
+    failures = [row for row in answer.comparison.scores if row["status"] != "ok"]
+    broken = {row["model"]: row["reason"] for row in reversed(failures)}
+    models = {row: model_name(row, entrant) for row, entrant in entrants.items()}
+    skipped = {
+        row: broken[models[row]] if row in models else "it is not under protocol.models"
+        for row, scores in printed.rows.items()
+        if given(scores) and (row not in models or models[row] in broken)
+    }
+    if not (models := {row: model for row, model in models.items() if row not in skipped}):
+        raise NotApplicable("; ".join(f"{row}: {skipped[row]}" for row in entrants))
+    made = answer.predictions[~answer.predictions["model"].isin(list(broken))]
+    predictions = {r: made[made["validation"] == _scheme_name(cells, r)] for r in readings}
+    tests = {r: match_tests(printed, own, models, task.overlap) for r, own in predictions.items()}
+    n = int(predictions[HONEST].groupby(["model", "seed", "shuffle"]).size().max())
+    cells = [cell for cell in cells if cell.model.name not in broken]
+    stated = printed.holds("pooled")
+    for pooled in (True, False) if stated and made["fold"].nunique() > 1 else (stated,):
+        scores = {r: seed_scores(own, pooled) for r, own in predictions.items()}
+        for scale, unit in _units(task.table, setup.claim.target.scale).items():
+            rows = {r: match_rows(printed, scores[r], models, unit) for r in readings}
+            replay = Replay(name, cells, n, scale, rows, tests, scores[HONEST], skipped)
+            yield replace(replay, pooled=pooled, conventions=(FOLD_MEANS,) * (pooled != stated))
+
+
+def _shap(setup: Setup, replay: Replay, entrants: Mapping[str, Entrant]) -> list[Match]:
+    printed, shap = setup.claim.tables[replay.name].shap, list[Match]()
+    closest = {cell.model.name: cell for cell in _read_as(replay.cells, replay.closest)}
+    unit = _units(setup.workspace.task(replay.cells[0]).table, replay.scale)[replay.scale]
+    for row in (row for row in printed if row in replay.labels):
+        model = model_name(row, entrants[row])
+        seeded = (replace(closest[model], seed=int(s)) for s in replay.honest.loc[model].index)
+        means = pd.DataFrame([mean_abs_shap(cell, setup.workspace) for cell in seeded]).fillna(0)
+        shap += match_shap(row, printed[row], means / unit)
+    return widened(shap, replay.slack)
+
+
+def _units(table: Table, stated: str | None) -> dict[str, float]:
+    """What the errors may have been divided by."""
+    if stated == "log":
+        raise NotApplicable("the errors are of logarithms, so give the target as logarithms")
+    values = table.target[~np.isnan(table.target)]
+    units = {"original": 1.0, "minmax": float(np.ptp(values)) or 1.0, "zscore": values.std() or 1.0}
+    return {stated: units[stated]} if stated else units

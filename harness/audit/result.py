@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from outsample import __version__
+from outsample.audit.checks.finding import Finding
 from outsample.audit.ladder import Ladder
-from outsample.audit.matching import Match
 from outsample.audit.replay import HONEST, Replay
+from outsample.audit.tolerance import Match
 from outsample.audit.verdict import LEAKAGE_TYPES, Verdict, by_check, table_outcome
-from outsample.checks.finding import Finding
 
 FORMAT = 1
 

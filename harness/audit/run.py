@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from outsample.audit.checks.finding import Finding
+from outsample.audit.checks.numbers import check_numbers
+from outsample.audit.checks.rows import check_row_count, check_row_order
 from outsample.audit.code import audit_code, load_code
 from outsample.audit.data import CHECKS as DATA_CHECKS
 from outsample.audit.data import audit_data
@@ -15,19 +18,16 @@ from outsample.audit.forecasts import read_forecasts
 from outsample.audit.ladder import Ladder, build_ladders
 from outsample.audit.leaks import leak_findings, skill_findings
 from outsample.audit.predictions import against_baselines, against_claim, rescored
-from outsample.audit.replay import Replay
-from outsample.audit.replaying import replay_tables
+from outsample.audit.replay import Replay, replay_tables
 from outsample.audit.result import Audit
 from outsample.audit.setup import Setup
 from outsample.audit.verdict import reach_verdict
-from outsample.checks.finding import Finding
-from outsample.checks.numbers import check_numbers
-from outsample.checks.rows import check_row_count, check_row_order
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.columns import choose_features, filter_rows
 from outsample.data_contracts.dataset import as_list
-from outsample.data_contracts.errors import InputError, counted
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read import read_table
+from outsample.data_contracts.wording import counted
 
 NEEDS_DATA = "the data and its target (--data and --target, or data.file and data.target)"
 AIMS = {"temporal": ("new_periods", "temporal"), "group_overlap": ("new_groups", "grouped")}

@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from outsample.answers import Answer
 from outsample.audit.claim import Claim, Entrant, settings_of
 from outsample.config import Catalog, Override, Request, Study, compose, expand
-from outsample.config.grid import spec_of
 from outsample.config.options import Option, merged
+from outsample.config.plan import spec_of
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind
 from outsample.data_contracts.sources import pins
 from outsample.data_contracts.sources.fetch import fetch
 from outsample.data_contracts.sources.folders import find_local
 from outsample.data_contracts.table import Table
-from outsample.executors import executor_for
-from outsample.run import Watcher, run_cells
+from outsample.data_contracts.wording import suggest
+from outsample.execution.executor import executor_for
+from outsample.execution.workspace import Workspace
+from outsample.runs.run import Watcher, run_cells
+from outsample.scoring.answers import Answer
 from outsample.specs import BASELINES, Cell, RunSettings, Validation
-from outsample.workspace import Workspace
 
 COLUMN_KEYS = ("target", "time", "group", "features", "drop", "known")
 OWN_KEYS = ("model", "validation", "optimizer", "search", "experiment", "steps", "interval")

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from outsample.audit.checks.finding import Check, Finding, Status
 from outsample.audit.replay import HONEST, LEAKS, Replay, named
-from outsample.checks.finding import Check, Finding, Status
-from outsample.data_contracts.errors import counted, listed
+from outsample.data_contracts.wording import counted, listed
 
 Outcome = Literal[
     "reproduced_and_sound", "reproduced_only_with_a_leak", "not_reproduced", "inconclusive"

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from outsample.audit.claim import pair_of
-from outsample.audit.matching import Match
-from outsample.audit.replay import Replay
+from outsample.audit.tolerance import Match
 from outsample.components import SEED_SETTINGS
 from outsample.specs import Cell, Model
 
@@ -19,8 +18,6 @@ STEADY_MODULES = (
     "sklearn.kernel_ridge",
 )
 FOREST_MODULES = ("sklearn.tree", "sklearn.ensemble._forest")
-CHANCE = 0.01
-"""A match is no coincidence if this share of the allowance holds all the values that match."""
 
 
 def version_slack(model: Model) -> float:
@@ -31,17 +28,6 @@ def version_slack(model: Model) -> float:
     if model.tags.version_stable or module.startswith(STEADY_MODULES):
         return 0.0
     return FOREST_SLACK if module.startswith(FOREST_MODULES) else DEFAULT_SLACK
-
-
-def versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
-    """Whether a reading gives the table, with a figure that versions would move matched to so
-    many digits that the source's library must compute what ours does."""
-    return any(
-        match.printed.high - match.printed.low + 2 * match.allowed
-        < CHANCE * 2 * slack.get(match.row, 0.0) * match.sensitivity
-        for reading in replay.matching()
-        for match in replay.rows[reading]
-    )
 
 
 def without_stated_seeds(cells: Sequence[Cell]) -> list[Cell]:

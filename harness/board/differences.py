@@ -6,8 +6,8 @@ from typing import Any
 
 from outsample.board.entry import Result
 from outsample.board.recipe import settings
-from outsample.board.trust import stored_study
 from outsample.config.options import Option
+from outsample.runs.reload import stored_study
 
 UNSET = "(unset)"
 

@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import NonNegativeFloat, PositiveInt
 
-from outsample.config.typed import typed
+from outsample.config.validate import typed
 from outsample.data_contracts.errors import InputError
-from outsample.job import Status
+from outsample.execution.job import Status
+from outsample.runs.reload import check_manifest
 
 FORMAT = 1
 DIGITS = 8
@@ -193,16 +193,6 @@ def from_stored(stored: Any) -> Entry:
     if isinstance(entry, Result):
         check_manifest(entry.manifest)
     return entry
-
-
-def check_manifest(manifest: Mapping[str, Any]) -> None:
-    """The parts beside the config, of a run's manifest or an entry's."""
-    for key in ("code", "packages"):
-        typed(dict[str, str], manifest.get(key), key)
-    typed(dict[str, str], manifest.get("kept", {}), "kept")
-    for table in typed(list[dict[str, Any]], manifest.get("data"), "data"):
-        for key, kind in {"dataset": str, "rows": int, "sha256": str, "path": str | None}.items():
-            typed(kind, table.get(key), f"data.{key}")
 
 
 def rounded(value: float | None) -> float | None:

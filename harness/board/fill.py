@@ -9,16 +9,17 @@ from pathlib import Path
 import yaml
 
 from outsample.audit.claim import find_claim, read_claim
-from outsample.board import making
+from outsample.board import build
 from outsample.board.entry import Claim, Result
 from outsample.config import Catalog, Request, compose
-from outsample.config.grid import models_of
-from outsample.config.typed import typed
+from outsample.config.plan import models_of
+from outsample.config.validate import typed
 from outsample.data_contracts.dataset import Names
-from outsample.data_contracts.errors import InputError, describe_error, suggest
-from outsample.evaluation import run_study
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import describe_error, suggest
+from outsample.execution.workspace import Workspace
+from outsample.runs.evaluation import run_study
 from outsample.specs import BASELINES
-from outsample.workspace import Workspace
 
 PLAN = "plan.yaml"
 
@@ -104,7 +105,7 @@ def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list
         if (library := model.tags.requires) and not find_spec(library):
             raise InputError(f'{library} is not installed: pip install ".[{model.tags.extra}]"')
     evaluation = run_study(study, settings, workspace, save=False)
-    entries = making.result_entries(*making.as_stored(evaluation))
+    entries = build.result_entries(*build.as_stored(evaluation))
     return [e for e in entries if step.model in (None, e.family)]
 
 
@@ -129,6 +130,6 @@ def audited(name: str, overrides: Sequence[str]) -> list[Claim]:
                 row = min(errors, key=lambda row: errors[row].value)
                 yield f"{title}: {row}, RMSE {errors[row].text}"
 
-    entry = making.claim_entry(json.loads(audit.to_json()))
+    entry = build.claim_entry(json.loads(audit.to_json()))
     dataset = setup.dataset.name if setup.dataset else ""
     return [replace(entry, dataset=dataset, printed=list(best()))]

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from outsample.board.entry import Claim, Entry, Result, Retraction, fingerprint, from_stored
-from outsample.data_contracts.errors import InputError, describe_error, listed
-from outsample.output_folder import write_once
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import describe_error, listed
+from outsample.runs.output_folder import write_once
 
 ENTRIES = "entries"
 SHORTEST_NAME = 4

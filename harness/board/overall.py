@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from outsample.board.standings import Ranking
-from outsample.compare import statistics
+from outsample.scoring import statistics
 
 FEWEST_DATASETS = 3
 

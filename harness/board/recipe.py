@@ -12,13 +12,13 @@ from typing import Any
 import yaml
 
 from outsample.board.entry import fingerprint
-from outsample.board.trust import foreign_targets
 from outsample.config import Study
 from outsample.config.catalog import BUILT_IN
 from outsample.config.options import Option, merged
 from outsample.config.study import GROUPS
-from outsample.config.typed import defaults
+from outsample.config.validate import defaults
 from outsample.data_contracts.dataset import as_list
+from outsample.runs.reload import foreign_targets
 
 MODEL_CHOICES = ("lags", "rolling", "calendar", "learn")
 """The keys of a dataset that only shape what a model is given."""

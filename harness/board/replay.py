@@ -5,18 +5,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from outsample.board import making
+from outsample.board import build
 from outsample.board.entry import Result
 from outsample.board.recipe import settings
-from outsample.board.trust import require_allowed, stored_study, trusted_study
 from outsample.config import Request, Study, compose
 from outsample.config.options import Option
-from outsample.data_contracts.errors import InputError, listed
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.sources.folders import find_local
-from outsample.evaluation import Evaluation, run_study
-from outsample.run import Watcher
+from outsample.data_contracts.wording import listed
+from outsample.execution.workspace import Workspace
+from outsample.runs.evaluation import Evaluation, run_study
+from outsample.runs.reload import require_allowed, stored_study, trusted_study
+from outsample.runs.run import Watcher
 from outsample.specs import RunSettings
-from outsample.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -56,13 +57,13 @@ class Replayer:
     def run(self, study: Study) -> Evaluation:
         return run_study(study, self.settings, self.workspace, save=False, watching=self.watching)
 
-    def again(self, entry: Result) -> tuple[Result, list[Result], making.Tables]:
+    def again(self, entry: Result) -> tuple[Result, list[Result], build.Tables]:
         """The entry as it comes out now, the baselines beside it, and the run's tables."""
         evaluation = self.run(self.study(entry.manifest))
-        tables, manifest = making.as_stored(evaluation)
+        tables, manifest = build.as_stored(evaluation)
         made = [
             own
-            for own in making.result_entries(tables, manifest)
+            for own in build.result_entries(tables, manifest)
             if own.honest.name == entry.honest.name
         ]
         if not (same := [own for own in made if own.label == entry.label]):

@@ -8,9 +8,9 @@ import pandas as pd
 
 from outsample import metrics
 from outsample.board.entry import Losses, Period, fingerprint, rounded
-from outsample.compare.losses import EXACT, Units
-from outsample.compare.statistics import block_length
 from outsample.data_contracts.arrays import Floats, Ints
+from outsample.scoring.losses import EXACT, Units
+from outsample.scoring.statistics import block_length
 
 MOST_UNITS = 2_000
 """More are pooled with their neighbours, to keep an entry small."""

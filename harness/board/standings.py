@@ -10,7 +10,8 @@ import numpy as np
 
 from outsample.board.entry import Result, fingerprint
 from outsample.board.folder import Board
-from outsample.compare import CONFIDENCE, statistics
+from outsample.scoring import statistics
+from outsample.scoring.compare import CONFIDENCE
 
 
 @dataclass(frozen=True)

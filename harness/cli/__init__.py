@@ -9,7 +9,8 @@ from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from outsample.cli.arguments import parse
-from outsample.data_contracts.errors import InputError, printable
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import printable
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from outsample import __version__
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 
 EXAMPLES = """examples:
   outsample run

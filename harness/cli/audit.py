@@ -6,18 +6,17 @@ from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 
-from outsample.answers import Answer
 from outsample.audit.claim import Claim, find_claim, read_claim, write_template
+from outsample.audit.report import markdown, page, print_audit
 from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
 from outsample.cli.arguments import dataset_keys
 from outsample.config import Catalog, Request
 from outsample.data_contracts.errors import InputError
-from outsample.output_folder import AUDIT_FILES, OutputFolder
-from outsample.report.audit import page
-from outsample.report.audit_text import markdown, print_audit
+from outsample.execution.workspace import Workspace
 from outsample.report.terminal import TerminalWatcher, make_console, say
-from outsample.workspace import Workspace
+from outsample.runs.output_folder import AUDIT_FILES, OutputFolder
+from outsample.scoring.answers import Answer
 
 
 class Progress(TerminalWatcher):

@@ -2,8 +2,8 @@
 
 from argparse import Namespace
 
-from outsample.cache import fit_cache
-from outsample.data_contracts.errors import counted, printable
+from outsample.data_contracts.wording import counted, printable
+from outsample.execution.cache import fit_cache
 
 
 def main(arguments: Namespace) -> int:

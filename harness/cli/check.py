@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from outsample.config import Request, compose
-from outsample.config.grid import models_of
+from outsample.config.plan import models_of
 from outsample.conformance import check_model
 from outsample.data_contracts.errors import InputError
 from outsample.report.terminal import make_console, say

@@ -10,29 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample import store
-from outsample.board.trust import own_study
 from outsample.cli.arguments import dataset_keys
 from outsample.config import Request, compose, expand
-from outsample.data_contracts.errors import (
-    InputError,
-    NotApplicable,
-    describe_error,
-    listed,
-    printable,
-    suggest,
-)
-from outsample.executors import executor_for
-from outsample.explain import explain, why_unexplainable
+from outsample.data_contracts.errors import InputError, NotApplicable
+from outsample.data_contracts.wording import describe_error, listed, printable, suggest
+from outsample.execution.executor import executor_for
+from outsample.execution.workspace import Workspace
+from outsample.explain.explain import explain, why_unexplainable
 from outsample.explain.explanation import TABLES, Explanation
 from outsample.explain.moves import parse_moves
+from outsample.explain.report import explanation_page, print_explanation
 from outsample.fit.threads import lent
-from outsample.output_folder import OutputFolder
-from outsample.report.explanation import explanation_page, print_explanation
 from outsample.report.terminal import make_console, say
-from outsample.run import plan, run_cells
+from outsample.runs import store
+from outsample.runs.output_folder import OutputFolder
+from outsample.runs.reload import own_study
+from outsample.runs.run import plan, run_cells
 from outsample.specs import Cell, RunSettings
-from outsample.workspace import Workspace
 
 KINDS = ("temporal", "grouped", "random")
 """The most honest first."""

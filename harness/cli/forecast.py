@@ -5,15 +5,16 @@ from argparse import Namespace
 from dataclasses import replace
 from pathlib import Path
 
-from outsample import store
-from outsample.board.trust import own_study
-from outsample.data_contracts.errors import InputError, describe_error, listed, printable, suggest
-from outsample.evaluation import forecast_study
-from outsample.output_folder import OutputFolder
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import describe_error, listed, printable, suggest
+from outsample.execution.workspace import Workspace
 from outsample.report.charts import save_charts
-from outsample.report.forecast import forecast_chart
 from outsample.report.terminal import make_console, print_frame, say
-from outsample.workspace import Workspace
+from outsample.runs import store
+from outsample.runs.evaluation import forecast_study
+from outsample.runs.forecast_chart import forecast_chart
+from outsample.runs.output_folder import OutputFolder
+from outsample.runs.reload import own_study
 
 TABLE, CHART = "forecast.csv", "forecast.png"
 

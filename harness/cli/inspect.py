@@ -14,21 +14,22 @@ from rich.console import Console
 from outsample.cli.arguments import COLUMN_FLAGS, dataset_keys
 from outsample.config import Request, Study, compose
 from outsample.config.catalog import BUILT_IN, Catalog
-from outsample.config.grid import spec_of
+from outsample.config.plan import spec_of
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError, listed
-from outsample.output_folder import OutputFolder, write_once
-from outsample.profile import guess_roles, make_profile
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed
+from outsample.execution.workspace import Workspace
+from outsample.inspection.charts import profile_charts
+from outsample.inspection.dataset_file import dataset_yaml
+from outsample.inspection.profile import guess_roles, make_profile
+from outsample.inspection.report import column_listing, profile_sentences
 from outsample.report.charts import Chart
-from outsample.report.dataset_file import dataset_yaml
 from outsample.report.page import Listing, Section, render_page
-from outsample.report.profile import column_listing, profile_sentences
-from outsample.report.profile_charts import profile_charts
 from outsample.report.terminal import empty_table, make_console, plain, say
-from outsample.run import plan
-from outsample.workspace import Workspace
+from outsample.runs.output_folder import OutputFolder, write_once
+from outsample.runs.run import plan
 
 MOST_COLUMNS = 60
 MOST_ROWS_PLANNED = 1_000_000

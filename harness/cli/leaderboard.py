@@ -9,16 +9,17 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from outsample.board import carry, fill, making
+from outsample.board import build, fill, rerun
+from outsample.board.diff import boards_diff, entries_diff
 from outsample.board.entry import Claim, Entry, Result, Retraction
 from outsample.board.folder import Board, add_entries, find_entry, read_board, read_entry
+from outsample.board.pages import check_pages, print_sections, stale_pages, write_pages
+from outsample.board.report import SHORT, board_sections
 from outsample.cli.verify import replayer_for, run_settings
-from outsample.data_contracts.errors import InputError, listed, suggest
-from outsample.report.board import SHORT, board_sections
-from outsample.report.board_diff import boards_diff, entries_diff
-from outsample.report.board_pages import check_pages, print_sections, stale_pages, write_pages
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed, suggest
+from outsample.execution.workspace import Workspace
 from outsample.report.terminal import make_console, say
-from outsample.workspace import Workspace
 
 Work = dict[str, Callable[[], Iterable[Entry]]]
 REBUILD = "Run `outsample leaderboard build` to bring the pages up to date."
@@ -36,9 +37,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _add(arguments: Namespace, folder: Path) -> int:
-    entries = [
-        own for word in arguments.words for own in making.entries_in(Path(word).expanduser())
-    ]
+    entries = [own for word in arguments.words for own in build.entries_in(Path(word).expanduser())]
     if _added(folder, _signed(entries, arguments)):
         _say(REBUILD)
     return 0
@@ -101,14 +100,14 @@ def _rerun(arguments: Namespace, folder: Path) -> int:
     if _faults(board := read_board(folder)):
         return 1
     replayer = replace(replayer_for(arguments, run_settings(arguments.words)), watching=None)
-    variants = carry.variants(board, arguments.dataset)
+    variants = rerun.variants(board, arguments.dataset)
     if arguments.data and len({own.newest.basis.dataset for own in variants}) > 1:
         raise InputError("--data replaces the file of one dataset. Name it with --dataset.")
     replayer.require_trusted(own.newest.manifest for own in variants)
     work: Work = {}
     for own in variants:
         label = f"{own.newest.label} on {own.newest.basis.dataset} ({own.name[:SHORT]})"
-        work[label] = partial(carry.carried, own, replayer)
+        work[label] = partial(rerun.carried, own, replayer)
     return _work_through(work, folder)
 
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from outsample.config.catalog import BUILT_IN, Catalog
-from outsample.data_contracts.errors import printable
+from outsample.data_contracts.wording import printable
 
 
 def main(arguments: Namespace) -> int:

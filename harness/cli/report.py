@@ -3,15 +3,16 @@
 from argparse import Namespace
 from pathlib import Path
 
-from outsample import store
-from outsample.data_contracts.errors import InputError, counted, describe_error
-from outsample.output_folder import OutputFolder
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import counted, describe_error
 from outsample.report.asked import questions
 from outsample.report.export import export
 from outsample.report.html import report_page, result_sections, sources
-from outsample.report.saved import read_tables
 from outsample.report.terminal import make_console, say
-from outsample.run_files import MANIFEST, REPORT
+from outsample.runs import store
+from outsample.runs.files import MANIFEST, REPORT
+from outsample.runs.output_folder import OutputFolder
+from outsample.runs.store import read_tables
 
 
 def main(arguments: Namespace) -> int:

@@ -7,9 +7,9 @@ import yaml
 
 from outsample.cli.arguments import dataset_keys
 from outsample.config import Request, compose
-from outsample.evaluation import run_study
+from outsample.execution.workspace import Workspace
 from outsample.report.terminal import TerminalWatcher, make_console, say
-from outsample.workspace import Workspace
+from outsample.runs.evaluation import run_study
 
 
 def main(arguments: Namespace) -> int:

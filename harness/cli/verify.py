@@ -9,13 +9,14 @@ from pathlib import Path
 from outsample.board.entry import Result
 from outsample.board.folder import Edited, find_entry, read_entry
 from outsample.board.replay import Replayer
+from outsample.board.verify import verify_entry, verify_run
 from outsample.cli.audit import Progress
 from outsample.config import Request, compose
-from outsample.data_contracts.errors import InputError, counted
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import counted
+from outsample.execution.workspace import Workspace
 from outsample.report.terminal import make_console, say
 from outsample.specs import RunSettings
-from outsample.verify import verify_entry, verify_run
-from outsample.workspace import Workspace
 
 RUN_KEYS = ("workers", "timeout", "cache", "executor", "scheduler")
 

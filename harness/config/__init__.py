@@ -2,7 +2,7 @@
 
 from outsample.config.catalog import Catalog, Override
 from outsample.config.compose import compose
-from outsample.config.grid import expand
+from outsample.config.plan import expand
 from outsample.config.study import Request, Study
 
 __all__ = ["Catalog", "Override", "Request", "Study", "compose", "expand"]

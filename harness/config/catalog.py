@@ -21,8 +21,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from outsample import conf
-from outsample.data_contracts.errors import InputError, suggest
-from outsample.data_contracts.recent import kept
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.lru import kept
+from outsample.data_contracts.wording import suggest
 
 BUILT_IN = Path(conf.__file__).parent
 MAX_CELLS = 100_000

@@ -1,19 +1,20 @@
 """From a command's arguments to a study: every axis of the grid, as plain values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from outsample.components import forget_loaded_files, named_paths
-from outsample.config.catalog import Catalog, Override, resolve
-from outsample.config.loading import OWN_DATA, Loader, as_mapping
+from outsample.config.catalog import BUILT_IN, Catalog, Override, resolve
 from outsample.config.options import Option, dotted, merged, require_keys, variants
 from outsample.config.study import GROUPS, Request, Study
-from outsample.config.typed import defaults, typed
+from outsample.config.validate import defaults, typed
 from outsample.data_contracts.dataset import as_list
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 from outsample.specs import BASELINES, Level, RunSettings, Search
 
 AXES = (*GROUPS, "horizon", "steps", "seed")
@@ -21,6 +22,55 @@ ROOT_KEYS = (*AXES, "interval", "search", *defaults(RunSettings))
 STAGE_KEYS = (*GROUPS, "seed", "search", "about", "settings")
 AUTOMATIC_SCHEMES = ("rolling", "grouped", "random")
 DEFAULT_EXPERIMENT = "demo"
+OWN_DATA = "--data"
+"""The name that stands for a dataset given by flags or as a data frame."""
+
+
+@dataclass(frozen=True)
+class Loader:
+    catalog: Catalog
+    request: Request
+    root: Mapping[str, Any]
+
+    def load(self, wanted: Sequence[tuple[str, str]]) -> list[Option]:
+        """An option for each (group, name)."""
+        supplied = {("model", name) for name in self.request.estimators} | {("dataset", OWN_DATA)}
+        in_files = sorted(set(wanted) - supplied)
+        files = dict(zip(in_files, self.catalog.options(in_files), strict=True))
+        return [self._option(group, name, files.get((group, name))) for group, name in wanted]
+
+    def with_members(self, option: Option, inside: tuple[str, ...] = ()) -> Option:
+        """With the options that it names: an ensemble's members, or what a search selects with."""
+        wanted = [("model", str(name)) for name in as_list(option.values.get("members"))]
+        if option.group == "optimizer" and not inside:
+            select = as_mapping(as_mapping(option.values, "search"), "select")
+            wanted = [(key, str(select[key])) for key in ("model", "optimizer") if select.get(key)]
+        if not wanted:
+            return option
+        if option.name in inside:
+            raise InputError(f"Model {option.name} is among its own members.")
+        within = (*inside, option.name if option.group == "model" else "")
+        return replace(
+            option, members=tuple(self.with_members(m, within) for m in self.load(wanted))
+        )
+
+    def _option(self, group: str, name: str, content: Mapping[str, Any] | None) -> Option:
+        values = defaults(GROUPS[group])
+        if group == "optimizer":
+            values = values | {"search": self.root["search"]}
+        settings = as_mapping(as_mapping(as_mapping(self.root, "settings"), group), name)
+        values = merged(merged(values, content or {}), settings)
+        file = self.catalog.file(group, name) if content is not None else None
+        own = file is not None and len(self.catalog.folders) > 1 and file.parents[1] != BUILT_IN
+        folders = (str(file.parent), str(Path.cwd())) if file and own else ()
+        literal = dict(self.request.data) if group == "dataset" else {}
+        given = literal.pop("name", None)
+        instance = self.request.estimators.get(name) if group == "model" else None
+        if instance is not None:
+            kind = instance if isinstance(instance, type) else type(instance)
+            values["_target_"] = f"{kind.__module__}.{kind.__qualname__}"
+        label = given if name == OWN_DATA else name
+        return Option(label, values, folders, (), literal, instance, str(file) * own, group)
 
 
 def compose(request: Request) -> tuple[Study, RunSettings]:
@@ -187,3 +237,10 @@ def _group(override: Override) -> str | None:
     first, dot, _ = override.key.partition(".")
     group = "optimizer" if first == "search" else first
     return group if dot and group in GROUPS else None
+
+
+def as_mapping(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    """What a key holds, which must be further keys, if anything."""
+    if not isinstance(found := values.get(key) or {}, Mapping):
+        raise InputError(f"{key} is {found!r}, but must hold keys and their values.")
+    return found

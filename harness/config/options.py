@@ -7,7 +7,8 @@ from itertools import product
 from typing import Any
 
 from outsample.config.catalog import MAX_CELLS, Override
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 from outsample.specs import BASELINES
 
 # Their keys are the user's own names, so an override may add any.

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import Feature
-from outsample.fit.solve import Problem
+from outsample.data_contracts.wording import suggest
+from outsample.fit.fitting import Problem
 from outsample.models.protocols import Predictor
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
-from outsample.fit.solve import Problem, checked
+from outsample.fit.fitting import Problem, checked
 from outsample.models.linear import Linear
 from outsample.specs import Model
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.folds import Fold
-from outsample.data_contracts.recent import kept
+from outsample.data_contracts.lru import kept
 from outsample.data_contracts.task import Task
-from outsample.families import tree_levels
-from outsample.fit import predict_folds
-from outsample.fit.problems import make_problems
-from outsample.fit.solve import Problem, checked, network_for, solve, training_for
+from outsample.fit.design import make_problems
+from outsample.fit.families import tree_levels
+from outsample.fit.fitting import Problem, checked, network_for, solve, training_for
+from outsample.fit.predict import predict_folds
 from outsample.fit.threads import side_by_side
 from outsample.models.linear import Linear, Moments
 from outsample.specs import Model, Validation, is_torch_module

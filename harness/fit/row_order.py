@@ -13,11 +13,11 @@ from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.features import Feature, Recipe, task_features
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit.solve import Problem, checked, fresh, solve
+from outsample.fit.fitting import Problem, checked, fresh, solve
+from outsample.fit.folds import stream
+from outsample.fit.prepare import Preparer, fit_scaler
 from outsample.models.protocols import History
-from outsample.prepare import Preparer, fit_scaler
 from outsample.specs import Model
-from outsample.splitting import stream
 
 LOOKBACK = 12
 

@@ -8,15 +8,15 @@ import numpy as np
 from outsample.data_contracts.arrays import Floats, Ints, partition
 from outsample.data_contracts.features import Feature, covariates
 from outsample.data_contracts.folds import Fold
-from outsample.data_contracts.record import END_OF_TIME
 from outsample.data_contracts.task import Task
+from outsample.data_contracts.vintages import END_OF_TIME
+from outsample.fit.design import learns
+from outsample.fit.fitting import checked, fresh
+from outsample.fit.folds import stream
 from outsample.fit.parts import series_identity
-from outsample.fit.problems import learns
-from outsample.fit.solve import checked, fresh
+from outsample.fit.prepare import Preparer
 from outsample.models.protocols import History
-from outsample.prepare import Preparer
 from outsample.specs import Model
-from outsample.splitting import stream
 
 
 @dataclass(frozen=True, eq=False)

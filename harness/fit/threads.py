@@ -1,18 +1,21 @@
 """The threads that fits run on. Each fit has one, so no result depends on the number of cores."""
 
+import random
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, redirect_stdout
 from contextvars import ContextVar
 from functools import lru_cache
 from threading import Event
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from outsample.families import known_family
+from outsample.fit.families import known_family
 from outsample.models.stopping import ABANDONED
 from outsample.specs import Model, Workers
 
@@ -76,3 +79,22 @@ def side_by_side(
     finally:
         abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def contained(*models: Model | None) -> Iterator[None]:
+    """Run models on one thread, so that results do not depend on the number of cores. Their
+    printing goes to standard error, and the caller's global state is left as it was."""
+    for model in filter(None, models):  # A library's threads can be limited only once it is loaded.
+        for member in (model, *model.members):
+            member.component.locate()
+    with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="ignore"))
+        stack.enter_context(redirect_stdout(sys.stderr))
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        stack.enter_context(one_thread())
+        yield

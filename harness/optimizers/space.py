@@ -10,7 +10,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 from outsample.models.protocols import Floats
 
 Codes = NDArray[Any]

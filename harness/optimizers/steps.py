@@ -5,7 +5,8 @@ from collections.abc import Callable, Generator
 from functools import wraps
 from typing import Any, ParamSpec
 
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 from outsample.models.protocols import Floats
 from outsample.optimizers.loop import check_budget
 from outsample.optimizers.protocol import Optimizer

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample.compare import Row
 from outsample.report.verdict import entrant
+from outsample.scoring.compare import Row
 
 MOST_ENTRANTS = 20
 FEW_ENTRANTS = 3

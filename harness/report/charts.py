@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.errors import printable
+from outsample.data_contracts.wording import printable
 from outsample.report import vega
 
 Spec = dict[str, Any]

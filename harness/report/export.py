@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from outsample.data_contracts.errors import printable
+from outsample.data_contracts.wording import printable
 from outsample.report.charts import Chart, save_charts
 from outsample.report.page import Entry, Listing, Section
 

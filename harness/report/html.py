@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from outsample.data_contracts.errors import counted, listed
+from outsample.data_contracts.wording import counted, listed
 from outsample.report import listings
 from outsample.report.asked import Asked, PredictionsOf, questions
 from outsample.report.charts import Chart

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from outsample.compare import Row
-from outsample.compare.searches import CONTROL
 from outsample.report.asked import Asked
 from outsample.report.page import Columns, Entry, Listing, figure, listing
 from outsample.report.searches import against_control, setting_text, steadiness
 from outsample.report.terminal import error_text, flattery_texts
 from outsample.report.verdict import SIGNIFICANT, entrant, number, p_value, percent
+from outsample.scoring.compare import Row
+from outsample.scoring.searches import CONTROL
 
 VERY_SIGNIFICANT = 0.01
 SIGNS = (

@@ -11,7 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from outsample import __version__
-from outsample.data_contracts.errors import printable
+from outsample.data_contracts.wording import printable
 from outsample.report import vega
 from outsample.report.charts import THEME, Chart
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from outsample.compare import CONFIDENCE, Row
 from outsample.report.asked import FEW_ENTRANTS, Asked
 from outsample.report.charts import (
     BLUE,
@@ -27,6 +26,7 @@ from outsample.report.charts import (
     tooltip,
 )
 from outsample.report.verdict import entrant, p_value
+from outsample.scoring.compare import CONFIDENCE, Row
 
 MOST_SCHEMES = 6
 MOST_TESTED = 10

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from outsample.compare.searches import CONTROL
 from outsample.report.asked import Asked
 from outsample.report.charts import (
     GREY,
@@ -27,6 +26,7 @@ from outsample.report.charts import (
     tooltip,
 )
 from outsample.report.verdict import number, percent
+from outsample.scoring.searches import CONTROL
 
 MOST_FAMILIES = 6
 MOST_ON_RADAR = 5

@@ -5,10 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from outsample.answers import Answer
-from outsample.compare import Row
-from outsample.compare.searches import CONTROL
-from outsample.data_contracts.errors import listed
+from outsample.data_contracts.wording import listed
 from outsample.report.verdict import (
     SIGNIFICANT,
     entrant,
@@ -18,6 +15,9 @@ from outsample.report.verdict import (
     percent,
     shown_scheme,
 )
+from outsample.scoring.answers import Answer
+from outsample.scoring.compare import Row
+from outsample.scoring.searches import CONTROL
 
 MOST_CHOICES = 6
 Cells = tuple[list[str], list[list[str]]]

@@ -13,9 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from outsample.answers import Answer
-from outsample.compare import Row
-from outsample.data_contracts.errors import printable
+from outsample.data_contracts.wording import printable
 from outsample.report.searches import search_sentences, search_tables
 from outsample.report.verdict import (
     entrant,
@@ -28,7 +26,9 @@ from outsample.report.verdict import (
     shown_scheme,
     verdict,
 )
-from outsample.results import Result
+from outsample.scoring.answers import Answer
+from outsample.scoring.compare import Row
+from outsample.scoring.results import Result
 
 MOST_ROWS = 25
 LOG_SECONDS = 30

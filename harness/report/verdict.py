@@ -4,11 +4,11 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
-from outsample.answers import Answer
-from outsample.compare import DOMINATES, Row
 from outsample.data_contracts.columns import LOOKS_LIKE_TIME
-from outsample.data_contracts.errors import listed
 from outsample.data_contracts.task import RESTATES
+from outsample.data_contracts.wording import listed
+from outsample.scoring.answers import Answer
+from outsample.scoring.compare import DOMINATES, Row
 from outsample.specs import BASELINES
 
 SIGNIFICANT = 0.05

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.errors import InputError, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
 from outsample.models.adapters.base import at_least, filled, regressors
 from outsample.models.adapters.selection import Selector
 from outsample.models.protocols import History

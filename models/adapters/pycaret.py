@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.errors import InputError, listed, suggest
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed, suggest
 from outsample.models.adapters.base import filled, regressors
 from outsample.models.adapters.selection import Selector
 from outsample.models.protocols import History

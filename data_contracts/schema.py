@@ -1,0 +1,144 @@
+"""The pandera contract on a table's values, keys and calendar."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pandera.pandas as pa
+from pandera.config import ValidationDepth, config_context
+from pandera.errors import SchemaError, SchemaErrors
+
+from outsample.data_contracts.arrays import LARGEST, Bools, Floats, Ints
+from outsample.data_contracts.dataset import Column
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import counted, listed
+
+
+def failures(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[SchemaError]:
+    """Every check that the frame fails. pandera's own switches cannot turn the checks off."""
+    try:
+        with config_context(
+            validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
+        ):
+            schema.validate(frame, lazy=True, inplace=True)
+    except SchemaErrors as errors:
+        return list(errors.schema_errors)
+    return []
+
+
+def refuse(source: str, violations: list[str]) -> None:
+    """Raise all of a table's violations as one error, if it has any."""
+    if len(violations) == 1:
+        named = violations[0].startswith(source)
+        raise InputError(violations[0] if named else f"{source}: {violations[0]}")
+    if violations:
+        lines = "".join(f"\n  - {violation}" for violation in violations)
+        raise InputError(f"{source} breaks its contract in {len(violations)} ways:{lines}")
+
+
+def rows_in_words(rows: Any) -> str:
+    return f"row{'s' if len(rows) > 1 else ''} {listed(rows)}"
+
+
+def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[str]:
+    """A sentence for each rule that a column breaks. The frame's index holds row numbers."""
+    sentences = []
+    for failure in failures(_value_schema(tuple(columns.items())), frame):
+        cases = failure.failure_cases
+        where = rows_in_words(cases["index"].to_numpy())
+        if isinstance(failure.check, pa.Check):
+            values = listed(cases["failure_case"].unique(), most=3)
+            problem = f"must {failure.check.error}, but has {values} in {where}"
+        else:
+            problem = f"is empty in {where}"
+        sentences.append(f'column "{failure.schema.name}" {problem}.')
+    return sentences
+
+
+@lru_cache(maxsize=32)
+def _value_schema(columns: tuple[tuple[str, Column], ...]) -> pa.DataFrameSchema:
+    return pa.DataFrameSchema(
+        {name: pa.Column(checks=[*_checks(own)], nullable=own.nullable) for name, own in columns}
+    )
+
+
+def _numbers(values: pd.Series) -> Floats:
+    """NaN for whatever is not a number."""
+    numeric = values if values.dtype.kind in "iuf" else pd.to_numeric(values, errors="coerce")
+    return numeric.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _checks(column: Column) -> Iterator[pa.Check]:
+    def on_numbers(rule: Callable[[pd.Series], pd.Series], must: str) -> pa.Check:
+        def check(values: pd.Series) -> pd.Series:
+            numbers = pd.to_numeric(values, errors="coerce")
+            return rule(numbers) | numbers.isna()
+
+        return pa.Check(check, error=must)
+
+    if column.type in ("number", "integer"):
+        yield pa.Check(
+            lambda values: pd.Series(np.abs(_numbers(values)) < LARGEST, values.index, copy=False),
+            error=f"hold finite numbers below {LARGEST:g}",
+        )
+    if column.type == "integer":
+        yield on_numbers(lambda numbers: numbers % 1 == 0, "hold whole numbers")
+    if column.min is not None:
+        yield on_numbers(lambda numbers: numbers >= column.min, f"be at least {column.min:g}")
+    if column.max is not None:
+        yield on_numbers(lambda numbers: numbers <= column.max, f"be at most {column.max:g}")
+    if column.choices:
+        yield pa.Check(
+            lambda values: values.astype(str).isin(column.choices),
+            error=f"be one of {listed(column.choices)}",
+        )
+
+
+def _repeats(keys: Ints) -> Bools:
+    same = (keys[1:] == keys[:-1]).all(axis=1)
+    return np.append(same, False) | np.append(False, same)
+
+
+def _skips(keys: Ints) -> Bools:
+    return np.append(False, (np.diff(keys[:, 0]) == 0) & (np.diff(keys[:, 1]) > 1))
+
+
+KEY_FAULTS = {"unique": _repeats, "gapless": _skips}
+
+
+@cache
+def _key_schema(gaps: bool) -> pa.DataFrameSchema:
+    def check(name: str) -> pa.Check:
+        return pa.Check(lambda keys: not KEY_FAULTS[name](keys.to_numpy()).any(), name=name)
+
+    return pa.DataFrameSchema(checks=[check("unique")] + [check("gapless")] * (not gaps))
+
+
+def key_violations(
+    keys: Ints, rows: Ints, time: str, describe: Callable[[int, int], str], gaps: bool
+) -> list[str]:
+    """Repeated periods in a series, and missing ones unless `gaps` allows them.
+
+    `keys` is row × (series, period and perhaps release), sorted. `rows` are their numbers in the
+    file, and `describe` puts a series and a period into words.
+    """
+    sentences = []
+    for failure in failures(_key_schema(gaps), pd.DataFrame(keys, copy=False)):
+        broken = KEY_FAULTS[failure.check.name](keys)
+        cells: Ints = pd.DataFrame(keys[broken, :2]).drop_duplicates().to_numpy()
+        named = listed([describe(*cell) for cell in cells[:6]] + [""] * (len(cells) - 6))
+        where = rows_in_words(np.sort(rows[broken]))
+        if failure.check.name == "unique":
+            sentences.append(
+                f'column "{time}" repeats {counted(len(cells), "period")}: {named} ({where}). '
+                "Remove the extra rows, name the series with --group, name a column of release "
+                "dates with dataset.release, or estimate each row by itself with horizon=0."
+            )
+        else:
+            sentences.append(
+                f'column "{time}" skips a period before {named} ({where}). '
+                "Add the missing rows, or allow gaps with dataset.gaps=true."
+            )
+    return sentences

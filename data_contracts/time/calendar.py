@@ -1,0 +1,243 @@
+"""A table's calendar: whole period numbers for its times, and the way back."""
+
+from dataclasses import dataclass
+from datetime import timezone
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.time.grids import (
+    DAY,
+    HOUR,
+    MINUTE,
+    MONTH,
+    NUMBERED,
+    WEEK,
+    Grid,
+    Months,
+    Ranks,
+    Steps,
+    Times,
+    Weekdays,
+    name_dates,
+    name_numbers,
+    read_frequency,
+)
+from outsample.data_contracts.time.infer import Stamps, few
+from outsample.data_contracts.time.parse import parse_time
+from outsample.data_contracts.time.regularity import regular_grid
+from outsample.data_contracts.wording import suggest
+
+# Each feature, with the longest period for which it has a meaning.
+_FEATURES = {
+    "year": np.inf,
+    "quarter": 11 * MONTH,
+    "month": 11 * MONTH,
+    "week": MONTH - 1,
+    "day": MONTH - 1,
+    "day_of_year": MONTH - 1,
+    "weekday": WEEK - 1,
+    "hour": DAY - 1,
+}
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """How periods are numbered. `season` is the number of periods in the usual cycle."""
+
+    frequency: str
+    unit: str
+    season: int
+    grid: Grid
+    dated: bool = False
+    zone: str | None = None
+    utc: bool = False  # the grid counts elapsed time, not the zone's wall clock
+
+    def labels(self, periods: NDArray[np.int64]) -> pd.Index:
+        """The time of each period as the user writes it: numbers, or timestamps."""
+        times = self.grid.times(np.asarray(periods, dtype=np.int64))
+        if not self.dated:
+            return pd.Index(times)
+        dates = pd.DatetimeIndex(times.view("M8[us]"))
+        if self.zone is None:
+            return dates
+        if self.utc:
+            return dates.tz_localize("UTC").tz_convert(self.zone)
+        first = np.ones(len(dates), dtype=bool)
+        return dates.tz_localize(self.zone, ambiguous=first, nonexistent="shift_forward")
+
+    def describe(self, period: int) -> str:
+        """One period in the fewest characters that `period_of` reads back."""
+        label = self.labels(np.array([period]))[0]
+        if not self.dated:
+            return str(label).removesuffix(".0")
+        if isinstance(self.grid, Months):
+            if self.grid.step % 12 == 0:
+                return str(label.year)
+            if self.grid.step == 3 and self.grid.phase != 1:
+                return f"{label.year}Q{label.quarter}"
+            return f"{label.year:04}-{label.month:02}"
+        if self._length >= DAY and (label == label.normalize() or self.frequency != NUMBERED):
+            return str(label.date())
+        exact = label.second or label.microsecond or self._length < MINUTE
+        return str(label.isoformat(" ", "auto" if exact else "minutes"))
+
+    def period_of(self, value: object) -> int:
+        """The first period stamped at or after a typed time. A bare year means its start."""
+        time = np.array([self._number(value)])
+        period = self.grid.periods(time)
+        late = time[0] - self.grid.times(period)[0]
+        # A typed decimal such as 2020.42 is rounded, as in the table.
+        rounded = isinstance(self.grid, Steps) and isinstance(self.grid.step, float)
+        return int(period[0] + (late > (self._length / 10 if rounded else 0)))
+
+    def period_holding(self, value: object) -> int:
+        """The period that a time falls in."""
+        return int(self.grid.periods(np.array([self._number(value)]))[0])
+
+    @property
+    def cycles(self) -> tuple[str, ...]:
+        """The calendar features that suit this frequency."""
+        if not self.dated or isinstance(self.grid, Ranks) or self._length >= 12 * MONTH:
+            return ()
+        if isinstance(self.grid, Months):
+            return ("quarter",) if self.grid.step == 3 else ("month",)
+        if self._length < DAY:
+            return ("hour", "weekday")
+        return ("weekday",) if self._length < WEEK else ("week",)
+
+    def feature(self, name: str, periods: NDArray[np.int64]) -> NDArray[np.float64]:
+        """A calendar feature of each period, in local time. Monday is 0; weeks are ISO weeks."""
+        periods = np.asarray(periods, dtype=np.int64)
+        names = ["time", *self._features]
+        if name not in names:
+            raise InputError(
+                f'The calendar ({self.frequency}) has no feature "{name}". {suggest(name, names)}'
+            )
+        if name == "time" or periods.size == 0:
+            return periods.astype(np.float64)
+        first, last = periods.min(), periods.max()
+        if last - first + 1 < periods.size:
+            return self.feature(name, np.arange(first, last + 1))[periods - first]
+        labels = self.labels(periods.ravel())
+        if not self.dated:
+            values = np.floor(labels)
+        elif name == "week":
+            values = labels.isocalendar().week
+        else:
+            values = getattr(labels, "day_of_week" if name == "weekday" else name)
+        return np.asarray(values, dtype=np.float64).reshape(periods.shape)
+
+    @property
+    def _length(self) -> float:
+        """The length of a period, in microseconds for dates; the shortest, if they vary."""
+        if isinstance(self.grid, Ranks):
+            midnights = not (np.frombuffer(self.grid.packed, np.int64) % DAY).any()
+            return DAY if midnights else MINUTE
+        if isinstance(self.grid, Weekdays):
+            return DAY
+        return self.grid.step * (MONTH if isinstance(self.grid, Months) else 1)
+
+    @property
+    def _features(self) -> list[str]:
+        if not self.dated:
+            return [] if self.frequency == NUMBERED else ["year"]
+        length = self._length
+        return [name for name, longest in _FEATURES.items() if length <= longest]
+
+    def _number(self, value: object) -> Any:
+        """A typed time on the grid's own scale."""
+        time = parse_time(value, as_date=self.dated)
+        if not isinstance(time, pd.Timestamp):
+            return time
+        if not self.dated:
+            if self.frequency == NUMBERED:
+                raise InputError(f'The times are plain numbers, but "{value}" is a date.')
+            months = time.month - 1 + (time.day - 1) / time.days_in_month
+            return round(time.year + months / 12, 10)
+        if self.zone is not None:
+            if time.tz is None:
+                time = time.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
+            time = time.tz_convert("UTC" if self.utc else self.zone)
+        return time.tz_localize(None).as_unit("us").asm8.view(np.int64)
+
+
+def build_calendar(
+    times: pd.Series,
+    source: str,
+    frequency: str | None = None,
+    regular: bool = True,
+    series: NDArray[np.int64] | None = None,
+) -> tuple[Calendar, NDArray[np.int64]]:
+    """The calendar of `times` (numbers or datetimes, none missing), and each row's period.
+
+    Periods count from a fixed epoch, and a missing one leaves a hole. Errors cite the index of
+    `times`. `series` holds each row's series code. Unless `regular`, uneven times are ranked.
+    """
+    if times.empty:
+        raise InputError(f"{source} has no rows with a time.")
+    ranked = str(frequency).strip().casefold() == NUMBERED
+    asked = None if frequency is None or ranked else read_frequency(frequency)
+    dated = times.dtype.kind == "M"
+    zone = _zone(times) if dated else None
+    stamps = _stamps(times, series)
+    utc = zone is not None
+    if zone is not None and _follows_wall_clock(stamps, zone, asked):
+        stamps, utc = _stamps(times.dt.tz_convert(zone).dt.tz_localize(None), series), False
+    years = not dated and (asked is not None or _are_years(stamps.times))
+    try:
+        grid = regular_grid(stamps, times, source, asked, years)
+    except InputError:
+        if asked is not None or (regular and not ranked):
+            raise
+        grid = None
+    if grid is None or (ranked and dated):
+        grid = Ranks(stamps.times.tobytes(), stamps.times.dtype.name)
+    names = name_dates(grid) if dated else name_numbers(grid, years)
+    return Calendar(*names, grid, dated, zone, utc), grid.periods(stamps.times)[stamps.codes]
+
+
+def _stamps(times: pd.Series, series: NDArray[np.int64] | None) -> Stamps:
+    if times.dtype.kind == "M":
+        values = times.to_numpy("M8[us]").view(np.int64)
+    else:
+        values = times.to_numpy(np.float64 if times.dtype.kind == "f" else np.int64)
+    if (values[1:] >= values[:-1]).all():
+        new = np.concatenate([[True], values[1:] != values[:-1]])
+        distinct, codes = values[new], np.cumsum(new) - 1
+    else:
+        codes, distinct = pd.factorize(values, sort=True)
+    if distinct.dtype.kind == "f" and (distinct % 1 == 0).all() and abs(distinct).max() < 2**62:
+        distinct = distinct.astype(np.int64)
+    return Stamps(distinct, codes, series)
+
+
+def _are_years(times: Times) -> bool:
+    edge = few(len(times))
+    return bool(times[edge] >= 1500 and times[-edge - 1] <= 2300)
+
+
+def _zone(times: pd.Series) -> str | None:
+    """The name of the times' zone, or else its offset."""
+    zone = getattr(times.dtype, "tz", None)
+    if zone is None:
+        return None
+    name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+    return name or str(timezone(times.iloc[0].utcoffset()))
+
+
+def _follows_wall_clock(stamps: Stamps, zone: str, asked: Grid | None) -> bool:
+    """Whether zoned times keep to local hours, as days do, or to elapsed time, as hours do."""
+    if isinstance(asked, Months | Weekdays) or len(stamps.times) == 1:
+        return True
+    earlier, later = (stamps.times[at] for at in stamps.neighbours)
+    step = asked.step if isinstance(asked, Steps) else np.median(later - earlier)
+    if step >= 20 * HOUR or step <= HOUR:
+        return bool(step > HOUR)
+    elapsed = stamps.times
+    local = pd.DatetimeIndex(elapsed.view("M8[us]"), tz="UTC").tz_convert(zone).tz_localize(None)
+    return len(uniques(local.asi8 % step)) < len(uniques(elapsed % step))

@@ -1,0 +1,284 @@
+"""Reading a column's distinct values as times, in the one format that suits them all.
+
+A value that does not fit comes back missing, for the caller to report with its rows.
+"""
+
+import re
+import warnings
+from datetime import timedelta, timezone
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from outsample.data_contracts.errors import InputError
+
+_ISO = "ISO8601"
+_ISO_DAY = r"\d{4}-\d\d?-\d"
+_ISO_WEEK = "%G-%V-%u"
+_QUARTER = "quarter"
+# Periods that strptime has no format for, or that have many spellings: year `y` and number `n`.
+_PERIODS = (
+    (r"(?P<y>\d{4})[-_ /:.]{0,3}[Qq](?P<n>\d)", _QUARTER),
+    (r"[Qq](?P<n>\d)[-_ /,']{0,3}(?P<y>\d{4}|\d\d)", _QUARTER),
+    (r"(?P<n>\d)[Qq][-_ /]?(?P<y>\d{4}|\d\d)", _QUARTER),
+    (r"(?P<y>\d{4})[-_ ]?[Mm](?P<n>\d\d?)", "%Y-%m-%d"),
+    (r"(?P<y>\d{4})[-_ ]?[Ww](?P<n>\d\d?)", _ISO_WEEK),
+)
+# pandas guesses none of these. A dash stands for the column's own separator.
+_DATES = ("%m-%d-%y", "%d-%m-%y", "%m-%d-%Y", "%d-%m-%Y", "%Y-%m-%d", "%d-%b-%y", "%d-%b-%Y")
+_MONTHS = ("%b-%y", "%B-%y", "%b-%Y", "%B-%Y", "%Y-%b", "%Y-%B", "%m-%Y", "%Y-%m")
+_WRITTEN = ("%b %d, %Y", "%B %d, %Y", "%d %B %Y", "%Y年%m月%d日", "%Y年%m月", "%Y年")
+_CLOCKS = (" %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %I:%M%p", " %I %p")
+_DIGITS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_CLOCK_END = r":\d\d(?:\.\d+)?(?: ?[AaPp][Mm])?"
+_OFFSET = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
+# One zone for each common rule of summer time. Offsets that follow it keep their local hours.
+_ZONES = (
+    *("Europe/London", "Europe/Berlin", "Europe/Athens", "America/St_Johns", "America/Halifax"),
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
+    *("America/Anchorage", "America/Mexico_City", "America/Santiago", "America/Sao_Paulo"),
+    *("Asia/Jerusalem", "Australia/Sydney", "Australia/Adelaide", "Pacific/Auckland"),
+)
+
+
+class AmbiguousOrder(Exception):
+    """Two orders of day, month and year both fit. The message shows the two readings."""
+
+
+def read_numbers(numbers: pd.Series) -> pd.Series:
+    """Dates where the digits spell them (20200131, 202001, 2020.01); else the numbers."""
+    if numbers.dtype.kind == "f" or numbers.hasnans:
+        numbers = numbers.astype(float).where(np.isfinite(numbers.astype(float)))
+    else:
+        numbers = numbers.astype(np.int64)
+    known = numbers.dropna()
+    sample = _sample(known, 2000)
+    if known.empty or (sample % 1 != 0).any():
+        months = sample % 1 * 100
+        if set(months.round(6)) == set(range(1, 13)) and sample.between(1800, 2200).all():
+            return read_numbers((numbers * 100).round())
+        return numbers
+    width = len(str(int(sample.median())))
+    years, within = divmod(sample, 10 ** max(width - 4, 0))
+    if width < 5 or years.between(1900 if width > 8 else 1700, 2200).mean() < 0.8:
+        return numbers
+
+    def text(values: pd.Series) -> pd.Series:
+        return values.where(values % 1 == 0).astype("Int64").astype("str")
+
+    if width in _DIGITS and _parse(text(sample), _DIGITS[width]).notna().mean() >= 0.8:
+        digits = text(numbers)
+        return _parse(digits.where(digits.str.len() == width), _DIGITS[width])
+    letter, last = {5: ("Q", 4), 6: ("W", 53)}.get(width, ("", 0))
+    if years.nunique() > 1 and within.between(1, last).all() and within.max() >= last - 1:
+        return read_text(text(numbers).str[:4] + letter + text(numbers).str[4:], None)
+    return numbers
+
+
+def read_text(text: pd.Series, date_format: str | None) -> pd.Series:
+    """Times from stripped text: numbers, or datetimes that have a zone if the text has offsets."""
+    sample = _sample(text[text != ""], 200)
+    if sample.empty:
+        return pd.Series(np.nan, index=text.index)
+    if date_format is None:
+        if pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5 and not _month_dot(sample):
+            return read_numbers(pd.to_numeric(text, errors="coerce"))
+        if _fiscal_years(sample).count() > max(1, 0.8 * len(sample)):
+            return read_numbers(_fiscal_years(text))
+        for pattern, form in _PERIODS:
+            if sample.str.fullmatch(pattern).mean() >= 0.5:
+                return _read_periods(text, pattern, form)
+    zoned = has_offset(text)
+    if zoned.mean() >= 0.5:
+        local, offsets = split_offsets(text.where(zoned))
+        date_format = date_format and re.sub(r" ?(%:?z|%Z|Z)$", "", date_format)
+        return with_offsets(_read_dates(local, date_format), offsets)
+    return _read_dates(text.mask(zoned), date_format)
+
+
+def _fiscal_years(text: pd.Series) -> pd.Series:
+    """The first year in `FY2019`, `2019/20` or `2019-2020`."""
+    fields = text.str.extract(r"^(?:FY ?)?(\d{4})(?:[-/–](\d\d|\d{4}))?$").astype(float)
+    return fields[0].where(fields[1].isna() | ((fields[1] - fields[0]) % 100 == 1))
+
+
+def _month_dot(sample: pd.Series) -> bool:
+    return bool(sample.str.fullmatch(r"(0[1-9]|1[0-2])\.(19|20)\d\d").all())
+
+
+def _sample(values: pd.Series, size: int) -> pd.Series:
+    """Values from all along the column, at uneven steps so that no cycle hides from them."""
+    if len(values) <= size:
+        return values
+    return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]
+
+
+def _read_periods(text: pd.Series, pattern: str, form: str) -> pd.Series:
+    fields = text.str.extract(f"^{pattern}$")
+    if form == _QUARTER:
+        fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
+        form = "%y-%m-%d" if fields["y"].str.len().median() == 2 else "%Y-%m-%d"
+    return _parse(fields["y"] + "-" + fields["n"] + "-1", form)
+
+
+def _parse(text: pd.Series, form: str) -> pd.Series:
+    text = text.mask(text.isin(["now", "today"]))  # pandas reads these whatever the format
+    try:
+        dates = pd.to_datetime(text, format=form, errors="coerce", cache=False)
+    except (ValueError, re.error) as error:
+        raise InputError(
+            f'The date format "{form}" cannot be used: {error}. '
+            'Set dataset.date_format to one like "%d/%m/%Y".'
+        ) from None
+    return _settle_century(dates) if "%y" in form and dates.notna().any() else dates
+
+
+def _settle_century(dates: pd.Series) -> pd.Series:
+    """Keep two-digit years in one run, which strptime would break between 68 and 69."""
+    years = np.unique(dates.dt.year.dropna())
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    start = years[gaps.argmax()]
+    if start < 2040:
+        return dates
+    return dates.mask(dates.dt.year >= start, dates - pd.DateOffset(years=100))
+
+
+def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
+    midnight = text.str.endswith((" 24:00", " 24:00:00", "T24:00", "T24:00:00"))
+    if midnight.any():  # the end of a day, which strptime refuses
+        dates = _read_dates(
+            text.str.replace(r"([ T])24:00", r"\g<1>00:00", regex=True), date_format
+        )
+        return dates.mask(midnight, dates + pd.Timedelta(days=1))
+    if date_format is not None:
+        return _parse(text, date_format)
+    sample = _sample(text[text.notna() & (text != "")], 200)
+    if sample.str.contains(r"\bSept\b").any():
+        return _read_dates(text.str.replace(r"\bSept\b", "Sep", regex=True), None)
+    # ISO dates may drop a midnight, so they have no single strptime format.
+    if _parse(sample.where(sample.str.match(_ISO_DAY)), _ISO).notna().mean() >= 0.5:
+        return _parse(text.where(text.str.match(_ISO_DAY)), _ISO)
+    counts = {form: _parse_with_midnights(sample, form).count() for form in _formats(sample)}
+    most = max(counts.values(), default=0)
+    if most == 0:
+        return pd.Series(pd.NaT, index=text.index, dtype="M8[us]")
+    # A reading that fails on a few values stays in, since those may be the slips.
+    near = [form for form, count in counts.items() if count >= 0.9 * most]
+    readings = {form: _parse_with_midnights(text, form) for form in near}
+    form, *others = sorted(near, key=lambda form: -readings[form].count())
+    dates = readings[form]
+    for other_form in others:
+        other = readings[other_form]
+        differ = (dates != other) & dates.notna() & other.notna()
+        if not differ.any():
+            continue
+        if _is_even(other) and _is_broken(dates):
+            return other
+        complete = other.count() == (text.notna() & (text != "")).sum()
+        if complete and not (_is_even(dates) and _is_broken(other)):
+            raise _ambiguous(text, {form: dates, other_form: other})
+    # 20-01-31 may start with its year. Only the order of the rows hints at that.
+    year_first = re.sub(r"^%[dm](\W)%[dm](\W)%y", r"%y\1%m\2%d", form)
+    if year_first != form and not _in_order(dates):
+        other = _parse(text, year_first)
+        if other[dates.notna()].notna().all() and _in_order(other):
+            raise _ambiguous(text, {form: dates, year_first: other})
+    return dates
+
+
+def _parse_with_midnights(text: pd.Series, form: str) -> pd.Series:
+    """Some programs leave out the time of day when it is midnight."""
+    dates = _parse(text, form)
+    day_form = re.sub(r" %[HI].*", "", form)
+    return dates if day_form == form else dates.fillna(_parse(text[dates.isna()], day_form))
+
+
+def _in_order(dates: pd.Series) -> bool:
+    known = dates.dropna()
+    return known.is_monotonic_increasing or known.is_monotonic_decreasing
+
+
+def _ambiguous(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
+    both = pd.DataFrame(readings).dropna()
+    row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
+    options = [f'"{form}" for {date.day} {date:%B %Y}' for form, date in both.loc[row].items()]
+    return AmbiguousOrder(
+        f'"{text[row]}" can be read in two ways, and no other value settles it. '
+        f"Set dataset.date_format to {', or to '.join(options)}."
+    )
+
+
+def _formats(sample: pd.Series) -> list[str]:
+    """The formats worth trying, with the day both before and after the month."""
+    examples = sample.iloc[:: len(sample) // 4 + 1].tolist()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guesses = [guess_datetime_format(example) for example in examples]
+    forms = [form for form in guesses if form and "%Y" in form and "%z" not in form.lower()]
+    if len(forms) < len(examples) or sample.str.contains("(?i)[ap]m$").any():
+        marks = {mark for text in examples for mark in re.findall("[-/. ]", text)[:1]} or {""}
+        dates = [form.replace("-", mark) for mark in sorted(marks) for form in _DATES + _MONTHS]
+        clocks = _CLOCKS if sample.str.contains("(?i):|[ap]m$").any() else ("",)
+        forms += [date + clock for date in (*dates, *_WRITTEN) for clock in clocks]
+    for form in list(forms):
+        if re.match(r"%[dm]\W+%[dm]", form):
+            forms.append(re.sub(r"^(%[dm])(\W+)(%[dm])", r"\3\2\1", form))
+        elif "%b" in form.lower():  # "May" is both a short name and a long one
+            forms += [form.replace("%B", "%b"), form.replace("%b", "%B")]
+    return [form for form in dict.fromkeys(forms) if not re.match(r"%Y\W*%d", form)]
+
+
+def _gaps(dates: pd.Series) -> np.ndarray:
+    """The gaps between distinct dates, as multiples of the median gap."""
+    gaps = np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64))
+    return gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
+
+
+def _is_even(dates: pd.Series) -> bool:
+    gaps = _gaps(dates)
+    return bool(len(gaps) >= 4 and gaps.max() <= 13 and np.mean(abs(gaps - 1) < 0.12) >= 0.7)
+
+
+def _is_broken(dates: pd.Series) -> bool:
+    """Whether the dates come in bursts, as month starts do when read as the days of January."""
+    return bool((_gaps(dates) >= 25).any())
+
+
+def has_offset(text: pd.Series) -> pd.Series:
+    """Which values end in a time of day and an offset."""
+    return text.str.contains(f"{_CLOCK_END} ?(?:{_OFFSET})$")
+
+
+def split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The wall-clock text and the offset text of values that all have an offset."""
+    local = text.str.replace(f" ?(?:{_OFFSET})$", "", regex=True)
+    ends = text.str[-6:]
+    distinct = pd.Series(ends.dropna().unique())
+    return local, ends.map(distinct.str.extract(f"({_OFFSET})$")[0].set_axis(distinct))
+
+
+def with_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
+    """Zoned times from wall-clock times and their offsets from UTC, such as `+02:00`."""
+    minutes = offsets.map({text: _minutes(text) for text in offsets.dropna().unique()})
+    shift = (minutes.astype(float) * 60).astype("m8[s]")
+    instants = (local - shift).dt.tz_localize("UTC")
+    known = instants.dropna().index
+    if minutes.nunique() > 1:
+        for zone in _ZONES:
+            if all(
+                (instants[rows].dt.tz_convert(zone).dt.tz_localize(None) == local[rows]).all()
+                for rows in (known[:: len(known) // 200 + 1], known)
+            ):
+                return instants.dt.tz_convert(zone)
+        if (local[known] - local[known].dt.normalize()).nunique() == 1:
+            return local  # the same hour of each local day: the offsets add nothing
+    standard = timedelta(minutes=float(np.nan_to_num(minutes.min())))
+    return instants.dt.tz_convert(timezone(standard))
+
+
+def _minutes(offset: str) -> float:
+    digits = offset[1:].replace(":", "")
+    if not digits.isdigit():
+        return 0
+    minutes = 60 * int(digits[:2]) + int(digits[2:] or 0)
+    return np.nan if minutes >= 24 * 60 else -minutes if offset[0] == "-" else minutes

@@ -1,0 +1,220 @@
+"""The arithmetic between times and period numbers, and the names of frequencies.
+
+A time is a plain number here: the user's own, or microseconds since 1970 for a date. Each grid has
+`periods(times)`, the period that holds each time, and `times(periods)`, each period's usual stamp.
+"""
+
+import re
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
+
+Times = NDArray[Any]
+Periods = NDArray[np.int64]
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+WEEK = 7 * DAY
+MONTH = 2_629_746 * SECOND  # the Gregorian mean
+MONDAY_TO_FRIDAY = "1111100"
+NUMBERED = "numbered"
+_DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_LENGTHS = {
+    "week": WEEK,
+    "day": DAY,
+    "hour": HOUR,
+    "minute": MINUTE,
+    "second": SECOND,
+    "millisecond": 1000,
+    "microsecond": 1,
+}
+_ADJECTIVES = {
+    "year": "annual",
+    "quarter": "quarterly",
+    "month": "monthly",
+    "week": "weekly",
+    "day": "daily",
+    "hour": "hourly",
+}
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Evenly spaced stamps. A period begins `lead` before its stamp."""
+
+    step: float
+    phase: float = 0
+    lead: float = 0
+
+    def periods(self, times: Times) -> Periods:
+        return ((times - self.phase + self.lead) // self.step).astype(np.int64)
+
+    def times(self, periods: Periods) -> Times:
+        times = periods * self.step + self.phase
+        return times.round(10) if times.dtype.kind == "f" else times
+
+
+@dataclass(frozen=True)
+class Months:
+    """Blocks of `step` months, stamped in month `phase` of the block.
+
+    `day` 31 is the month's end. With `business`, a stamp on a weekend moves into the month.
+    """
+
+    step: int
+    phase: int = 0
+    day: int = 1
+    business: bool = False
+    clock: int = 0
+
+    def periods(self, times: Times) -> Periods:
+        return month_numbers(times) // self.step
+
+    def times(self, periods: Periods) -> Times:
+        months = (periods * self.step + self.phase - 1970 * 12).view("M8[M]")
+        days = months.astype("M8[D]") + np.timedelta64(self.day - 1, "D")
+        if self.day > 28:
+            next_months = (months + np.timedelta64(1, "M")).astype("M8[D]")
+            days = np.minimum(days, next_months - np.timedelta64(1, "D"))
+        if self.business:
+            days = np.busday_offset(days, 0, roll="forward" if self.day == 1 else "backward")
+        return days.view(np.int64) * DAY + self.clock
+
+
+@dataclass(frozen=True)
+class Weekdays:
+    """Some days of each week. `mask` has a 0 or 1 for each day from Monday."""
+
+    mask: str = MONDAY_TO_FRIDAY
+    clock: int = 0
+
+    def periods(self, times: Times) -> Periods:
+        weeks, weekday = np.divmod(times // DAY + 3, 7)
+        so_far = np.cumsum([int(flag) for flag in self.mask])
+        return weeks * so_far[-1] + so_far[weekday] - 1
+
+    def times(self, periods: Periods) -> Times:
+        open_days = np.flatnonzero([int(flag) for flag in self.mask])
+        weeks, position = np.divmod(periods, len(open_days))
+        return (weeks * 7 + open_days[position] - 3) * DAY + self.clock
+
+
+@dataclass(frozen=True, repr=False)
+class Ranks:
+    """Uneven times, numbered in order. Past either end they go on at their mean spacing."""
+
+    packed: bytes  # the sorted times, as bytes so that the grid can be hashed and compared
+    dtype: str
+
+    def periods(self, times: Times) -> Periods:
+        known, spacing = self._known()
+        inside = np.clip(times, known[0], known[-1])
+        beyond = ((times - inside) // spacing).astype(np.int64)
+        return np.searchsorted(known, inside, side="right") - 1 + beyond
+
+    def times(self, periods: Periods) -> Times:
+        known, spacing = self._known()
+        inside = np.clip(periods, 0, len(known) - 1)
+        return known[inside] + (periods - inside) * spacing
+
+    def _known(self) -> tuple[Times, Any]:
+        known = np.frombuffer(self.packed, self.dtype)
+        mean = (known[-1] - known[0]) / max(len(known) - 1, 1)
+        return known, known.dtype.type(mean) or 1
+
+    def __repr__(self) -> str:
+        return f"Ranks({self.dtype}, sha256={sha256(self.packed).hexdigest()[:16]})"
+
+
+Grid = Steps | Months | Weekdays | Ranks
+
+
+# Other words and pandas' aliases, as patterns. An anchor such as -MAR is read from the data.
+_SPELLINGS: dict[str, Steps | Months | Weekdays] = {
+    r"annual(ly)?|yearly|years?|b?[ya][se]?(-[a-z]{3})?": Months(12),
+    r"half[- ]?year(ly)?|semi-?annual(ly)?": Months(6),
+    r"quarter(s|ly)?|b?q[se]?(-[a-z]{3})?": Months(3),
+    r"month(s|ly)?|b?m[se]?": Months(1),
+    r"fortnight(s|ly)?|bi-?weekly": Steps(2 * WEEK),
+    r"week(s|ly)?|w(-[a-z]{3})?": Steps(WEEK),
+    r"weekdays?|(business|working|trading)([ _]days?| daily)?|b": Weekdays(),
+    r"daily|days?|d": Steps(DAY),
+    r"hour(s|ly)?|h": Steps(HOUR),
+    r"half[- ]?hour(ly)?": Steps(30 * MINUTE),
+    r"minute(s|ly)?|mins?|t": Steps(MINUTE),
+    r"seconds?|secs?|s": Steps(SECOND),
+    r"milliseconds?": Steps(1000),
+    r"microseconds?|us": Steps(1),
+}
+
+
+def month_numbers(times: Times) -> Periods:
+    """Months since January of year 0, so that dividing by 12 gives the year."""
+    return times.view("M8[us]").astype("M8[M]").view(np.int64) + 1970 * 12
+
+
+def weekday_numbers(times: Times) -> Periods:
+    """0 for Monday to 6 for Sunday."""
+    return (times // DAY + 3) % 7
+
+
+def name_dates(grid: Grid) -> tuple[str, str, int]:
+    """The frequency, unit and season of a grid of dates."""
+    if isinstance(grid, Ranks):
+        return NUMBERED, "period", 1
+    if isinstance(grid, Weekdays):
+        days = [day for day, flag in zip(_DAY_NAMES, grid.mask, strict=True) if flag == "1"]
+        usual = grid.mask == MONDAY_TO_FRIDAY
+        return "weekdays" if usual else f"every {', '.join(days)}", "day", len(days)
+    step = int(grid.step)
+    units, cycles = (_MONTHS, [12]) if isinstance(grid, Months) else (_LENGTHS, _cycles(step))
+    season = next((cycle // step for cycle in cycles if cycle % step == 0), 1)
+    unit = next(unit for unit, length in units.items() if step % length == 0)
+    if step == units[unit]:
+        return _ADJECTIVES.get(unit, f"every {unit}"), unit, season
+    if unit == "quarter":
+        unit = "month"
+    return f"every {step // units[unit]} {unit}s", "period", season
+
+
+def _cycles(step: int) -> list[int]:
+    return [DAY] if step < DAY else [WEEK] if step == DAY else [52 * WEEK] * (step % WEEK == 0)
+
+
+def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
+    """The frequency, unit and season of a grid of plain numbers, which may be years."""
+    if years and isinstance(grid, Steps):
+        months = grid.step * 12
+        if abs(months - round(months)) < 1e-9:
+            return name_dates(Months(round(months)))
+    return NUMBERED, "period", 1
+
+
+def read_frequency(frequency: str) -> Steps | Months | Weekdays:
+    """The spacing that a word, a phrase such as `every 10 minutes` or a pandas alias asks for."""
+    text = str(frequency).strip().removeprefix("every ")
+    if re.fullmatch(r"\d*ms", text):  # pandas tells milliseconds from month starts by case
+        text = text.replace("ms", "milliseconds")
+    text = text.casefold().removeprefix("every ")
+    days = set(re.split(r"[, ]+", text.title()))
+    if days <= set(_DAY_NAMES):
+        return Weekdays("".join(str(int(day in days)) for day in _DAY_NAMES))
+    for spelling, grid in _SPELLINGS.items():
+        if match := re.fullmatch(rf"([1-9]\d{{0,5}})?[ -]?(?:{spelling})", text):
+            if not match[1]:
+                return grid
+            if not isinstance(grid, Weekdays):
+                return replace(grid, step=int(grid.step) * int(match[1]))
+    choices = [*_ADJECTIVES.values(), "weekdays", "every 10 minutes", NUMBERED]
+    raise InputError(
+        f'dataset.frequency is "{frequency}", which is not a frequency. '
+        + suggest(frequency, choices)
+    )

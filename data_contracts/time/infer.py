@@ -1,0 +1,242 @@
+"""Finding the grid that a table's times lie on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.time.grids import (
+    DAY,
+    HOUR,
+    MINUTE,
+    MONDAY_TO_FRIDAY,
+    MONTH,
+    SECOND,
+    WEEK,
+    Grid,
+    Months,
+    Periods,
+    Steps,
+    Times,
+    Weekdays,
+    month_numbers,
+    weekday_numbers,
+)
+
+Mask = NDArray[np.bool_]
+Regular = Steps | Months | Weekdays
+_SAMPLE = 200_000
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """A table's sorted distinct `times`, and each row's position among them and its series."""
+
+    times: Times
+    codes: NDArray[np.intp]
+    series: NDArray[np.int64] | None
+
+    @cached_property
+    def neighbours(self) -> tuple[Periods, Periods]:
+        """A sample of the positions in `times` that follow each other within one series."""
+        if self.series is not None:
+            rows = self.series % (len(self.series) // _SAMPLE + 1) == 0
+            keys = uniques(self.series[rows] * np.int64(len(self.times)) + self.codes[rows])
+            series, codes = np.divmod(keys, len(self.times))
+            same = series[1:] == series[:-1]
+            if 2 * same.sum() >= min(len(self.times), _SAMPLE) - 1 and same.any():
+                return codes[:-1][same], codes[1:][same]
+        earlier = np.arange(0, len(self.times) - 1, len(self.times) // _SAMPLE + 1)
+        return earlier, earlier + 1
+
+    def clashes(self, periods: Periods, distance: Times) -> Mask:
+        """The times that share a period, in one series, with a time nearer to its stamp."""
+        clash = np.zeros(len(periods), dtype=bool)
+        repeated = periods[1:] == periods[:-1]
+        if repeated.any():
+            shared = np.r_[repeated, False] | np.r_[False, repeated]
+            if self.series is None:
+                pairs = pd.DataFrame({"code": np.flatnonzero(shared), "series": 0})
+            else:
+                rows = shared[self.codes]
+                pairs = pd.DataFrame({"code": self.codes[rows], "series": self.series[rows]})
+                pairs = pairs.drop_duplicates()
+            pairs = pairs.iloc[np.argsort(distance[pairs["code"]], kind="stable")]
+            pairs["period"] = periods[pairs["code"]]
+            clash[pairs["code"][pairs.duplicated(["series", "period"])]] = True
+        return clash
+
+
+def few(total: int) -> int:
+    """How many of `total` distinct times can be slips, and not a pattern of their own."""
+    return max(total // 20, min(total // 5, 2))
+
+
+def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
+    """The coarsest grid that the times fill and the few that stray from it; None if uneven."""
+    times = stamps.times
+    if len(times) == 1:
+        return anchor(Steps(DAY if dated else 1), times, dated), np.zeros(1, dtype=bool)
+    earlier, later = stamps.neighbours
+    candidates = _date_grids if dated else _number_grids
+    for grid, tolerance in candidates(times, times[later] - times[earlier]):
+        periods = grid.periods(times)
+        if np.mean(periods[later] - periods[earlier] == 1) < 0.5:
+            continue
+        distance = np.abs(times - grid.times(periods))
+        off = _closed(grid, times) if isinstance(grid, Weekdays) else distance > tolerance
+        if tolerance == 0 and off.any():
+            continue
+        clash = stamps.clashes(periods, distance)
+        if (off | clash).sum() <= few(len(times)):
+            return grid, off | clash
+        if dated and tolerance >= DAY and not clash.any() and not isinstance(grid, Weekdays):
+            return grid, clash  # once a period, on no fixed day
+    return _sparse_grid(stamps, dated)
+
+
+def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
+    """Place a grid's stamps where most of the times are."""
+    times = times[:: len(times) // _SAMPLE + 1]
+    if isinstance(grid, Weekdays):
+        return replace(grid, clock=_commonest(times % DAY))
+    if isinstance(grid, Months):
+        return _anchor_months(grid.step, times)
+    if times.dtype.kind == "f":
+        phases = np.round(times / grid.step % 1, 6) % 1
+        phase = _commonest(phases)
+        if np.ptp(phases) > 1e-5 and abs(phase - round(2 * phase) / 2) < 0.1:
+            phase = round(2 * phase) / 2 % 1  # rounded stamps of a period's start or middle
+        return Steps(grid.step, round(phase * grid.step, 10), grid.step / 2)
+    if not dated or grid.step % DAY:
+        return Steps(grid.step, _commonest(times % grid.step), grid.step // 2)
+    clock = _commonest(times % DAY)
+    phase = _commonest(times // DAY % (grid.step // DAY)) * DAY + clock
+    # Local midnight written in UTC moves by an hour, and may cross into another date.
+    steady = ((times - clock + HOUR) % DAY <= 2 * HOUR).all()
+    return Steps(grid.step, phase, grid.step // DAY // 2 * DAY + (DAY // 2 if steady else clock))
+
+
+def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Mask]:
+    """The grid that the user named, and the times that it has no period for."""
+    times = stamps.times
+    placed = anchor(grid, times, dated)
+    if isinstance(placed, Weekdays):
+        return placed, _closed(placed, times)
+    if isinstance(placed, Steps):
+        periods = placed.periods(times)
+        if 2 * len(uniques(periods)) <= len(times):
+            # Finer data is binned from midnight, and from Monday, not to the nearest stamp.
+            placed = Steps(placed.step, 4 * DAY if dated and placed.step % WEEK == 0 else 0)
+    return placed, np.zeros(len(times), dtype=bool)
+
+
+def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
+    """Grids to try, each with how far a time may be from its stamp. Exact fits come first."""
+    typical = _middle(gaps)
+    if typical >= 20 * HOUR:
+        days = max(_commonest((gaps + DAY // 2) // DAY), 1)
+        by_month = None
+        if typical >= 26 * DAY:
+            months = max(_commonest((gaps + MONTH // 2) // MONTH), 1)
+            by_month = _anchor_months(months, times)
+            yield by_month, 0
+        if days > 1:
+            by_day = anchor(Steps(days * DAY), times)
+            yield by_day, 0
+            if by_month:
+                yield by_month, 5 * DAY
+            if days % 7 == 0 and np.mean((gaps + DAY // 2) // DAY % days == 0) >= 0.7:
+                yield by_day, 4 * DAY - 1
+            elif np.mean(np.abs(gaps - days * DAY) <= HOUR) >= 0.8:
+                yield by_day, DAY - 1
+        if mask := _open_days(times):
+            yield anchor(Weekdays(mask), times), DAY
+        yield anchor(Steps(DAY), times), DAY
+    if typical < 2 * DAY:
+        yield anchor(Steps(_commonest(gaps)), times), 0
+        # Loggers and spreadsheets stamp a little early or late.
+        unit = next(unit for unit in (MINUTE, SECOND, 1) if typical >= 0.95 * unit)
+        step = round(typical / unit) * unit
+        yield anchor(Steps(step), (times + unit // 2) // unit * unit), step / 20
+
+
+def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
+    if times.dtype.kind != "f":
+        yield anchor(Steps(_commonest(gaps)), times, dated=False), 0.5
+        return
+    typical = _middle(gaps)
+    step = float(gaps[np.abs(gaps - typical) <= typical / 5].mean())
+    # Decimal years are rounded, so 0.083 and 0.084 both stand for a twelfth.
+    if step < 1 and abs(round(1 / step) * step - 1) < 0.01:
+        yield anchor(Steps(1 / round(1 / step)), times, dated=False), step / 10
+    yield anchor(Steps(float(f"{step:.9g}")), times, dated=False), step / 10
+
+
+def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
+    """The grid through every time, where most periods are missing but some are adjacent."""
+    times = stamps.times
+    gaps = np.diff(times)
+    grid: Regular
+    if times.dtype.kind == "f":
+        grid = Steps(float(f"{gaps.min():.9g}"))
+    elif dated and gaps.min() >= 26 * DAY and np.diff(month_numbers(times)).all():
+        grid = Months(int(np.gcd.reduce(np.diff(month_numbers(times)))))
+    elif dated and np.diff(times // DAY).all():
+        grid = Steps(int(np.gcd.reduce(np.diff(times // DAY))) * DAY)
+    else:
+        grid = Steps(int(np.gcd.reduce(gaps)))
+    grid = anchor(grid, times, dated)
+    periods = grid.periods(times)
+    if times.dtype.kind == "f" and np.abs(times - grid.times(periods)).max() > gaps.min() / 1000:
+        return None
+    if np.mean(np.diff(periods) == 1) < 0.1:
+        return None
+    return grid, np.zeros(len(times), dtype=bool)
+
+
+def _anchor_months(step: int, times: Times) -> Months:
+    months = month_numbers(times)
+    days = times // DAY - Months(1).times(months) // DAY + 1
+    usual = Months(step, _commonest(months % step), _commonest(days), clock=_commonest(times % DAY))
+    best, most = usual, -1
+    for day, business in ((31, False), (usual.day, False), (1, True), (31, True)):
+        grid = replace(usual, day=day, business=business)
+        matches = np.count_nonzero(grid.times(months // step) // DAY == times // DAY)
+        if matches == len(times):
+            return grid
+        if matches > most:
+            best, most = grid, int(matches)
+    return best
+
+
+def _open_days(times: Times) -> str | None:
+    """The days of the week in use, if the others have passed unused often enough to tell."""
+    counts = np.bincount(weekday_numbers(times), minlength=7)
+    used = counts > counts.max() / 5
+    mask = "".join(str(int(flag)) for flag in used)
+    if counts[5:].sum() == 0 and used.sum() >= 4 and times[-1] - times[0] >= WEEK:
+        return MONDAY_TO_FRIDAY if counts.max() < 4 else mask
+    return mask if counts.max() >= 4 and not used.all() else None
+
+
+def _closed(grid: Weekdays, times: Times) -> Mask:
+    return np.array([flag == "0" for flag in grid.mask])[weekday_numbers(times)]
+
+
+def _commonest(values: Times) -> Any:
+    """The most frequent value as a Python number; the smallest, in a tie."""
+    if (values == values[0]).all():
+        return values[0].item()
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts.argmax()].item()
+
+
+def _middle(values: Times) -> Any:
+    middle = (len(values) - 1) // 2
+    return np.partition(values, middle)[middle].item()

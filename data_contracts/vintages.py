@@ -1,0 +1,205 @@
+"""What had been published of one column by any origin. Every feature is read through here."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Bools, Floats, Ints, run_starts
+
+END_OF_TIME = 2**60
+SLOTS_PER_PAIR = 4
+_HALF = 2**31 - 1
+
+
+class SortedIndex:
+    """Sorted by `major`, from 0, and then by `minor`. There is at least one.
+
+    Each major has a slot for every minor from its lowest to its highest, so arithmetic finds a
+    pair, many times sooner than a search. Only where most slots would be empty is there a search.
+    """
+
+    def __init__(self, major: Ints, minor: Ints) -> None:
+        self.major, self.minor = major, minor
+        # An empty run at the end stands for any major past the last.
+        counts = np.bincount(major, minlength=major[-1] + 2)
+        self.starts = np.cumsum(counts) - counts
+        self.lowest = minor.take(self.starts, mode="clip")
+        self._spans = np.where(counts > 0, minor[self.starts + counts - 1] - self.lowest + 1, 0)
+        self._first_slots = np.cumsum(self._spans) - self._spans
+        self._sparse = self._first_slots[-1] > SLOTS_PER_PAIR * len(major)
+        self._consecutive = bool(((minor[1:] - minor[:-1] == 1) | (major[1:] != major[:-1])).all())
+
+    def find(self, major: Ints, minor: Ints) -> tuple[Ints, Bools]:
+        """Each pair's position, which means nothing unless the pair is found."""
+        if not self._consecutive:
+            at = self.last_by(major, minor)
+            return at, (at >= 0) & (self.minor[at] == minor)
+        at = minor - self.lowest.take(major, mode="clip")
+        found = (at >= 0) & (at < self._spans.take(major, mode="clip"))
+        at += self.starts.take(major, mode="clip")
+        at *= found
+        return at, found
+
+    def last_by(self, major: Ints, minor: Ints | int) -> Ints:
+        """The position of each major's last pair up to that minor, or -1."""
+        if self._sparse:
+            at = np.searchsorted(self._keys, key(major, minor, self.minor[0]), side="right") - 1
+            at[at < self.starts.take(major, mode="clip")] = -1
+            return at
+        slot = minor - self.lowest.take(major, mode="clip")
+        np.minimum(slot, (self._spans - 1).take(major, mode="clip"), out=slot)
+        early = slot < 0
+        slot += self._first_slots.take(major, mode="clip")
+        at = slot if self._consecutive else self._last_in_slot.take(slot, mode="clip")
+        at[early] = -1
+        return at
+
+    @cached_property
+    def _last_in_slot(self) -> Ints:
+        return np.bincount((self._first_slots - self.lowest)[self.major] + self.minor).cumsum() - 1
+
+    @cached_property
+    def _keys(self) -> Ints:
+        return key(self.major, self.minor, self.minor[0])
+
+
+def _by_release(owner: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
+    """The order of some facts by series and release, and those pairs. `owner` is sorted."""
+    order: Ints | slice = slice(None)
+    if ((released[1:] < released[:-1]) & (owner[1:] == owner[:-1])).any():
+        order = np.argsort(key(owner, released, released[0]), kind="stable")
+    return order, SortedIndex(owner, released[order])
+
+
+def _running_sums(values: Floats, series: Ints) -> Floats:
+    """Per series: one sum over all of them would pass rounding errors from each to the next."""
+    starts = run_starts(series)
+    if not np.ptp(np.diff(starts, append=len(values))):
+        return values.reshape(len(starts), -1).cumsum(axis=1).ravel()
+    return np.concatenate([own.cumsum() for own in np.split(values, starts[1:])])
+
+
+@dataclass(frozen=True)
+class Vintages:
+    """A column's values without the missing ones, sorted by series, period and release."""
+
+    series: Ints
+    period: Ints
+    released: Ints
+    """The first origin that may see each value."""
+    values: Floats
+
+    def at(self, series: Ints, period: Ints, origin: Ints | int, early: bool = False) -> Floats:
+        """Each period's value in its latest release by the origin, or NaN.
+
+        With `early`, for a column known in advance, the first release is always visible.
+        """
+        if not len(self.values):
+            return np.full(len(series), np.nan)
+        entry, found = self._cells.find(series, period)
+        if self.revised:
+            cell = entry * found
+            entry = np.maximum(self._releases.last_by(cell, origin), self._releases.starts[cell])
+        if not early:
+            found &= self.released[entry] <= origin
+        values = self.values[entry]
+        values[~found] = np.nan
+        return values
+
+    def latest(self, series: Ints, origin: Ints) -> Ints:
+        """The newest period released by the origin; `-END_OF_TIME` where there is none."""
+        if not len(self.values):
+            return np.full(len(series), -END_OF_TIME)
+        published, newest = self._newest
+        entry = published.last_by(series, origin)
+        return np.where(entry < 0, -END_OF_TIME, newest[entry])
+
+    def mean(self, series: Ints, period: Ints, window: int, origin: Ints) -> Floats:
+        """The mean of the values known by the origin in the `window` periods up to each one."""
+        if (sums := self._sums) is None:
+            total, count = np.zeros((2, len(series)))
+            for back in range(min(window, self._span)):
+                values = self.at(series, period - back, origin)
+                total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
+        else:  # All of them are out, so two running sums do, however long the window.
+            before, last = (self._cells.last_by(series, edge) for edge in (period - window, period))
+            total = sums[last] - np.where(before < 0, 0, sums[before])
+            first = np.maximum(before + 1, self._cells.starts.take(series, mode="clip"))
+            count = last + 1.0 - first
+        return total / np.where(count > 0, count, np.nan)
+
+    def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:
+        """The mean absolute change over `lag` periods up to the origin, from first releases.
+
+        NaN with fewer than `least` changes, or where all of them are zero.
+        """
+        cells, released, values = self._cells, self.released[self.firsts], self.values[self.firsts]
+        earlier, paired = cells.find(cells.major, cells.minor - lag)
+        if not len(earlier := earlier[paired]):
+            return np.full(len(series), np.nan)
+        owner = cells.major[paired]
+        order, published = _by_release(owner, np.maximum(released[paired], released[earlier]))
+        mean = _running_sums(np.abs(values[paired] - values[earlier])[order], owner)
+        count = np.arange(1, len(owner) + 1) - published.starts[owner]
+        mean[(count < least) | (mean == 0)] = np.nan
+        mean /= count
+        entry = published.last_by(series, origin)
+        return np.where(entry < 0, np.nan, mean[entry])
+
+    def constant(self, series: Ints) -> Floats:
+        """The value of a column that never changes within a series, or NaN."""
+        if not len(self.values):
+            return np.full(len(series), np.nan)
+        return self.at(series, self.start(series), END_OF_TIME)
+
+    def start(self, series: Ints) -> Ints:
+        """The first period of each series."""
+        return self._cells.lowest.take(series, mode="clip")
+
+    @cached_property
+    def firsts(self) -> Ints | slice:
+        """Selects each (series, period)'s first release."""
+        again = (self.period[1:] == self.period[:-1]) & (self.series[1:] == self.series[:-1])
+        return np.flatnonzero(np.append(True, ~again)) if again.any() else slice(None)
+
+    @property
+    def finals(self) -> Ints | slice:
+        return self._releases.starts[1:] - 1 if self.revised else slice(None)
+
+    @property
+    def revised(self) -> bool:
+        return not isinstance(self.firsts, slice)
+
+    @cached_property
+    def _cells(self) -> SortedIndex:
+        return SortedIndex(self.series[self.firsts], self.period[self.firsts])
+
+    @cached_property
+    def _releases(self) -> SortedIndex:
+        begins = np.zeros(len(self.values), dtype=np.int64)
+        begins[self.firsts] = 1
+        return SortedIndex(begins.cumsum() - 1, self.released)
+
+    @cached_property
+    def _newest(self) -> tuple[SortedIndex, Ints]:
+        """The first releases in their order, and the newest period that is out after each."""
+        order, published = _by_release(self._cells.major, self.released[self.firsts])
+        # Cells are numbered by series and then period, so one running maximum serves all series.
+        newest = order if isinstance(order, slice) else np.maximum.accumulate(order)
+        return published, self._cells.minor[newest]
+
+    @cached_property
+    def _sums(self) -> Floats | None:
+        """Running sums, if every value is released once, and with the same delay."""
+        steady = len(self.values) and not self.revised and not np.ptp(self.released - self.period)
+        return _running_sums(self.values, self.series) if steady else None
+
+    @cached_property
+    def _span(self) -> int:
+        return int(np.ptp(self.period)) + 1
+
+
+def key(major: Ints, minor: Ints | int, near: int) -> Ints:
+    """One integer that sorts as the pair does. `near` is any minor that occurs."""
+    return (major << 32) + np.minimum(np.maximum(minor - near, -_HALF), _HALF)

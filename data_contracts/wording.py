@@ -1,0 +1,40 @@
+"""Helpers for the wording that all messages share."""
+
+import re
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+
+def listed(items: Sequence[Any] | Any, most: int = 6) -> str:
+    """The first few items of a sequence or array in words: `3, 5, 8 and 12 more`."""
+    shown = [str(item) for item in items[:most]]
+    if len(items) > most:
+        shown.append(f"{len(items) - most:,} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `1,200 rows`."""
+    return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
+
+
+def suggest(typed: object, choices: Iterable[object]) -> str:
+    """A sentence with the near matches of a mistyped name, or else the choices."""
+    names = {str(choice).casefold(): f'"{choice}"' for choice in choices}
+    word = str(typed).casefold()
+    near = get_close_matches(word, names, cutoff=0.6) or [name for name in names if word in name]
+    if near:
+        return f"Did you mean {' or '.join(names[name] for name in near[:3])}?"
+    return f"Choose from {listed(list(names.values()), most=20)}." if names else ""
+
+
+def printable(text: object) -> str:
+    """A user's text without the codes that would control a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
+
+
+def describe_error(error: BaseException | None) -> str:
+    """Any exception on one line, for a table's `reason`."""
+    message = " ".join(str(error).split("Stack trace:")[0].split())
+    return f"{type(error).__name__}: {message}"[:500]

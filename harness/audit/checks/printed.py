@@ -1,0 +1,125 @@
+"""What a source prints: tables of scores, sample sizes, and what may be assumed of them."""
+
+from dataclasses import dataclass, field, fields
+from typing import Annotated, Literal
+
+from pydantic import NonNegativeInt, PlainValidator, PositiveInt
+from pydantic_core import PydanticCustomError
+
+from outsample.audit.checks.figures import Figure, read_figure
+
+LABELS = {
+    "mse": "MSE",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "mbe": "MBE",
+    "r": "r",
+    "r2": "R²",
+    "nse": "NSE",
+}
+Assumption = Literal["one_test_set", "shared_test_set", "one_scale", "r2_from_sse", "pooled"]
+ASSUMPTIONS: dict[Assumption, str] = {
+    "one_test_set": "every row of a table is scored on the same samples",
+    "shared_test_set": "tables with the same horizon and n are scored on the same samples",
+    "one_scale": "all errors are in the same units",
+    "r2_from_sse": "R² is 1 − SSE/SST",
+    "pooled": "a figure comes from one set of errors, and is not a mean over folds or runs",
+}
+Scale = Literal["original", "minmax", "zscore", "log"]
+
+
+def _figure(text: object) -> Figure:
+    if isinstance(text, str) and (figure := read_figure(text)):
+        return figure
+    raise PydanticCustomError("figure", "one number as printed, such as 0.50, 9.23e-4 or 91.6%")
+
+
+Printed = Annotated[Figure | None, PlainValidator(_figure)]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One row of a table."""
+
+    mse: Printed = None
+    rmse: Printed = None
+    mae: Printed = None
+    mbe: Printed = None
+    r: Printed = None
+    r2: Printed = None
+    nse: Printed = None
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A summary of repeated runs. Best may be the lowest or the highest."""
+
+    best: Printed = None
+    mean: Printed = None
+    worst: Printed = None
+    sd: Printed = None
+
+
+@dataclass(frozen=True)
+class Statistic:
+    statistic: Printed = None
+    p: Printed = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Diebold–Mariano tests of two rows. A positive statistic favours the second."""
+
+    squared: Statistic = field(default_factory=Statistic)
+    absolute: Statistic = field(default_factory=Statistic)
+
+
+@dataclass(frozen=True)
+class PrintedTable:
+    horizon: NonNegativeInt | None = None
+    n: PositiveInt | None = None
+    """How many samples were scored."""
+    rows: dict[str, Scores] = field(default_factory=dict)
+    tests: dict[str, Pair] = field(default_factory=dict)
+    """By `first row vs second row`."""
+    shap: dict[str, dict[str, Printed]] = field(default_factory=dict)
+    """Mean |SHAP| of the scored predictions, by row and then feature."""
+    runs: dict[str, Runs] = field(default_factory=dict)
+    n_runs: PositiveInt | None = None
+    lift: tuple[Assumption, ...] = ()
+
+    def holds(self, *assumptions: Assumption) -> bool:
+        return not set(assumptions) & set(self.lift)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    total: PositiveInt | None = None
+    train: PositiveInt | None = None
+    validation: NonNegativeInt | None = None
+    test: PositiveInt | None = None
+    test_share: Printed = None
+
+    @property
+    def parts(self) -> int:
+        return (self.train or 0) + (self.validation or 0) + (self.test or 0)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The scale of the printed errors, and the target's summary in its original units."""
+
+    scale: Scale | None = None
+    sd: Printed = None
+    min: Printed = None
+    max: Printed = None
+
+
+def given(record: Scores | Runs | Statistic) -> dict[str, Figure]:
+    """The figures that are printed, by name."""
+    figures = {item.name: getattr(record, item.name) for item in fields(record)}
+    return {name: figure for name, figure in figures.items() if figure is not None}
+
+
+def assumed(*names: Assumption) -> tuple[str, ...]:
+    return tuple(f"{ASSUMPTIONS[name]} ({name})" for name in names)

@@ -1,0 +1,174 @@
+"""Columns that look like a subject, a time or a row's label, although none was declared."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from outsample.audit.checks.probe import Key, Rows
+from outsample.data_contracts.arrays import Floats, Ints, uniques
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.guesses import SAMPLE, is_named, time_rank
+from outsample.data_contracts.time.parse import parse_times
+
+MOST_SUSPECTS = 3
+FEWEST_SUBJECTS = 5
+MANY_LEVELS = 20
+_SUBJECTS = (
+    "id|subject|subj|patient|participant|person|user|customer|client|student|speaker|player|animal|"
+    "household|school|hospital|site|station|store|firm|company|country|device|machine|sensor|batch|"
+    "individual|respondent|family|cluster|group|unit|well|plot"
+)
+_TIMES = "year|yr|date|datetime|timestamp|time|period|t"
+_CYCLES = "quarter|month|week|day"
+
+
+def _named(name: object, words: str) -> bool:
+    """A number in a heading only parts its words, as in `subject2`."""
+    return is_named(re.sub(r"\d", " ", str(name)), words)
+
+
+def as_dates(column: pd.Series) -> pd.Series | None:
+    """The times of a column of dates, also as 20200131 or in seconds since 1970. Else None."""
+    if time_rank(column.iloc[:: len(column) // SAMPLE + 1]) < 3:
+        return None
+    try:
+        return parse_times(column.to_frame(), [str(column.name)], "")
+    except InputError:
+        return None
+
+
+def labels(rows: Rows) -> list[str]:
+    """Columns that only name a row: text that rarely repeats, and running numbers."""
+    found = []
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if column.levels is None and not _whole(values):
+            continue
+        held = values[~np.isnan(values)]
+        distinct = len(pd.unique(held))
+        if column.levels is not None or _named(column.name, "id"):
+            label = distinct > max(len(held) / 2, MANY_LEVELS)
+        else:
+            label = distinct == len(rows) and np.ptp(held) < 1.2 * distinct
+        if label:
+            found.append(column.name)
+    return found
+
+
+def times(frame: pd.DataFrame) -> list[Key]:
+    """Dates, and numbers named as a time. `frame` has a row per sample, indexed by file row."""
+    keys = []
+    for name, column in frame.items():
+        if column.isna().mean() > 0.1:
+            continue
+        dates = as_dates(column)
+        numeric = dates is None
+        if dates is not None:
+            column = dates
+        elif column.dtype.kind not in "iufb" or not _named(name, f"{_TIMES}|{_CYCLES}"):
+            continue
+        in_file = column.sort_index(kind="stable").dropna()
+        codes, distinct = pd.factorize(column, sort=True)[0], column.nunique()
+        steps = np.sign(np.diff(pd.factorize(in_file, sort=True)[0]))
+        in_order = (steps > 0).sum() > 3 * (steps < 0).sum() or in_file.is_monotonic_decreasing
+        years = numeric and 1800 <= column.min() <= column.max() <= 2200
+        # A month of the year or a duration is no time line: it neither runs down the file nor
+        # counts rows.
+        counts = numeric and _whole(column.to_numpy(float)) and distinct > 53
+        counts = counts and np.ptp(in_file) < 1.2 * distinct
+        cyclic = not _named(name, _TIMES) and distinct <= 53 and not in_file.is_monotonic_increasing
+        if distinct > 1 and (not numeric or years or counts or (in_order and not cyclic)):
+            certain = not numeric or in_order
+            keys.append(Key((str(name),), codes, True, declared=False, certain=certain))
+    return sorted(keys, key=lambda key: (not key.certain, -key.codes.max()))[:MOST_SUSPECTS]
+
+
+def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
+    """Labels that, with a time that repeats, tell every row from every other."""
+    keys = []
+    clocks = [key.codes for key in times if len(uniques(key.codes)) <= len(rows) / 2]
+    for column, values in zip(rows.columns, rows.values.T, strict=True):
+        if clocks and (column.levels is not None or _whole(values)):
+            codes, levels = pd.factorize(values, use_na_sentinel=False)
+            distinct = (len(pd.unique(clock * len(levels) + codes)) for clock in clocks)
+            if len(levels) <= len(rows) / 4 and len(rows) in distinct:
+                keys.append(Key((column.name,), codes, False, declared=False))
+    return keys[:MOST_SUSPECTS]
+
+
+def subjects(rows: Rows) -> list[Key]:
+    """Labels that repeat, and whose rows have like targets. The likeliest come first."""
+    found = sorted(_subjects(rows), key=lambda pair: (not pair[1].certain, -pair[0]))
+    return [key for _, key in found[:MOST_SUSPECTS]]
+
+
+def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
+    ranks = pd.Series(rows.target).rank().to_numpy()
+    for at, (column, values) in enumerate(zip(rows.columns, rows.values.T, strict=True)):
+        if column.role == "target" or (column.levels is None and not _whole(values)):
+            continue
+        codes, missing = pd.factorize(values, sort=True)[0], np.isnan(values)
+        levels = codes.max() + 1
+        if not FEWEST_SUBJECTS <= levels <= 0.8 * (~missing).sum():
+            continue
+        codes[missing] = levels + np.arange(missing.sum())  # An unknown subject is a new one.
+        share, p, means = _between(codes, ranks)
+        named = _named(column.name, _SUBJECTS)
+        if not named and p > 0.001:
+            continue
+        traits = levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, at, codes)
+        if column.levels is None and not _named(column.name, "id|subject|patient"):
+            # Unlike a measurement, a label counts up from somewhere or comes in blocks, and the
+            # target does not move smoothly with it.
+            blocks = np.count_nonzero(np.diff(codes[np.argsort(rows.position)])) < 1.5 * levels
+            counts = np.ptp(values[~missing]) < 1.2 * levels
+            smooth = not _rough(codes[~missing], ranks[~missing], means[:levels])
+            if not (traits or blocks or counts) or (smooth and not named):
+                continue
+        certain = named or traits or (levels >= MANY_LEVELS and _serial(column.levels))
+        if certain or levels >= MANY_LEVELS:
+            yield share, Key((column.name,), codes, False, declared=False, certain=certain)
+
+
+def _serial(levels: pd.Index | None) -> bool:
+    """Whether labels differ only in a number, as P001 and P002 do."""
+    return levels is None or levels.astype(str).str.replace(r"\d+", "", regex=True).nunique() == 1
+
+
+def _between(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
+    """The adjusted share of variance between levels, the p of its F test, and the levels' means."""
+    counts = np.bincount(codes)
+    means = np.bincount(codes, values) / counts
+    within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
+    between = counts @ (means - values.mean()) ** 2 / (len(counts) - 1)
+    ratio = between / within if within else np.inf
+    p = special.fdtrc(len(counts) - 1, len(values) - len(counts), ratio)
+    return float(1 - within / values.var(ddof=1)), float(p), means
+
+
+def _rough(codes: Ints, values: Floats, means: Floats) -> bool:
+    """Whether neighbouring levels differ by more than noise, and about as much as any two do."""
+    counts, steps = np.bincount(codes), np.diff(means) ** 2
+    within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
+    beyond_noise = np.mean(steps / (1 / counts[1:] + 1 / counts[:-1])) > 2 * within
+    return bool(beyond_noise and steps.mean() > means.var())
+
+
+def _has_traits(rows: Rows, at: int, codes: Ints) -> bool:
+    """Whether two measurements are fixed within each level, as a person's age and height are."""
+    first = np.unique(codes, return_index=True)[1]
+    return (
+        sum(
+            np.array_equal(values, values[first][codes], equal_nan=True)
+            and len(np.unique(values[first])) > len(first) / 2
+            for other, values in enumerate(rows.values.T)
+            if other != at and rows.columns[other].levels is None
+        )
+        >= 2
+    )
+
+
+def _whole(values: Floats) -> bool:
+    return not any((np.nan_to_num(part) % 1).any() for part in (values[:100], values))

@@ -1,0 +1,175 @@
+"""Whether a replay's predictions give a printed figure."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from outsample import metrics
+from outsample.audit.checks.figures import Figure
+from outsample.audit.checks.printed import PrintedTable, given
+from outsample.audit.claim import pair_of
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
+from outsample.scoring.statistics import diebold_mariano
+
+# What solvers' tolerances may move, as a share of a figure's natural size.
+SOLVER_SLACK = 2e-4
+SIZES = {"r": 1, "r2": 1, "nse": 1, "statistic": 5, "p": 5}
+UNITS = {"mse": 2, "rmse": 1, "mae": 1, "mbe": 1}
+"""The power of the target's unit in each figure."""
+LOOSE = 0.25
+UNSIGNED = ("mbe", "statistic")
+"""Sources differ on which way round these are taken."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """One printed figure beside its replay."""
+
+    row: str
+    figure: str
+    printed: Figure
+    mean: float
+    sd: float
+    """Over seeds; 0 for a result that does not vary."""
+    seeds: int
+    allowed: float
+    """How far the mean may be from the values that round to the printed figure."""
+    size: float = 0
+    """The figure's natural size, against which a change is small or large."""
+    loss: str = ""
+    """Set for a Diebold–Mariano test."""
+    feature: str = ""
+    """Set for a mean |SHAP|."""
+
+    @property
+    def distance(self) -> float:
+        printed = self.printed.size() if self.figure in UNSIGNED else self.printed
+        mean = abs(self.mean) if self.figure in UNSIGNED else self.mean
+        return math.inf if math.isnan(mean) else max(printed.low - mean, mean - printed.high, 0)
+
+    @property
+    def matches(self) -> bool:
+        return self.distance <= self.allowed
+
+    @property
+    def sensitivity(self) -> float:
+        """The change in the figure, over a small relative change in the errors."""
+        if self.figure in ("r", "r2", "nse"):
+            return 2 * (1 - self.mean)
+        if self.figure == "p":  # That of its statistic, times the normal density in both tails.
+            statistic = special.ndtri(self.mean / 2)
+            return self.size * math.sqrt(2 / math.pi) * math.exp(-(statistic**2) / 2)
+        return self.size * UNITS.get(self.figure, 1)
+
+    @property
+    def loose(self) -> bool:
+        """Whether seeds vary so much that an error a quarter off would match too."""
+        size = 1 - self.mean if self.figure in ("r2", "nse") else self.mean
+        power = {"rmse": 1, "mae": 1, "mse": 2, "r2": 2, "nse": 2}.get(self.figure)
+        return bool(self.sd and power and self.allowed > LOOSE * power * size)
+
+    @property
+    def far(self) -> bool:
+        """Too far off for an unlucky seed, or for a figure that was cut short and not rounded."""
+        return self.distance > 1.5 * self.allowed + (self.printed.high - self.printed.low) / 2
+
+
+def seed_scores(predictions: pd.DataFrame, pooled: bool = True) -> pd.DataFrame:
+    """`metrics.SCORES` for each model and seed, over all test rows or as a mean over folds."""
+    keys = ["model", "seed", "shuffle", *([] if pooled else ["fold"])]
+    actual, predicted = (predictions[name].to_numpy() for name in ("actual", "predicted"))
+    scores = {
+        key: metrics.score(actual[own], predicted[own], np.full(len(own), 1 / len(own)))[0]
+        for key, own in predictions.groupby(keys).indices.items()
+    }
+    return pd.DataFrame.from_dict(scores, orient="index").groupby(level=[0, 1]).mean()
+
+
+def match_rows(
+    table: PrintedTable, scores: pd.DataFrame, models: Mapping[str, str], unit: float = 1
+) -> list[Match]:
+    """`models` gives the model of each row to match, and `unit` the printed errors' unit."""
+    found = []
+    for row, model in models.items():
+        printed, own = table.rows[row], scores.loc[model]
+        for name, figure in given(printed).items():
+            values = own[name] / unit ** UNITS.get(name, 0)
+            size = SIZES.get(name) or (own["rmse"] / unit if name == "mbe" else values).mean()
+            match = _match(row, name, figure, values.to_numpy(), size)
+            if name == "r2" and (printed.nse or not table.holds("r2_from_sse")):
+                squared = _match(row, name, figure, own["r"].to_numpy() ** 2, size)
+                match = min(match, squared, key=lambda one: one.distance)
+            found.append(match)
+    return _with_spread(found)
+
+
+def match_tests(
+    table: PrintedTable, predictions: pd.DataFrame, models: Mapping[str, str], overlap: int
+) -> list[Match]:
+    """Each printed test whose two rows were replayed, with a statistic per seed."""
+
+    def matches() -> Iterator[Match]:
+        for name, pair in table.tests.items():
+            if not set(rows := pair_of(name)) <= models.keys():
+                continue
+            for loss, power in (("squared", 2), ("absolute", 1)):
+                a, b = (_losses(predictions, models[row], power) for row in rows)
+                found = dict(zip(("statistic", "p"), diebold_mariano(a, b, overlap), strict=False))
+                for key, figure in given(getattr(pair, loss)).items():
+                    match = _match(name, key, figure, np.asarray(found[key]), SIZES[key])
+                    yield replace(match, loss=loss)
+
+    return _with_spread(list(matches()))
+
+
+def match_shap(
+    row: str, printed: Mapping[str, Figure | None], by_seed: pd.DataFrame
+) -> list[Match]:
+    """`by_seed` is seed × feature, and holds mean |SHAP|."""
+    for name in (name for name in printed if name not in by_seed):
+        raise InputError(f'shap: {row} has no feature "{name}". {suggest(name, by_seed.columns)}')
+    size = by_seed.mean().max()
+    found = [
+        replace(_match(row, "shap", figure, by_seed[name].to_numpy(), size), feature=name)
+        for name, figure in printed.items()
+        if figure is not None
+    ]
+    return _with_spread(found)
+
+
+def _losses(predictions: pd.DataFrame, model: str, power: int) -> np.ndarray:
+    """Seed × period, or seed × row without time."""
+    own = predictions[predictions["model"] == model]
+    loss = (own["actual"] - own["predicted"]).abs() ** power
+    unit = own["row" if own["time"].isna().all() else "time"]
+    return np.array(
+        [one.to_numpy() for _, one in loss.groupby([own["seed"], unit]).mean().groupby(level=0)]
+    )
+
+
+def _match(row: str, name: str, printed: Figure, values: np.ndarray, size: float) -> Match:
+    values = values[~np.isnan(values)]
+    if not len(values):
+        return Match(row, name, printed, math.nan, 0, 0, 0)
+    sd = float(values.std(ddof=1)) if np.ptp(values) > 1e-9 * size else 0.0
+    mean = float(values.mean())
+    return Match(row, name, printed, mean, sd, len(values), SOLVER_SLACK * size, size)
+
+
+def _with_spread(matches: Sequence[Match]) -> list[Match]:
+    """Allow each figure that varies its prediction interval for one more seed.
+
+    The interval is 99%, or wider where that keeps the chance of any false miss below 5%.
+    """
+    miss = min(0.01, 0.05 / max(sum(match.sd > 0 for match in matches), 1))
+
+    def spread(match: Match) -> float:
+        t = special.stdtrit(match.seeds - 1, 1 - miss / 2)
+        return float(t * match.sd * math.sqrt(1 + 1 / match.seeds))
+
+    return [replace(m, allowed=m.allowed + spread(m)) if m.sd else m for m in matches]

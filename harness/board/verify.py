@@ -1,0 +1,194 @@
+"""Running a stored entry or run again, to see whether its results hold."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outsample.board import build
+from outsample.board.differences import environment_changes
+from outsample.board.entry import Result
+from outsample.board.replay import Replayer
+from outsample.config.study import GROUPS
+from outsample.config.validate import defaults
+from outsample.data_contracts.wording import listed
+from outsample.runs import store
+from outsample.runs.files import MANIFEST
+from outsample.runs.reload import stored_study
+from outsample.runs.store import read_tables
+from outsample.specs import CELL_COLUMNS
+
+COMPARED = ("predictions", "scores", "summary", "contrast", "tests")
+UNCOMPARED = ("seconds", "reason")
+
+
+@dataclass(frozen=True)
+class Verification:
+    numbers: int
+    """How many stored numbers were compared."""
+    largest: float
+    """The largest relative difference among them."""
+    mismatches: list[str]
+    changes: list[str]
+    """What differs in the data, the config, the code and the packages."""
+
+
+@dataclass
+class _Tally:
+    tolerance: float
+    numbers: int = 0
+    largest: float = 0.0
+
+    def off(self, stored: Any, fresh: Any, unit: float = 0.0) -> np.ndarray:
+        """Where two arrays differ, relative to the larger of each stored number, their mean size
+        and `unit`. So a number near zero is not held to more digits than its neighbours."""
+        old, new = np.asarray(stored, dtype=float), np.asarray(fresh, dtype=float)
+        both = np.isfinite(old) & np.isfinite(new)
+        size = np.maximum(
+            np.abs(old[both]), max(np.abs(old[both]).mean() if both.any() else 0, unit)
+        )
+        gaps = np.where((old == new) | (np.isnan(old) & np.isnan(new)), 0, np.inf)
+        gaps[both] = np.abs(old[both] - new[both]) / np.maximum(size, np.finfo(float).tiny ** 0.5)
+        self.numbers += int(both.sum())
+        self.largest = max(self.largest, gaps.max(initial=0))
+        return gaps > self.tolerance
+
+
+def verify_entry(entry: Result, replayer: Replayer, tolerance: float) -> Verification:
+    fresh, _, _ = replayer.again(entry)
+    tally, mismatches = _Tally(tolerance), []
+    old, new = _figures(entry), _figures(fresh)
+    for name, stored in old.items():
+        if isinstance(stored, str) or len(stored) != len(new.get(name, ())):
+            if stored != new.get(name):
+                mismatches.append(f"{name}: {_brief(stored)} stored, {_brief(new.get(name))} now")
+        elif (off := tally.off(stored, new[name], float(name.endswith(("optimism", "r2"))))).any():
+            at = int(off.argmax())
+            count = f"{off.sum():,} of {len(off):,} differ, such as " * (len(off) > 1)
+            mismatches.append(f"{name}: {count}{stored[at]} stored, {new[name][at]} now")
+    # The run may have had other models, whose files this one does not use.
+    code = {
+        file: own for file, own in entry.manifest["code"].items() if file in fresh.manifest["code"]
+    }
+    changes = environment_changes(entry.manifest | {"code": code}, fresh.manifest)
+    if entry.basis.data not in (table["sha256"] for table in entry.manifest["data"]):
+        mismatches.append("its version names other data than its manifest does")
+    changes += ["code: the metric definitions"] * (entry.basis.metrics != fresh.basis.metrics)
+    changes += _new_settings(entry.manifest)
+    return Verification(tally.numbers, tally.largest, mismatches, changes)
+
+
+def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verification:
+    manifest, stored = store.read_manifest(folder), read_tables(folder)
+    study, edits = replayer.study(manifest, folder), list(_edits(folder, manifest))
+    fresh, now = build.as_stored(replayer.run(study))
+    tally = _Tally(tolerance)
+    mismatches = [
+        f"{name}: {mismatch}"
+        for name in COMPARED
+        for mismatch in _table_mismatches(stored[name], fresh[name], tally)
+    ]
+    # The code is that of the kept copies, which `_edits` has checked.
+    changes = environment_changes(manifest | {"code": {}}, now | {"code": {}})
+    changes += [*edits, *_new_settings(manifest)]
+    return Verification(tally.numbers, tally.largest, mismatches, changes)
+
+
+def _figures(entry: Result) -> dict[str, Any]:
+    """Everything that the board takes from an entry: words, and lists of numbers."""
+    figures: dict[str, Any] = {
+        key: str(getattr(entry, key)) for key in ("leaky", "baseline", "marks", "scaled")
+    }
+    basis = entry.basis
+    figures["test samples and folds"] = basis.tested
+    figures |= {f"task's {key}": str(own) for key, own in basis.task.items()}
+    figures |= {f"split's {key}": str(own) for key, own in basis.split.items()}
+    for scheme in filter(None, [entry.honest, entry.random]):
+        figures[f"{scheme.name} status"] = scheme.status
+        figures[f"{scheme.name} samples, fits and seeds"] = str(
+            [scheme.n, scheme.fits, scheme.seeds]
+        )
+        figures |= {f"{scheme.name} {name}": own for name, own in scheme.scores.items()}
+    if own := entry.optimism:
+        figures["optimism"] = [own.optimism, own.low, own.high]
+    if losses := entry.losses:
+        figures |= {"squared losses": losses.squared, "absolute losses": losses.absolute}
+        figures["overlap and block"] = str([losses.overlap, losses.block])
+    return figures
+
+
+def _brief(figure: Any) -> str:
+    return (
+        "none"
+        if figure is None
+        else figure
+        if isinstance(figure, str)
+        else f"{len(figure):,} values"
+    )
+
+
+def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) -> Iterator[str]:
+    """A column that an earlier release did not write is not compared."""
+    if len(stored) != len(fresh):
+        yield f"{len(stored):,} rows stored, {len(fresh):,} now"
+        return
+    columns = [name for name in stored if name not in UNCOMPARED and len(stored)]
+    labels = [name for name in (*CELL_COLUMNS, "model_a", "model_b") if name in stored]
+    # Each cell by itself, so that one with large numbers does not excuse another.
+    cells = stored.groupby([n for n in labels if n != "seed"]).indices if len(stored) else {}
+    differing: dict[str, np.ndarray] = {}
+    for name in columns:
+        old, new = stored[name], fresh.get(name, pd.Series(None, fresh.index, dtype=float))
+        if old.dtype.kind in "fiu" and new.dtype.kind in "fiu":
+            old_values, new_values = (own.to_numpy(float, na_value=np.nan) for own in (old, new))
+            off = np.zeros(len(old), dtype=bool)
+            for rows in cells.values():
+                off[rows] = tally.off(old_values[rows], new_values[rows], _unit(stored, name, rows))
+        elif old.equals(new):
+            continue
+        else:
+            off = (
+                old.astype("str").fillna("") != new.astype("str").fillna("").to_numpy()
+            ).to_numpy()
+        if off.any():
+            differing[name] = off
+    if differing:
+        name, off = next(iter(differing.items()))
+        at, rows = int(off.argmax()), np.any(list(differing.values()), axis=0).sum()
+        cell = " ".join(f"{label}={stored[label].iloc[at]}" for label in labels)
+        now = fresh[name].iloc[at] if name in fresh else "none"
+        yield (
+            f"{rows:,} of {len(stored):,} rows differ, in {listed(list(differing))}. "
+            f"At {cell}, {name} is {stored[name].iloc[at]} stored and {now} now"
+        )
+
+
+def _unit(table: pd.DataFrame, column: str, rows: np.ndarray) -> float:
+    """The size that a score near zero is measured against."""
+    if column in ("mbe", "rmse_sd", "mae_sd", "winkler_sd"):
+        return float(np.nan_to_num(table["rmse"].iloc[rows[0]]))
+    in_target_units = column.startswith(("rmse", "mae", "mse", "scaled_")) or "actual" in table
+    return 0.0 if in_target_units and not column.endswith("_sd") else 1.0
+
+
+def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
+    described = {
+        key: manifest[key] for key in ("config", "data", "code", "kept") if key in manifest
+    }
+    if store.fingerprint(described) != manifest.get("study"):
+        yield f"config: {MANIFEST} was edited after the run"
+    for name, checksum in manifest.get("code", {}).items():
+        file = folder / name
+        if not file.is_file() or hashlib.sha256(file.read_bytes()).hexdigest() != checksum:
+            yield f"code: the kept file {name} was edited or removed after the run"
+
+
+def _new_settings(manifest: Mapping[str, Any]) -> Iterator[str]:
+    for group, options in stored_study(manifest).options.items():
+        known = defaults(GROUPS.get(group, GROUPS["model"]))
+        if new := sorted({key for option in options for key in known if key not in option.values}):
+            yield f"config: {listed(new)} of {group} did not exist then, and took today's defaults"

@@ -1,0 +1,215 @@
+"""From a study to its cells. The data decides the default horizon, schemes and baselines."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from outsample.components import Component
+from outsample.config.catalog import MAX_CELLS, resolve
+from outsample.config.options import Option, merged
+from outsample.config.study import GROUPS, Study
+from outsample.config.validate import accepts, checked_settings, defaults, typed
+from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.table import Table
+from outsample.data_contracts.task import Question
+from outsample.data_contracts.wording import listed
+from outsample.optimizers.space import Space
+from outsample.specs import BASELINES, Cell, Model, Optimizer, Validation, baselines
+
+Tables = Callable[[Dataset, int | None], Table]
+
+
+def expand(study: Study, table_for: Tables) -> list[Cell]:
+    """The cells, task by task. One that several stages share is there once."""
+    cells: dict[tuple[Any, ...], Cell] = {}
+    for _, grid in study.grids():
+        for cell in _grid_cells(grid, table_for):
+            first = cells.setdefault(tuple(cell.labels.values()), cell)
+            if first is not cell and repr(first) != repr(cell):
+                raise InputError(
+                    f"Two stages differ in the settings of {listed([*cell.labels.values()][:4])}. "
+                    "Put them under the experiment's own settings, or in a file with a new name."
+                )
+    tasks = {key: at for at, key in enumerate(dict.fromkeys(c.task_key for c in cells.values()))}
+    return sorted(cells.values(), key=lambda cell: tasks[cell.task_key])
+
+
+def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
+    sizes = [len(study.options[group]) for group in GROUPS] + [
+        len(study.horizons),
+        len(study.seeds),
+    ]
+    if (count := math.prod(sizes)) > MAX_CELLS:
+        raise InputError(f"The sweep has {count:,} cells, and the limit is {MAX_CELLS:,}.")
+    specs = _Specs()
+    for group in ("model", "validation", "optimizer"):  # Mistakes show before any data is read.
+        for option in study.options[group]:
+            if not specs.interpolates(option):
+                specs.get(group, option, {})
+    for option, asked in product(study.options["dataset"], study.horizons):
+        dataset = specs.get("dataset", option, {"horizon": asked})
+        horizon = dataset.horizon if asked is None else asked
+        table = table_for(dataset, horizon)
+        horizon = int(not table.cross_section) if horizon is None else horizon
+        yield from _cells(study, specs, table, horizon)
+
+
+def spec_of(option: Option, horizon: int | None = None) -> Any:
+    """One option as its typed spec, without reading any data."""
+    return _Specs().get(option.group, option, {"horizon": horizon, "seed": 0})
+
+
+def models_of(study: Study) -> list[Model]:
+    return [spec_of(option, 1) for option in study.options["model"]]
+
+
+def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterator[Cell]:
+    dataset, asked = table.dataset, study.options["model"]
+    needed = set(baselines(table.cross_section, table.season)) - {option.name for option in asked}
+    models = [option for option in study.options["baseline"] if option.name in needed] + list(asked)
+    around = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
+    schemes = [specs.get("validation", option, around) for option in study.options["validation"]]
+    if study.automatic_validation:
+        schemes = _automatic(schemes, table)
+    for validation, question in _questions(schemes, dataset, horizon, study.path):
+        for option, seed in product(models, study.seeds):
+            model = specs.get("model", option, around | {"seed": seed})
+            optimizers = [specs.get("optimizer", own, around) for own in study.options["optimizer"]]
+            for optimizer in [Optimizer()] if model.input == "baseline" else optimizers:
+                if optimizer.component and model.space and seed == study.seeds[0]:
+                    _check_space(model)
+                yield Cell(dataset, question, model, validation, optimizer, seed, study.interval)
+
+
+def _check_space(model: Model) -> None:
+    space = Space.of_settings(model.space)
+    candidate = space.candidate(space.codes(np.full((1, space.dimensions), 0.5))[0])
+    checked_settings(model.tuned(candidate).component, "model.space")
+
+
+def _automatic(schemes: Sequence[Validation], table: Table) -> list[Validation]:
+    """The honest scheme beside `random`. A cross-section with both time and groups has two."""
+    timed = table.calendar is not None and table.period.min() < table.period.max()
+    wanted = {
+        "temporal": timed or not table.cross_section,
+        "grouped": table.cross_section and len(table.series_names) > 1,
+        "random": True,
+    }
+    return [scheme for scheme in schemes if wanted[scheme.kind]]
+
+
+def _questions(
+    schemes: Sequence[Validation], dataset: Dataset, horizon: int, path: bool
+) -> Iterator[tuple[Validation, Question]]:
+    """Each scheme's test periods. A shuffled scheme that sets none follows the temporal ones."""
+
+    def question(scheme: Validation) -> Question:
+        if scheme.start is not None and scheme.last is not None:
+            raise InputError("Give validation.start or validation.last, not both.")
+        own = dataset if scheme.start is None and scheme.last is None else scheme
+        return Question(horizon, path and horizon > 1, own.start, own.last, scheme.step)
+
+    temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
+    for scheme in schemes:
+        follows = scheme.kind != "temporal" and (scheme.start, scheme.last, scheme.step) == (
+            None,
+            None,
+            1,
+        )
+        if not follows or not temporal:
+            yield scheme, question(scheme)
+        elif len(temporal) == 1:
+            yield scheme, next(iter(temporal))
+        else:
+            for asked, leader in temporal.items():
+                yield replace(scheme, name=f"{scheme.name} beside {leader.name}"), asked
+
+
+class _Specs:
+    """Types each option once, or once per context if it has interpolations."""
+
+    def __init__(self) -> None:
+        self.made: dict[tuple[int, str], Any] = {}
+        self.dynamic: dict[int, bool] = {}
+
+    def interpolates(self, option: Option) -> bool:
+        if id(option) not in self.dynamic:
+            own = "${" in repr(option.values)
+            self.dynamic[id(option)] = own or any(map(self.interpolates, option.members))
+        return self.dynamic[id(option)]
+
+    def get(self, group: str, option: Option, around: dict[str, Any]) -> Any:
+        dynamic = self.interpolates(option)
+        key = id(option), repr(around) if dynamic else ""
+        if key not in self.made:
+            values = resolve(around | {group: option.values})[group] if dynamic else option.values
+            members = tuple(self.get(member.group, member, around) for member in option.members)
+            self.made[key] = _spec(group, option, merged(values, option.literal), members)
+        return self.made[key]
+
+
+def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any, ...]) -> Any:
+    if group == "dataset":
+        values = _without_name(option, values)
+        if values["path"] is not None:
+            values["path"] = str(Path(str(values["path"])).expanduser().absolute())
+        elif isinstance(values["source"], dict):
+            values["source"] = values["source"] | {"_folders_": option.folders}
+        return typed(Dataset, values | {"name": option.name}, group)
+    if "_target_" not in values:
+        raise InputError(f"The {group} {option.name} needs a _target_: the class that it builds.")
+    kind, target = GROUPS[group], values.pop("_target_")
+    harness_keys = [*defaults(kind), "members"] if group == "model" else defaults(kind)
+    own = {key: values.pop(key) for key in harness_keys if key in values}
+    spec = typed(kind, own | {"name": option.name, "component": None}, group)
+    if target is None and group == "optimizer":
+        return spec
+    component = Component(str(target), values, option.folders, option.instance)
+    if "name" in values and not accepts(component.locate(), "name"):
+        component = replace(component, settings=_without_name(option, values))
+    given = {
+        "optimizer": ("space", "budget", "seed"),
+        "model": ("module", "n_features", "lookback", "columns"),
+    }
+    spec = replace(
+        spec, component=checked_settings(component, group, given.get(group, ()), list(own))
+    )
+    if group == "optimizer":
+        if (spec.search.over, spec.search.budget, spec.search.select.budget) == ("both", 1, None):
+            raise InputError(
+                "search.over=both shares the budget, so search.budget must be 2 or more."
+            )
+        named = {type(member): member for member in members}
+        spec = replace(spec, proxy=named.get(Model), selector=named.get(Optimizer))
+    if group == "model":
+        spec = replace(spec, members=members)
+        if spec.name in BASELINES and spec.input != "baseline":
+            raise InputError(f'"{spec.name}" is the name of a baseline. Give your model another.')
+        if (spec.input == "ensemble") != bool(members):
+            raise InputError(
+                f"Model {spec.name}: an ensemble needs members, and no other model has any."
+            )
+    if group == "validation" and getattr(spec.scheme, "kind", None) not in (
+        "temporal",
+        "grouped",
+        "random",
+    ):
+        raise InputError(f'Scheme {spec.name} needs a kind: "temporal", "grouped" or "random".')
+    return spec
+
+
+def _without_name(option: Option, values: dict[str, Any]) -> dict[str, Any]:
+    """Remove a `name` key that no constructor takes. It may only repeat the name of its file."""
+    label = Path(option.file).stem or option.name
+    if values.get("name", label) != label:
+        raise InputError(
+            f'The {option.group} {label} has no setting "name". It is named after its file, so '
+            f'remove the key, or rename the file to "{values["name"]}.yaml".'
+        )
+    return {key: value for key, value in values.items() if key != "name"}

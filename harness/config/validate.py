@@ -1,0 +1,137 @@
+"""From plain values to typed specs, with near matches for whatever is mistyped."""
+
+import dataclasses
+import re
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from inspect import Parameter
+from typing import Any, cast
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+from outsample.components import SEED_SETTINGS, Component, parameters
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import suggest
+from outsample.specs import is_torch_module
+
+BUILT = ("name", "component", "members", "proxy", "selector")
+"""The fields of a spec that the harness fills in."""
+_RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
+
+
+def typed(kind: Any, values: Any, where: str) -> Any:
+    """`values` as the dataclass or annotation `kind`. `where` is their key, for messages."""
+    try:
+        return _adapter(kind).validate_python((values,))[0]
+    except ValidationError as invalid:
+        raise InputError("\n".join(_sentences(kind, values, where, invalid))) from None
+
+
+@cache
+def defaults(kind: Any) -> dict[str, Any]:
+    """A dataclass's defaults, as a YAML file would give them. Callers must not change them."""
+    found: dict[str, Any] = {}
+    for field in dataclasses.fields(kind):
+        value = (
+            field.default
+            if field.default_factory is dataclasses.MISSING
+            else field.default_factory()
+        )
+        if dataclasses.is_dataclass(value):
+            found[field.name] = defaults(cast(Any, type(value)))
+        elif value is not dataclasses.MISSING and field.name not in BUILT:
+            found[field.name] = list(value) if isinstance(value, tuple) else value
+    return found
+
+
+def checked_settings(
+    component: Component, where: str, given: Sequence[str] = (), ours: Sequence[str] = ()
+) -> Component:
+    """The component, after checking its settings against its constructor, less the `given` ones.
+
+    Names are checked for any class. Values are checked for ours, and words for scikit-learn's.
+    `ours` are the harness's keys beside them, which a mistyped name may have meant.
+    """
+    factories = [component.locate()]
+    if is_torch_module(factories[0]):
+        from outsample.models.networks.trainer import Network
+
+        factories.append(Network)
+    accepted = {name: p for factory in factories for name, p in parameters(factory).items()}
+    names = [
+        n
+        for n, p in accepted.items()
+        if p.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
+    ]
+    others = getattr(factories[0], "other_settings", None)
+    names = [name for name in names + (others() if others else []) if name not in given]
+    settings = dict(component.settings)
+    for name, value in settings.items():
+        if name not in names and name != "_args_" and not _takes_any_keyword(factories[0]):
+            raise InputError(f'{where} has no setting "{name}". {suggest(name, [*names, *ours])}')
+        if value is None and name in SEED_SETTINGS:
+            continue
+        for factory in factories:
+            if factory.__module__.startswith("outsample.") and name in _hints(factory):
+                settings[name] = typed(_hints(factory)[name], value, f"{where}.{name}")
+        rules = getattr(factories[0], "_parameter_constraints", {}).get(name)
+        if isinstance(value, str) and isinstance(rules, list) and str not in rules:
+            words = sorted(str(word) for rule in rules for word in getattr(rule, "options", ()))
+            if value not in words:
+                raise InputError(f'{where}.{name} cannot be "{value}". {suggest(value, words)}')
+    return dataclasses.replace(component, settings=settings)
+
+
+def accepts(factory: Any, name: str) -> bool:
+    """Whether a constructor has this parameter, or takes any keyword."""
+    return name in parameters(factory) or _takes_any_keyword(factory)
+
+
+def _takes_any_keyword(factory: Any) -> bool:
+    kinds = {parameter.kind for parameter in parameters(factory).values()}
+    return Parameter.VAR_KEYWORD in kinds and not hasattr(factory, "other_settings")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    # In a tuple, because pydantic takes no config for a bare dataclass.
+    return TypeAdapter(tuple[kind], config=_RULES)
+
+
+@cache
+def _hints(factory: Any) -> Mapping[str, Any]:
+    plain_class = isinstance(factory, type) and not dataclasses.is_dataclass(factory)
+    return typing.get_type_hints(factory.__init__ if plain_class else factory, include_extras=True)
+
+
+def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> Iterator[str]:
+    """One sentence per key. A key that takes several types has an error for each."""
+    by_key: dict[tuple[str, ...], list[Any]] = {}
+    for error in invalid.errors():
+        path, node = list[str](), values
+        for part in error["loc"][1:]:
+            if isinstance(node, dict) and part in node:
+                path, node = [*path, str(part)], node[part]
+        by_key.setdefault(tuple(path), []).append(error)
+    for keys, errors in by_key.items():
+        key, value = ".".join(filter(None, [where, *keys])), errors[-1]["input"]
+        if errors[0]["type"] == "unexpected_keyword_argument":
+            yield f'There is no key "{key}". {suggest(keys[-1], _fields(kind, keys[:-1]))}'
+            continue
+        expected = " ".join(error.get("ctx", {}).get("expected", "") for error in errors)
+        words = re.findall(r"'([^']*)'", expected)
+        wanted = dict.fromkeys(
+            re.sub(r"^Input should be |^Value error, |, unable.*|, got.*", "", e["msg"])
+            for e in errors
+        )
+        near = suggest(value, words)
+        remedy = near if near.startswith("Did") else f"It must be {' or '.join(wanted)}."
+        yield f"{key} cannot be {value!r}. {remedy}"
+
+
+def _fields(kind: Any, path: tuple[str, ...]) -> list[str]:
+    for part in path:
+        mapping = typing.get_args(kind)
+        kind = mapping[-1] if mapping else _hints(kind)[part]
+    return [field.name for field in dataclasses.fields(kind)]

@@ -1,0 +1,218 @@
+"""Out-of-sample explanations: each fold's fitted model explains only its own test samples."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.features import Feature, feature_list
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.task import Task
+from outsample.execution.workspace import Workspace
+from outsample.explain.explanation import Explanation
+from outsample.explain.moves import Move, moved_levels, require_movable
+from outsample.explain.shapley import is_quick, method_for, on_level, shapley, sources_of
+from outsample.fit.design import recipe_for
+from outsample.fit.fitting import Problem, checked
+from outsample.fit.predict import feature_sources, fit_folds, predict_folds, require_applicable
+from outsample.fit.search import search, search_starts
+from outsample.fit.threads import contained
+from outsample.models.ensemble import Ensemble
+from outsample.specs import Cell, Model
+
+QUICK_ROWS, SLOW_ROWS = 2000, 200
+WEIGHTS = ("selection", "static_selection", "attention")
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Folds that share one model's settings."""
+
+    folds: list[Fold]
+    places: list[Ints]
+    """For each fold's test samples, their place among those explained, or else -1."""
+
+
+@dataclass(eq=False)
+class _Sums:
+    """An entry per explained sample, to which each fit adds its part."""
+
+    predicted: Floats
+    base: Floats
+    moved: dict[Move, Floats]
+    shap: dict[str, Floats]
+    values: dict[str, Floats]
+    features: dict[str, Feature] = field(default_factory=dict)
+    weights: list[pd.DataFrame] = field(default_factory=list)
+    methods: set[str] = field(default_factory=set)
+
+
+def why_unexplainable(task: Task, model: Model) -> str:
+    """Empty if the model can be explained."""
+    if model.input == "ensemble":
+        if model.factory is not Ensemble or model.component.build().method != "mean":
+            return "is not the mean of its members, so their contributions do not add up to it"
+        members = [member for member in model.members if _features(task, member)]
+        reasons = ((member.name, why_unexplainable(task, member)) for member in members)
+        if found := next((f"holds {name}, which {why}" for name, why in reasons if why), ""):
+            return found
+    if not _features(task, model):
+        return "takes no features, so there is nothing to attribute its predictions to"
+    if model.input == "series" or model.reads_rows_as_time(task.table):
+        return "forecasts from a whole series, and SHAP needs a model on rows or windows"
+    return ""
+
+
+def explain(
+    cell: Cell, workspace: Workspace, moves: Sequence[Move] = (), rows: int | None = None
+) -> Explanation:
+    """At most `rows` test samples of the first shuffle, drawn by the cell's seed."""
+    task, model = workspace.task(cell), cell.model
+    if why := why_unexplainable(task, model):
+        raise InputError(f"{model.name} {why}.")
+    require_applicable(task, model, cell.validation)
+    require_movable(moves, _features(task, model), model.name)
+    folds = workspace.folds(cell).folds
+    sizes = [len(fold.test) for fold in folds]
+    sample = np.concatenate([fold.test for fold in folds])
+    first = np.flatnonzero(np.repeat([fold.shuffle == folds[0].shuffle for fold in folds], sizes))
+    quick = all(is_quick(own) for own in _leaves(model) if _features(task, own))
+    most = rows or (QUICK_ROWS if quick else SLOW_ROWS)
+    chosen = np.sort(np.random.default_rng(cell.seed).permutation(first)[:most])
+    count, place = len(chosen), np.full(len(sample), -1)
+    place[chosen] = np.arange(count)
+    places = np.split(place, np.cumsum(sizes)[:-1])
+
+    sums = _Sums(
+        np.zeros(count),
+        np.zeros(count),
+        {move: np.zeros(count) for move in moves},
+        defaultdict(lambda: np.zeros(count)),
+        defaultdict(lambda: np.full(count, np.nan)),
+    )
+    sums.shap.update({feature.source: np.zeros(count) for feature in _features(task, model)})
+    with contained(model, cell.optimizer.proxy):
+        starts = search_starts(task, cell, folds) if cell.optimizer.component else [0]
+        for start, stop in pairwise([*starts, len(folds)]):
+            if not (needed := [at for at in range(start, stop) if (places[at] >= 0).any()]):
+                continue
+            if cell.optimizer.component:
+                model, _ = search(task, cell, folds[start], range(start, stop))
+            batch = _Batch([folds[at] for at in needed], [places[at] for at in needed])
+            _add_model(sums, task, cell, model, batch, 1.0)
+
+    samples = _described(task, sample[chosen]).assign(predicted=sums.predicted, base=sums.base)
+    samples.insert(0, "fold", np.repeat(np.arange(len(folds)), sizes)[chosen])
+    return Explanation(
+        cell,
+        task.describe(),
+        task.table.dataset.target[0] if len(task.table.dataset.target) == 1 else "the target",
+        task.table.panel,
+        len(first),
+        sorted(sums.methods),
+        samples,
+        pd.DataFrame(sums.shap),
+        pd.DataFrame({name: _shown(sums, name) for name in sums.shap}),
+        sums.moved,
+        pd.concat(sums.weights, ignore_index=True) if sums.weights else pd.DataFrame(),
+    )
+
+
+def mean_abs_shap(cell: Cell, workspace: Workspace) -> dict[str, float]:
+    """Each feature's mean |SHAP| over all of a cell's test samples, in the target's unit."""
+    made = explain(cell, workspace, rows=len(workspace.task(cell).test))
+    return {str(name): float(value) for name, value in made.shap.abs().mean().items()}
+
+
+def _leaves(model: Model) -> Iterator[Model]:
+    if model.input != "ensemble":
+        yield model
+    for member in model.members:
+        yield from _leaves(member)
+
+
+def _features(task: Task, model: Model) -> list[Feature]:
+    found: list[Feature] = []
+    for own in _leaves(model):
+        if sources := feature_sources(task, own):
+            columns = feature_list(task.table, task.samples, recipe_for(task, own))
+            found += [column for column in columns if column.source in sources]
+    return found
+
+
+def _add_model(
+    sums: _Sums, task: Task, cell: Cell, model: Model, batch: _Batch, share: float
+) -> None:
+    """`share` is the model's weight in an ensemble."""
+    if model.input == "ensemble":
+        for member in model.members:
+            _add_model(sums, task, cell, member, batch, share / len(model.members))
+        return
+    arguments = task, model, cell.validation, batch.folds, cell.seed
+    left = [places.copy() for places in batch.places]
+    if _features(task, model):
+        # A series that has no training samples of its own keeps its last value.
+        plain = [task.samples.last[fold.test] for fold in batch.folds]
+        for problem, fitted in fit_folds(*arguments):
+            places = batch.places[problem.fold][problem.served]
+            left[problem.fold][problem.served] = -1
+            if (places >= 0).any():
+                _add_fit(sums, model, problem, fitted, places, share)
+    else:
+        plain = predict_folds(*arguments)
+    # What no feature bears on belongs to the base.
+    for places, values in zip(left, plain, strict=True):
+        for total in (sums.predicted, sums.base, *sums.moved.values()):
+            total[places[places >= 0]] += share * values[places >= 0]
+
+
+def _add_fit(
+    sums: _Sums, model: Model, problem: Problem, fitted: Any, places: Ints, share: float
+) -> None:
+    rows, raw = np.flatnonzero(places >= 0), problem.raw
+    assert raw is not None
+    at, output = places[rows], checked(fitted.predict(problem.test), len(places))
+    found = shapley(method_for(model), problem, fitted, rows, output[rows])
+    base, values = on_level(problem, found, rows)
+    sums.methods.add(found.method)
+    sums.predicted[at] += share * problem.level(output)[rows]
+    sums.base[at] += share * base
+    for name, column in zip(sources_of(problem), values.T, strict=True):
+        sums.shap[name][at] += share * column
+    for move, total in sums.moved.items():
+        total[at] += share * moved_levels(problem, fitted, move)[rows]
+    newest = raw.features.values[raw.test[rows]].reshape(len(rows), -1, len(raw.features.columns))
+    for feature, column in zip(raw.features.columns, newest[:, -1].T, strict=True):
+        if feature.name == feature.source:  # A cycle's sine and cosine make no single value.
+            sums.values[feature.name][at], sums.features[feature.name] = column, feature
+    if share == 1 and model.input == "windows" and hasattr(fitted, "details"):
+        for kind, table in fitted.details(problem.test[rows]).items():
+            if kind in WEIGHTS:
+                long = table.rename(columns=str).set_axis(at).stack()
+                long = long.rename_axis(["sample", "name"]).reset_index(name="weight")
+                sums.weights.append(long.assign(kind=kind))
+
+
+def _shown(sums: _Sums, name: str) -> Floats | pd.Categorical:
+    values, feature = sums.values[name], sums.features.get(name)
+    if feature is None or feature.levels is None:
+        return values
+    return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), feature.levels)
+
+
+def _described(task: Task, sample: Ints) -> pd.DataFrame:
+    """As in the run's predictions."""
+    table, samples, columns = task.table, task.samples, dict[str, Any]()
+    if table.grouped:
+        columns["group"] = table.series_names[samples.series[sample]]
+    if table.calendar is not None:
+        columns["origin"] = table.calendar.labels(samples.origin[sample])
+        columns["time"] = table.calendar.labels(samples.time[sample])
+    columns |= {"step": samples.step[sample], "row": table.row[samples.entry[sample]]}
+    return pd.DataFrame(columns).assign(scale=samples.scale[sample], actual=samples.actual[sample])

@@ -1,0 +1,147 @@
+"""Fitting a model on prepared arrays."""
+
+import random
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from outsample.data_contracts.arrays import LARGEST, Floats, Ints
+from outsample.data_contracts.features import Feature, Features
+from outsample.fit.prepare import Preparer
+from outsample.fit.threads import side_by_side
+from outsample.models.protocols import Predictor, Training
+from outsample.specs import Model, is_torch_module
+
+STACK_NUMBERS = 50_000_000
+
+
+class ModelError(Exception):
+    """A model's output cannot be scored."""
+
+
+@dataclass(frozen=True, eq=False)
+class Raw:
+    """What a problem's inputs were prepared from. `train` and `test` are rows of `features`."""
+
+    features: Features
+    train: Ints
+    test: Ints
+    preparer: Preparer
+    kept: Ints
+    """Which of the preparer's inputs the model gets."""
+
+    def prepared(self, values: Floats) -> Floats:
+        return self.preparer.apply(values).take(self.kept, axis=-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One fit. Inputs are sample × input, or sample × step × input."""
+
+    fold: int
+    served: Ints
+    """Which of the fold's test samples `test` holds."""
+    seed: int
+    inputs: Floats
+    target: Floats
+    test: Floats
+    watched: tuple[Floats, Floats] | None = None
+    """Inputs and target of the inner split, for stopping early."""
+    columns: tuple[Feature, ...] = ()
+    """The feature that each input comes from."""
+    to_level: Callable[[Any], Floats] | None = None
+    raw: Raw | None = None
+
+    def level(self, output: Any) -> Floats:
+        """A model's output for `test`, on the target's own scale."""
+        return self.to_level(output) if self.to_level else checked(output, len(self.served))
+
+    def positions(self, features: Collection[str] | None) -> Ints:
+        """The inputs that come from some features, or all of them."""
+        names, source = self._sources
+        kept = np.array([features is None or name in features for name in names], dtype=bool)
+        return np.flatnonzero(kept[source])
+
+    @cached_property
+    def _sources(self) -> tuple[list[str], Ints]:
+        numbers: dict[str, int] = {}
+        source = [numbers.setdefault(column.source, len(numbers)) for column in self.columns]
+        return list(numbers), np.array(source, dtype=np.int64)
+
+    def using(self, features: Collection[str] | None) -> "Problem":
+        if features is None:
+            return self
+        kept = self.positions(features)
+        return replace(
+            self,
+            inputs=self.inputs.take(kept, axis=-1),
+            test=self.test.take(kept, axis=-1),
+            watched=self.watched and (self.watched[0].take(kept, axis=-1), self.watched[1]),
+            columns=tuple(self.columns[at] for at in kept),
+            raw=self.raw and replace(self.raw, kept=self.raw.kept[kept]),
+        )
+
+
+def solve(model: Model, problems: Iterable[Problem]) -> Iterator[tuple[Problem, Predictor]]:
+    """Each problem with a fresh model fitted on it."""
+    if model.input == "windows":
+        for stack in _stacks(problems):
+            fitted = network_for(model).fit_stack(list(map(training_for, stack)))
+            yield from zip(stack, fitted, strict=True)
+        return
+
+    def fit(problem: Problem) -> tuple[Problem, Predictor]:
+        regressor = fresh(model, problem.seed)
+        watching = {} if problem.watched is None else {"eval_set": [problem.watched]}
+        regressor.fit(problem.inputs, problem.target, **watching)
+        return problem, regressor
+
+    yield from side_by_side(model, fit, problems)
+
+
+def fresh(model: Model, seed: int) -> Any:
+    if not model.component.target.startswith("outsample."):
+        # Outside code may draw from the global generators.
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+    return model.component.build_seeded(seed)
+
+
+def checked(output: Any, count: int) -> Floats:
+    """A model's output as `count` finite numbers. Anything else fails the whole cell."""
+    values = np.asarray(output, dtype=float)
+    if values.shape not in ((count,), (count, 1)):
+        raise ModelError(f"the model returned shape {values.shape} for {count:,} samples")
+    if bad := count - np.count_nonzero(np.abs(values) < LARGEST):
+        raise ModelError(
+            f"the model returned NaN, or more than {LARGEST:g}, for {bad:,} of {count:,} samples"
+        )
+    return values.reshape(count)
+
+
+def training_for(problem: Problem) -> Training:
+    return Training(problem.inputs, problem.target, problem.seed, problem.watched, problem.columns)
+
+
+def network_for(model: Model) -> Any:
+    if not is_torch_module(model.factory):
+        return model.component.build()
+    from outsample.models.networks.trainer import Network
+
+    return Network(model.factory, **model.component.arguments())
+
+
+def _stacks(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
+    """As many problems at a time as the memory bound allows."""
+    stack: list[Problem] = []
+    numbers = 0
+    for problem in problems:
+        stack.append(problem)
+        if (numbers := numbers + problem.inputs.size) > STACK_NUMBERS:
+            yield stack
+            stack, numbers = [], 0
+    if stack:
+        yield stack

@@ -1,0 +1,1 @@
+"""What `outsample inspect` finds in a table, and the files that it writes."""

@@ -1,0 +1,304 @@
+"""The one rule for what a command may replace or delete.
+
+outsample touches only files that it wrote and that nobody has changed since. It knows them by their
+checksums, which each folder keeps in `.outsample/files.json`. A leaderboard is shared through git
+and has no such record: its pages say that they are generated, and its entries are never replaced.
+"""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import listed
+from outsample.runs.files import MANIFEST, REPORT, written_files
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+RECORD = ".outsample/files.json"
+LOCK = ".outsample/lock"
+LOCK_SECONDS = 3
+"""How long to wait for another command, which may only be moving its finished files in."""
+AUDIT_FILES = ("audit.json", "audit.md", REPORT)
+RESULTS_WRITERS = ("run", "audit")
+"""Their files give way to another subject's only with `overwrite`."""
+
+
+@dataclass(frozen=True)
+class Written:
+    """What the record holds on one file."""
+
+    sha256: str
+    writer: str
+    subject: str
+
+
+@dataclass(frozen=True, eq=False)
+class OutputFolder:
+    """A folder, as one command writes into it.
+
+    The command's new files take the place of all that the same writer left there before.
+    """
+
+    out: str | Path | None
+    """None for a new folder under `outputs`."""
+    writer: str
+    """The command, such as "run". One that can leave several sets of files adds the set's name."""
+    subject: str = ""
+    """What the files are about: a study's fingerprint, or an audit's title."""
+    inputs: Collection[str | Path | None] = ()
+    """The files that the command reads. They are never replaced, even if outsample wrote them."""
+    overwrite: bool = False
+
+    @cached_property
+    def path(self) -> Path:
+        """Where the files go. Without `out`, the first use of this makes the folder."""
+        return _new_folder() if self.out is None else Path(self.out).expanduser()
+
+    def check(self, names: Collection[str]) -> None:
+        """Raise `InputError` if writing these files would lose anything, or the folder is busy."""
+        with self._locked() if (self.path / LOCK).exists() else nullcontext():
+            self._check(names, self._read_record())
+
+    @contextmanager
+    def reserved(self, names: Collection[str]) -> Iterator[None]:
+        """Check the folder, and keep other commands out of it while the work goes on."""
+        if not (self.path / LOCK).exists():  # A refusal leaves no lock file behind.
+            self.check(names)
+        with self._locked():
+            self.check(names)
+            yield
+
+    @contextmanager
+    def writing(self, despite: tuple[type[Exception], ...] = ()) -> Iterator[Path]:
+        """Give an empty folder to write into, and move its files in if the block succeeds.
+
+        After an error of a type in `despite`, the files so far are moved in before it is raised.
+        """
+        state = (self.path / RECORD).parent
+        with self._locked(), TemporaryDirectory(prefix="writing-", dir=state) as temporary:
+            try:
+                yield Path(temporary)
+            except despite:
+                self._commit(Path(temporary))
+                raise
+            self._commit(Path(temporary))
+
+    def _commit(self, staging: Path) -> None:
+        files = (path for path in staging.rglob("*") if path.is_file())
+        # The manifest comes last, since it marks a run as finished.
+        paths = sorted(files, key=lambda path: path.name == MANIFEST)
+        staged = {path.relative_to(staging).as_posix(): path for path in paths}
+        try:
+            record = self._read_record()
+            self._check(staged, record)
+        except InputError as error:
+            rescue = Path(mkdtemp(prefix="new-results-", dir=self.path))
+            _move(staged, rescue)
+            raise InputError(f"{error} The new files are in {rescue}.") from None
+        self._replace(staged, record)
+
+    def _check(self, names: Collection[str], record: Mapping[str, Written]) -> None:
+        remedy = "another out=" if self.writer in RESULTS_WRITERS else "another --out"
+        present = [name for name in names if os.path.lexists(self.path / name)]
+        if inputs := [name for name in present if self._is_input(name)]:
+            raise InputError(
+                f"{self.path / inputs[0]} is an input, and the results have a file of that name. "
+                f"Choose {remedy}."
+            )
+        folders = {parent for name in names for parent in Path(name).parents[:-1]}
+        foreign = [name for name in present if name not in record]
+        foreign += [str(name) for name in folders if _blocks_folder(self.path / name)]
+        changed = [name for name in present if name in record and not self._is_ours(name, record)]
+        for blocking, why in (
+            (foreign, "which outsample has no record of writing"),
+            (changed, "changed since outsample wrote it"),
+        ):
+            if blocking:
+                raise InputError(
+                    f"{self.path} already holds {listed(blocking)}, {why}. Nothing of yours is "
+                    f"ever replaced, so move it away, or choose {remedy}."
+                )
+        going = (*present, *self._outdated(names, record))
+        if others := [name for name in going if not self._may_replace(record[name])]:
+            if self.writer in RESULTS_WRITERS:
+                remedy += ", or replace the results with overwrite=true"
+            raise InputError(
+                f"{self.path} already holds {others[0]}, from other data, code or settings. "
+                f"Choose {remedy}."
+            )
+
+    def _may_replace(self, written: Written) -> bool:
+        if written.subject == self.subject:
+            return True
+        return self.overwrite if self.writer in RESULTS_WRITERS else written.writer == self.writer
+
+    def _outdated(self, names: Collection[str], record: Mapping[str, Written]) -> list[str]:
+        """List the files to delete when `names` are written: the rest of this writer's, and any
+        forecast, explanation or figure of a run that another run replaces."""
+        earlier = {written.subject for written in record.values() if written.writer == self.writer}
+        replaced = earlier - {self.subject} if self.writer == "run" else set()
+        return [
+            name
+            for name, written in record.items()
+            if written.writer == self.writer or written.subject in replaced
+            if name not in names and self._is_ours(name, record) and not self._is_input(name)
+        ]
+
+    def _replace(self, staged: Mapping[str, Path], record: dict[str, Written]) -> None:
+        """Delete, record and then move, so that the record is true wherever this is stopped."""
+        new = {
+            name: Written(_checksum(path), self.writer, self.subject)
+            for name, path in staged.items()
+        }
+        for name in (*reversed(new), *self._outdated(new, record)):
+            (self.path / name).unlink(missing_ok=True)
+        files = {name: asdict(written) for name, written in (record | new).items()}
+        write_whole(self.path / RECORD, json.dumps({"format": 1, "files": files}, indent=1))
+        _move(staged, self.path)
+
+    def _is_ours(self, name: str, record: Mapping[str, Written]) -> bool:
+        path = self.path / name
+        return path.is_file() and not path.is_symlink() and _checksum(path) == record[name].sha256
+
+    def _is_input(self, name: str) -> bool:
+        path = self.path / name
+        inputs = (Path(given).expanduser() for given in self.inputs if given)
+        return path.exists() and any(given.exists() and path.samefile(given) for given in inputs)
+
+    def _read_record(self) -> dict[str, Written]:
+        """The recorded files that still exist. A record cannot name one outside its folder."""
+        if not os.path.lexists(path := self.path / RECORD):
+            record = _vouched_files(self.path)
+        else:
+            try:
+                files = json.loads(path.read_bytes())["files"]
+                record = {name: Written(**written) for name, written in files.items()}
+            except (ValueError, KeyError, TypeError, AttributeError):
+                raise InputError(
+                    f"{path} is not a record of outsample's files. Move it away, or choose "
+                    "another folder."
+                ) from None
+        return {
+            name: written
+            for name, written in record.items()
+            if not Path(name).anchor and ".." not in Path(name).parts
+            if (self.path / name).exists()
+        }
+
+    @cached_property
+    def _lock(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(self.path / LOCK, timeout=LOCK_SECONDS)
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        lock_file = self.path / LOCK
+        try:
+            lock_file.parent.mkdir(parents=True, exist_ok=True)
+            # Locking empties the file.
+            is_foreign = lock_file.is_symlink() or (lock_file.exists() and lock_file.stat().st_size)
+            if is_foreign and not self._lock.is_locked:
+                raise InputError(f"{lock_file} is in the way. If no command is running, move it.")
+            held = self._lock.acquire()
+        except TimeoutError:
+            raise InputError(
+                f"Another outsample command is writing to {self.path}. Wait for it to end, or "
+                "choose another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write the results to {self.path}: {error.strerror}."
+            ) from None
+        with held:
+            yield
+
+
+def require_generated(paths: Iterable[Path], mark: str) -> None:
+    """Refuse to go on if one of a leaderboard's pages exists, and lacks the generator's mark."""
+    for path in paths:
+        if os.path.lexists(path) and not (path.is_file() and mark.encode() in path.read_bytes()):
+            raise InputError(
+                f"{path} is not a leaderboard's page. Move it, or use another --board."
+            )
+
+
+def write_once(path: Path, text: str) -> None:
+    """Write a file that is never replaced. It may exist already with the very same text."""
+    if not os.path.lexists(path):
+        write_whole(path, text)
+    elif path.read_bytes() != _encoded(text):
+        raise InputError(f"{path} already exists, and differs. Move it away first.")
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Write a file so that it appears whole or not at all, whoever else is writing it."""
+    aside = path.with_name(f".{uuid4().hex}.part")
+    try:
+        with aside.open("wb") as file:
+            file.write(_encoded(text))
+            file.flush()
+            os.fsync(file.fileno())
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+def _new_folder() -> Path:
+    stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    for attempt in count(1):
+        folder = Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
+        if not os.path.lexists(folder):
+            with suppress(FileExistsError):  # Another run took the name just now.
+                folder.mkdir(parents=True)
+                break
+    return folder
+
+
+def _vouched_files(folder: Path) -> dict[str, Written]:
+    """Make a record for a folder of 0.1.0, whose `manifest.json` or `audit.json` vouches for the
+    files that were written with it."""
+    record: dict[str, Written] = {}
+    with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        for name in [] if "files" in manifest else written_files(folder, manifest):
+            checksum = manifest["code"].get(name) or _checksum(folder / name)
+            record[name] = Written(checksum, "run", manifest["study"])
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        audit = json.loads((folder / AUDIT_FILES[0]).read_bytes())
+        for name in AUDIT_FILES if audit["outsample"] == "0.1.0" else ():
+            if (folder / name).is_file():
+                record[name] = Written(_checksum(folder / name), "audit", audit["title"])
+    return record
+
+
+def _move(staged: Mapping[str, Path], folder: Path) -> None:
+    for name, path in staged.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(path, folder / name)
+
+
+def _blocks_folder(path: Path) -> bool:
+    return os.path.lexists(path) and not path.is_dir()
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Scoring predictions, and comparing models and schemes."""
