@@ -78,17 +78,17 @@ def to_level(learn: Learn, learned: Floats, last: Floats) -> Floats:
 
 def require_positive(table: Table) -> None:
     """Growth is a logarithm, so it needs levels above zero."""
-    if (bad := table.target <= 0).any():
+    if (not_positive := table.target <= 0).any():
         raise InputError(
             f"learn=growth needs a target above zero, but {table.sheet.name} has zero or less in "
-            f"{table.rows_in_words(bad)}. Use dataset.learn=change."
+            f"{table.rows_in_words(not_positive)}. Use dataset.learn=change."
         )
 
 
 def task_features(task: Task, recipe: Recipe) -> Features:
     """The features of all of a task's samples. The last two recipes are kept."""
-    built = task.built.setdefault("features", {})
-    return kept(built, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
+    cache = task.built.setdefault("features", {})
+    return kept(cache, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
 
 
 def last_season(table: Table, samples: Samples) -> Floats:
@@ -103,9 +103,9 @@ def _last_season(table: Table, samples: Samples) -> Floats:
     period = samples.time - seasons_back(table, samples)
     start, pending = record.start(samples.series), np.arange(len(samples))
     while len(pending := pending[period[pending] >= start[pending]]):
-        found = record.at(samples.series[pending], period[pending], samples.origin[pending])
-        known = ~np.isnan(found)
-        values[pending[known]] = found[known]
+        seasonal = record.at(samples.series[pending], period[pending], samples.origin[pending])
+        known = ~np.isnan(seasonal)
+        values[pending[known]] = seasonal[known]
         pending = pending[~known]
         period[pending] -= table.season
     return values
@@ -118,13 +118,13 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
     values = np.empty((len(samples), steps, len(columns)))
     complete = np.ones(len(samples), dtype=bool)
     for rows in chunks(len(samples)):
-        some = samples.take(rows)
+        chunk = samples.take(rows)
         for back in range(steps):
-            for position, (_, column) in enumerate(_row(table, some, recipe, back)):
+            for position, (_, column) in enumerate(_features(table, chunk, recipe, back)):
                 values[rows, steps - 1 - back, position] = column
         if not table.cross_section:
-            oldest = _anchor(table, some) - _depth(table, some, recipe) - (steps - 1)
-            complete[rows] = oldest >= table.record().start(some.series)
+            oldest = _lag1_period(table, chunk) - _history_depth(table, chunk, recipe) - (steps - 1)
+            complete[rows] = oldest >= table.record().start(chunk.series)
     return Features(values if recipe.lookback else values[:, 0], columns, complete)
 
 
@@ -142,18 +142,20 @@ def feature_list(
             f"{len(samples):,} samples × {inputs:,} inputs is past the limit of "
             f"{MAX_NUMBERS:,} numbers. Use fewer rows, features, lags or steps."
         )
-    return tuple(feature for feature, _ in _row(table, samples.take(np.arange(0)), recipe, 0))
+    return tuple(feature for feature, _ in _features(table, samples.take(np.arange(0)), recipe, 0))
 
 
 def column_inputs(table: Table, width: int) -> int:
     """How many inputs the feature columns make, if a category makes at most `width`."""
-    levels = (1 if own.levels is None else len(own.levels) for own in table.features.values())
+    levels = (
+        1 if column.levels is None else len(column.levels) for column in table.features.values()
+    )
     return sum(min(count, width) for count in levels)
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:
     """Periods from each target back to the same point of the newest season that is known."""
-    return -((_anchor(table, samples) - samples.time) // table.season) * table.season
+    return -((_lag1_period(table, samples) - samples.time) // table.season) * table.season
 
 
 def covariates(
@@ -173,7 +175,7 @@ def covariates(
         yield Feature(name, name, role, column.levels), values
 
 
-def _row(
+def _features(
     table: Table, samples: Samples, recipe: Recipe, back: int
 ) -> Iterator[tuple[Feature, Floats]]:
     if table.cross_section:
@@ -182,25 +184,25 @@ def _row(
             yield Feature(name, name, role, column.levels), column.numbers[samples.entry]
     else:
         yield from covariates(table, samples.series, samples.origin, samples.time, back)
-        for name, values in _own_history(table, samples, recipe, back):
+        for name, values in _target_history(table, samples, recipe, back):
             yield (
                 Feature(name, name, "target"),
                 (values / samples.scale if recipe.scaled else values),
             )
-    yield from _calendar(table, samples.time - back)
+    yield from _calendar_features(table, samples.time - back)
 
 
-def _anchor(table: Table, samples: Samples) -> Ints:
+def _lag1_period(table: Table, samples: Samples) -> Ints:
     """The period of lag 1: fixed by the delay, or with release dates the newest one out."""
     return samples.origin - table.delay() if table.release is None else samples.last_period
 
 
-def _own_history(
+def _target_history(
     table: Table, samples: Samples, recipe: Recipe, back: int
 ) -> Iterator[tuple[str, Floats]]:
     """Lags and rolling means, in the same terms (level, change or growth) as the target."""
     record, origin, learn = table.record(), samples.origin, recipe.learn
-    anchor = _anchor(table, samples) - back
+    lag1 = _lag1_period(table, samples) - back
 
     def value(period: Ints) -> Floats:
         return record.at(samples.series, period, origin)
@@ -209,16 +211,16 @@ def _own_history(
         return value(period) if learn == "level" else to_learned(learn, value(period), value(since))
 
     for lag in recipe.lags:
-        yield f"{learn} lag {lag}", learned(anchor - lag + 1, anchor - lag)
+        yield f"{learn} lag {lag}", learned(lag1 - lag + 1, lag1 - lag)
     if recipe.seasonal:
         shift = seasons_back(table, samples)
-        yield f"{learn} last season", learned(samples.time - back - shift, anchor - shift)
+        yield f"{learn} last season", learned(samples.time - back - shift, lag1 - shift)
     for window in table.dataset.rolling:
-        mean = record.mean(samples.series, anchor, window, origin)
+        mean = record.mean(samples.series, lag1, window, origin)
         yield f"mean of {window}", to_learned(learn, mean, samples.last)
 
 
-def _depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
+def _history_depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
     """How many periods before lag 1 the oldest input lies."""
     differenced = recipe.learn != "level"
     depth = max(
@@ -226,11 +228,11 @@ def _depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
     )
     if not recipe.seasonal:
         return depth
-    ahead = 0 if differenced else samples.time - _anchor(table, samples)
+    ahead = 0 if differenced else samples.time - _lag1_period(table, samples)
     return np.maximum(depth, seasons_back(table, samples) - ahead)
 
 
-def _calendar(table: Table, time: Ints) -> Iterator[tuple[Feature, Floats]]:
+def _calendar_features(table: Table, time: Ints) -> Iterator[tuple[Feature, Floats]]:
     dataset, calendar = table.dataset, table.calendar
     if calendar is None:
         return

@@ -48,27 +48,27 @@ def time_rank(values: pd.Series) -> int:
         return 3 * (values.dtype.kind == "M" and len(distinct) > 1)
     named = is_named(name, TIME_WORDS)
     if values.dtype.kind in "iuf":
-        steady = bool((np.diff(np.sort(distinct)) == 1).all()) and len(distinct) > 4
-        if distinct.between(1700, 2200).all() and (named or steady):
+        consecutive = bool((np.diff(np.sort(distinct)) == 1).all()) and len(distinct) > 4
+        if distinct.between(1700, 2200).all() and (named or consecutive):
             return 2
-        if is_named(name, STAMP_WORDS) and _since_1970(distinct):
+        if is_named(name, STAMP_WORDS) and _are_unix_times(distinct):
             return 3
         if not re.fullmatch(f"{TIME_WORDS}|t", name, re.I):
             if not is_named(name, "date|datetime|timestamp"):
                 return 0
-            steady = False
+            consecutive = False
     else:
-        steady = False
+        consecutive = False
         if not distinct.head(20).astype(str).str.contains(r"\d").all():
             return 0
     try:
         times = parse_times(distinct.head(500).to_frame(), [name], "")
     except InputError:  # Such as dates that could be day or month first.
         return 3 * (named and distinct.head(20).astype(str).str.contains(r"\d[-/.]\d+[-/.]").all())
-    return 3 if times.dtype.kind == "M" and len(distinct) > 1 else int(steady)
+    return 3 if times.dtype.kind == "M" and len(distinct) > 1 else int(consecutive)
 
 
-def _since_1970(numbers: pd.Series) -> bool:
+def _are_unix_times(numbers: pd.Series) -> bool:
     """Whether all are times from 1989 to 2039, in seconds or down to nanoseconds since 1970."""
     return any(numbers.between(6e8 * unit, 2.2e9 * unit).all() for unit in (1, 1e3, 1e6, 1e9))
 

@@ -62,31 +62,31 @@ def make_samples(table: Table, steps: range) -> Samples:
         return row_samples(table, entry)
     record = table.record()
     series, time, released = (
-        own[record.firsts] for own in (record.series, record.period, record.released)
+        array[record.firsts] for array in (record.series, record.period, record.released)
     )
-    cell = np.repeat(np.argsort(time, kind="stable"), len(steps))
+    target = np.repeat(np.argsort(time, kind="stable"), len(steps))
     step = np.tile(np.array(steps), len(time))
-    first_out = np.full(len(table.series_names), END_OF_TIME)
-    np.minimum.at(first_out, series, released)
-    if not (begun := (time - first_out[series])[cell] >= step).all():
-        cell, step = cell[begun], step[begun]
+    first_release = np.full(len(table.series_names), END_OF_TIME)
+    np.minimum.at(first_release, series, released)
+    if not (has_history := (time - first_release[series])[target] >= step).all():
+        target, step = target[has_history], step[has_history]
     return samples_at(
-        table, entry[record.finals][cell], series[cell], step, time[cell], released[cell]
+        table, entry[record.finals][target], series[target], step, time[target], released[target]
     )
 
 
 def row_samples(table: Table, entry: Ints) -> Samples:
     """Rows of a cross-section. Each may be trained on from the period after its own."""
-    time, none = table.period[entry], np.zeros(len(entry), dtype=np.int64)
+    time, zeros = table.period[entry], np.zeros(len(entry), dtype=np.int64)
     return Samples(
         entry,
         table.series[entry],
-        step=none,
+        step=zeros,
         time=time,
         released=time + 1 + table.delay(),
         actual=table.target[entry],
         last=np.full(len(entry), np.nan),
-        last_period=none,
+        last_period=zeros,
         scale=np.ones(len(entry)),
     )
 

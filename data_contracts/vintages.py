@@ -9,7 +9,7 @@ from outsample.data_contracts.arrays import Bools, Floats, Ints, run_starts
 
 END_OF_TIME = 2**60
 SLOTS_PER_PAIR = 4
-_HALF = 2**31 - 1
+_MAX_OFFSET = 2**31 - 1
 
 
 class SortedIndex:
@@ -33,27 +33,29 @@ class SortedIndex:
     def find(self, major: Ints, minor: Ints) -> tuple[Ints, Bools]:
         """Each pair's position, which means nothing unless the pair is found."""
         if not self._consecutive:
-            at = self.last_by(major, minor)
-            return at, (at >= 0) & (self.minor[at] == minor)
-        at = minor - self.lowest.take(major, mode="clip")
-        found = (at >= 0) & (at < self._spans.take(major, mode="clip"))
-        at += self.starts.take(major, mode="clip")
-        at *= found
-        return at, found
+            position = self.last_by(major, minor)
+            return position, (position >= 0) & (self.minor[position] == minor)
+        position = minor - self.lowest.take(major, mode="clip")
+        exists = (position >= 0) & (position < self._spans.take(major, mode="clip"))
+        position += self.starts.take(major, mode="clip")
+        position *= exists
+        return position, exists
 
     def last_by(self, major: Ints, minor: Ints | int) -> Ints:
         """The position of each major's last pair up to that minor, or -1."""
         if self._sparse:
-            at = np.searchsorted(self._keys, key(major, minor, self.minor[0]), side="right") - 1
-            at[at < self.starts.take(major, mode="clip")] = -1
-            return at
+            position = (
+                np.searchsorted(self._keys, key(major, minor, self.minor[0]), side="right") - 1
+            )
+            position[position < self.starts.take(major, mode="clip")] = -1
+            return position
         slot = minor - self.lowest.take(major, mode="clip")
         np.minimum(slot, (self._spans - 1).take(major, mode="clip"), out=slot)
         early = slot < 0
         slot += self._first_slots.take(major, mode="clip")
-        at = slot if self._consecutive else self._last_in_slot.take(slot, mode="clip")
-        at[early] = -1
-        return at
+        position = slot if self._consecutive else self._last_in_slot.take(slot, mode="clip")
+        position[early] = -1
+        return position
 
     @cached_property
     def _last_in_slot(self) -> Ints:
@@ -64,12 +66,12 @@ class SortedIndex:
         return key(self.major, self.minor, self.minor[0])
 
 
-def _by_release(owner: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
+def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
     """The order of some facts by series and release, and those pairs. `owner` is sorted."""
     order: Ints | slice = slice(None)
-    if ((released[1:] < released[:-1]) & (owner[1:] == owner[:-1])).any():
-        order = np.argsort(key(owner, released, released[0]), kind="stable")
-    return order, SortedIndex(owner, released[order])
+    if ((released[1:] < released[:-1]) & (series[1:] == series[:-1])).any():
+        order = np.argsort(key(series, released, released[0]), kind="stable")
+    return order, SortedIndex(series, released[order])
 
 
 def _running_sums(values: Floats, series: Ints) -> Floats:
@@ -77,7 +79,7 @@ def _running_sums(values: Floats, series: Ints) -> Floats:
     starts = run_starts(series)
     if not np.ptp(np.diff(starts, append=len(values))):
         return values.reshape(len(starts), -1).cumsum(axis=1).ravel()
-    return np.concatenate([own.cumsum() for own in np.split(values, starts[1:])])
+    return np.concatenate([part.cumsum() for part in np.split(values, starts[1:])])
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,16 @@ class Vintages:
         """
         if not len(self.values):
             return np.full(len(series), np.nan)
-        entry, found = self._cells.find(series, period)
+        entry, visible = self._index.find(series, period)
         if self.revised:
-            cell = entry * found
-            entry = np.maximum(self._releases.last_by(cell, origin), self._releases.starts[cell])
+            pair = entry * visible
+            entry = np.maximum(
+                self._release_index.last_by(pair, origin), self._release_index.starts[pair]
+            )
         if not early:
-            found &= self.released[entry] <= origin
+            visible &= self.released[entry] <= origin
         values = self.values[entry]
-        values[~found] = np.nan
+        values[~visible] = np.nan
         return values
 
     def latest(self, series: Ints, origin: Ints) -> Ints:
@@ -117,15 +121,15 @@ class Vintages:
 
     def mean(self, series: Ints, period: Ints, window: int, origin: Ints) -> Floats:
         """The mean of the values known by the origin in the `window` periods up to each one."""
-        if (sums := self._sums) is None:
+        if (sums := self._steady_sums) is None:
             total, count = np.zeros((2, len(series)))
             for back in range(min(window, self._span)):
                 values = self.at(series, period - back, origin)
                 total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
         else:  # All of them are out, so two running sums do, however long the window.
-            before, last = (self._cells.last_by(series, edge) for edge in (period - window, period))
+            before, last = (self._index.last_by(series, edge) for edge in (period - window, period))
             total = sums[last] - np.where(before < 0, 0, sums[before])
-            first = np.maximum(before + 1, self._cells.starts.take(series, mode="clip"))
+            first = np.maximum(before + 1, self._index.starts.take(series, mode="clip"))
             count = last + 1.0 - first
         return total / np.where(count > 0, count, np.nan)
 
@@ -134,14 +138,16 @@ class Vintages:
 
         NaN with fewer than `least` changes, or where all of them are zero.
         """
-        cells, released, values = self._cells, self.released[self.firsts], self.values[self.firsts]
-        earlier, paired = cells.find(cells.major, cells.minor - lag)
+        index, released, values = self._index, self.released[self.firsts], self.values[self.firsts]
+        earlier, paired = index.find(index.major, index.minor - lag)
         if not len(earlier := earlier[paired]):
             return np.full(len(series), np.nan)
-        owner = cells.major[paired]
-        order, published = _by_release(owner, np.maximum(released[paired], released[earlier]))
-        mean = _running_sums(np.abs(values[paired] - values[earlier])[order], owner)
-        count = np.arange(1, len(owner) + 1) - published.starts[owner]
+        change_series = index.major[paired]
+        order, published = _by_release(
+            change_series, np.maximum(released[paired], released[earlier])
+        )
+        mean = _running_sums(np.abs(values[paired] - values[earlier])[order], change_series)
+        count = np.arange(1, len(change_series) + 1) - published.starts[change_series]
         mean[(count < least) | (mean == 0)] = np.nan
         mean /= count
         entry = published.last_by(series, origin)
@@ -155,42 +161,42 @@ class Vintages:
 
     def start(self, series: Ints) -> Ints:
         """The first period of each series."""
-        return self._cells.lowest.take(series, mode="clip")
+        return self._index.lowest.take(series, mode="clip")
 
     @cached_property
     def firsts(self) -> Ints | slice:
         """Selects each (series, period)'s first release."""
-        again = (self.period[1:] == self.period[:-1]) & (self.series[1:] == self.series[:-1])
-        return np.flatnonzero(np.append(True, ~again)) if again.any() else slice(None)
+        is_revision = (self.period[1:] == self.period[:-1]) & (self.series[1:] == self.series[:-1])
+        return np.flatnonzero(np.append(True, ~is_revision)) if is_revision.any() else slice(None)
 
     @property
     def finals(self) -> Ints | slice:
-        return self._releases.starts[1:] - 1 if self.revised else slice(None)
+        return self._release_index.starts[1:] - 1 if self.revised else slice(None)
 
     @property
     def revised(self) -> bool:
         return not isinstance(self.firsts, slice)
 
     @cached_property
-    def _cells(self) -> SortedIndex:
+    def _index(self) -> SortedIndex:
         return SortedIndex(self.series[self.firsts], self.period[self.firsts])
 
     @cached_property
-    def _releases(self) -> SortedIndex:
-        begins = np.zeros(len(self.values), dtype=np.int64)
-        begins[self.firsts] = 1
-        return SortedIndex(begins.cumsum() - 1, self.released)
+    def _release_index(self) -> SortedIndex:
+        is_first = np.zeros(len(self.values), dtype=np.int64)
+        is_first[self.firsts] = 1
+        return SortedIndex(is_first.cumsum() - 1, self.released)
 
     @cached_property
     def _newest(self) -> tuple[SortedIndex, Ints]:
         """The first releases in their order, and the newest period that is out after each."""
-        order, published = _by_release(self._cells.major, self.released[self.firsts])
+        order, published = _by_release(self._index.major, self.released[self.firsts])
         # Cells are numbered by series and then period, so one running maximum serves all series.
         newest = order if isinstance(order, slice) else np.maximum.accumulate(order)
-        return published, self._cells.minor[newest]
+        return published, self._index.minor[newest]
 
     @cached_property
-    def _sums(self) -> Floats | None:
+    def _steady_sums(self) -> Floats | None:
         """Running sums, if every value is released once, and with the same delay."""
         steady = len(self.values) and not self.revised and not np.ptp(self.released - self.period)
         return _running_sums(self.values, self.series) if steady else None
@@ -202,4 +208,4 @@ class Vintages:
 
 def key(major: Ints, minor: Ints | int, near: int) -> Ints:
     """One integer that sorts as the pair does. `near` is any minor that occurs."""
-    return (major << 32) + np.minimum(np.maximum(minor - near, -_HALF), _HALF)
+    return (major << 32) + np.minimum(np.maximum(minor - near, -_MAX_OFFSET), _MAX_OFFSET)

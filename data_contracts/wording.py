@@ -23,9 +23,9 @@ def suggest(typed: object, choices: Iterable[object]) -> str:
     """A sentence with the near matches of a mistyped name, or else the choices."""
     names = {str(choice).casefold(): f'"{choice}"' for choice in choices}
     word = str(typed).casefold()
-    near = get_close_matches(word, names, cutoff=0.6) or [name for name in names if word in name]
-    if near:
-        return f"Did you mean {' or '.join(names[name] for name in near[:3])}?"
+    matches = get_close_matches(word, names, cutoff=0.6) or [name for name in names if word in name]
+    if matches:
+        return f"Did you mean {' or '.join(names[name] for name in matches[:3])}?"
     return f"Choose from {listed(list(names.values()), most=20)}." if names else ""
 
 

@@ -21,35 +21,35 @@ def missing_codes(values: pd.Series) -> list[float]:
     rest = numbers[np.isfinite(numbers)]
     # Codes hide one another (-999 beside -998), so every suspect comes off before any is judged.
     suspects: dict[float, int] = {}
-    for end in (np.min, np.max):
+    for extreme in (np.min, np.max):
         for _ in range(3):
-            if not len(rest) or not _CUSTOMARY.fullmatch(f"{(value := float(end(rest))):.15g}"):
+            if not len(rest) or not _CUSTOMARY.fullmatch(f"{(value := float(extreme(rest))):.15g}"):
                 break
             others = rest[rest != value]
             suspects[value], rest = len(rest) - len(others), others
     if not len(rest):
         return []
-    codes = [value for value, count in suspects.items() if count > 1 and _stands_off(value, rest)]
+    codes = [value for value, count in suspects.items() if count > 1 and _is_far_off(value, rest)]
     for value in {float(rest.min()), float(rest.max())}:
         if _ROUND.fullmatch(f"{value:.15g}"):
             others = rest[rest != value]
-            if len(rest) - len(others) > 2 and _varied(others) and _gap(value, others) > 10:
+            if len(rest) - len(others) > 2 and _is_varied(others) and _gap(value, others) > 10:
                 codes.append(value)
     return sorted(codes)
 
 
-def _stands_off(value: float, rest: np.ndarray) -> bool:
-    if not _varied(rest):
-        short = abs(value) >= 99 and np.abs(rest).max() <= _SHORT_SCALE
-        return bool(short or (value <= -999 and rest.min() >= 0))
+def _is_far_off(value: float, rest: np.ndarray) -> bool:
+    if not _is_varied(rest):
+        beside_scale = abs(value) >= 99 and np.abs(rest).max() <= _SHORT_SCALE
+        return bool(beside_scale or (value <= -999 and rest.min() >= 0))
     if value < 0:
         return rest.min() >= 0 or _gap(value, rest) > 0.5
     # In a price list, 999 is one more price that ends in nine.
-    prices = np.mean([f"{other:.15g}".endswith("9") for other in np.unique(rest[:1000])]) > 0.6
-    return not prices and _gap(value, rest) > 1
+    priced = np.mean([f"{other:.15g}".endswith("9") for other in np.unique(rest[:1000])]) > 0.6
+    return not priced and _gap(value, rest) > 1
 
 
-def _varied(numbers: np.ndarray) -> bool:
+def _is_varied(numbers: np.ndarray) -> bool:
     return any(len(pd.unique(part)) >= _FEW for part in (numbers[:1000], numbers))
 
 

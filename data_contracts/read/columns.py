@@ -71,29 +71,29 @@ def type_columns(
         if codes:
             text = without(text, pc.is_in(text, pa.array(codes, TEXT)))
         marked = pc.is_in(text, _MISSING)
-        known = Cells(without(text, marked), cells.native)
-        arrays[label] = _unless_numbers(text, known)
+        unmarked = Cells(without(text, marked), cells.native)
+        arrays[label] = _type_unless_numeric(text, unmarked)
         if arrays[label] is None:
-            numeric[label] = known
-            if count := known.text.null_count - text.null_count:
+            numeric[label] = unmarked
+            if count := unmarked.text.null_count - text.null_count:
                 marks = [f'"{mark}"' for mark in text.filter(marked).unique().to_pylist()]
                 notes.append(
                     f'"{label}": {listed(marks)} read as missing in {counted(count, "row")}.'
                 )
 
-    read = {label: read_numbers(cells, options.decimal) for label, cells in numeric.items()}
-    proved = {options.decimal or numbers.decimal for numbers in read.values()} - {None}
+    parsed = {label: read_numbers(cells, options.decimal) for label, cells in numeric.items()}
+    proved = {options.decimal or numbers.decimal for numbers in parsed.values()} - {None}
     if proved:
         marks = [word for mark, word in ((".", "point"), (",", "comma")) if mark in proved]
         notes.insert(0, f"Decimal mark: {listed(marks)}.")
     problems = {}
-    for label, numbers in read.items():
+    for label, numbers in parsed.items():
         cells = numeric[label]
         if numbers.ambiguous.any():
             commas = pc.any(pc.match_substring(cells.text.filter(numbers.ambiguous), ",")).as_py()
             decimal = next(iter(proved)) if len(proved) == 1 else None if commas else usual_decimal
             numbers = read_numbers(cells, decimal) if decimal else numbers
-        if problem := _problem(numbers, cells.text, rows):
+        if problem := _describe_problem(numbers, cells.text, rows):
             problems[label] = f'{name}: column "{label}" {problem}'
         if numbers.unit:
             reading = "12% read as 0.12" if numbers.unit == "%" else f"in {numbers.unit}"
@@ -101,14 +101,12 @@ def type_columns(
         values = numbers.values
         if numbers.ambiguous.any():
             values = np.where(numbers.ambiguous, np.nan, values)
-        arrays[label] = _whole(values, cells.text)
+        arrays[label] = _int_if_whole(values, cells.text)
 
-    numbers_missing = [
-        float(code) for code in codes if re.fullmatch(r"-?[\d]+\.?\d*(e.?\d+)?", code)
-    ]
+    numeric_codes = [float(code) for code in codes if re.fullmatch(r"-?[\d]+\.?\d*(e.?\d+)?", code)]
     for label, values in arrays.items():
         if isinstance(values, np.ndarray) and values.dtype.kind in "if":
-            if numbers_missing and (coded := np.isin(values, numbers_missing)).any():
+            if numeric_codes and (coded := np.isin(values, numeric_codes)).any():
                 arrays[label] = values = np.where(coded, np.nan, values)
             if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
                 arrays[label] = np.where(infinite, np.nan, values)
@@ -120,23 +118,23 @@ def type_columns(
     return Typed(arrays, problems, tuple(notes))
 
 
-def _unless_numbers(text: pa.Array, known: Cells) -> Any:
+def _type_unless_numeric(text: pa.Array, unmarked: Cells) -> Any:
     """The column as text, booleans or dates; None if it is numbers. `known` lacks `n/a` marks."""
-    present = known.text.drop_null() if known.text.null_count else known.text
+    present = unmarked.text.drop_null() if unmarked.text.null_count else unmarked.text
     if not len(present):
         return _as_text(text) if text.drop_null().unique().to_pylist() == ["NA"] else None
     if len(present) > _SAMPLE:
         present = present.take(np.linspace(0, len(present) - 1, _SAMPLE).astype(int))
     sample = present.to_pylist()
     if all(cell.lower() in ("true", "false") for cell in sample):
-        which = pc.index_in(pc.utf8_lower(known.text), _TRUTHS)
-        if which.null_count == known.text.null_count:
-            truths, missing = mask(pc.equal(which, 0)), mask(which.is_null())
+        truth_index = pc.index_in(pc.utf8_lower(unmarked.text), _TRUTHS)
+        if truth_index.null_count == unmarked.text.null_count:
+            truths, missing = mask(pc.equal(truth_index, 0)), mask(truth_index.is_null())
             return pd.arrays.BooleanArray(truths, missing) if missing.any() else truths
-    native = known.native is not None and known.native[mask(known.text.is_valid())].all()
+    native = unmarked.native is not None and unmarked.native[mask(unmarked.text.is_valid())].all()
     if native and _ISO_DATE.match(sample[0]):
         with suppress(pa.ArrowInvalid):
-            return known.text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
+            return unmarked.text.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False)
     months = all(map(_DOTTED_MONTH.fullmatch, sample)) and re.search(r"\b0\d\b", " ".join(sample))
     return None if are_numbers(sample) and not months else _as_text(text)
 
@@ -149,7 +147,7 @@ def _as_text(text: pa.Array) -> Any:
     return pd.arrays.ArrowStringArray(text, dtype=_STR)
 
 
-def _whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
+def _int_if_whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
     """int64 if every value is a whole number."""
     if not (values == np.rint(values)).all():
         return values
@@ -160,7 +158,7 @@ def _whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
     return values
 
 
-def _problem(numbers: Numbers, text: pa.Array, rows: np.ndarray) -> str | None:
+def _describe_problem(numbers: Numbers, text: pa.Array, rows: np.ndarray) -> str | None:
     if numbers.stray.any():
         words = [f'"{word[:40]}"' for word in text.filter(numbers.stray).unique()[:3].to_pylist()]
         return (

@@ -19,7 +19,7 @@ from outsample.data_contracts.read.sheet import MAX_ROWS, ReadOptions, check_siz
 
 _HEAD = 2**20  # characters from which the dialect is worked out
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_NAMES = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+_DELIMITERS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1e]")
 _MARKUP = re.compile(r'\s*(<[?!]|<html|<table|\{\s*"|\[\s*[\[{]|%PDF)', re.IGNORECASE)
@@ -30,7 +30,7 @@ Dialect = dict[str, Any]  # keyword arguments of csv.reader
 
 def read_delimited(path: Path, options: ReadOptions) -> Grid:
     name = path.name
-    _check_lines(path)
+    _check_line_count(path)
     text, encoding = _decode(path, options.encoding)
     head = text[:_HEAD]
     if len(_CONTROL.findall(head[:4096])) > len(head[:4096]) / 20 or _MARKUP.match(head):
@@ -39,13 +39,13 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
     if not lines:
         return Grid(name, [])
     declared = _SEP_LINE.match(head)
-    dialect = _dialect(lines, options.delimiter or (declared[1] if declared else None))
+    dialect = _detect_dialect(lines, options.delimiter or (declared[1] if declared else None))
     delimiter = dialect["delimiter"]
     data = text.encode()
     del text
 
     try:
-        regular, odd = _parse(name, data, dialect, lines)
+        regular, odd = _parse_rows(name, data, dialect, lines)
     except (pa.ArrowInvalid, csv.Error) as error:
         _check_quotes(name, data, dialect)
         raise InputError(f"{name} cannot be read as delimited text: {error}.") from None
@@ -58,8 +58,8 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
         _check_quotes(name, data, dialect)
     del data
 
-    notes = (f"Encoding: {encoding}.", f"Delimiter: {_NAMES.get(delimiter, delimiter)}.")
-    columns = [from_text(column) for column in _merge(regular, odd, height)]
+    notes = (f"Encoding: {encoding}.", f"Delimiter: {_DELIMITERS.get(delimiter, delimiter)}.")
+    columns = [from_text(column) for column in _merge_rows(regular, odd, height)]
     return Grid(name, columns, notes, delimiter, fields)
 
 
@@ -70,7 +70,7 @@ def _not_a_table(name: str) -> InputError:
     )
 
 
-def _check_lines(path: Path) -> None:
+def _check_line_count(path: Path) -> None:
     """Refuse too many rows before the file is held in memory."""
     if path.stat().st_size > MAX_ROWS:
         lines = 0
@@ -100,53 +100,53 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
     return str(match).removeprefix("\ufeff"), match.encoding.replace("_", "-")
 
 
-def _dialect(lines: list[str], delimiter: str | None) -> Dialect:
+def _detect_dialect(lines: list[str], delimiter: str | None) -> Dialect:
     from clevercsv import Detector
 
-    spelled = {"\\t": "\t"} | {word: character for character, word in _NAMES.items()}
-    delimiter = spelled.get(delimiter or "", delimiter)
+    by_name = {"\\t": "\t"} | {word: character for character, word in _DELIMITERS.items()}
+    delimiter = by_name.get(delimiter or "", delimiter)
     if delimiter and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
         raise InputError(
             f'dataset.read.delimiter is "{delimiter}". '
-            f"Give one ASCII character, or one of {', '.join(_NAMES.values())}."
+            f"Give one ASCII character, or one of {', '.join(_DELIMITERS.values())}."
         )
     # A long preamble must not outvote the table, and detection is slow on long samples.
     lines = [line for line in lines if not line.startswith("#")] or lines
-    chosen = lines[:10] + lines[10:200][-20:]
-    sample = "\n".join(line[:2000] for line in chosen).replace("\0", "")
-    candidates = [c for c in ",;\t|" if sum(c in line for line in chosen) * 3 > len(chosen)]
+    sampled = lines[:10] + lines[10:200][-20:]
+    sample = "\n".join(line[:2000] for line in sampled).replace("\0", "")
+    candidates = [c for c in ",;\t|" if sum(c in line for line in sampled) * 3 > len(sampled)]
     if delimiter:
         candidates = [delimiter]
     elif not candidates:
-        spaced = sum(bool(_SPACED.search(line)) for line in chosen) * 2 > len(chosen)
+        spaced = sum(bool(_SPACED.search(line)) for line in sampled) * 2 > len(sampled)
         candidates = [" "] if spaced else [",", ";", "\t", "|"]
-    found = Detector().detect(sample, delimiters=candidates)
-    delimiter = found.delimiter if found and found.delimiter in candidates else candidates[0]
+    guess = Detector().detect(sample, delimiters=candidates)
+    delimiter = guess.delimiter if guess and guess.delimiter in candidates else candidates[0]
     paired = all(line.count("'") % 2 == 0 for line in lines)  # or else they are apostrophes
-    quote = "'" if found and found.quotechar == "'" and paired else '"'
+    quote = "'" if guess and guess.quotechar == "'" and paired else '"'
     return {
         "delimiter": delimiter,
         "quotechar": quote,
-        "escapechar": "\\" if found and found.escapechar == "\\" else None,
+        "escapechar": "\\" if guess and guess.escapechar == "\\" else None,
         "skipinitialspace": delimiter == " " or any(f"{delimiter} {quote}" in x for x in lines),
     }
 
 
-def _fields(line: str, dialect: Dialect) -> list[str]:
+def _split_line(line: str, dialect: Dialect) -> list[str]:
     return next(csv.reader([line], **dialect), [])
 
 
-def _parse(
+def _parse_rows(
     name: str, data: bytes, dialect: Dialect, lines: list[str]
 ) -> tuple[list[pa.ChunkedArray], dict[int, list[str]]]:
     """The columns of the rows with the usual number of fields, and the other rows by position."""
     if dialect["skipinitialspace"]:  # which pyarrow cannot do
-        return [], dict(enumerate(csv.reader(_lines(data), **dialect)))
-    width = Counter(len(_fields(line, dialect)) for line in lines).most_common(1)[0][0]
+        return [], dict(enumerate(csv.reader(_text_stream(data), **dialect)))
+    width = Counter(len(_split_line(line, dialect)) for line in lines).most_common(1)[0][0]
     check_size(name, columns=width)
     odd: dict[int, str] = {}
 
-    def keep(row: Any) -> str:
+    def record_odd_row(row: Any) -> str:
         odd[row.number - 1] = row.text
         return "skip"
 
@@ -161,20 +161,20 @@ def _parse(
             escape_char=dialect["escapechar"] or False,
             newlines_in_values=True,
             ignore_empty_lines=False,
-            invalid_row_handler=keep,
+            invalid_row_handler=record_odd_row,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
     )
-    return table.columns, {position: _fields(line, dialect) for position, line in odd.items()}
+    return table.columns, {position: _split_line(line, dialect) for position, line in odd.items()}
 
 
-def _lines(data: bytes) -> io.TextIOWrapper:
+def _text_stream(data: bytes) -> io.TextIOWrapper:
     return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8", newline="")
 
 
 def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
     """Tell line breaks within cells from a stray quote, which swallows the rows after it."""
-    reader = csv.reader(_lines(data), strict=True, **dialect)
+    reader = csv.reader(_text_stream(data), strict=True, **dialect)
     delimiter, start = dialect["delimiter"], 1
     with suppress(csv.Error):
         for row in reader:
@@ -193,7 +193,9 @@ def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
     )
 
 
-def _merge(regular: list[pa.ChunkedArray], odd: dict[int, list[str]], height: int) -> list[Any]:
+def _merge_rows(
+    regular: list[pa.ChunkedArray], odd: dict[int, list[str]], height: int
+) -> list[Any]:
     """Columns with the odd rows back in their places, and null where a row is short."""
     if not odd:
         return regular

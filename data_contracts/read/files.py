@@ -44,15 +44,15 @@ def read_table(path: Path, options: ReadOptions = DEFAULTS) -> Sheet:
 
 def _check_path(path: Path) -> None:
     if path.is_dir():
-        raise InputError(f"{path} is a folder, not a file. {_near(path, path.name)}".strip())
+        raise InputError(f"{path} is a folder, not a file. {_hint(path, path.name)}".strip())
     if not path.exists():
-        raise InputError(f"There is no file {path}. {_near(path.parent, path.name)}".strip())
+        raise InputError(f"There is no file {path}. {_hint(path.parent, path.name)}".strip())
     if not path.is_file():
         raise InputError(f"{path} is not a regular file. Save the table to one first.")
     check_size(path.name, size=path.stat().st_size)
 
 
-def _near(folder: Path, name: str) -> str:
+def _hint(folder: Path, name: str) -> str:
     return suggest(name, sorted(p.name for p in folder.glob("*") if p.suffix.lower() in _SUFFIXES))
 
 

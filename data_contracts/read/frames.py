@@ -21,9 +21,9 @@ def from_frame(
     if frame.empty:
         raise InputError(f"{name} has no {'columns' if len(frame) else 'rows'}.")
     labelled = [*_index_columns(frame), *frame.items()]
-    labels = unique_names(_label(label) for label, _ in labelled)
+    labels = unique_names(_flatten_label(label) for label, _ in labelled)
     columns = {
-        label: _plain(values, kept_as_text(label, options))
+        label: _array_or_cells(values, kept_as_text(label, options))
         for label, (_, values) in zip(labels, labelled, strict=True)
     }
     rows = np.arange(1, len(frame) + 1)
@@ -53,12 +53,12 @@ def _index_columns(frame: pd.DataFrame) -> list[tuple[Any, pd.Index]]:
     return levels
 
 
-def _label(label: Any) -> str:
+def _flatten_label(label: Any) -> str:
     parts = label if isinstance(label, tuple) else (label,)
     return " ".join(str(part) for part in parts if part is not None)
 
 
-def _plain(values: pd.Series | pd.Index, as_text: bool) -> Any:
+def _array_or_cells(values: pd.Series | pd.Index, as_text: bool) -> Any:
     """A copy of the values as int64, float64, booleans or dates; or else Cells, yet to be typed."""
     dtype = values.dtype
     if isinstance(dtype, pd.StringDtype):
@@ -79,10 +79,10 @@ def _plain(values: pd.Series | pd.Index, as_text: bool) -> Any:
         if isinstance(dtype, pd.ArrowDtype):
             return pa.array(values.array).to_pandas(date_as_object=False).array
         return values.array.copy()
-    gaps = not isinstance(dtype, np.dtype) and values.isna().any()
+    has_na = not isinstance(dtype, np.dtype) and values.isna().any()
     if dtype.kind == "b":
-        return pd.array(values, dtype="boolean") if gaps else values.to_numpy(bool, copy=True)
-    if gaps:
+        return pd.array(values, dtype="boolean") if has_na else values.to_numpy(bool, copy=True)
+    if has_na:
         return values.to_numpy(np.float64, na_value=np.nan)
-    whole = dtype.kind == "i" or (dtype.kind == "u" and values.max() < 2**63)
-    return np.array(values.array, dtype=np.int64 if whole else np.float64)
+    fits_int64 = dtype.kind == "i" or (dtype.kind == "u" and values.max() < 2**63)
+    return np.array(values.array, dtype=np.int64 if fits_int64 else np.float64)

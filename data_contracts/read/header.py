@@ -57,12 +57,12 @@ class Body:
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Body":
-        seen = {cell: kind(cell) for cell in {cell for row in rows for cell in row}}
+        kind_of = {cell: kind(cell) for cell in {cell for row in rows for cell in row}}
         rows = [row for row in rows if any(row)]
-        rows = [row for row in rows if any(seen[cell] in VALUES for cell in row)] or rows
+        rows = [row for row in rows if any(kind_of[cell] in VALUES for cell in row)] or rows
         kinds = []
         for column in zip(*rows, strict=True):
-            cells = [seen[cell] for cell in column]
+            cells = [kind_of[cell] for cell in column]
             words, numbers, periods = map(cells.count, (Kind.WORD, *VALUES))
             value = Kind.NUMBER if numbers * 4 > periods else Kind.PERIOD
             kinds.append(
@@ -131,15 +131,15 @@ def find_header(grid: Grid, given: int | None) -> tuple[Header, Body]:
         raise InputError(
             f"dataset.read.header is {given}, but row {given} of {grid.name} is empty."
         )
-    offset = given - 1 if given else _first_filled(grid)
+    offset = given - 1 if given else _first_filled_row(grid)
     rows = grid.rows(offset, offset + HEAD)
     body = Body.of(rows)
-    top = 0 if given is not None else _top(rows, body)
+    top = 0 if given is not None else _find_top(rows, body)
     if given == 0 or (given is None and _is_headless(rows[top], body)):
         return Header(range(offset, offset), offset, [None] * len(grid.columns)), body
 
     end = top + 1
-    while end < min(len(rows) - 1, top + 4) and _continues(rows[end - 1], rows[end], body):
+    while end < min(len(rows) - 1, top + 4) and _extends_header(rows[end - 1], rows[end], body):
         end += 1
     complete = [i for i in range(top, end) if body.is_complete(rows[i])]
     if given:
@@ -149,37 +149,39 @@ def find_header(grid: Grid, given: int | None) -> tuple[Header, Body]:
     if not complete and top and any(rows[top - 1][body.used[0] + 1 :]):
         top -= 1  # the names of groups of columns, too sparse to pass for a header
     first, last = (complete[0], complete[0] + 1) if complete else (top, end)
-    labels = _join(rows[first:last])
+    labels = _join_labels(rows[first:last])
     return Header(range(offset + first, offset + last), offset + end, labels), body
 
 
-def _first_filled(grid: Grid) -> int:
+def _first_filled_row(grid: Grid) -> int:
     starts = (cells.text.is_valid().index(True).as_py() for cells in grid.columns)
     return min(start for start in starts if start >= 0)
 
 
-def _top(rows: Sequence[Row], body: Body) -> int:
+def _find_top(rows: Sequence[Row], body: Body) -> int:
     """The first row of the header, or of the data if there is no header."""
     top: int | None = None
-    run = 0
+    data_rows = 0
     for i, row in enumerate(rows):
         if not any(row):
             continue
-        labels = body.is_labels(row)
-        above_data = labels and i + 1 < len(rows) and body.is_data(rows[i + 1])
+        is_labels = body.is_labels(row)
+        above_data = is_labels and i + 1 < len(rows) and body.is_data(rows[i + 1])
         if not (body.is_wide(row) or (above_data and top is None)) or _is_remark(row, above_data):
             continue
         if top is None:
             top = i
-        elif labels and row != rows[top]:
+        elif is_labels and row != rows[top]:
             # What came before was a preamble, if it is set off or never looked like a header.
             set_off = not any(rows[i - 1]) and not _is_units(row, body)
-            strong = sum(body.count(row)[:2]) > 1
-            unlike = not run and not all(map(body.is_labels, rows[top:i]))
-            if (set_off and (strong or len(body.used) <= 2)) or (unlike and strong):
+            many_labels = sum(body.count(row)[:2]) > 1
+            no_header_yet = not data_rows and not all(map(body.is_labels, rows[top:i]))
+            if (set_off and (many_labels or len(body.used) <= 2)) or (
+                no_header_yet and many_labels
+            ):
                 top = i
-        run += body.is_data(row)
-        if run == 3:
+        data_rows += body.is_data(row)
+        if data_rows == 3:
             break
     return top or 0
 
@@ -193,8 +195,8 @@ def _is_headless(row: Row, body: Body) -> bool:
     cells = [cell for cell in row if cell]
     numbered = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]  # pandas' default
     years = [int(cell) for cell in cells if re.fullmatch(_YEAR, cell)]
-    across = len(years) > 2 and {b - a for a, b in pairwise(years)} in ({1}, {-1}, {5}, {10})
-    return body.is_data(row) and not numbered and not across
+    year_headings = len(years) > 2 and {b - a for a, b in pairwise(years)} in ({1}, {-1}, {5}, {10})
+    return body.is_data(row) and not numbered and not year_headings
 
 
 def _is_units(row: Row, body: Body) -> bool:
@@ -206,7 +208,7 @@ def _is_units(row: Row, body: Body) -> bool:
     return bool(cells) and all(_UNIT.fullmatch(cell or "") for cell in cells[len(cells) > 1 :])
 
 
-def _continues(above: Row, row: Row, body: Body) -> bool:
+def _extends_header(above: Row, row: Row, body: Body) -> bool:
     """Whether `row` is more header. One stray word in the first row of data must not pass."""
     if any(row) and all(cell in _DASHES for cell in row):
         return True
@@ -219,7 +221,7 @@ def _continues(above: Row, row: Row, body: Body) -> bool:
     return unnamed or keyless or _is_units(row, body) or (words + periods > 1 and not keyed)
 
 
-def _join(rows: Sequence[Row]) -> Row:
+def _join_labels(rows: Sequence[Row]) -> Row:
     """One label a column. An upper cell also covers the unlabelled columns to its right."""
     labels = []
     groups: list[str | None] = [None] * (len(rows) - 1)

@@ -51,10 +51,10 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     keep = np.ones(grid.height, dtype=bool)
     keep[header.rows] = False
     set_aside = []
-    for reason, where in _not_data(grid, header, body):
-        found = np.zeros_like(keep)
-        found[where] = True
-        if len(positions := np.flatnonzero(found & keep)):
+    for reason, where in _non_data(grid, header, body):
+        covered = np.zeros_like(keep)
+        covered[where] = True
+        if len(positions := np.flatnonzero(covered & keep)):
             keep[positions] = False
             set_aside.append(SetAside(tuple((positions + 1).tolist()), reason))
     positions = np.flatnonzero(keep)
@@ -62,16 +62,16 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
         raise InputError(f"{grid.name} has a header but no rows of data.")
 
     first, last = int(positions[0]), int(positions[-1])
-    chosen = slice(first, last + 1) if last - first + 1 == len(positions) else keep
-    columns = [cells.select(chosen) for cells in grid.columns]
-    numbers = [position + 1 for position in header.rows]
-    notes = [f"Header: {in_rows(numbers)}." if numbers else "No header: the columns are numbered."]
+    selection = slice(first, last + 1) if last - first + 1 == len(positions) else keep
+    columns = [cells.select(selection) for cells in grid.columns]
+    headers = [position + 1 for position in header.rows]
+    notes = [f"Header: {in_rows(headers)}." if headers else "No header: the columns are numbered."]
     if _TOTAL.fullmatch(label := next(filter(None, grid.rows(last, last + 1)[0]))):
         notes.append(f'Row {last + 1} ("{label}") is kept: it is not the total of the rows above.')
     labels = header.labels
     if grid.fields is not None and header.rows:
         width = int(grid.fields[header.rows].max())
-        fields = grid.fields[chosen]
+        fields = grid.fields[selection]
         if _has_row_names(columns, fields, width):
             labels, width = [None, *labels[:-1]], width + 1
         _check_long_rows(grid.name, columns, positions, fields, width, filled(labels)[-1] + 1)
@@ -85,7 +85,7 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
     return Table(named, positions + 1, tuple(set_aside), tuple(notes))
 
 
-def _not_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, slice | np.ndarray]]:
+def _non_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, slice | np.ndarray]]:
     """Reasons and the positions they apply to. A row gets the first reason that covers it."""
     blank = np.ones(grid.height, dtype=bool)
     for cells in grid.columns:
@@ -116,9 +116,9 @@ def _not_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, sli
         totals = mask(pc.match_substring_regex(keys, rf"(?i)(^|\s)({_TOTALS})($|[\s:])")).copy()
     data = ~(blank | repeated | totals)
     data[: header.start] = data[end:] = False
-    ending = [end - 1 - i for i in np.flatnonzero(data[first:end][::-1])[:3].tolist()]
+    last_rows = [end - 1 - i for i in np.flatnonzero(data[first:end][::-1])[:3].tolist()]
     # A total may be followed by a mean, so each of the last rows is held against those above all.
-    suspects = list(takewhile(lambda i: _may_be_total(tail[i - first], body), ending))
+    suspects = list(takewhile(lambda i: _may_be_total(tail[i - first], body), last_rows))
     data[suspects] = False
     for position in suspects:
         totals[position] = _is_total(grid, tail[position - first], position, data, body)
@@ -145,13 +145,13 @@ def _notes_start(tail: Sequence[Row], body: Body) -> int:
             break
         set_off = i > 0 and not any(tail[i - 1]) and len(cells) <= 2
         if misplaced:
-            opens = set_off or len(cells) == 1 or text.endswith(":")
+            opens_notes = set_off or len(cells) == 1 or text.endswith(":")
         else:  # among names or spelled-out dates, only its length gives a note away
             above = (other[cells[0]] or "" for other in tail[:i] if sum(body.count(other)[1:]))
             longer = len(text) > 1.5 * max(map(len, above), default=len(text))
             prose = len(cells) == 1 and len(text.split()) > 4
-            opens = worded and longer and (set_off or prose)
-        if marked or opens:
+            opens_notes = worded and longer and (set_off or prose)
+        if marked or opens_notes:
             start = i
     return start
 
@@ -175,15 +175,15 @@ def _is_total(grid: Grid, row: Row, position: int, data: np.ndarray, body: Body)
             return True
     data = data.copy()
     data[position] = True
-    own = int(data[:position].sum())
+    row_index = int(data[:position].sum())
     matches = []
     for i in filled(row):
         if body.kinds[i] in VALUES and kind(row[i]) in VALUES:
             values = read_numbers(grid.columns[i].select(data)).values
-            rest = np.delete(values, own)
+            rest = np.delete(values, row_index)
             total, count = np.nansum(rest), max(1, np.isfinite(rest).sum())
             expected = [total, total / count] if labelled else [total]
-            matches.append(total != 0 and np.isclose(values[own], expected, rtol=2e-3).any())
+            matches.append(total != 0 and np.isclose(values[row_index], expected, rtol=2e-3).any())
     return any(matches) if labelled else bool(matches) and all(matches)
 
 

@@ -60,7 +60,7 @@ class Numbers:
 
 
 @lru_cache(maxsize=4096)
-def _form(shape: str) -> Form:
+def _parse_shape(shape: str) -> Form:
     match = _WRITTEN.fullmatch(shape)
     if not match:
         return Form()
@@ -73,54 +73,54 @@ def _form(shape: str) -> Form:
     return Form(decimals, "." in digits or "," in digits, signs not in ("", "+"), unit)
 
 
-def form(cell: str) -> Form:
-    return _form(cell.translate(_NONZERO))
+def _form_of(cell: str) -> Form:
+    return _parse_shape(cell.translate(_NONZERO))
 
 
 def are_numbers(sample: list[str]) -> bool:
     """Whether the cells are numbers, perhaps with stray words among them."""
     cells = Counter(sample)
-    forms = {cell: found for cell in cells if (found := form(cell)).decimals}
+    forms = {cell: form for cell in cells if (form := _form_of(cell)).decimals}
     if not forms:
         return False
     # "12 kg" is a number if its unit is the column's, and "2020 Jan" is not.
-    units = Counter(found.unit for found in forms.values())
+    units = Counter(form.unit for form in forms.values())
     usual = {unit for unit, count in units.items() if count * 2 > len(forms) > 1}
     usual |= {u for u in units if not u.isalpha() or u.lower() in ("k", "m", "b", "bn")}
-    numbers = [cell for cell, found in forms.items() if found.unit in usual]
+    numbers = [cell for cell, form in forms.items() if form.unit in usual]
     words = len(cells) - len(numbers)
     return sum(cells[cell] for cell in numbers) * 2 >= len(sample) or len(numbers) >= 4 * words
 
 
 def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
     """Convert a column, with the given decimal mark or else the one that it shows."""
-    text, nothing = cells.text, np.zeros(len(cells.text), dtype=bool)
+    text, no_cells = cells.text, np.zeros(len(cells.text), dtype=bool)
     written = text if cells.native is None else without(text, cells.native)
-    head = {form(cell) for cell in written[:50].to_pylist() if cell}
-    point = any(found.decimals == "." for found in head)
+    head = {_form_of(cell) for cell in written[:50].to_pylist() if cell}
+    point = any(form.decimals == "." for form in head)
     if written.null_count == len(text) or (decimal != "," and not any(f.unit for f in head)):
         with suppress(pa.ArrowInvalid):
             text[:50].cast(pa.float64())  # a failing cast is slow, so fail on a few
             values = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
             if point or decimal or not pc.any(pc.match_substring(written, ".")).as_py():
-                return Numbers(values, nothing, nothing, "." if point else None)
+                return Numbers(values, no_cells, no_cells, "." if point else None)
 
-    forms, which, shapes = _forms(text)
+    forms, form_ids, shapes = _distinct_forms(text)
     present = mask(text.is_valid())
-    native = nothing if cells.native is None else cells.native
-    counts = np.bincount(which[present & ~native], minlength=len(forms))
-    votes = {m: counts[[found.decimals == m for found in forms]].sum() for m in ".,"}
+    native = no_cells if cells.native is None else cells.native
+    counts = np.bincount(form_ids[present & ~native], minlength=len(forms))
+    votes = {m: counts[[form.decimals == m for form in forms]].sum() for m in ".,"}
     proved = max(votes, key=votes.__getitem__) if any(votes.values()) else None
-    ambiguous = np.array([f.separated and len(f.decimals) == 2 for f in forms])[which] & ~native
+    ambiguous = np.array([f.separated and len(f.decimals) == 2 for f in forms])[form_ids] & ~native
     if not proved and ambiguous.any():
         proved = _decimal_beside_thousands(text.filter(ambiguous), shapes)
     mark = decimal or proved or "."
 
-    fits = np.array([[mark in found.decimals, "." in found.decimals] for found in forms])
-    valid = present & fits[which, native.astype(np.intp)]
+    fits = np.array([[mark in form.decimals, "." in form.decimals] for form in forms])
+    valid = present & fits[form_ids, native.astype(np.intp)]
     units: Counter[str] = Counter()
-    for found, count in zip(forms, np.bincount(which[valid], minlength=len(forms)), strict=True):
-        units[found.unit] += count
+    for form, count in zip(forms, np.bincount(form_ids[valid], minlength=len(forms)), strict=True):
+        units[form.unit] += count
     if currencies := [unit for unit in units if re.fullmatch(CURRENCY, unit)]:
         units[max(currencies, key=units.__getitem__)] += units.pop("", 0)  # the sign is optional
     unit = units.most_common(1)[0][0]
@@ -128,17 +128,17 @@ def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
 
     if mark == "," and native.any():
         text = pc.if_else(native, pc.replace_substring(text, ".", ","), text)
-    used = "".join(shape for shape, found in zip(shapes, forms, strict=True) if found.decimals)
-    values = _convert(without(text, ~valid), mark, set(used))
-    values = np.where(np.array([found.negative for found in forms])[which], -values, values)
-    valid &= np.array([found.unit in allowed for found in forms])[which] | (values == 0)
+    characters = "".join(shape for shape, form in zip(shapes, forms, strict=True) if form.decimals)
+    values = _convert(without(text, ~valid), mark, set(characters))
+    values = np.where(np.array([form.negative for form in forms])[form_ids], -values, values)
+    valid &= np.array([form.unit in allowed for form in forms])[form_ids] | (values == 0)
     values = np.where(valid, values / 100 if unit == "%" else values, np.nan)
     return Numbers(
-        values, present & ~valid, nothing if decimal or proved else ambiguous, proved, unit
+        values, present & ~valid, no_cells if decimal or proved else ambiguous, proved, unit
     )
 
 
-def _forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
+def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
     """The distinct forms, each cell's index among them, and their shapes."""
     text = text.fill_null("")
     _, offsets, data = text.buffers()
@@ -153,7 +153,7 @@ def _forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
         TEXT, len(text), [None, offsets, pa.py_buffer(masked)], offset=text.offset
     ).dictionary_encode()
     distinct = shapes.dictionary.to_pylist()
-    return [_form(shape) for shape in distinct], shapes.indices.to_numpy(), distinct
+    return [_parse_shape(shape) for shape in distinct], shapes.indices.to_numpy(), distinct
 
 
 def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | None:

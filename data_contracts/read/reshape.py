@@ -23,31 +23,31 @@ def lengthen(
         return typed, rows
     others = [label for label in arrays if label not in years]
     numeric = [label for label in years if _is_numeric(arrays[label])]
-    taken = {"year", "value"} & set(others)
+    clashing = {"year", "value"} & set(others)
     if options.reshape is None and (
-        taken
+        clashing
         or any(kept_as_text(label, options) for label in years)
         or len(numeric) <= max(len(years) / 2, sum(_is_numeric(arrays[x]) for x in others))
     ):
         return typed, rows
-    if taken or not years:
+    if clashing or not years:
         raise InputError(
             f"dataset.read.reshape needs columns named as years in {name}, "
             'and none named "year" or "value".'
         )
     check_size(name, len(rows) * len(years), len(others) + 2)
 
-    faults = [typed.problems[label] for label in years if label in typed.problems] + [
+    year_problems = [typed.problems[label] for label in years if label in typed.problems] + [
         f'{name}: column "{label}" holds text, and the other years hold numbers. '
         "Correct it, or list its values in dataset.read.missing."
         for label in years
         if label not in numeric
     ]
     problems = {label: typed.problems[label] for label in others if label in typed.problems}
-    if faults:
-        problems["value"] = faults[0]
-    each = np.repeat(np.arange(len(rows)), len(years))
-    long = {label: arrays[label].take(each) for label in others}
+    if year_problems:
+        problems["value"] = year_problems[0]
+    source_rows = np.repeat(np.arange(len(rows)), len(years))
+    long = {label: arrays[label].take(source_rows) for label in others}
     long["year"] = np.tile(list(years.values()), len(rows))
     unread = np.full(len(rows), np.nan)
     long["value"] = np.column_stack([arrays[x] if x in numeric else unread for x in years]).ravel()
@@ -55,7 +55,7 @@ def lengthen(
         f"The years {min(years.values())} to {max(years.values())} across the top became the "
         'columns "year" and "value". dataset.read.reshape=false leaves them.'
     )
-    return Typed(long, problems, (*typed.notes, note)), rows[each]
+    return Typed(long, problems, (*typed.notes, note)), rows[source_rows]
 
 
 def _is_numeric(values: Any) -> bool:

@@ -30,7 +30,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
             _check_dimensions(path)
         # Given an open file, calamine goes by its content and not by its extension.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            return _choose(book, path, options.sheet)
+            return _choose_sheet(book, path, options.sheet)
     except (CalamineError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path.name} cannot be read as a workbook ({error}). If it is an archive, unpack it; "
@@ -38,17 +38,17 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
         ) from None
 
 
-def _choose(book: CalamineWorkbook, path: Path, wanted: str | int | None) -> Grid:
+def _choose_sheet(book: CalamineWorkbook, path: Path, wanted: str | int | None) -> Grid:
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
-        known = {str(position): name for position, name in enumerate(names, 1)}
-        known |= {name.strip().casefold(): name for name in names}
-        if (name := known.get(str(wanted).strip().casefold())) is None:
+        lookup = {str(position): name for position, name in enumerate(names, 1)}
+        lookup |= {name.strip().casefold(): name for name in names}
+        if (name := lookup.get(str(wanted).strip().casefold())) is None:
             raise InputError(f'{path.name} has no sheet "{wanted}". {suggest(wanted, names)}')
-        return _grid(book, path, name)
+        return _read_sheet(book, path, name)
     visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    grids = {name: _grid(book, path, name) for name in visible}
+    grids = {name: _read_sheet(book, path, name) for name in visible}
     filled = [name for name, grid in grids.items() if grid.height]
     tables = [name for name in filled if is_table(grids[name])] or filled
     if len(tables) > 1:
@@ -65,7 +65,7 @@ def _choose(book: CalamineWorkbook, path: Path, wanted: str | int | None) -> Gri
     return replace(grid, notes=grid.notes + notes) if others else grid
 
 
-def _grid(book: CalamineWorkbook, path: Path, name: str) -> Grid:
+def _read_sheet(book: CalamineWorkbook, path: Path, name: str) -> Grid:
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
@@ -101,10 +101,10 @@ def _check_dimensions(path: Path) -> None:
 
 def _extent(references: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
     """The rows and columns spanned by references such as (b"AB", b"12")."""
-    rows, last = 0, (0, b"")
+    rows, last_column = 0, (0, b"")
     for letters, number in references:
-        rows, last = max(rows, int(number)), max(last, (len(letters), letters))
-    return rows, sum((letter - 64) * 26**place for place, letter in enumerate(last[1][::-1]))
+        rows, last_column = max(rows, int(number)), max(last_column, (len(letters), letters))
+    return rows, sum((letter - 64) * 26**place for place, letter in enumerate(last_column[1][::-1]))
 
 
 def _check_cells(name: str, rows: int, columns: int) -> None:

@@ -78,19 +78,19 @@ def assembled(recipe: Recipe) -> pd.DataFrame:
 def fetch(sources: Sequence[Source], instead: str | None = None) -> Files:
     """A local path for each source. `instead` names a tidy file that would do for them all."""
     files = {source: path for source in sources if (path := _at_hand(source))}
-    wanted = [source for source in sources if source not in files]
-    for credit in dict.fromkeys(source.credit for source in wanted):
-        names = [source.name for source in wanted if source.credit == credit]
+    to_download = [source for source in sources if source not in files]
+    for credit in dict.fromkeys(source.credit for source in to_download):
+        names = [source.name for source in to_download if source.credit == credit]
         print(f"Downloading {listed(names)}\n  {credit}", file=sys.stderr)
-    for position, source in enumerate(wanted):
+    for position, source in enumerate(to_download):
         try:
             files[source] = _download(source)
         except OSError as error:
             problem = f"could not be downloaded to {cache_folder()} ({type(error).__name__})"
-            raise _missing(wanted[position:], problem, instead) from error
+            raise _missing(to_download[position:], problem, instead) from error
         except ValueError as error:
             problem = "was refused, because the download does not have its pinned checksum"
-            raise _missing(wanted[position:], problem, instead) from error
+            raise _missing(to_download[position:], problem, instead) from error
     return files
 
 

@@ -27,7 +27,7 @@ from outsample.data_contracts.time.grids import (
     name_numbers,
     read_frequency,
 )
-from outsample.data_contracts.time.infer import Stamps, few
+from outsample.data_contracts.time.infer import Stamps, max_strays
 from outsample.data_contracts.time.parse import parse_time
 from outsample.data_contracts.time.regularity import regular_grid
 from outsample.data_contracts.wording import suggest
@@ -88,7 +88,7 @@ class Calendar:
 
     def period_of(self, value: object) -> int:
         """The first period stamped at or after a typed time. A bare year means its start."""
-        time = np.array([self._number(value)])
+        time = np.array([self._to_grid_scale(value)])
         period = self.grid.periods(time)
         late = time[0] - self.grid.times(period)[0]
         # A typed decimal such as 2020.42 is rounded, as in the table.
@@ -97,7 +97,7 @@ class Calendar:
 
     def period_holding(self, value: object) -> int:
         """The period that a time falls in."""
-        return int(self.grid.periods(np.array([self._number(value)]))[0])
+        return int(self.grid.periods(np.array([self._to_grid_scale(value)]))[0])
 
     @property
     def cycles(self) -> tuple[str, ...]:
@@ -113,7 +113,7 @@ class Calendar:
     def feature(self, name: str, periods: NDArray[np.int64]) -> NDArray[np.float64]:
         """A calendar feature of each period, in local time. Monday is 0; weeks are ISO weeks."""
         periods = np.asarray(periods, dtype=np.int64)
-        names = ["time", *self._features]
+        names = ["time", *self._feature_names]
         if name not in names:
             raise InputError(
                 f'The calendar ({self.frequency}) has no feature "{name}". {suggest(name, names)}'
@@ -143,13 +143,13 @@ class Calendar:
         return self.grid.step * (MONTH if isinstance(self.grid, Months) else 1)
 
     @property
-    def _features(self) -> list[str]:
+    def _feature_names(self) -> list[str]:
         if not self.dated:
             return [] if self.frequency == NUMBERED else ["year"]
         length = self._length
         return [name for name, longest in _FEATURES.items() if length <= longest]
 
-    def _number(self, value: object) -> Any:
+    def _to_grid_scale(self, value: object) -> Any:
         """A typed time on the grid's own scale."""
         time = parse_time(value, as_date=self.dated)
         if not isinstance(time, pd.Timestamp):
@@ -181,18 +181,18 @@ def build_calendar(
     if times.empty:
         raise InputError(f"{source} has no rows with a time.")
     ranked = str(frequency).strip().casefold() == NUMBERED
-    asked = None if frequency is None or ranked else read_frequency(frequency)
+    requested = None if frequency is None or ranked else read_frequency(frequency)
     dated = times.dtype.kind == "M"
-    zone = _zone(times) if dated else None
-    stamps = _stamps(times, series)
+    zone = _zone_name(times) if dated else None
+    stamps = _make_stamps(times, series)
     utc = zone is not None
-    if zone is not None and _follows_wall_clock(stamps, zone, asked):
-        stamps, utc = _stamps(times.dt.tz_convert(zone).dt.tz_localize(None), series), False
-    years = not dated and (asked is not None or _are_years(stamps.times))
+    if zone is not None and _follows_wall_clock(stamps, zone, requested):
+        stamps, utc = _make_stamps(times.dt.tz_convert(zone).dt.tz_localize(None), series), False
+    years = not dated and (requested is not None or _are_years(stamps.times))
     try:
-        grid = regular_grid(stamps, times, source, asked, years)
+        grid = regular_grid(stamps, times, source, requested, years)
     except InputError:
-        if asked is not None or (regular and not ranked):
+        if requested is not None or (regular and not ranked):
             raise
         grid = None
     if grid is None or (ranked and dated):
@@ -201,14 +201,14 @@ def build_calendar(
     return Calendar(*names, grid, dated, zone, utc), grid.periods(stamps.times)[stamps.codes]
 
 
-def _stamps(times: pd.Series, series: NDArray[np.int64] | None) -> Stamps:
+def _make_stamps(times: pd.Series, series: NDArray[np.int64] | None) -> Stamps:
     if times.dtype.kind == "M":
         values = times.to_numpy("M8[us]").view(np.int64)
     else:
         values = times.to_numpy(np.float64 if times.dtype.kind == "f" else np.int64)
     if (values[1:] >= values[:-1]).all():
-        new = np.concatenate([[True], values[1:] != values[:-1]])
-        distinct, codes = values[new], np.cumsum(new) - 1
+        is_first = np.concatenate([[True], values[1:] != values[:-1]])
+        distinct, codes = values[is_first], np.cumsum(is_first) - 1
     else:
         codes, distinct = pd.factorize(values, sort=True)
     if distinct.dtype.kind == "f" and (distinct % 1 == 0).all() and abs(distinct).max() < 2**62:
@@ -217,11 +217,11 @@ def _stamps(times: pd.Series, series: NDArray[np.int64] | None) -> Stamps:
 
 
 def _are_years(times: Times) -> bool:
-    edge = few(len(times))
+    edge = max_strays(len(times))
     return bool(times[edge] >= 1500 and times[-edge - 1] <= 2300)
 
 
-def _zone(times: pd.Series) -> str | None:
+def _zone_name(times: pd.Series) -> str | None:
     """The name of the times' zone, or else its offset."""
     zone = getattr(times.dtype, "tz", None)
     if zone is None:
@@ -230,12 +230,12 @@ def _zone(times: pd.Series) -> str | None:
     return name or str(timezone(times.iloc[0].utcoffset()))
 
 
-def _follows_wall_clock(stamps: Stamps, zone: str, asked: Grid | None) -> bool:
+def _follows_wall_clock(stamps: Stamps, zone: str, requested: Grid | None) -> bool:
     """Whether zoned times keep to local hours, as days do, or to elapsed time, as hours do."""
-    if isinstance(asked, Months | Weekdays) or len(stamps.times) == 1:
+    if isinstance(requested, Months | Weekdays) or len(stamps.times) == 1:
         return True
-    earlier, later = (stamps.times[at] for at in stamps.neighbours)
-    step = asked.step if isinstance(asked, Steps) else np.median(later - earlier)
+    earlier, later = (stamps.times[positions] for positions in stamps.neighbours)
+    step = requested.step if isinstance(requested, Steps) else np.median(later - earlier)
     if step >= 20 * HOUR or step <= HOUR:
         return bool(step > HOUR)
     elapsed = stamps.times

@@ -46,18 +46,18 @@ class AmbiguousOrder(Exception):
     """Two orders of day, month and year both fit. The message shows the two readings."""
 
 
-def read_numbers(numbers: pd.Series) -> pd.Series:
+def parse_numbers(numbers: pd.Series) -> pd.Series:
     """Dates where the digits spell them (20200131, 202001, 2020.01); else the numbers."""
     if numbers.dtype.kind == "f" or numbers.hasnans:
         numbers = numbers.astype(float).where(np.isfinite(numbers.astype(float)))
     else:
         numbers = numbers.astype(np.int64)
-    known = numbers.dropna()
-    sample = _sample(known, 2000)
-    if known.empty or (sample % 1 != 0).any():
+    present = numbers.dropna()
+    sample = _sample(present, 2000)
+    if present.empty or (sample % 1 != 0).any():
         months = sample % 1 * 100
         if set(months.round(6)) == set(range(1, 13)) and sample.between(1800, 2200).all():
-            return read_numbers((numbers * 100).round())
+            return parse_numbers((numbers * 100).round())
         return numbers
     width = len(str(int(sample.median())))
     years, within = divmod(sample, 10 ** max(width - 4, 0))
@@ -67,33 +67,35 @@ def read_numbers(numbers: pd.Series) -> pd.Series:
     def text(values: pd.Series) -> pd.Series:
         return values.where(values % 1 == 0).astype("Int64").astype("str")
 
-    if width in _DIGITS and _parse(text(sample), _DIGITS[width]).notna().mean() >= 0.8:
+    if width in _DIGITS and _to_datetime(text(sample), _DIGITS[width]).notna().mean() >= 0.8:
         digits = text(numbers)
-        return _parse(digits.where(digits.str.len() == width), _DIGITS[width])
+        return _to_datetime(digits.where(digits.str.len() == width), _DIGITS[width])
     letter, last = {5: ("Q", 4), 6: ("W", 53)}.get(width, ("", 0))
     if years.nunique() > 1 and within.between(1, last).all() and within.max() >= last - 1:
-        return read_text(text(numbers).str[:4] + letter + text(numbers).str[4:], None)
+        return parse_text(text(numbers).str[:4] + letter + text(numbers).str[4:], None)
     return numbers
 
 
-def read_text(text: pd.Series, date_format: str | None) -> pd.Series:
+def parse_text(text: pd.Series, date_format: str | None) -> pd.Series:
     """Times from stripped text: numbers, or datetimes that have a zone if the text has offsets."""
     sample = _sample(text[text != ""], 200)
     if sample.empty:
         return pd.Series(np.nan, index=text.index)
     if date_format is None:
-        if pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5 and not _month_dot(sample):
-            return read_numbers(pd.to_numeric(text, errors="coerce"))
+        if pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5 and not _are_dotted_months(
+            sample
+        ):
+            return parse_numbers(pd.to_numeric(text, errors="coerce"))
         if _fiscal_years(sample).count() > max(1, 0.8 * len(sample)):
-            return read_numbers(_fiscal_years(text))
-        for pattern, form in _PERIODS:
+            return parse_numbers(_fiscal_years(text))
+        for pattern, fmt in _PERIODS:
             if sample.str.fullmatch(pattern).mean() >= 0.5:
-                return _read_periods(text, pattern, form)
+                return _read_periods(text, pattern, fmt)
     zoned = has_offset(text)
     if zoned.mean() >= 0.5:
-        local, offsets = split_offsets(text.where(zoned))
+        local, offsets = _split_offsets(text.where(zoned))
         date_format = date_format and re.sub(r" ?(%:?z|%Z|Z)$", "", date_format)
-        return with_offsets(_read_dates(local, date_format), offsets)
+        return _apply_offsets(_read_dates(local, date_format), offsets)
     return _read_dates(text.mask(zoned), date_format)
 
 
@@ -103,7 +105,7 @@ def _fiscal_years(text: pd.Series) -> pd.Series:
     return fields[0].where(fields[1].isna() | ((fields[1] - fields[0]) % 100 == 1))
 
 
-def _month_dot(sample: pd.Series) -> bool:
+def _are_dotted_months(sample: pd.Series) -> bool:
     return bool(sample.str.fullmatch(r"(0[1-9]|1[0-2])\.(19|20)\d\d").all())
 
 
@@ -114,24 +116,24 @@ def _sample(values: pd.Series, size: int) -> pd.Series:
     return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]
 
 
-def _read_periods(text: pd.Series, pattern: str, form: str) -> pd.Series:
+def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
     fields = text.str.extract(f"^{pattern}$")
-    if form == _QUARTER:
+    if fmt == _QUARTER:
         fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
-        form = "%y-%m-%d" if fields["y"].str.len().median() == 2 else "%Y-%m-%d"
-    return _parse(fields["y"] + "-" + fields["n"] + "-1", form)
+        fmt = "%y-%m-%d" if fields["y"].str.len().median() == 2 else "%Y-%m-%d"
+    return _to_datetime(fields["y"] + "-" + fields["n"] + "-1", fmt)
 
 
-def _parse(text: pd.Series, form: str) -> pd.Series:
+def _to_datetime(text: pd.Series, fmt: str) -> pd.Series:
     text = text.mask(text.isin(["now", "today"]))  # pandas reads these whatever the format
     try:
-        dates = pd.to_datetime(text, format=form, errors="coerce", cache=False)
+        dates = pd.to_datetime(text, format=fmt, errors="coerce", cache=False)
     except (ValueError, re.error) as error:
         raise InputError(
-            f'The date format "{form}" cannot be used: {error}. '
+            f'The date format "{fmt}" cannot be used: {error}. '
             'Set dataset.date_format to one like "%d/%m/%Y".'
         ) from None
-    return _settle_century(dates) if "%y" in form and dates.notna().any() else dates
+    return _settle_century(dates) if "%y" in fmt and dates.notna().any() else dates
 
 
 def _settle_century(dates: pd.Series) -> pd.Series:
@@ -152,46 +154,46 @@ def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
         )
         return dates.mask(midnight, dates + pd.Timedelta(days=1))
     if date_format is not None:
-        return _parse(text, date_format)
+        return _to_datetime(text, date_format)
     sample = _sample(text[text.notna() & (text != "")], 200)
     if sample.str.contains(r"\bSept\b").any():
         return _read_dates(text.str.replace(r"\bSept\b", "Sep", regex=True), None)
     # ISO dates may drop a midnight, so they have no single strptime format.
-    if _parse(sample.where(sample.str.match(_ISO_DAY)), _ISO).notna().mean() >= 0.5:
-        return _parse(text.where(text.str.match(_ISO_DAY)), _ISO)
-    counts = {form: _parse_with_midnights(sample, form).count() for form in _formats(sample)}
-    most = max(counts.values(), default=0)
-    if most == 0:
+    if _to_datetime(sample.where(sample.str.match(_ISO_DAY)), _ISO).notna().mean() >= 0.5:
+        return _to_datetime(text.where(text.str.match(_ISO_DAY)), _ISO)
+    counts = {fmt: _parse_with_midnights(sample, fmt).count() for fmt in _candidate_formats(sample)}
+    best_count = max(counts.values(), default=0)
+    if best_count == 0:
         return pd.Series(pd.NaT, index=text.index, dtype="M8[us]")
     # A reading that fails on a few values stays in, since those may be the slips.
-    near = [form for form, count in counts.items() if count >= 0.9 * most]
-    readings = {form: _parse_with_midnights(text, form) for form in near}
-    form, *others = sorted(near, key=lambda form: -readings[form].count())
-    dates = readings[form]
-    for other_form in others:
-        other = readings[other_form]
+    contenders = [fmt for fmt, count in counts.items() if count >= 0.9 * best_count]
+    readings = {fmt: _parse_with_midnights(text, fmt) for fmt in contenders}
+    fmt, *others = sorted(contenders, key=lambda fmt: -readings[fmt].count())
+    dates = readings[fmt]
+    for other_fmt in others:
+        other = readings[other_fmt]
         differ = (dates != other) & dates.notna() & other.notna()
         if not differ.any():
             continue
-        if _is_even(other) and _is_broken(dates):
+        if _is_even(other) and _is_bursty(dates):
             return other
         complete = other.count() == (text.notna() & (text != "")).sum()
-        if complete and not (_is_even(dates) and _is_broken(other)):
-            raise _ambiguous(text, {form: dates, other_form: other})
+        if complete and not (_is_even(dates) and _is_bursty(other)):
+            raise _ambiguity_error(text, {fmt: dates, other_fmt: other})
     # 20-01-31 may start with its year. Only the order of the rows hints at that.
-    year_first = re.sub(r"^%[dm](\W)%[dm](\W)%y", r"%y\1%m\2%d", form)
-    if year_first != form and not _in_order(dates):
-        other = _parse(text, year_first)
+    year_first = re.sub(r"^%[dm](\W)%[dm](\W)%y", r"%y\1%m\2%d", fmt)
+    if year_first != fmt and not _in_order(dates):
+        other = _to_datetime(text, year_first)
         if other[dates.notna()].notna().all() and _in_order(other):
-            raise _ambiguous(text, {form: dates, year_first: other})
+            raise _ambiguity_error(text, {fmt: dates, year_first: other})
     return dates
 
 
-def _parse_with_midnights(text: pd.Series, form: str) -> pd.Series:
+def _parse_with_midnights(text: pd.Series, fmt: str) -> pd.Series:
     """Some programs leave out the time of day when it is midnight."""
-    dates = _parse(text, form)
-    day_form = re.sub(r" %[HI].*", "", form)
-    return dates if day_form == form else dates.fillna(_parse(text[dates.isna()], day_form))
+    dates = _to_datetime(text, fmt)
+    day_fmt = re.sub(r" %[HI].*", "", fmt)
+    return dates if day_fmt == fmt else dates.fillna(_to_datetime(text[dates.isna()], day_fmt))
 
 
 def _in_order(dates: pd.Series) -> bool:
@@ -199,49 +201,49 @@ def _in_order(dates: pd.Series) -> bool:
     return known.is_monotonic_increasing or known.is_monotonic_decreasing
 
 
-def _ambiguous(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
+def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
     both = pd.DataFrame(readings).dropna()
     row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
-    options = [f'"{form}" for {date.day} {date:%B %Y}' for form, date in both.loc[row].items()]
+    options = [f'"{fmt}" for {date.day} {date:%B %Y}' for fmt, date in both.loc[row].items()]
     return AmbiguousOrder(
         f'"{text[row]}" can be read in two ways, and no other value settles it. '
         f"Set dataset.date_format to {', or to '.join(options)}."
     )
 
 
-def _formats(sample: pd.Series) -> list[str]:
+def _candidate_formats(sample: pd.Series) -> list[str]:
     """The formats worth trying, with the day both before and after the month."""
     examples = sample.iloc[:: len(sample) // 4 + 1].tolist()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [guess_datetime_format(example) for example in examples]
-    forms = [form for form in guesses if form and "%Y" in form and "%z" not in form.lower()]
-    if len(forms) < len(examples) or sample.str.contains("(?i)[ap]m$").any():
+    formats = [fmt for fmt in guesses if fmt and "%Y" in fmt and "%z" not in fmt.lower()]
+    if len(formats) < len(examples) or sample.str.contains("(?i)[ap]m$").any():
         marks = {mark for text in examples for mark in re.findall("[-/. ]", text)[:1]} or {""}
-        dates = [form.replace("-", mark) for mark in sorted(marks) for form in _DATES + _MONTHS]
+        dates = [fmt.replace("-", mark) for mark in sorted(marks) for fmt in _DATES + _MONTHS]
         clocks = _CLOCKS if sample.str.contains("(?i):|[ap]m$").any() else ("",)
-        forms += [date + clock for date in (*dates, *_WRITTEN) for clock in clocks]
-    for form in list(forms):
-        if re.match(r"%[dm]\W+%[dm]", form):
-            forms.append(re.sub(r"^(%[dm])(\W+)(%[dm])", r"\3\2\1", form))
-        elif "%b" in form.lower():  # "May" is both a short name and a long one
-            forms += [form.replace("%B", "%b"), form.replace("%b", "%B")]
-    return [form for form in dict.fromkeys(forms) if not re.match(r"%Y\W*%d", form)]
+        formats += [date + clock for date in (*dates, *_WRITTEN) for clock in clocks]
+    for fmt in list(formats):
+        if re.match(r"%[dm]\W+%[dm]", fmt):
+            formats.append(re.sub(r"^(%[dm])(\W+)(%[dm])", r"\3\2\1", fmt))
+        elif "%b" in fmt.lower():  # "May" is both a short name and a long one
+            formats += [fmt.replace("%B", "%b"), fmt.replace("%b", "%B")]
+    return [fmt for fmt in dict.fromkeys(formats) if not re.match(r"%Y\W*%d", fmt)]
 
 
-def _gaps(dates: pd.Series) -> np.ndarray:
+def _relative_gaps(dates: pd.Series) -> np.ndarray:
     """The gaps between distinct dates, as multiples of the median gap."""
     gaps = np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64))
     return gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
 
 
 def _is_even(dates: pd.Series) -> bool:
-    gaps = _gaps(dates)
+    gaps = _relative_gaps(dates)
     return bool(len(gaps) >= 4 and gaps.max() <= 13 and np.mean(abs(gaps - 1) < 0.12) >= 0.7)
 
 
-def _is_broken(dates: pd.Series) -> bool:
+def _is_bursty(dates: pd.Series) -> bool:
     """Whether the dates come in bursts, as month starts do when read as the days of January."""
-    return bool((_gaps(dates) >= 25).any())
+    return bool((_relative_gaps(dates) >= 25).any())
 
 
 def has_offset(text: pd.Series) -> pd.Series:
@@ -249,7 +251,7 @@ def has_offset(text: pd.Series) -> pd.Series:
     return text.str.contains(f"{_CLOCK_END} ?(?:{_OFFSET})$")
 
 
-def split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
+def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The wall-clock text and the offset text of values that all have an offset."""
     local = text.str.replace(f" ?(?:{_OFFSET})$", "", regex=True)
     ends = text.str[-6:]
@@ -257,26 +259,26 @@ def split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     return local, ends.map(distinct.str.extract(f"({_OFFSET})$")[0].set_axis(distinct))
 
 
-def with_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
+def _apply_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
     """Zoned times from wall-clock times and their offsets from UTC, such as `+02:00`."""
-    minutes = offsets.map({text: _minutes(text) for text in offsets.dropna().unique()})
+    minutes = offsets.map({text: _offset_minutes(text) for text in offsets.dropna().unique()})
     shift = (minutes.astype(float) * 60).astype("m8[s]")
     instants = (local - shift).dt.tz_localize("UTC")
-    known = instants.dropna().index
+    present = instants.dropna().index
     if minutes.nunique() > 1:
         for zone in _ZONES:
             if all(
                 (instants[rows].dt.tz_convert(zone).dt.tz_localize(None) == local[rows]).all()
-                for rows in (known[:: len(known) // 200 + 1], known)
+                for rows in (present[:: len(present) // 200 + 1], present)
             ):
                 return instants.dt.tz_convert(zone)
-        if (local[known] - local[known].dt.normalize()).nunique() == 1:
+        if (local[present] - local[present].dt.normalize()).nunique() == 1:
             return local  # the same hour of each local day: the offsets add nothing
     standard = timedelta(minutes=float(np.nan_to_num(minutes.min())))
     return instants.dt.tz_convert(timezone(standard))
 
 
-def _minutes(offset: str) -> float:
+def _offset_minutes(offset: str) -> float:
     digits = offset[1:].replace(":", "")
     if not digits.isdigit():
         return 0

@@ -98,8 +98,8 @@ class Weekdays:
 
     def periods(self, times: Times) -> Periods:
         weeks, weekday = np.divmod(times // DAY + 3, 7)
-        so_far = np.cumsum([int(flag) for flag in self.mask])
-        return weeks * so_far[-1] + so_far[weekday] - 1
+        open_days_to = np.cumsum([int(flag) for flag in self.mask])
+        return weeks * open_days_to[-1] + open_days_to[weekday] - 1
 
     def times(self, periods: Periods) -> Times:
         open_days = np.flatnonzero([int(flag) for flag in self.mask])
@@ -115,20 +115,20 @@ class Ranks:
     dtype: str
 
     def periods(self, times: Times) -> Periods:
-        known, spacing = self._known()
-        inside = np.clip(times, known[0], known[-1])
+        stamps, spacing = self._unpack()
+        inside = np.clip(times, stamps[0], stamps[-1])
         beyond = ((times - inside) // spacing).astype(np.int64)
-        return np.searchsorted(known, inside, side="right") - 1 + beyond
+        return np.searchsorted(stamps, inside, side="right") - 1 + beyond
 
     def times(self, periods: Periods) -> Times:
-        known, spacing = self._known()
-        inside = np.clip(periods, 0, len(known) - 1)
-        return known[inside] + (periods - inside) * spacing
+        stamps, spacing = self._unpack()
+        inside = np.clip(periods, 0, len(stamps) - 1)
+        return stamps[inside] + (periods - inside) * spacing
 
-    def _known(self) -> tuple[Times, Any]:
-        known = np.frombuffer(self.packed, self.dtype)
-        mean = (known[-1] - known[0]) / max(len(known) - 1, 1)
-        return known, known.dtype.type(mean) or 1
+    def _unpack(self) -> tuple[Times, Any]:
+        stamps = np.frombuffer(self.packed, self.dtype)
+        mean = (stamps[-1] - stamps[0]) / max(len(stamps) - 1, 1)
+        return stamps, stamps.dtype.type(mean) or 1
 
     def __repr__(self) -> str:
         return f"Ranks({self.dtype}, sha256={sha256(self.packed).hexdigest()[:16]})"
@@ -175,7 +175,7 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
         usual = grid.mask == MONDAY_TO_FRIDAY
         return "weekdays" if usual else f"every {', '.join(days)}", "day", len(days)
     step = int(grid.step)
-    units, cycles = (_MONTHS, [12]) if isinstance(grid, Months) else (_LENGTHS, _cycles(step))
+    units, cycles = (_MONTHS, [12]) if isinstance(grid, Months) else (_LENGTHS, _seasons(step))
     season = next((cycle // step for cycle in cycles if cycle % step == 0), 1)
     unit = next(unit for unit, length in units.items() if step % length == 0)
     if step == units[unit]:
@@ -185,7 +185,7 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
     return f"every {step // units[unit]} {unit}s", "period", season
 
 
-def _cycles(step: int) -> list[int]:
+def _seasons(step: int) -> list[int]:
     return [DAY] if step < DAY else [WEEK] if step == DAY else [52 * WEEK] * (step % WEEK == 0)
 
 

@@ -72,7 +72,7 @@ class Stamps:
         return clash
 
 
-def few(total: int) -> int:
+def max_strays(total: int) -> int:
     """How many of `total` distinct times can be slips, and not a pattern of their own."""
     return max(total // 20, min(total // 5, 2))
 
@@ -89,12 +89,12 @@ def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
         if np.mean(periods[later] - periods[earlier] == 1) < 0.5:
             continue
         distance = np.abs(times - grid.times(periods))
-        off = _closed(grid, times) if isinstance(grid, Weekdays) else distance > tolerance
-        if tolerance == 0 and off.any():
+        off_grid = _is_closed(grid, times) if isinstance(grid, Weekdays) else distance > tolerance
+        if tolerance == 0 and off_grid.any():
             continue
         clash = stamps.clashes(periods, distance)
-        if (off | clash).sum() <= few(len(times)):
-            return grid, off | clash
+        if (off_grid | clash).sum() <= max_strays(len(times)):
+            return grid, off_grid | clash
         if dated and tolerance >= DAY and not clash.any() and not isinstance(grid, Weekdays):
             return grid, clash  # once a period, on no fixed day
     return _sparse_grid(stamps, dated)
@@ -104,19 +104,19 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
     """Place a grid's stamps where most of the times are."""
     times = times[:: len(times) // _SAMPLE + 1]
     if isinstance(grid, Weekdays):
-        return replace(grid, clock=_commonest(times % DAY))
+        return replace(grid, clock=_mode(times % DAY))
     if isinstance(grid, Months):
         return _anchor_months(grid.step, times)
     if times.dtype.kind == "f":
         phases = np.round(times / grid.step % 1, 6) % 1
-        phase = _commonest(phases)
+        phase = _mode(phases)
         if np.ptp(phases) > 1e-5 and abs(phase - round(2 * phase) / 2) < 0.1:
             phase = round(2 * phase) / 2 % 1  # rounded stamps of a period's start or middle
         return Steps(grid.step, round(phase * grid.step, 10), grid.step / 2)
     if not dated or grid.step % DAY:
-        return Steps(grid.step, _commonest(times % grid.step), grid.step // 2)
-    clock = _commonest(times % DAY)
-    phase = _commonest(times // DAY % (grid.step // DAY)) * DAY + clock
+        return Steps(grid.step, _mode(times % grid.step), grid.step // 2)
+    clock = _mode(times % DAY)
+    phase = _mode(times // DAY % (grid.step // DAY)) * DAY + clock
     # Local midnight written in UTC moves by an hour, and may cross into another date.
     steady = ((times - clock + HOUR) % DAY <= 2 * HOUR).all()
     return Steps(grid.step, phase, grid.step // DAY // 2 * DAY + (DAY // 2 if steady else clock))
@@ -125,25 +125,25 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
 def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Mask]:
     """The grid that the user named, and the times that it has no period for."""
     times = stamps.times
-    placed = anchor(grid, times, dated)
-    if isinstance(placed, Weekdays):
-        return placed, _closed(placed, times)
-    if isinstance(placed, Steps):
-        periods = placed.periods(times)
+    anchored = anchor(grid, times, dated)
+    if isinstance(anchored, Weekdays):
+        return anchored, _is_closed(anchored, times)
+    if isinstance(anchored, Steps):
+        periods = anchored.periods(times)
         if 2 * len(uniques(periods)) <= len(times):
             # Finer data is binned from midnight, and from Monday, not to the nearest stamp.
-            placed = Steps(placed.step, 4 * DAY if dated and placed.step % WEEK == 0 else 0)
-    return placed, np.zeros(len(times), dtype=bool)
+            anchored = Steps(anchored.step, 4 * DAY if dated and anchored.step % WEEK == 0 else 0)
+    return anchored, np.zeros(len(times), dtype=bool)
 
 
 def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
     """Grids to try, each with how far a time may be from its stamp. Exact fits come first."""
-    typical = _middle(gaps)
+    typical = _lower_median(gaps)
     if typical >= 20 * HOUR:
-        days = max(_commonest((gaps + DAY // 2) // DAY), 1)
+        days = max(_mode((gaps + DAY // 2) // DAY), 1)
         by_month = None
         if typical >= 26 * DAY:
-            months = max(_commonest((gaps + MONTH // 2) // MONTH), 1)
+            months = max(_mode((gaps + MONTH // 2) // MONTH), 1)
             by_month = _anchor_months(months, times)
             yield by_month, 0
         if days > 1:
@@ -159,7 +159,7 @@ def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
             yield anchor(Weekdays(mask), times), DAY
         yield anchor(Steps(DAY), times), DAY
     if typical < 2 * DAY:
-        yield anchor(Steps(_commonest(gaps)), times), 0
+        yield anchor(Steps(_mode(gaps)), times), 0
         # Loggers and spreadsheets stamp a little early or late.
         unit = next(unit for unit in (MINUTE, SECOND, 1) if typical >= 0.95 * unit)
         step = round(typical / unit) * unit
@@ -168,9 +168,9 @@ def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
 
 def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
     if times.dtype.kind != "f":
-        yield anchor(Steps(_commonest(gaps)), times, dated=False), 0.5
+        yield anchor(Steps(_mode(gaps)), times, dated=False), 0.5
         return
-    typical = _middle(gaps)
+    typical = _lower_median(gaps)
     step = float(gaps[np.abs(gaps - typical) <= typical / 5].mean())
     # Decimal years are rounded, so 0.083 and 0.084 both stand for a twelfth.
     if step < 1 and abs(round(1 / step) * step - 1) < 0.01:
@@ -203,15 +203,15 @@ def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
 def _anchor_months(step: int, times: Times) -> Months:
     months = month_numbers(times)
     days = times // DAY - Months(1).times(months) // DAY + 1
-    usual = Months(step, _commonest(months % step), _commonest(days), clock=_commonest(times % DAY))
-    best, most = usual, -1
+    usual = Months(step, _mode(months % step), _mode(days), clock=_mode(times % DAY))
+    best, most_matches = usual, -1
     for day, business in ((31, False), (usual.day, False), (1, True), (31, True)):
         grid = replace(usual, day=day, business=business)
         matches = np.count_nonzero(grid.times(months // step) // DAY == times // DAY)
         if matches == len(times):
             return grid
-        if matches > most:
-            best, most = grid, int(matches)
+        if matches > most_matches:
+            best, most_matches = grid, int(matches)
     return best
 
 
@@ -225,11 +225,11 @@ def _open_days(times: Times) -> str | None:
     return mask if counts.max() >= 4 and not used.all() else None
 
 
-def _closed(grid: Weekdays, times: Times) -> Mask:
+def _is_closed(grid: Weekdays, times: Times) -> Mask:
     return np.array([flag == "0" for flag in grid.mask])[weekday_numbers(times)]
 
 
-def _commonest(values: Times) -> Any:
+def _mode(values: Times) -> Any:
     """The most frequent value as a Python number; the smallest, in a tie."""
     if (values == values[0]).all():
         return values[0].item()
@@ -237,6 +237,6 @@ def _commonest(values: Times) -> Any:
     return distinct[counts.argmax()].item()
 
 
-def _middle(values: Times) -> Any:
+def _lower_median(values: Times) -> Any:
     middle = (len(values) - 1) // 2
     return np.partition(values, middle)[middle].item()

@@ -9,7 +9,11 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.time.formats import AmbiguousOrder, read_numbers, read_text
+from outsample.data_contracts.time.formats import (
+    AmbiguousOrder,
+    parse_numbers,
+    parse_text,
+)
 from outsample.data_contracts.wording import listed
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -67,7 +71,7 @@ def parse_time(value: object, as_date: bool) -> pd.Timestamp | float:
     if not as_date and re.fullmatch(r"-?\d+(\.\d+)?", text):
         return float(text) if "." in text else int(text)
     try:
-        times = read_text(pd.Series([re.sub(r"^(\d{4})(\.0)?$", r"\1-01-01", text)]), None)
+        times = parse_text(pd.Series([re.sub(r"^(\d{4})(\.0)?$", r"\1-01-01", text)]), None)
     except AmbiguousOrder:
         times = pd.Series([None])
     if times.dtype.kind != "M" or times.isna().any():
@@ -94,17 +98,17 @@ def _read_column(column: pd.Series, source: str, date_format: str | None) -> pd.
     read = partial(_read_values, date_format=date_format)
     expected = f'dates in the format "{date_format}"' if date_format else "times like the others"
     try:
-        return _by_value(column, read, source, expected, ", or set dataset.date_format")
+        return _read_distinct(column, read, source, expected, ", or set dataset.date_format")
     except AmbiguousOrder as error:
         raise InputError(f'{source}, column "{column.name}": {error}') from None
 
 
 def _read_values(values: pd.Series, date_format: str | None) -> pd.Series:
     if values.dtype.kind in "iuf" and date_format is None:
-        return read_numbers(values)
+        return parse_numbers(values)
     if values.dtype == object and all(isinstance(value, date) for value in values):
         date_format = None
-    return read_text(_as_text(values), date_format)
+    return parse_text(_as_text(values), date_format)
 
 
 def _as_text(values: pd.Series) -> pd.Series:
@@ -112,7 +116,7 @@ def _as_text(values: pd.Series) -> pd.Series:
     return text if values.dtype == "str" else text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
 
-def _by_value(
+def _read_distinct(
     column: pd.Series,
     read: Callable[[pd.Series], pd.Series],
     source: str,
@@ -137,7 +141,7 @@ def _by_value(
     return pd.Series(parsed.array.take(codes, allow_fill=True), column.index, name=column.name)
 
 
-def _whole(column: pd.Series, source: str, noun: str, low: int, high: int) -> pd.Series:
+def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: int) -> pd.Series:
     """Whole numbers within bounds, which may be written `Q3`, `M03`, `Week 3` or `March`."""
 
     def read(values: pd.Series) -> pd.Series:
@@ -149,18 +153,18 @@ def _whole(column: pd.Series, source: str, noun: str, low: int, high: int) -> pd
             )
         return numbers.where(numbers.between(low, high))
 
-    return _by_value(column, read, source, f"{noun}s from {low} to {high}")
+    return _read_distinct(column, read, source, f"{noun}s from {low} to {high}")
 
 
 def _within_years(
     years: pd.Series, parts: list[pd.Series], source: str
 ) -> tuple[pd.Series, list[pd.Series]]:
     """Dates from years and the columns that divide them, and the columns left for the clock."""
-    years = _whole(years, source, "year", 1000, 9999)
+    years = _read_integers(years, source, "year", 1000, 9999)
     part, *rest = parts
     unit = _named_unit(part) or _apparent_unit(part, alone=not rest)
     highest = {"quarter": 4, "month": 12, "week": 53, "day": 366}[unit]
-    number = _whole(part, source, unit, 1, highest)
+    number = _read_integers(part, source, unit, 1, highest)
     months = {"quarter": 3 * (number - 1), "month": number - 1}.get(unit, 0)
     starts = ((years - 1970) * 12 + months).to_numpy().astype("M8[M]").astype("M8[us]")
     dates = pd.Series(starts, index=years.index)
@@ -168,20 +172,20 @@ def _within_years(
         return _within_months(dates, rest[0], source), rest[1:]
     if unit == "week":  # ISO week 1 holds 4 January
         dates += pd.to_timedelta(3 - (dates.dt.day_of_week + 3) % 7 + 7 * (number - 1), unit="D")
-        _refuse(part[(dates + pd.Timedelta(days=3)).dt.year > years], source)
+        _refuse_impossible(part[(dates + pd.Timedelta(days=3)).dt.year > years], source)
     elif unit == "day":
         dates += pd.to_timedelta(number - 1, unit="D")
-        _refuse(part[dates.dt.year > years], source)
+        _refuse_impossible(part[dates.dt.year > years], source)
     return dates, rest
 
 
 def _within_months(starts: pd.Series, part: pd.Series, source: str) -> pd.Series:
-    days = _whole(part, source, "day", 1, 31)
-    _refuse(part[days > starts.dt.days_in_month], source)
+    days = _read_integers(part, source, "day", 1, 31)
+    _refuse_impossible(part[days > starts.dt.days_in_month], source)
     return starts + pd.to_timedelta(days - 1, unit="D")
 
 
-def _refuse(impossible: pd.Series, source: str) -> None:
+def _refuse_impossible(impossible: pd.Series, source: str) -> None:
     if len(impossible):
         raise InputError(
             f'{source}, column "{impossible.name}" gives dates that do not exist: '
@@ -207,9 +211,9 @@ def _apparent_unit(part: pd.Series, alone: bool) -> str:
 
 def _time_of_day(parts: list[pd.Series], source: str) -> pd.Series:
     """The time since midnight, from a clock time or an hour, then minutes and seconds."""
-    seconds = _by_value(parts[0], _read_clock, source, "hours or times of day")
+    seconds = _read_distinct(parts[0], _read_clock, source, "hours or times of day")
     for part, noun, length in zip(parts[1:], ("minute", "second"), (60, 1), strict=False):
-        seconds = seconds + length * _whole(part, source, noun, 0, 59)
+        seconds = seconds + length * _read_integers(part, source, noun, 0, 59)
     return (seconds * 1e6).round().astype("m8[us]")
 
 
@@ -220,9 +224,9 @@ def _read_clock(values: pd.Series) -> pd.Series:
         text = text.str.zfill(4)
     fields = text.str.extract(_CLOCK)
     hours, minutes, seconds = (fields[field].astype(float) for field in range(3))
-    half = fields[3].str.casefold()
+    am_pm = fields[3].str.casefold()
     if minutes.isna().all() and hours.min() >= 1 and hours.max() == 24:
         hours -= 1
-    hours = hours.where(half.isna(), (hours % 12 + 12 * (half == "p")).where(hours <= 12))
+    hours = hours.where(am_pm.isna(), (hours % 12 + 12 * (am_pm == "p")).where(hours <= 12))
     total = 3600 * hours + 60 * minutes.fillna(0) + seconds.fillna(0)
     return total.where((total <= 86_400) & ~(minutes >= 60) & ~(seconds >= 60))
