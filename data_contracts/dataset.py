@@ -11,7 +11,9 @@ MAX_LAGS = 100_000
 
 
 def as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list | tuple) else [value]
 
 
 def _up_to(value: object) -> object:
@@ -79,4 +81,6 @@ class Dataset:
     calendar: Literal["auto"] | Names = "auto"
 
     def role(self, column: str) -> Role:
-        return "known" if column in self.known else "static" if column in self.static else "past"
+        if column in self.known:
+            return "known"
+        return "static" if column in self.static else "past"

@@ -101,7 +101,8 @@ def last_season(table: Table, samples: Samples) -> Floats:
 def _last_season(table: Table, samples: Samples) -> Floats:
     record, values = table.record(), samples.last.copy()
     period = samples.time - seasons_back(table, samples)
-    start, pending = record.start(samples.series), np.arange(len(samples))
+    start = record.start(samples.series)
+    pending = np.arange(len(samples))
     while len(pending := pending[period[pending] >= start[pending]]):
         seasonal = record.at(samples.series[pending], period[pending], samples.origin[pending])
         known = ~np.isnan(seasonal)
@@ -147,10 +148,9 @@ def feature_list(
 
 def column_inputs(table: Table, width: int) -> int:
     """How many inputs the feature columns make, if a category makes at most `width`."""
-    levels = (
-        1 if column.levels is None else len(column.levels) for column in table.features.values()
-    )
-    return sum(min(count, width) for count in levels)
+    columns = table.features.values()
+    counts = (1 if column.levels is None else len(column.levels) for column in columns)
+    return sum(min(count, width) for count in counts)
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:
@@ -185,10 +185,7 @@ def _features(
     else:
         yield from covariates(table, samples.series, samples.origin, samples.time, back)
         for name, values in _target_history(table, samples, recipe, back):
-            yield (
-                Feature(name, name, "target"),
-                (values / samples.scale if recipe.scaled else values),
-            )
+            yield Feature(name, name, "target"), values / samples.scale if recipe.scaled else values
     yield from _calendar_features(table, samples.time - back)
 
 
@@ -223,9 +220,8 @@ def _target_history(
 def _history_depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
     """How many periods before lag 1 the oldest input lies."""
     differenced = recipe.learn != "level"
-    depth = max(
-        0, max(recipe.lags, default=-1) - 1 + differenced, *(w - 1 for w in table.dataset.rolling)
-    )
+    lag_depth = max(recipe.lags, default=-1) - 1 + differenced
+    depth = max(0, lag_depth, *(window - 1 for window in table.dataset.rolling))
     if not recipe.seasonal:
         return depth
     ahead = 0 if differenced else samples.time - _lag1_period(table, samples)

@@ -44,8 +44,10 @@ def respelled(labels: pd.Index) -> list[str]:
 def time_rank(values: pd.Series) -> int:
     """3 for dates, 2 for years, 1 for other numbered periods, and otherwise 0."""
     name, distinct = str(values.name), values.dropna().drop_duplicates()
-    if len(distinct) < 2 or values.dtype.kind in "bM":
-        return 3 * (values.dtype.kind == "M" and len(distinct) > 1)
+    if len(distinct) < 2 or values.dtype.kind == "b":
+        return 0
+    if values.dtype.kind == "M":
+        return 3
     named = is_named(name, TIME_WORDS)
     if values.dtype.kind in "iuf":
         consecutive = bool((np.diff(np.sort(distinct)) == 1).all()) and len(distinct) > 4
@@ -59,13 +61,17 @@ def time_rank(values: pd.Series) -> int:
             consecutive = False
     else:
         consecutive = False
-        if not distinct.head(20).astype(str).str.contains(r"\d").all():
+        if not _head_matches(distinct, r"\d"):
             return 0
     try:
         times = parse_times(distinct.head(500).to_frame(), [name], "")
     except InputError:  # Such as dates that could be day or month first.
-        return 3 * (named and distinct.head(20).astype(str).str.contains(r"\d[-/.]\d+[-/.]").all())
-    return 3 if times.dtype.kind == "M" and len(distinct) > 1 else int(consecutive)
+        return 3 if named and _head_matches(distinct, r"\d[-/.]\d+[-/.]") else 0
+    return 3 if times.dtype.kind == "M" else int(consecutive)
+
+
+def _head_matches(values: pd.Series, pattern: str) -> bool:
+    return bool(values.head(20).astype(str).str.contains(pattern).all())
 
 
 def _are_unix_times(numbers: pd.Series) -> bool:

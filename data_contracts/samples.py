@@ -61,9 +61,9 @@ def make_samples(table: Table, steps: range) -> Samples:
     if table.cross_section:
         return row_samples(table, entry)
     record = table.record()
-    series, time, released = (
-        array[record.firsts] for array in (record.series, record.period, record.released)
-    )
+    series = record.series[record.firsts]
+    time = record.period[record.firsts]
+    released = record.released[record.firsts]
     target = np.repeat(np.argsort(time, kind="stable"), len(steps))
     step = np.tile(np.array(steps), len(time))
     first_release = np.full(len(table.series_names), END_OF_TIME)
@@ -77,7 +77,8 @@ def make_samples(table: Table, steps: range) -> Samples:
 
 def row_samples(table: Table, entry: Ints) -> Samples:
     """Rows of a cross-section. Each may be trained on from the period after its own."""
-    time, zeros = table.period[entry], np.zeros(len(entry), dtype=np.int64)
+    time = table.period[entry]
+    zeros = np.zeros(len(entry), dtype=np.int64)
     return Samples(
         entry,
         table.series[entry],

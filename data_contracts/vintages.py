@@ -44,9 +44,7 @@ class SortedIndex:
     def last_by(self, major: Ints, minor: Ints | int) -> Ints:
         """The position of each major's last pair up to that minor, or -1."""
         if self._sparse:
-            position = (
-                np.searchsorted(self._keys, key(major, minor, self.minor[0]), side="right") - 1
-            )
+            position = self._keys.searchsorted(key(major, minor, self.minor[0]), side="right") - 1
             position[position < self.starts.take(major, mode="clip")] = -1
             return position
         slot = minor - self.lowest.take(major, mode="clip")
@@ -102,9 +100,8 @@ class Vintages:
         entry, visible = self._index.find(series, period)
         if self.revised:
             pair = entry * visible
-            entry = np.maximum(
-                self._release_index.last_by(pair, origin), self._release_index.starts[pair]
-            )
+            releases = self._release_index
+            entry = np.maximum(releases.last_by(pair, origin), releases.starts[pair])
         if not early:
             visible &= self.released[entry] <= origin
         values = self.values[entry]
@@ -125,7 +122,8 @@ class Vintages:
             total, count = np.zeros((2, len(series)))
             for back in range(min(window, self._span)):
                 values = self.at(series, period - back, origin)
-                total, count = total + np.nan_to_num(values), count + ~np.isnan(values)
+                total += np.nan_to_num(values)
+                count += ~np.isnan(values)
         else:  # All of them are out, so two running sums do, however long the window.
             before, last = (self._index.last_by(series, edge) for edge in (period - window, period))
             total = sums[last] - np.where(before < 0, 0, sums[before])
@@ -138,14 +136,13 @@ class Vintages:
 
         NaN with fewer than `least` changes, or where all of them are zero.
         """
-        index, released, values = self._index, self.released[self.firsts], self.values[self.firsts]
-        earlier, paired = index.find(index.major, index.minor - lag)
+        released, values = self.released[self.firsts], self.values[self.firsts]
+        earlier, paired = self._index.find(self._index.major, self._index.minor - lag)
         if not len(earlier := earlier[paired]):
             return np.full(len(series), np.nan)
-        change_series = index.major[paired]
-        order, published = _by_release(
-            change_series, np.maximum(released[paired], released[earlier])
-        )
+        change_series = self._index.major[paired]
+        change_released = np.maximum(released[paired], released[earlier])
+        order, published = _by_release(change_series, change_released)
         mean = _running_sums(np.abs(values[paired] - values[earlier])[order], change_series)
         count = np.arange(1, len(change_series) + 1) - published.starts[change_series]
         mean[(count < least) | (mean == 0)] = np.nan

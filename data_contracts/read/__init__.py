@@ -5,10 +5,8 @@ from outsample.data_contracts.read.files import read_table
 from outsample.data_contracts.read.frames import from_frame
 from outsample.data_contracts.read.sheet import (
     MAX_BYTES,
-    MAX_CELLS,
     MAX_COLUMNS,
     MAX_ROWS,
-    MAX_SHEET_CELLS,
     ReadOptions,
     SetAside,
     Sheet,
@@ -16,10 +14,8 @@ from outsample.data_contracts.read.sheet import (
 
 __all__ = [
     "MAX_BYTES",
-    "MAX_CELLS",
     "MAX_COLUMNS",
     "MAX_ROWS",
-    "MAX_SHEET_CELLS",
     "ReadOptions",
     "SetAside",
     "Sheet",

@@ -26,7 +26,8 @@ def missing_codes(values: pd.Series) -> list[float]:
             if not len(rest) or not _CUSTOMARY.fullmatch(f"{(value := float(extreme(rest))):.15g}"):
                 break
             others = rest[rest != value]
-            suspects[value], rest = len(rest) - len(others), others
+            suspects[value] = len(rest) - len(others)
+            rest = others
     if not len(rest):
         return []
     codes = [value for value, count in suspects.items() if count > 1 and _is_far_off(value, rest)]

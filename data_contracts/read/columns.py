@@ -91,8 +91,10 @@ def type_columns(
         cells = numeric[label]
         if numbers.ambiguous.any():
             commas = pc.any(pc.match_substring(cells.text.filter(numbers.ambiguous), ",")).as_py()
-            decimal = next(iter(proved)) if len(proved) == 1 else None if commas else usual_decimal
-            numbers = read_numbers(cells, decimal) if decimal else numbers
+            if len(proved) == 1:
+                numbers = read_numbers(cells, next(iter(proved)))
+            elif usual_decimal and not commas:
+                numbers = read_numbers(cells, usual_decimal)
         if problem := _describe_problem(numbers, cells.text, rows):
             problems[label] = f'{name}: column "{label}" {problem}'
         if numbers.unit:
@@ -120,7 +122,7 @@ def type_columns(
 
 def _type_unless_numeric(text: pa.Array, unmarked: Cells) -> Any:
     """The column as text, booleans or dates; None if it is numbers. `known` lacks `n/a` marks."""
-    present = unmarked.text.drop_null() if unmarked.text.null_count else unmarked.text
+    present = unmarked.text.drop_null()
     if not len(present):
         return _as_text(text) if text.drop_null().unique().to_pylist() == ["NA"] else None
     if len(present) > _SAMPLE:

@@ -59,7 +59,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
     del data
 
     notes = (f"Encoding: {encoding}.", f"Delimiter: {_DELIMITERS.get(delimiter, delimiter)}.")
-    columns = [from_text(column) for column in _merge_rows(regular, odd, height)]
+    columns = [from_text(column) for column in _merge(regular, odd, height)]
     return Grid(name, columns, notes, delimiter, fields)
 
 
@@ -175,7 +175,8 @@ def _text_stream(data: bytes) -> io.TextIOWrapper:
 def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
     """Tell line breaks within cells from a stray quote, which swallows the rows after it."""
     reader = csv.reader(_text_stream(data), strict=True, **dialect)
-    delimiter, start = dialect["delimiter"], 1
+    delimiter = dialect["delimiter"]
+    start = 1
     with suppress(csv.Error):
         for row in reader:
             # Two ditto marks pair up, and enclose exactly one row's worth of delimiters.
@@ -193,9 +194,7 @@ def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
     )
 
 
-def _merge_rows(
-    regular: list[pa.ChunkedArray], odd: dict[int, list[str]], height: int
-) -> list[Any]:
+def _merge(regular: list[pa.ChunkedArray], odd: dict[int, list[str]], height: int) -> list[Any]:
     """Columns with the odd rows back in their places, and null where a row is short."""
     if not odd:
         return regular

@@ -64,14 +64,12 @@ class Body:
         for column in zip(*rows, strict=True):
             cells = [kind_of[cell] for cell in column]
             words, numbers, periods = map(cells.count, (Kind.WORD, *VALUES))
-            value = Kind.NUMBER if numbers * 4 > periods else Kind.PERIOD
-            kinds.append(
-                Kind.WORD
-                if words > numbers + periods
-                else value
-                if numbers + periods
-                else Kind.BLANK
-            )
+            if words > numbers + periods:
+                kinds.append(Kind.WORD)
+            elif numbers + periods:
+                kinds.append(Kind.NUMBER if numbers * 4 > periods else Kind.PERIOD)
+            else:
+                kinds.append(Kind.BLANK)
         return cls(kinds, median_high([filled(row)[-1] + 1 for row in rows] or [0]))
 
     @cached_property
@@ -176,9 +174,7 @@ def _find_top(rows: Sequence[Row], body: Body) -> int:
             set_off = not any(rows[i - 1]) and not _is_units(row, body)
             many_labels = sum(body.count(row)[:2]) > 1
             no_header_yet = not data_rows and not all(map(body.is_labels, rows[top:i]))
-            if (set_off and (many_labels or len(body.used) <= 2)) or (
-                no_header_yet and many_labels
-            ):
+            if (many_labels and (set_off or no_header_yet)) or (set_off and len(body.used) <= 2):
                 top = i
         data_rows += body.is_data(row)
         if data_rows == 3:
@@ -205,7 +201,7 @@ def _is_units(row: Row, body: Body) -> bool:
         for cell, column in zip(row, body.kinds, strict=True)
         if cell not in _DASHES and column in VALUES
     ]
-    return bool(cells) and all(_UNIT.fullmatch(cell or "") for cell in cells[len(cells) > 1 :])
+    return bool(cells) and all(_UNIT.fullmatch(cell or "") for cell in cells[1:] or cells)
 
 
 def _extends_header(above: Row, row: Row, body: Body) -> bool:

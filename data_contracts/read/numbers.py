@@ -94,7 +94,8 @@ def are_numbers(sample: list[str]) -> bool:
 
 def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
     """Convert a column, with the given decimal mark or else the one that it shows."""
-    text, no_cells = cells.text, np.zeros(len(cells.text), dtype=bool)
+    text = cells.text
+    no_cells = np.zeros(len(text), dtype=bool)
     written = text if cells.native is None else without(text, cells.native)
     head = {_form_of(cell) for cell in written[:50].to_pylist() if cell}
     point = any(form.decimals == "." for form in head)

@@ -68,7 +68,7 @@ class Sheet:
 
 def in_rows(rows: Sequence[int] | np.ndarray) -> str:
     """`row 7`, `rows 7, 9 and 12`."""
-    return f"row{'s' * (len(rows) > 1)} {listed(rows)}"
+    return f"rows {listed(rows)}" if len(rows) > 1 else f"row {listed(rows)}"
 
 
 def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:

@@ -88,22 +88,18 @@ def _assemble_china(files: Files) -> pd.DataFrame:
 
     freight = pd.read_csv(files[pins.YEARBOOK_FREIGHT], index_col="year")
     latest_freight = freight.loc[(freight["table"] == "C16-08") & (freight["mode"] == "total")]
+    freight_vintages = {
+        1990: _nbs(files[pins.NBS_FREIGHT_2016])["货物周转量"],
+        2010: _nbs(files[pins.NBS_FREIGHT_2023])["货物周转量"],
+        2023: latest_freight["value"],
+    }
 
     columns = {
         "co2": _edgar(files).set_index(["iso3", "year"])["co2"]["CHN"],
         "gdp": _rounded(_indicator(files[pins.WDI_GDP])["CHN"], 4),
         "urb": _spliced({1990: _rounded(urban, 2), 2010: later_urban}),
         "ec": _rounded(_spliced({2000: fossil, 2019: later_fossil}), 1),
-        "trnsp": _rounded(
-            _spliced(
-                {
-                    1990: _nbs(files[pins.NBS_FREIGHT_2016])["货物周转量"],
-                    2010: _nbs(files[pins.NBS_FREIGHT_2023])["货物周转量"],
-                    2023: latest_freight["value"],
-                }
-            ),
-            2,
-        ),
+        "trnsp": _rounded(_spliced(freight_vintages), 2),
     }
     return pd.DataFrame(columns, index=pd.Index(_YEARS, name="year")).reset_index()
 

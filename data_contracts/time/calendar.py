@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.arrays import Floats, Ints, uniques
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.time.grids import (
     DAY,
@@ -57,7 +56,7 @@ class Calendar:
     zone: str | None = None
     utc: bool = False  # the grid counts elapsed time, not the zone's wall clock
 
-    def labels(self, periods: NDArray[np.int64]) -> pd.Index:
+    def labels(self, periods: Ints) -> pd.Index:
         """The time of each period as the user writes it: numbers, or timestamps."""
         times = self.grid.times(np.asarray(periods, dtype=np.int64))
         if not self.dated:
@@ -67,8 +66,7 @@ class Calendar:
             return dates
         if self.utc:
             return dates.tz_localize("UTC").tz_convert(self.zone)
-        first = np.ones(len(dates), dtype=bool)
-        return dates.tz_localize(self.zone, ambiguous=first, nonexistent="shift_forward")
+        return dates.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
 
     def describe(self, period: int) -> str:
         """One period in the fewest characters that `period_of` reads back."""
@@ -110,7 +108,7 @@ class Calendar:
             return ("hour", "weekday")
         return ("weekday",) if self._length < WEEK else ("week",)
 
-    def feature(self, name: str, periods: NDArray[np.int64]) -> NDArray[np.float64]:
+    def feature(self, name: str, periods: Ints) -> Floats:
         """A calendar feature of each period, in local time. Monday is 0; weeks are ISO weeks."""
         periods = np.asarray(periods, dtype=np.int64)
         names = ["time", *self._feature_names]
@@ -171,8 +169,8 @@ def build_calendar(
     source: str,
     frequency: str | None = None,
     regular: bool = True,
-    series: NDArray[np.int64] | None = None,
-) -> tuple[Calendar, NDArray[np.int64]]:
+    series: Ints | None = None,
+) -> tuple[Calendar, Ints]:
     """The calendar of `times` (numbers or datetimes, none missing), and each row's period.
 
     Periods count from a fixed epoch, and a missing one leaves a hole. Errors cite the index of
@@ -187,7 +185,8 @@ def build_calendar(
     stamps = _make_stamps(times, series)
     utc = zone is not None
     if zone is not None and _follows_wall_clock(stamps, zone, requested):
-        stamps, utc = _make_stamps(times.dt.tz_convert(zone).dt.tz_localize(None), series), False
+        stamps = _make_stamps(times.dt.tz_convert(zone).dt.tz_localize(None), series)
+        utc = False
     years = not dated and (requested is not None or _are_years(stamps.times))
     try:
         grid = regular_grid(stamps, times, source, requested, years)
@@ -201,7 +200,7 @@ def build_calendar(
     return Calendar(*names, grid, dated, zone, utc), grid.periods(stamps.times)[stamps.codes]
 
 
-def _make_stamps(times: pd.Series, series: NDArray[np.int64] | None) -> Stamps:
+def _make_stamps(times: pd.Series, series: Ints | None) -> Stamps:
     if times.dtype.kind == "M":
         values = times.to_numpy("M8[us]").view(np.int64)
     else:

@@ -82,16 +82,15 @@ def parse_text(text: pd.Series, date_format: str | None) -> pd.Series:
     if sample.empty:
         return pd.Series(np.nan, index=text.index)
     if date_format is None:
-        if pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5 and not _are_dotted_months(
-            sample
-        ):
+        mostly_numbers = pd.to_numeric(sample, errors="coerce").notna().mean() > 0.5
+        if mostly_numbers and not _are_dotted_months(sample):
             return parse_numbers(pd.to_numeric(text, errors="coerce"))
         if _fiscal_years(sample).count() > max(1, 0.8 * len(sample)):
             return parse_numbers(_fiscal_years(text))
         for pattern, fmt in _PERIODS:
             if sample.str.fullmatch(pattern).mean() >= 0.5:
                 return _read_periods(text, pattern, fmt)
-    zoned = has_offset(text)
+    zoned = text.str.contains(f"{_CLOCK_END} ?(?:{_OFFSET})$")
     if zoned.mean() >= 0.5:
         local, offsets = _split_offsets(text.where(zoned))
         date_format = date_format and re.sub(r" ?(%:?z|%Z|Z)$", "", date_format)
@@ -246,11 +245,6 @@ def _is_bursty(dates: pd.Series) -> bool:
     return bool((_relative_gaps(dates) >= 25).any())
 
 
-def has_offset(text: pd.Series) -> pd.Series:
-    """Which values end in a time of day and an offset."""
-    return text.str.contains(f"{_CLOCK_END} ?(?:{_OFFSET})$")
-
-
 def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The wall-clock text and the offset text of values that all have an offset."""
     local = text.str.replace(f" ?(?:{_OFFSET})$", "", regex=True)
@@ -283,4 +277,6 @@ def _offset_minutes(offset: str) -> float:
     if not digits.isdigit():
         return 0
     minutes = 60 * int(digits[:2]) + int(digits[2:] or 0)
-    return np.nan if minutes >= 24 * 60 else -minutes if offset[0] == "-" else minutes
+    if minutes >= 24 * 60:
+        return np.nan
+    return -minutes if offset[0] == "-" else minutes

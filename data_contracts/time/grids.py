@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import suggest
 
 Times = NDArray[Any]
-Periods = NDArray[np.int64]
 SECOND = 1_000_000
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
@@ -54,10 +54,10 @@ class Steps:
     phase: float = 0
     lead: float = 0
 
-    def periods(self, times: Times) -> Periods:
+    def periods(self, times: Times) -> Ints:
         return ((times - self.phase + self.lead) // self.step).astype(np.int64)
 
-    def times(self, periods: Periods) -> Times:
+    def times(self, periods: Ints) -> Times:
         times = periods * self.step + self.phase
         return times.round(10) if times.dtype.kind == "f" else times
 
@@ -75,10 +75,10 @@ class Months:
     business: bool = False
     clock: int = 0
 
-    def periods(self, times: Times) -> Periods:
+    def periods(self, times: Times) -> Ints:
         return month_numbers(times) // self.step
 
-    def times(self, periods: Periods) -> Times:
+    def times(self, periods: Ints) -> Times:
         months = (periods * self.step + self.phase - 1970 * 12).view("M8[M]")
         days = months.astype("M8[D]") + np.timedelta64(self.day - 1, "D")
         if self.day > 28:
@@ -96,12 +96,12 @@ class Weekdays:
     mask: str = MONDAY_TO_FRIDAY
     clock: int = 0
 
-    def periods(self, times: Times) -> Periods:
+    def periods(self, times: Times) -> Ints:
         weeks, weekday = np.divmod(times // DAY + 3, 7)
         open_days_to = np.cumsum([int(flag) for flag in self.mask])
         return weeks * open_days_to[-1] + open_days_to[weekday] - 1
 
-    def times(self, periods: Periods) -> Times:
+    def times(self, periods: Ints) -> Times:
         open_days = np.flatnonzero([int(flag) for flag in self.mask])
         weeks, position = np.divmod(periods, len(open_days))
         return (weeks * 7 + open_days[position] - 3) * DAY + self.clock
@@ -114,13 +114,13 @@ class Ranks:
     packed: bytes  # the sorted times, as bytes so that the grid can be hashed and compared
     dtype: str
 
-    def periods(self, times: Times) -> Periods:
+    def periods(self, times: Times) -> Ints:
         stamps, spacing = self._unpack()
         inside = np.clip(times, stamps[0], stamps[-1])
         beyond = ((times - inside) // spacing).astype(np.int64)
         return np.searchsorted(stamps, inside, side="right") - 1 + beyond
 
-    def times(self, periods: Periods) -> Times:
+    def times(self, periods: Ints) -> Times:
         stamps, spacing = self._unpack()
         inside = np.clip(periods, 0, len(stamps) - 1)
         return stamps[inside] + (periods - inside) * spacing
@@ -134,11 +134,12 @@ class Ranks:
         return f"Ranks({self.dtype}, sha256={sha256(self.packed).hexdigest()[:16]})"
 
 
-Grid = Steps | Months | Weekdays | Ranks
+Regular = Steps | Months | Weekdays
+Grid = Regular | Ranks
 
 
 # Other words and pandas' aliases, as patterns. An anchor such as -MAR is read from the data.
-_SPELLINGS: dict[str, Steps | Months | Weekdays] = {
+_SPELLINGS: dict[str, Regular] = {
     r"annual(ly)?|yearly|years?|b?[ya][se]?(-[a-z]{3})?": Months(12),
     r"half[- ]?year(ly)?|semi-?annual(ly)?": Months(6),
     r"quarter(s|ly)?|b?q[se]?(-[a-z]{3})?": Months(3),
@@ -156,12 +157,12 @@ _SPELLINGS: dict[str, Steps | Months | Weekdays] = {
 }
 
 
-def month_numbers(times: Times) -> Periods:
+def month_numbers(times: Times) -> Ints:
     """Months since January of year 0, so that dividing by 12 gives the year."""
     return times.view("M8[us]").astype("M8[M]").view(np.int64) + 1970 * 12
 
 
-def weekday_numbers(times: Times) -> Periods:
+def weekday_numbers(times: Times) -> Ints:
     """0 for Monday to 6 for Sunday."""
     return (times // DAY + 3) % 7
 
@@ -186,7 +187,9 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
 
 
 def _seasons(step: int) -> list[int]:
-    return [DAY] if step < DAY else [WEEK] if step == DAY else [52 * WEEK] * (step % WEEK == 0)
+    if step <= DAY:
+        return [WEEK] if step == DAY else [DAY]
+    return [52 * WEEK] if step % WEEK == 0 else []
 
 
 def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
@@ -198,7 +201,7 @@ def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
     return NUMBERED, "period", 1
 
 
-def read_frequency(frequency: str) -> Steps | Months | Weekdays:
+def read_frequency(frequency: str) -> Regular:
     """The spacing that a word, a phrase such as `every 10 minutes` or a pandas alias asks for."""
     text = str(frequency).strip().removeprefix("every ")
     if re.fullmatch(r"\d*ms", text):  # pandas tells milliseconds from month starts by case

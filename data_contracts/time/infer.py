@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.arrays import Bools, Ints, uniques
 from outsample.data_contracts.time.grids import (
     DAY,
     HOUR,
@@ -20,7 +20,7 @@ from outsample.data_contracts.time.grids import (
     WEEK,
     Grid,
     Months,
-    Periods,
+    Regular,
     Steps,
     Times,
     Weekdays,
@@ -28,8 +28,6 @@ from outsample.data_contracts.time.grids import (
     weekday_numbers,
 )
 
-Mask = NDArray[np.bool_]
-Regular = Steps | Months | Weekdays
 _SAMPLE = 200_000
 
 
@@ -39,10 +37,10 @@ class Stamps:
 
     times: Times
     codes: NDArray[np.intp]
-    series: NDArray[np.int64] | None
+    series: Ints | None
 
     @cached_property
-    def neighbours(self) -> tuple[Periods, Periods]:
+    def neighbours(self) -> tuple[Ints, Ints]:
         """A sample of the positions in `times` that follow each other within one series."""
         if self.series is not None:
             rows = self.series % (len(self.series) // _SAMPLE + 1) == 0
@@ -54,7 +52,7 @@ class Stamps:
         earlier = np.arange(0, len(self.times) - 1, len(self.times) // _SAMPLE + 1)
         return earlier, earlier + 1
 
-    def clashes(self, periods: Periods, distance: Times) -> Mask:
+    def clashes(self, periods: Ints, distance: Times) -> Bools:
         """The times that share a period, in one series, with a time nearer to its stamp."""
         clash = np.zeros(len(periods), dtype=bool)
         repeated = periods[1:] == periods[:-1]
@@ -77,7 +75,7 @@ def max_strays(total: int) -> int:
     return max(total // 20, min(total // 5, 2))
 
 
-def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
+def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
     """The coarsest grid that the times fill and the few that stray from it; None if uneven."""
     times = stamps.times
     if len(times) == 1:
@@ -122,7 +120,7 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
     return Steps(grid.step, phase, grid.step // DAY // 2 * DAY + (DAY // 2 if steady else clock))
 
 
-def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Mask]:
+def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
     """The grid that the user named, and the times that it has no period for."""
     times = stamps.times
     anchored = anchor(grid, times, dated)
@@ -178,7 +176,7 @@ def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
     yield anchor(Steps(float(f"{step:.9g}")), times, dated=False), step / 10
 
 
-def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Mask] | None:
+def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
     """The grid through every time, where most periods are missing but some are adjacent."""
     times = stamps.times
     gaps = np.diff(times)
@@ -204,15 +202,9 @@ def _anchor_months(step: int, times: Times) -> Months:
     months = month_numbers(times)
     days = times // DAY - Months(1).times(months) // DAY + 1
     usual = Months(step, _mode(months % step), _mode(days), clock=_mode(times % DAY))
-    best, most_matches = usual, -1
-    for day, business in ((31, False), (usual.day, False), (1, True), (31, True)):
-        grid = replace(usual, day=day, business=business)
-        matches = np.count_nonzero(grid.times(months // step) // DAY == times // DAY)
-        if matches == len(times):
-            return grid
-        if matches > most_matches:
-            best, most_matches = grid, int(matches)
-    return best
+    rules = ((31, False), (usual.day, False), (1, True), (31, True))
+    grids = [replace(usual, day=day, business=business) for day, business in rules]
+    return max(grids, key=lambda grid: np.sum(grid.times(months // step) // DAY == times // DAY))
 
 
 def _open_days(times: Times) -> str | None:
@@ -225,18 +217,15 @@ def _open_days(times: Times) -> str | None:
     return mask if counts.max() >= 4 and not used.all() else None
 
 
-def _is_closed(grid: Weekdays, times: Times) -> Mask:
+def _is_closed(grid: Weekdays, times: Times) -> Bools:
     return np.array([flag == "0" for flag in grid.mask])[weekday_numbers(times)]
 
 
 def _mode(values: Times) -> Any:
     """The most frequent value as a Python number; the smallest, in a tie."""
-    if (values == values[0]).all():
-        return values[0].item()
     distinct, counts = np.unique(values, return_counts=True)
     return distinct[counts.argmax()].item()
 
 
 def _lower_median(values: Times) -> Any:
-    middle = (len(values) - 1) // 2
-    return np.partition(values, middle)[middle].item()
+    return np.quantile(values, 0.5, method="lower").item()

@@ -9,14 +9,11 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.time.formats import (
-    AmbiguousOrder,
-    parse_numbers,
-    parse_text,
-)
+from outsample.data_contracts.time.formats import AmbiguousOrder, parse_numbers, parse_text
 from outsample.data_contracts.wording import listed
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH_NUMBERS = {name: number for number, name in enumerate(_MONTHS, 1)}
 _PARTS = ("date", "year", "quarter", "month", "week", "day", "hour", "minute", "second")
 _HEADINGS = {
     "quarter": r"quart|qtr|^q$",
@@ -56,8 +53,7 @@ def parse_times(
         zone = times.dt.tz
         times = times.dt.tz_localize(None).dt.normalize() + _time_of_day(rest, source)
         if zone is not None:
-            earlier = np.ones(len(times), dtype=bool)
-            times = times.dt.tz_localize(zone, ambiguous=earlier, nonexistent="shift_forward")
+            times = times.dt.tz_localize(zone, ambiguous=True, nonexistent="shift_forward")
     return times.rename(names[0])
 
 
@@ -87,7 +83,9 @@ def cite_rows(values: pd.Series) -> str:
         f'"{str(value).removesuffix(" 00:00:00")}" in row {row}'
         for row, value in values.iloc[:5].items()
     ]
-    return listed(shown + [f"{len(values) - 5:,} more"] * (len(values) > 5))
+    if len(values) > 5:
+        shown.append(f"{len(values) - 5:,} more")
+    return listed(shown)
 
 
 def _read_column(column: pd.Series, source: str, date_format: str | None) -> pd.Series:
@@ -148,9 +146,7 @@ def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: in
         text = _as_text(values).str.casefold()
         numbers = text.str.extract(rf"^(?:{noun[0]}[a-z]* ?)?(\d+)$")[0].astype(float)
         if noun == "month":
-            numbers = numbers.fillna(
-                text.str[:3].map(dict(zip(_MONTHS, range(1, 13), strict=True)))
-            )
+            numbers = numbers.fillna(text.str[:3].map(_MONTH_NUMBERS))
         return numbers.where(numbers.between(low, high))
 
     return _read_distinct(column, read, source, f"{noun}s from {low} to {high}")

@@ -3,19 +3,20 @@
 import numpy as np
 import pandas as pd
 
+from outsample.data_contracts.arrays import Bools
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.time.grids import (
     MONTH,
     NUMBERED,
     Grid,
     Months,
+    Regular,
     Steps,
     Times,
-    Weekdays,
     name_dates,
     name_numbers,
 )
-from outsample.data_contracts.time.infer import Mask, Stamps, find_grid, impose, max_strays
+from outsample.data_contracts.time.infer import Stamps, find_grid, impose, max_strays
 from outsample.data_contracts.time.parse import cite_rows
 from outsample.data_contracts.wording import counted
 
@@ -24,26 +25,22 @@ MOST_PERIODS_PER_TIME = 100
 
 
 def regular_grid(
-    stamps: Stamps,
-    times: pd.Series,
-    source: str,
-    requested: Steps | Months | Weekdays | None,
-    years: bool,
+    stamps: Stamps, times: pd.Series, source: str, requested: Regular | None, years: bool
 ) -> Grid:
     """The grid that holds every time, or an InputError that names the rows in the way."""
     dated = times.dtype.kind == "M"
 
-    def cite(distinct: Mask) -> str:
+    def cite(distinct: Bools) -> str:
         return cite_rows(times[distinct[stamps.codes]])
 
-    if (far := _far_off(stamps.times, 12 * MONTH if dated else 1 if years else np.inf)).any():
+    numeric_year = 1 if years else np.inf
+    if (far := _far_off(stamps.times, year=12 * MONTH if dated else numeric_year)).any():
         raise InputError(
             f"{source} has times far from all the others: {cite(far)}. Correct or remove them."
         )
     if requested is not None and not dated:
-        if not isinstance(requested, Months) or (
-            requested.step % 12 and stamps.times.dtype.kind != "f"
-        ):
+        whole_numbers = stamps.times.dtype.kind != "f"
+        if not isinstance(requested, Months) or (requested.step % 12 and whole_numbers):
             raise InputError(
                 f'dataset.frequency is "{name_dates(requested)[0]}", but the times in {source} are '
                 "plain numbers. Remove the key, or give the time as dates."
@@ -64,7 +61,8 @@ def regular_grid(
             "Correct or remove them, or set dataset.frequency to one that holds them."
         )
     first, last = grid.periods(stamps.times[[0, -1]])
-    span, count = int(last - first + 1), len(stamps.times)
+    span = int(last - first + 1)
+    count = len(stamps.times)
     if span > MOST_PERIODS or (requested is None and span > MOST_PERIODS_PER_TIME * count):
         widest = np.diff(stamps.times).argmax()
         outer = (np.arange(count) <= widest) == (2 * widest < count - 1)
@@ -77,7 +75,7 @@ def regular_grid(
     return grid
 
 
-def _far_off(times: Times, year: float) -> Mask:
+def _far_off(times: Times, year: float) -> Bools:
     """The few first or last times that lie beyond a gap much wider than all the rest span."""
     far = np.zeros(len(times), dtype=bool)
     edge = max_strays(len(times))
