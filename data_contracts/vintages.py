@@ -12,6 +12,11 @@ SLOTS_PER_PAIR = 4
 _MAX_OFFSET = 2**31 - 1
 
 
+def key(major: Ints, minor: Ints | int, near: int) -> Ints:
+    """One integer that sorts as the pair does. `near` is any minor that occurs."""
+    return (major << 32) + np.minimum(np.maximum(minor - near, -_MAX_OFFSET), _MAX_OFFSET)
+
+
 class SortedIndex:
     """Sorted by `major`, from 0, and then by `minor`. There is at least one.
 
@@ -62,22 +67,6 @@ class SortedIndex:
     @cached_property
     def _keys(self) -> Ints:
         return key(self.major, self.minor, self.minor[0])
-
-
-def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
-    """The order of some facts by series and release, and those pairs. `owner` is sorted."""
-    order: Ints | slice = slice(None)
-    if ((released[1:] < released[:-1]) & (series[1:] == series[:-1])).any():
-        order = np.argsort(key(series, released, released[0]), kind="stable")
-    return order, SortedIndex(series, released[order])
-
-
-def _running_sums(values: Floats, series: Ints) -> Floats:
-    """Per series: one sum over all of them would pass rounding errors from each to the next."""
-    starts = run_starts(series)
-    if not np.ptp(np.diff(starts, append=len(values))):
-        return values.reshape(len(starts), -1).cumsum(axis=1).ravel()
-    return np.concatenate([part.cumsum() for part in np.split(values, starts[1:])])
 
 
 @dataclass(frozen=True)
@@ -203,6 +192,17 @@ class Vintages:
         return int(np.ptp(self.period)) + 1
 
 
-def key(major: Ints, minor: Ints | int, near: int) -> Ints:
-    """One integer that sorts as the pair does. `near` is any minor that occurs."""
-    return (major << 32) + np.minimum(np.maximum(minor - near, -_MAX_OFFSET), _MAX_OFFSET)
+def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
+    """The order of some facts by series and release, and those pairs. `owner` is sorted."""
+    order: Ints | slice = slice(None)
+    if ((released[1:] < released[:-1]) & (series[1:] == series[:-1])).any():
+        order = np.argsort(key(series, released, released[0]), kind="stable")
+    return order, SortedIndex(series, released[order])
+
+
+def _running_sums(values: Floats, series: Ints) -> Floats:
+    """Per series: one sum over all of them would pass rounding errors from each to the next."""
+    starts = run_starts(series)
+    if not np.ptp(np.diff(starts, append=len(values))):
+        return values.reshape(len(starts), -1).cumsum(axis=1).ravel()
+    return np.concatenate([part.cumsum() for part in np.split(values, starts[1:])])

@@ -108,41 +108,12 @@ def _are_dotted_months(sample: pd.Series) -> bool:
     return bool(sample.str.fullmatch(r"(0[1-9]|1[0-2])\.(19|20)\d\d").all())
 
 
-def _sample(values: pd.Series, size: int) -> pd.Series:
-    """Values from all along the column, at uneven steps so that no cycle hides from them."""
-    if len(values) <= size:
-        return values
-    return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]
-
-
 def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
     fields = text.str.extract(f"^{pattern}$")
     if fmt == _QUARTER:
         fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
         fmt = "%y-%m-%d" if fields["y"].str.len().median() == 2 else "%Y-%m-%d"
     return _to_datetime(fields["y"] + "-" + fields["n"] + "-1", fmt)
-
-
-def _to_datetime(text: pd.Series, fmt: str) -> pd.Series:
-    text = text.mask(text.isin(["now", "today"]))  # pandas reads these whatever the format
-    try:
-        dates = pd.to_datetime(text, format=fmt, errors="coerce", cache=False)
-    except (ValueError, re.error) as error:
-        raise InputError(
-            f'The date format "{fmt}" cannot be used: {error}. '
-            'Set dataset.date_format to one like "%d/%m/%Y".'
-        ) from None
-    return _settle_century(dates) if "%y" in fmt and dates.notna().any() else dates
-
-
-def _settle_century(dates: pd.Series) -> pd.Series:
-    """Keep two-digit years in one run, which strptime would break between 68 and 69."""
-    years = np.unique(dates.dt.year.dropna())
-    gaps = np.diff(years, prepend=years[-1] - 100)
-    start = years[gaps.argmax()]
-    if start < 2040:
-        return dates
-    return dates.mask(dates.dt.year >= start, dates - pd.DateOffset(years=100))
 
 
 def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
@@ -188,28 +159,6 @@ def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
     return dates
 
 
-def _parse_with_midnights(text: pd.Series, fmt: str) -> pd.Series:
-    """Some programs leave out the time of day when it is midnight."""
-    dates = _to_datetime(text, fmt)
-    day_fmt = re.sub(r" %[HI].*", "", fmt)
-    return dates if day_fmt == fmt else dates.fillna(_to_datetime(text[dates.isna()], day_fmt))
-
-
-def _in_order(dates: pd.Series) -> bool:
-    known = dates.dropna()
-    return known.is_monotonic_increasing or known.is_monotonic_decreasing
-
-
-def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
-    both = pd.DataFrame(readings).dropna()
-    row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
-    options = [f'"{fmt}" for {date.day} {date:%B %Y}' for fmt, date in both.loc[row].items()]
-    return AmbiguousOrder(
-        f'"{text[row]}" can be read in two ways, and no other value settles it. '
-        f"Set dataset.date_format to {', or to '.join(options)}."
-    )
-
-
 def _candidate_formats(sample: pd.Series) -> list[str]:
     """The formats worth trying, with the day both before and after the month."""
     examples = sample.iloc[:: len(sample) // 4 + 1].tolist()
@@ -229,10 +178,11 @@ def _candidate_formats(sample: pd.Series) -> list[str]:
     return [fmt for fmt in dict.fromkeys(formats) if not re.match(r"%Y\W*%d", fmt)]
 
 
-def _relative_gaps(dates: pd.Series) -> np.ndarray:
-    """The gaps between distinct dates, as multiples of the median gap."""
-    gaps = np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64))
-    return gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
+def _parse_with_midnights(text: pd.Series, fmt: str) -> pd.Series:
+    """Some programs leave out the time of day when it is midnight."""
+    dates = _to_datetime(text, fmt)
+    day_fmt = re.sub(r" %[HI].*", "", fmt)
+    return dates if day_fmt == fmt else dates.fillna(_to_datetime(text[dates.isna()], day_fmt))
 
 
 def _is_even(dates: pd.Series) -> bool:
@@ -243,6 +193,27 @@ def _is_even(dates: pd.Series) -> bool:
 def _is_bursty(dates: pd.Series) -> bool:
     """Whether the dates come in bursts, as month starts do when read as the days of January."""
     return bool((_relative_gaps(dates) >= 25).any())
+
+
+def _relative_gaps(dates: pd.Series) -> np.ndarray:
+    """The gaps between distinct dates, as multiples of the median gap."""
+    gaps = np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64))
+    return gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
+
+
+def _in_order(dates: pd.Series) -> bool:
+    known = dates.dropna()
+    return known.is_monotonic_increasing or known.is_monotonic_decreasing
+
+
+def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
+    both = pd.DataFrame(readings).dropna()
+    row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
+    options = [f'"{fmt}" for {date.day} {date:%B %Y}' for fmt, date in both.loc[row].items()]
+    return AmbiguousOrder(
+        f'"{text[row]}" can be read in two ways, and no other value settles it. '
+        f"Set dataset.date_format to {', or to '.join(options)}."
+    )
 
 
 def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -280,3 +251,32 @@ def _offset_minutes(offset: str) -> float:
     if minutes >= 24 * 60:
         return np.nan
     return -minutes if offset[0] == "-" else minutes
+
+
+def _to_datetime(text: pd.Series, fmt: str) -> pd.Series:
+    text = text.mask(text.isin(["now", "today"]))  # pandas reads these whatever the format
+    try:
+        dates = pd.to_datetime(text, format=fmt, errors="coerce", cache=False)
+    except (ValueError, re.error) as error:
+        raise InputError(
+            f'The date format "{fmt}" cannot be used: {error}. '
+            'Set dataset.date_format to one like "%d/%m/%Y".'
+        ) from None
+    return _settle_century(dates) if "%y" in fmt and dates.notna().any() else dates
+
+
+def _settle_century(dates: pd.Series) -> pd.Series:
+    """Keep two-digit years in one run, which strptime would break between 68 and 69."""
+    years = np.unique(dates.dt.year.dropna())
+    gaps = np.diff(years, prepend=years[-1] - 100)
+    start = years[gaps.argmax()]
+    if start < 2040:
+        return dates
+    return dates.mask(dates.dt.year >= start, dates - pd.DateOffset(years=100))
+
+
+def _sample(values: pd.Series, size: int) -> pd.Series:
+    """Values from all along the column, at uneven steps so that no cycle hides from them."""
+    if len(values) <= size:
+        return values
+    return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]

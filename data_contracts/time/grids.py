@@ -25,25 +25,6 @@ WEEK = 7 * DAY
 MONTH = 2_629_746 * SECOND  # the Gregorian mean
 MONDAY_TO_FRIDAY = "1111100"
 NUMBERED = "numbered"
-_DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_LENGTHS = {
-    "week": WEEK,
-    "day": DAY,
-    "hour": HOUR,
-    "minute": MINUTE,
-    "second": SECOND,
-    "millisecond": 1000,
-    "microsecond": 1,
-}
-_ADJECTIVES = {
-    "year": "annual",
-    "quarter": "quarterly",
-    "month": "monthly",
-    "week": "weekly",
-    "day": "daily",
-    "hour": "hourly",
-}
 
 
 @dataclass(frozen=True)
@@ -138,6 +119,35 @@ Regular = Steps | Months | Weekdays
 Grid = Regular | Ranks
 
 
+def month_numbers(times: Times) -> Ints:
+    """Months since January of year 0, so that dividing by 12 gives the year."""
+    return times.view("M8[us]").astype("M8[M]").view(np.int64) + 1970 * 12
+
+
+def weekday_numbers(times: Times) -> Ints:
+    """0 for Monday to 6 for Sunday."""
+    return (times // DAY + 3) % 7
+
+
+_DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+_LENGTHS = {
+    "week": WEEK,
+    "day": DAY,
+    "hour": HOUR,
+    "minute": MINUTE,
+    "second": SECOND,
+    "millisecond": 1000,
+    "microsecond": 1,
+}
+_ADJECTIVES = {
+    "year": "annual",
+    "quarter": "quarterly",
+    "month": "monthly",
+    "week": "weekly",
+    "day": "daily",
+    "hour": "hourly",
+}
 # Other words and pandas' aliases, as patterns. An anchor such as -MAR is read from the data.
 _SPELLINGS: dict[str, Regular] = {
     r"annual(ly)?|yearly|years?|b?[ya][se]?(-[a-z]{3})?": Months(12),
@@ -157,16 +167,6 @@ _SPELLINGS: dict[str, Regular] = {
 }
 
 
-def month_numbers(times: Times) -> Ints:
-    """Months since January of year 0, so that dividing by 12 gives the year."""
-    return times.view("M8[us]").astype("M8[M]").view(np.int64) + 1970 * 12
-
-
-def weekday_numbers(times: Times) -> Ints:
-    """0 for Monday to 6 for Sunday."""
-    return (times // DAY + 3) % 7
-
-
 def name_dates(grid: Grid) -> tuple[str, str, int]:
     """The frequency, unit and season of a grid of dates."""
     if isinstance(grid, Ranks):
@@ -184,12 +184,6 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
     if unit == "quarter":
         unit = "month"
     return f"every {step // units[unit]} {unit}s", "period", season
-
-
-def _seasons(step: int) -> list[int]:
-    if step <= DAY:
-        return [WEEK] if step == DAY else [DAY]
-    return [52 * WEEK] if step % WEEK == 0 else []
 
 
 def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
@@ -221,3 +215,9 @@ def read_frequency(frequency: str) -> Regular:
         f'dataset.frequency is "{frequency}", which is not a frequency. '
         + suggest(frequency, choices)
     )
+
+
+def _seasons(step: int) -> list[int]:
+    if step <= DAY:
+        return [WEEK] if step == DAY else [DAY]
+    return [52 * WEEK] if step % WEEK == 0 else []
