@@ -1,4 +1,4 @@
-"""A dataset's description, as its YAML file gives it. `docs/data.md` explains each key."""
+"""Define a dataset's description, as its YAML file gives it. `docs/data.md` explains each key."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -11,12 +11,14 @@ MAX_LAGS = 100_000
 
 
 def as_list(value: Any) -> Any:
+    """Wrap a single value in a list. None gives an empty list, and a list or tuple is unchanged."""
     if value is None:
         return []
     return value if isinstance(value, list | tuple) else [value]
 
 
 def _up_to(value: object) -> object:
+    """Expand a number n to the lags 1 to n, and treat any other value as a list of lags."""
     if type(value) is int and value > MAX_LAGS:
         raise ValueError(f"within the limit of {MAX_LAGS:,} lags")
     return list(range(1, value + 1)) if type(value) is int else as_list(value)
@@ -32,7 +34,7 @@ Role = Literal["past", "known", "static"]
 
 @dataclass(frozen=True)
 class Column:
-    """What one column must hold."""
+    """States what one column must hold."""
 
     type: Literal["number", "integer", "text"] | None = None
     min: float | None = None
@@ -43,6 +45,8 @@ class Column:
 
 @dataclass(frozen=True)
 class Dataset:
+    """Says where a table comes from, what role each column has, and what to ask by default."""
+
     name: str = "data"
     about: str = ""
     credit: str = ""

@@ -1,4 +1,4 @@
-"""Rows and windows of features, each read as it was known at its sample's own origin."""
+"""Build rows and windows of features, each as it was known at its sample's own origin."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ CYCLE_LENGTHS = {"week": 52.18, "day_of_year": 365.25}
 
 @dataclass(frozen=True)
 class Recipe:
-    """Which features to build from the target's own history, and on what scale."""
+    """Says which features to build from the target's own history, and on what scale."""
 
     learn: Learn
     lags: tuple[int, ...] = ()
@@ -36,17 +36,21 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Feature:
+    """Describes one column of the feature matrix."""
+
     name: str
     source: str
-    """What selection keeps or drops as a whole: the column, lag or cycle."""
+    """The column, lag or cycle behind it. Selection keeps or drops a source as a whole."""
     role: Role | Literal["target"]
     """`target` for the target's own past. In a cross-section a column is `known` or `static`."""
     levels: pd.Index | None = None
-    """For a category, what its codes stand for."""
+    """The labels that a category's codes stand for; None for a number."""
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
+    """Holds the feature matrix of some samples, with a description of each column."""
+
     values: Floats
     """Sample × feature, or sample × step × feature. NaN where missing."""
     columns: tuple[Feature, ...]
@@ -55,7 +59,7 @@ class Features:
 
 
 def default_lags(task: Task) -> tuple[int | str, ...]:
-    """The dataset's lags: by default up to three, and a season, as far as the history allows."""
+    """Return the dataset's lags. `auto` is up to three and a season, as far as history allows."""
     lags, season = task.table.dataset.lags, task.table.season
     if lags != "auto":
         return lags
@@ -65,19 +69,21 @@ def default_lags(task: Task) -> tuple[int | str, ...]:
 
 
 def to_learned(learn: Learn, value: Floats, last: Floats) -> Floats:
+    """Convert a level to what the model learns: itself, or its change or log growth from `last`."""
     if learn == "level":
         return value
     return value - last if learn == "change" else np.log(value / last)
 
 
 def to_level(learn: Learn, learned: Floats, last: Floats) -> Floats:
+    """Convert a learned level, change or log growth back to a level. This inverts `to_learned`."""
     if learn == "level":
         return learned
     return last + learned if learn == "change" else last * np.exp(learned)
 
 
 def require_positive(table: Table) -> None:
-    """Growth is a logarithm, so it needs levels above zero."""
+    """Refuse a target of zero or less, since growth is a logarithm."""
     if (not_positive := table.target <= 0).any():
         raise InputError(
             f"learn=growth needs a target above zero, but {table.sheet.name} has zero or less in "
@@ -86,13 +92,16 @@ def require_positive(table: Table) -> None:
 
 
 def task_features(task: Task, recipe: Recipe) -> Features:
-    """The features of all of a task's samples. The last two recipes are kept."""
+    """Build the features of all of a task's samples. The last two recipes used are cached."""
     cache = task.built.setdefault("features", {})
     return kept(cache, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
 
 
 def last_season(table: Table, samples: Samples) -> Floats:
-    """The newest known value whole seasons before each target, or else the last value."""
+    """Compute the seasonal naive forecast of each sample.
+
+    That is the newest known value whole seasons before the target, or else the last value.
+    """
     return np.concatenate(
         [_last_season(table, samples.take(rows)) for rows in chunks(len(samples))]
     )
@@ -113,7 +122,11 @@ def _last_season(table: Table, samples: Samples) -> Floats:
 
 
 def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
-    """A window's step j before the last holds the row of j periods earlier."""
+    """Build each sample's row of features, or its window of rows if the recipe has a lookback.
+
+    A window runs from oldest to newest: the step j before the last holds the row of j periods
+    earlier.
+    """
     steps = recipe.lookback or 1
     columns = feature_list(table, samples, recipe)
     values = np.empty((len(samples), steps, len(columns)))
@@ -132,7 +145,7 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
 def feature_list(
     table: Table, samples: Samples, recipe: Recipe, width: int = 1
 ) -> tuple[Feature, ...]:
-    """What `make_features` would build, or an error if that is too much.
+    """List the features that `make_features` would build, or refuse if they pass the size limit.
 
     `width` is the most inputs that encoding makes of one category.
     """
@@ -147,21 +160,25 @@ def feature_list(
 
 
 def column_inputs(table: Table, width: int) -> int:
-    """How many inputs the feature columns make, if a category makes at most `width`."""
+    """Count the model inputs that the feature columns make, if a category makes at most `width`."""
     columns = table.features.values()
     counts = (1 if column.levels is None else len(column.levels) for column in columns)
     return sum(min(count, width) for count in counts)
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:
-    """Periods from each target back to the same point of the newest season that is known."""
+    """Count the periods from each target back to the same point of the newest known season."""
     return -((_lag1_period(table, samples) - samples.time) // table.season) * table.season
 
 
 def covariates(
     table: Table, series: Ints, origin: Ints, time: Ints, back: int = 0
 ) -> Iterator[tuple[Feature, Floats]]:
-    """The feature columns of series, by role."""
+    """Yield each feature column with its values as known at the origin, `back` periods earlier.
+
+    A `known` column is read at `time`, a `past` one at the newest period that is out, and a
+    `static` one has its series' single value.
+    """
     for name, column in table.features.items():
         record, role = table.record(name), table.dataset.role(name)
         if role == "static":
@@ -178,6 +195,7 @@ def covariates(
 def _features(
     table: Table, samples: Samples, recipe: Recipe, back: int
 ) -> Iterator[tuple[Feature, Floats]]:
+    """Yield every feature with its value per sample, as of `back` periods earlier."""
     if table.cross_section:
         for name, column in table.features.items():
             role: Role = "static" if name in table.dataset.static else "known"
@@ -190,14 +208,14 @@ def _features(
 
 
 def _lag1_period(table: Table, samples: Samples) -> Ints:
-    """The period of lag 1: fixed by the delay, or with release dates the newest one out."""
+    """Return the period of lag 1: fixed by the delay, or with release dates the newest one out."""
     return samples.origin - table.delay() if table.release is None else samples.last_period
 
 
 def _target_history(
     table: Table, samples: Samples, recipe: Recipe, back: int
 ) -> Iterator[tuple[str, Floats]]:
-    """Lags and rolling means, in the same terms (level, change or growth) as the target."""
+    """Yield lags and rolling means, in the same terms (level, change or growth) as the target."""
     record, origin, learn = table.record(), samples.origin, recipe.learn
     lag1 = _lag1_period(table, samples) - back
 
@@ -218,7 +236,7 @@ def _target_history(
 
 
 def _history_depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
-    """How many periods before lag 1 the oldest input lies."""
+    """Count how many periods before lag 1 the oldest input lies."""
     differenced = recipe.learn != "level"
     lag_depth = max(recipe.lags, default=-1) - 1 + differenced
     depth = max(0, lag_depth, *(window - 1 for window in table.dataset.rolling))
@@ -229,6 +247,7 @@ def _history_depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int
 
 
 def _calendar_features(table: Table, time: Ints) -> Iterator[tuple[Feature, Floats]]:
+    """Yield the calendar features: short cycles as categories, long ones as sine and cosine."""
     dataset, calendar = table.dataset, table.calendar
     if calendar is None:
         return

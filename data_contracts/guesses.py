@@ -1,4 +1,4 @@
-"""What an undeclared column looks like: a time, row numbers, or a label typed two ways."""
+"""Guess what an undeclared column holds: times, row numbers, or a label typed two ways."""
 
 import re
 import unicodedata
@@ -13,24 +13,27 @@ TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|da
 STAMP_WORDS = r"date|datetime|time|timestamp|ts|epoch|unix|created|updated"
 SAMPLE = 2_000
 MOST_LABELS = 100_000
-"""More than this many are generated keys, which nobody typed."""
+"""A column with more labels holds generated keys, which nobody typed or misspelled."""
 
 
 def holds_dates(values: pd.Series) -> bool:
-    """Real dates, or text that reads as dates."""
+    """Tell whether a column holds datetimes, or text that reads as dates."""
     if values.dtype.kind != "O":
         return values.dtype.kind == "M"
     return time_rank(values.iloc[:: len(values) // SAMPLE + 1]) == 3
 
 
 def numbers_the_rows(values: pd.Series) -> bool:
-    """Whole numbers that never repeat, under no heading or one such as `id`."""
+    """Tell whether a column is row numbers: unique integers, unnamed or named like `id`."""
     unnamed = re.fullmatch(r"column 1|unnamed: ?0|index|id|row|#|no\.?", str(values.name), re.I)
     return bool(unnamed) and values.dtype.kind in "iu" and values.is_unique
 
 
 def respelled(labels: pd.Index) -> list[str]:
-    """The first labels that differ only in case, width, spacing or a final full stop."""
+    """Find the first two labels that differ only in case, width, spacing or a final full stop.
+
+    The list is empty if there are none.
+    """
     if labels.dtype.kind != "O" or len(labels) > MOST_LABELS:
         return []
     seen: dict[str, str] = {}
@@ -42,7 +45,7 @@ def respelled(labels: pd.Index) -> list[str]:
 
 
 def time_rank(values: pd.Series) -> int:
-    """3 for dates, 2 for years, 1 for other numbered periods, and otherwise 0."""
+    """Score a column as a time: 3 for dates, 2 for years, 1 for other numbered periods, else 0."""
     name, distinct = str(values.name), values.dropna().drop_duplicates()
     if len(distinct) < 2 or values.dtype.kind == "b":
         return 0
@@ -71,14 +74,19 @@ def time_rank(values: pd.Series) -> int:
 
 
 def _head_matches(values: pd.Series, pattern: str) -> bool:
+    """Tell whether each of the first 20 values contains the regular expression."""
     return bool(values.head(20).astype(str).str.contains(pattern).all())
 
 
 def _are_unix_times(numbers: pd.Series) -> bool:
-    """Whether all are times from 1989 to 2039, in seconds or down to nanoseconds since 1970."""
+    """Tell whether all are Unix times from 1989 to 2039, in seconds or down to nanoseconds."""
     return any(numbers.between(6e8 * unit, 2.2e9 * unit).all() for unit in (1, 1e3, 1e6, 1e9))
 
 
 def is_named(name: str, words: str) -> bool:
+    """Tell whether a column name has one of `words`, given as `date|time`, as a whole word.
+
+    Case is ignored, and snake_case and camelCase are split into words.
+    """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).casefold()
     return bool(re.search(rf"\b({words})\b", spaced))

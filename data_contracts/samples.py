@@ -1,4 +1,4 @@
-"""Samples: each target paired with an origin, and with what was known of it there."""
+"""Build samples, each of which pairs a target with an origin and with what was known there."""
 
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -16,13 +16,16 @@ CHANGES_FOR_A_SCALE = 5
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """One entry per sample, sorted by time. Times are period numbers, or zeros without time."""
+    """Holds arrays with one entry per sample, sorted by time.
+
+    Times are period numbers, or zeros for a table without time.
+    """
 
     entry: Ints
     """The target's position in the table's arrays; -1 for a period that has no row yet."""
     series: Ints
     step: Ints
-    """Time less origin."""
+    """How many periods the target lies ahead of the origin."""
     time: Ints
     released: Ints
     """The first origin at which the target may be trained on."""
@@ -46,12 +49,13 @@ class Samples:
         return Samples(*(getattr(self, field.name)[positions] for field in fields(self)))
 
     def join(self, later: "Samples") -> "Samples":
+        """Append the samples of `later`, without sorting again."""
         names = [field.name for field in fields(self)]
         return Samples(*(np.append(getattr(self, name), getattr(later, name)) for name in names))
 
 
 def make_samples(table: Table, steps: range) -> Samples:
-    """A sample for each step of each target that has a value, and some history at its origin."""
+    """Make a sample for each step of each target that has a value, and history at its origin."""
     entry = np.flatnonzero(~np.isnan(table.target))
     if len(entry) * len(steps) > MAX_SAMPLES:
         raise InputError(
@@ -76,7 +80,10 @@ def make_samples(table: Table, steps: range) -> Samples:
 
 
 def row_samples(table: Table, entry: Ints) -> Samples:
-    """Rows of a cross-section. Each may be trained on from the period after its own."""
+    """Make samples from rows of a cross-section. Each may be trained on from the next period.
+
+    The target's delay, if it has one, is added to that.
+    """
     time = table.period[entry]
     zeros = np.zeros(len(entry), dtype=np.int64)
     return Samples(
@@ -95,6 +102,7 @@ def row_samples(table: Table, entry: Ints) -> Samples:
 def samples_at(
     table: Table, entry: Ints, series: Ints, step: Ints, time: Ints, released: Ints
 ) -> Samples:
+    """Complete the given samples with their actual values, last known values and scales."""
     record, origin = table.record(), time - step
     last_period = record.latest(series, origin)
     scale = np.ones(len(time))

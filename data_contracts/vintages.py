@@ -1,4 +1,8 @@
-"""What had been published of one column by any origin. Every feature is read through here."""
+"""Look up a column's values as they had been published at any forecast origin.
+
+Every feature is read through `Vintages`. `SortedIndex` and `key` are the lookup of integer pairs,
+such as (series, period), that it is built on.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,15 +17,22 @@ _MAX_OFFSET = 2**31 - 1
 
 
 def key(major: Ints, minor: Ints | int, near: int) -> Ints:
-    """One integer that sorts as the pair does. `near` is any minor that occurs."""
+    """Pack each (major, minor) pair into one integer that sorts as the pair does.
+
+    `near` is any minor that occurs. Minors are clipped to within 2**31 - 1 of it.
+    """
     return (major << 32) + np.minimum(np.maximum(minor - near, -_MAX_OFFSET), _MAX_OFFSET)
 
 
 class SortedIndex:
-    """Sorted by `major`, from 0, and then by `minor`. There is at least one.
+    """Finds (major, minor) pairs of integers, such as (series, period), in sorted arrays.
+
+    The pairs must be sorted by `major`, which counts from 0, and then by `minor`. There must be at
+    least one.
 
     Each major has a slot for every minor from its lowest to its highest, so arithmetic finds a
-    pair, many times sooner than a search. Only where most slots would be empty is there a search.
+    pair, many times faster than a binary search. A search is used only where most slots would be
+    empty.
     """
 
     def __init__(self, major: Ints, minor: Ints) -> None:
@@ -36,7 +47,7 @@ class SortedIndex:
         self._consecutive = bool(((minor[1:] - minor[:-1] == 1) | (major[1:] != major[:-1])).all())
 
     def find(self, major: Ints, minor: Ints) -> tuple[Ints, Bools]:
-        """Each pair's position, which means nothing unless the pair is found."""
+        """Return each pair's position, and whether it exists. If not, ignore the position."""
         if not self._consecutive:
             position = self.last_by(major, minor)
             return position, (position >= 0) & (self.minor[position] == minor)
@@ -47,7 +58,7 @@ class SortedIndex:
         return position, exists
 
     def last_by(self, major: Ints, minor: Ints | int) -> Ints:
-        """The position of each major's last pair up to that minor, or -1."""
+        """Return the position of each major's last pair up to and including that minor, or -1."""
         if self._sparse:
             position = self._keys.searchsorted(key(major, minor, self.minor[0]), side="right") - 1
             position[position < self.starts.take(major, mode="clip")] = -1
@@ -62,6 +73,7 @@ class SortedIndex:
 
     @cached_property
     def _last_in_slot(self) -> Ints:
+        """Map each slot to the position of the last pair at or before it."""
         return np.bincount((self._first_slots - self.lowest)[self.major] + self.minor).cumsum() - 1
 
     @cached_property
@@ -71,7 +83,11 @@ class SortedIndex:
 
 @dataclass(frozen=True)
 class Vintages:
-    """A column's values without the missing ones, sorted by series, period and release."""
+    """Holds every release of a column's values, and answers what was known at an origin.
+
+    The arrays have one entry per release, sorted by series, period and release. Missing values are
+    left out.
+    """
 
     series: Ints
     period: Ints
@@ -80,7 +96,7 @@ class Vintages:
     values: Floats
 
     def at(self, series: Ints, period: Ints, origin: Ints | int, early: bool = False) -> Floats:
-        """Each period's value in its latest release by the origin, or NaN.
+        """Return each period's value in its latest release by the origin, or NaN.
 
         With `early`, for a column known in advance, the first release is always visible.
         """
@@ -98,7 +114,7 @@ class Vintages:
         return values
 
     def latest(self, series: Ints, origin: Ints) -> Ints:
-        """The newest period released by the origin; `-END_OF_TIME` where there is none."""
+        """Return each series' newest period released by the origin, or else `-END_OF_TIME`."""
         if not len(self.values):
             return np.full(len(series), -END_OF_TIME)
         published, newest = self._newest
@@ -106,14 +122,14 @@ class Vintages:
         return np.where(entry < 0, -END_OF_TIME, newest[entry])
 
     def mean(self, series: Ints, period: Ints, window: int, origin: Ints) -> Floats:
-        """The mean of the values known by the origin in the `window` periods up to each one."""
+        """Average the values known by the origin over the `window` periods that end at `period`."""
         if (sums := self._steady_sums) is None:
             total, count = np.zeros((2, len(series)))
             for back in range(min(window, self._span)):
                 values = self.at(series, period - back, origin)
                 total += np.nan_to_num(values)
                 count += ~np.isnan(values)
-        else:  # All of them are out, so two running sums do, however long the window.
+        else:  # The whole window is released, so two running sums give its total at any length.
             before, last = (self._index.last_by(series, edge) for edge in (period - window, period))
             total = sums[last] - np.where(before < 0, 0, sums[before])
             first = np.maximum(before + 1, self._index.starts.take(series, mode="clip"))
@@ -121,9 +137,9 @@ class Vintages:
         return total / np.where(count > 0, count, np.nan)
 
     def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:
-        """The mean absolute change over `lag` periods up to the origin, from first releases.
+        """Average the absolute changes over `lag` periods up to the origin, from first releases.
 
-        NaN with fewer than `least` changes, or where all of them are zero.
+        The result is NaN with fewer than `least` changes, or where all of them are zero.
         """
         released, values = self.released[self.firsts], self.values[self.firsts]
         earlier, paired = self._index.find(self._index.major, self._index.minor - lag)
@@ -140,50 +156,54 @@ class Vintages:
         return np.where(entry < 0, np.nan, mean[entry])
 
     def constant(self, series: Ints) -> Floats:
-        """The value of a column that never changes within a series, or NaN."""
+        """Return each series' value of a column that never changes within a series, or NaN."""
         if not len(self.values):
             return np.full(len(series), np.nan)
         return self.at(series, self.start(series), END_OF_TIME)
 
     def start(self, series: Ints) -> Ints:
-        """The first period of each series."""
+        """Return the first period of each series."""
         return self._index.lowest.take(series, mode="clip")
 
     @cached_property
     def firsts(self) -> Ints | slice:
-        """Selects each (series, period)'s first release."""
+        """Select the first release of each (series, period), as an index into the arrays."""
         is_revision = (self.period[1:] == self.period[:-1]) & (self.series[1:] == self.series[:-1])
         return np.flatnonzero(np.append(True, ~is_revision)) if is_revision.any() else slice(None)
 
     @property
     def finals(self) -> Ints | slice:
+        """Select the last release of each (series, period), as an index into the arrays."""
         return self._release_index.starts[1:] - 1 if self.revised else slice(None)
 
     @property
     def revised(self) -> bool:
+        """Tell whether any (series, period) has more than one release."""
         return not isinstance(self.firsts, slice)
 
     @cached_property
     def _index(self) -> SortedIndex:
+        """Index the distinct (series, period) pairs."""
         return SortedIndex(self.series[self.firsts], self.period[self.firsts])
 
     @cached_property
     def _release_index(self) -> SortedIndex:
+        """Index every entry by (its pair's position in `_index`, its release)."""
         is_first = np.zeros(len(self.values), dtype=np.int64)
         is_first[self.firsts] = 1
         return SortedIndex(is_first.cumsum() - 1, self.released)
 
     @cached_property
     def _newest(self) -> tuple[SortedIndex, Ints]:
-        """The first releases in their order, and the newest period that is out after each."""
+        """Index the first releases by (series, release), with the newest period out after each."""
         order, published = _by_release(self._index.major, self.released[self.firsts])
-        # Cells are numbered by series and then period, so one running maximum serves all series.
+        # Pairs are numbered by series and then period, so one running maximum serves all series.
         newest = order if isinstance(order, slice) else np.maximum.accumulate(order)
         return published, self._index.minor[newest]
 
     @cached_property
     def _steady_sums(self) -> Floats | None:
-        """Running sums, if every value is released once, and with the same delay."""
+        """Return running sums if every value is released once, with the same delay, else None."""
         steady = len(self.values) and not self.revised and not np.ptp(self.released - self.period)
         return _running_sums(self.values, self.series) if steady else None
 
@@ -193,7 +213,10 @@ class Vintages:
 
 
 def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
-    """The order of some facts by series and release, and those pairs. `owner` is sorted."""
+    """Return the order that sorts entries by (series, release), and an index of those pairs.
+
+    `series` must be sorted already.
+    """
     order: Ints | slice = slice(None)
     if ((released[1:] < released[:-1]) & (series[1:] == series[:-1])).any():
         order = np.argsort(key(series, released, released[0]), kind="stable")
@@ -201,7 +224,7 @@ def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex
 
 
 def _running_sums(values: Floats, series: Ints) -> Floats:
-    """Per series: one sum over all of them would pass rounding errors from each to the next."""
+    """Take cumulative sums per series. One sum over all would pass rounding errors between them."""
     starts = run_starts(series)
     if not np.ptp(np.diff(starts, append=len(values))):
         return values.reshape(len(starts), -1).cumsum(axis=1).ravel()

@@ -1,4 +1,4 @@
-"""Helpers for the wording that all messages share."""
+"""Format the lists, counts and suggestions that all messages share."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def listed(items: Sequence[Any] | Any, most: int = 6) -> str:
-    """The first few items of a sequence or array in words: `3, 5, 8 and 12 more`."""
+    """Join the first `most` items of a sequence or array in words: `3, 5, 8 and 12 more`."""
     shown = [str(item) for item in items[:most]]
     if len(items) > most:
         shown.append(f"{len(items) - most:,} more")
@@ -15,12 +15,12 @@ def listed(items: Sequence[Any] | Any, most: int = 6) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    """`1 row`, `1,200 rows`."""
+    """Write a count with its noun, singular or plural: `1 row`, `1,200 rows`."""
     return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
 
 
 def suggest(typed: object, choices: Iterable[object]) -> str:
-    """A sentence with the near matches of a mistyped name, or else the choices."""
+    """Write a sentence that offers the near matches of a mistyped name, or else the choices."""
     names = {str(choice).casefold(): f'"{choice}"' for choice in choices}
     word = str(typed).casefold()
     matches = get_close_matches(word, names, cutoff=0.6) or [name for name in names if word in name]
@@ -30,11 +30,11 @@ def suggest(typed: object, choices: Iterable[object]) -> str:
 
 
 def printable(text: object) -> str:
-    """A user's text without the codes that would control a terminal."""
+    """Replace the codes in a user's text that would control a terminal with `?`."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
 
 
 def describe_error(error: BaseException | None) -> str:
-    """Any exception on one line, for a table's `reason`."""
+    """Format any exception on one line of at most 500 characters, for a table's `reason`."""
     message = " ".join(str(error).split("Stack trace:")[0].split())
     return f"{type(error).__name__}: {message}"[:500]

@@ -1,4 +1,4 @@
-"""Users' tables, as people save them: delimited text, workbooks, Parquet and data frames."""
+"""Read a user's table from delimited text, a workbook, Parquet or a data frame."""
 
 from outsample.data_contracts.read.codes import missing_codes
 from outsample.data_contracts.read.files import read_table

@@ -1,4 +1,4 @@
-"""Cells as text: the form in which every kind of file reaches the later stages."""
+"""Hold cells as text, the form in which every file format reaches the later stages."""
 
 import datetime as dt
 import unicodedata
@@ -29,23 +29,24 @@ MISSING = frozenset(
 
 @dataclass(frozen=True)
 class Cells:
-    """One column: trimmed text, null where empty.
+    """Holds one column as trimmed text, null where a cell is empty.
 
-    `native` marks the cells that were real numbers or dates, now spelled as Python spells them.
+    `native` marks the cells that the source stored as numbers or dates. Their text is Python's
+    spelling, not the user's.
     """
 
     text: pa.Array
     native: np.ndarray | None = None
 
     def select(self, rows: slice | np.ndarray) -> "Cells":
-        """The cells in a slice, or under a boolean mask."""
+        """Return the cells in a slice, or under a boolean mask."""
         text = self.text[rows] if isinstance(rows, slice) else self.text.filter(rows)
         return Cells(text, None if self.native is None else self.native[rows])
 
 
 @dataclass(frozen=True)
 class Grid:
-    """All of a file's rows, titles and blank ones included: position i is row i + 1.
+    """Holds all of a file's rows, titles and blank ones included. Position i is row i + 1.
 
     Only delimited text has a `delimiter`, and `fields`, the number of fields in each row.
     """
@@ -67,6 +68,7 @@ class Grid:
 
 
 def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
+    """Make Cells from Arrow text: trim blanks and invisible characters, and null empty cells."""
     text = pc.utf8_trim(text.cast(TEXT), " \t\r\n\0\xa0\u202f\u200b\u3000\ufeff")
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
@@ -74,7 +76,7 @@ def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
 
 
 def from_objects(values: Sequence[Any] | np.ndarray) -> Cells:
-    """Cells from Python values of any mix of types."""
+    """Make Cells from Python values of any mix of types."""
     native = np.array([not isinstance(value, str) for value in values], dtype=bool)
     # One format a column: midnight is spelled out only beside other times of day.
     timed = any(
@@ -85,7 +87,10 @@ def from_objects(values: Sequence[Any] | np.ndarray) -> Cells:
 
 
 def spell(value: Any, timed: bool = False) -> str | None:
-    """A value as text, without loss: 7.0 is `7`, and dates are ISO 8601."""
+    """Write a value as text without loss, or return None if it is missing.
+
+    7.0 becomes `7`, and dates are ISO 8601. A midnight is left out unless `timed`.
+    """
     if isinstance(value, str):
         return value
     if value is None or value is pd.NA or value is pd.NaT:
@@ -99,7 +104,7 @@ def spell(value: Any, timed: bool = False) -> str | None:
 
 
 def without(text: pa.Array, unwanted: pa.Array | np.ndarray) -> pa.Array:
-    """`text`, null where `unwanted`. It is copied only if that changes something."""
+    """Set `text` to null where `unwanted` is true. It is copied only if that changes something."""
     if not pc.any(unwanted).as_py():
         return text
     # Before pyarrow 24, if_else corrupts a slice of text (apache/arrow#49410). A copy is no slice.
@@ -107,22 +112,22 @@ def without(text: pa.Array, unwanted: pa.Array | np.ndarray) -> pa.Array:
 
 
 def mask(flags: pa.Array) -> np.ndarray:
-    """Arrow booleans as NumPy's, with null as false."""
+    """Convert Arrow booleans to a NumPy mask, with null as false."""
     return (flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False)
 
 
 def canonical(text: str) -> str:
-    """One spelling for text that looks the same: composed accents and plain spaces."""
+    """Normalize text so that look-alikes compare equal: composed accents and plain spaces."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def column_name(label: str | None) -> str:
-    """A header cell on one line."""
+    """Turn a header cell into a normalized name on one line."""
     return " ".join(line.strip() for line in canonical(label or "").strip().splitlines())
 
 
 def unique_names(labels: Iterable[str | None]) -> list[str]:
-    """Column names: an empty third label gives `column 3`, and a second `x` gives `x (2)`."""
+    """Name each column uniquely: an empty third label is `column 3`, a second `x` is `x (2)`."""
     given = [column_name(label) for label in labels]
     reserved = set(given)
     names: dict[str, None] = {}

@@ -1,4 +1,4 @@
-"""Numbers that stand for "missing"."""
+"""Detect numbers that stand for a missing value, such as -999."""
 
 import re
 
@@ -14,7 +14,7 @@ _FEW = 5  # a column with fewer other values is a scale or a set of labels
 
 
 def missing_codes(values: pd.Series) -> list[float]:
-    """The likely missing-value codes in a number column: repeated, far-off values such as -999."""
+    """List a number column's likely missing-value codes: repeated, far-off values such as -999."""
     if values.dtype.kind not in "iuf":
         return []
     numbers = values.to_numpy(dtype=float, na_value=np.nan)
@@ -40,6 +40,7 @@ def missing_codes(values: pd.Series) -> list[float]:
 
 
 def _is_far_off(value: float, rest: np.ndarray) -> bool:
+    """Tell whether a customary code lies too far from the other values to be a measurement."""
     if not _is_varied(rest):
         beside_scale = abs(value) >= 99 and np.abs(rest).max() <= _SHORT_SCALE
         return bool(beside_scale or (value <= -999 and rest.min() >= 0))
@@ -51,10 +52,11 @@ def _is_far_off(value: float, rest: np.ndarray) -> bool:
 
 
 def _is_varied(numbers: np.ndarray) -> bool:
+    """Tell whether there are too many distinct values for a scale or a set of labels."""
     return any(len(pd.unique(part)) >= _FEW for part in (numbers[:1000], numbers))
 
 
 def _gap(value: float, rest: np.ndarray) -> float:
-    """How far the value lies outside the rest, in multiples of their range."""
+    """Measure how far the value lies outside the rest, in multiples of their range."""
     low, high = rest.min(), rest.max()
     return float(max(low - value, value - high) / (high - low))

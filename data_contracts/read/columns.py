@@ -1,4 +1,4 @@
-"""From cells to typed columns, and what is wrong with those that cannot be trusted."""
+"""Infer each column's type from its cells, and describe the columns that cannot be trusted."""
 
 import re
 from collections.abc import Mapping
@@ -35,7 +35,7 @@ _DOTTED_MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0[1-9]|1
 
 @dataclass(frozen=True)
 class Typed:
-    """Arrays by column name, with the problems and notes of a Sheet."""
+    """Holds the typed arrays by column name, with `problems` and `notes` as in a Sheet."""
 
     arrays: dict[str, Any]
     problems: dict[str, str]
@@ -43,6 +43,7 @@ class Typed:
 
 
 def kept_as_text(name: str, options: ReadOptions) -> bool:
+    """Tell whether `dataset.read.text` lists this column, ignoring case."""
     return any(column_name(str(label)).casefold() == name.casefold() for label in options.text)
 
 
@@ -53,9 +54,11 @@ def type_columns(
     options: ReadOptions,
     usual_decimal: str | None,
 ) -> Typed:
-    """Type the columns that are Cells. The others are arrays, and only their numbers are checked.
+    """Convert the columns that are Cells to numbers, booleans, dates or text.
 
-    `usual_decimal` reads 1.234 where no column settles it; with None, that is a problem.
+    The other columns are arrays already, and are only checked for missing-value codes and
+    infinities. `name` and `rows`, the file's row numbers, are for messages. `usual_decimal` is the
+    decimal mark that reads 1.234 where no column settles it; with None, that is a problem.
     """
     codes = [spell(code) or "" for code in options.missing]
     arrays = dict(columns)
@@ -121,7 +124,10 @@ def type_columns(
 
 
 def _type_unless_numeric(text: pa.Array, unmarked: Cells) -> Any:
-    """The column as text, booleans or dates; None if it is numbers. `known` lacks `n/a` marks."""
+    """Convert a column to text, booleans or dates, or return None if it holds numbers.
+
+    `unmarked` is the same column with marks such as `n/a` set to null.
+    """
     present = unmarked.text.drop_null()
     if not len(present):
         return _as_text(text) if text.drop_null().unique().to_pylist() == ["NA"] else None
@@ -142,6 +148,7 @@ def _type_unless_numeric(text: pa.Array, unmarked: Cells) -> Any:
 
 
 def _as_text(text: pa.Array) -> Any:
+    """Convert Arrow text to a pandas string array, with look-alike characters normalized."""
     if not pc.all(pc.string_is_ascii(text), min_count=0).as_py():
         distinct = text.dictionary_encode()
         spelled = [canonical(cell) for cell in distinct.dictionary.to_pylist()]
@@ -150,7 +157,7 @@ def _as_text(text: pa.Array) -> Any:
 
 
 def _int_if_whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
-    """int64 if every value is a whole number."""
+    """Convert to int64 if every value is a whole number. `text` gives the digits of long ones."""
     if not (values == np.rint(values)).all():
         return values
     if np.abs(values).max(initial=0) < 2**53:
@@ -161,6 +168,7 @@ def _int_if_whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
 
 
 def _describe_problem(numbers: Numbers, text: pa.Array, rows: np.ndarray) -> str | None:
+    """Word the error for a column with stray words or an unclear decimal mark; None if sound."""
     if numbers.stray.any():
         words = [f'"{word[:40]}"' for word in text.filter(numbers.stray).unique()[:3].to_pylist()]
         return (

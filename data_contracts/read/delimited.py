@@ -1,4 +1,4 @@
-"""Delimited text, from bytes to a grid of cells."""
+"""Read delimited text into a grid of cells, detecting its encoding and dialect."""
 
 import csv
 import io
@@ -81,7 +81,7 @@ def _check_line_count(path: Path) -> None:
 
 
 def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
-    """The file's text and the name of its encoding."""
+    """Return the file's text and the name of its encoding, which is detected unless given."""
     if encoding:
         try:
             return path.read_bytes().decode(encoding).removeprefix("\ufeff"), encoding
@@ -101,6 +101,7 @@ def _decode(path: Path, encoding: str | None) -> tuple[str, str]:
 
 
 def _detect_dialect(lines: list[str], delimiter: str | None) -> Dialect:
+    """Detect the quoting from the first lines, and the delimiter too unless it is given."""
     from clevercsv import Detector
 
     by_name = {"\\t": "\t"} | {word: character for character, word in _DELIMITERS.items()}
@@ -139,7 +140,10 @@ def _split_line(line: str, dialect: Dialect) -> list[str]:
 def _parse_rows(
     name: str, data: bytes, dialect: Dialect, lines: list[str]
 ) -> tuple[list[pa.ChunkedArray], dict[int, list[str]]]:
-    """The columns of the rows with the usual number of fields, and the other rows by position."""
+    """Parse the text into the regular rows, as columns, and the odd rows, by position.
+
+    A row is regular if it has the most common number of fields.
+    """
     if dialect["skipinitialspace"]:  # which pyarrow cannot do
         return [], dict(enumerate(csv.reader(_text_stream(data), **dialect)))
     width = Counter(len(_split_line(line, dialect)) for line in lines).most_common(1)[0][0]
@@ -173,7 +177,7 @@ def _text_stream(data: bytes) -> io.TextIOWrapper:
 
 
 def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
-    """Tell line breaks within cells from a stray quote, which swallows the rows after it."""
+    """Refuse a stray quote, which swallows the rows after it. Allow line breaks within cells."""
     reader = csv.reader(_text_stream(data), strict=True, **dialect)
     delimiter = dialect["delimiter"]
     start = 1
@@ -195,7 +199,7 @@ def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
 
 
 def _merge(regular: list[pa.ChunkedArray], odd: dict[int, list[str]], height: int) -> list[Any]:
-    """Columns with the odd rows back in their places, and null where a row is short."""
+    """Put the odd rows back in their places in the columns, with null where a row is short."""
     if not odd:
         return regular
     is_odd = np.zeros(height, dtype=bool)

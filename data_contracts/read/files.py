@@ -1,4 +1,4 @@
-"""From a path to a Sheet: which kind of file it is, and the stages in order."""
+"""Read a file into a Sheet: detect its format, find its table, and type its columns."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ _SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", 
 
 
 def read_table(path: Path, options: ReadOptions = DEFAULTS) -> Sheet:
-    """Read delimited text, a workbook or Parquet. Its content says which, not its extension."""
+    """Read delimited text, a workbook or Parquet. The content decides which, not the extension."""
     path = Path(path).expanduser()
     try:
         _check_path(path)
@@ -53,6 +53,7 @@ def _check_path(path: Path) -> None:
 
 
 def _hint(folder: Path, name: str) -> str:
+    """Write a sentence that suggests the folder's data files with names like `name`."""
     return suggest(name, sorted(p.name for p in folder.glob("*") if p.suffix.lower() in _SUFFIXES))
 
 

@@ -1,4 +1,4 @@
-"""Data frames, whose columns already have types, and the last step of every read."""
+"""Read data frames, whose columns already have types, and build the Sheet that ends every read."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from outsample.data_contracts.read.sheet import DEFAULTS, ReadOptions, Sheet, ch
 def from_frame(
     frame: pd.DataFrame, options: ReadOptions = DEFAULTS, name: str = "the table"
 ) -> Sheet:
-    """A data frame under the rules for files, with rows numbered from 1. It is left as it is."""
+    """Read a data frame by the rules for files, with rows numbered from 1. It is not modified."""
     check_size(name, *frame.shape)
     if frame.empty:
         raise InputError(f"{name} has no {'columns' if len(frame) else 'rows'}.")
@@ -31,13 +31,14 @@ def from_frame(
 
 
 def to_sheet(name: str, typed: Typed, rows: np.ndarray, options: ReadOptions) -> Sheet:
+    """Build a Sheet from typed columns, reshaping any year columns to long format."""
     typed, rows = lengthen(name, typed, rows, options)
     frame = pd.DataFrame(typed.arrays, index=pd.Index(rows), copy=False)
     return Sheet(name, frame, (), typed.problems, typed.notes)
 
 
 def _index_columns(frame: pd.DataFrame) -> list[tuple[Any, pd.Index]]:
-    """The index levels that carry data. An unnamed one of dates is called `date`."""
+    """List the index levels that carry data, with their labels. Unnamed dates are called `date`."""
     levels = []
     for position, label in enumerate(frame.index.names):
         level = frame.index.get_level_values(position)
@@ -54,12 +55,13 @@ def _index_columns(frame: pd.DataFrame) -> list[tuple[Any, pd.Index]]:
 
 
 def _flatten_label(label: Any) -> str:
+    """Turn a column label into text, joining the levels of a MultiIndex with spaces."""
     parts = label if isinstance(label, tuple) else (label,)
     return " ".join(str(part) for part in parts if part is not None)
 
 
 def _array_or_cells(values: pd.Series | pd.Index, as_text: bool) -> Any:
-    """A copy of the values as int64, float64, booleans or dates; or else Cells, yet to be typed."""
+    """Copy the values as int64, float64, booleans or dates, or else as Cells yet to be typed."""
     dtype = values.dtype
     if isinstance(dtype, pd.StringDtype):
         return from_text(pa.array(values.array, TEXT))

@@ -1,4 +1,4 @@
-"""Where a table starts: titles, header rows and units, told apart by what lies under them."""
+"""Find where a table starts, telling titles, headers and units apart by the data below them."""
 
 import re
 from collections import Counter
@@ -37,6 +37,7 @@ _UNIT = re.compile(
 
 
 def kind(cell: str | None) -> Kind:
+    """Classify a cell as blank, a period (a year or date), a number or a word."""
     if cell is None or cell in MISSING:
         return Kind.BLANK
     if _PERIOD.fullmatch(cell):
@@ -45,18 +46,20 @@ def kind(cell: str | None) -> Kind:
 
 
 def filled(row: Row) -> list[int]:
+    """List the positions of a row's non-empty cells."""
     return [position for position, cell in enumerate(row) if cell is not None]
 
 
 @dataclass(frozen=True)
 class Body:
-    """What a typical data row looks like: each column's kind, and how far the row reaches."""
+    """Describes a typical data row: each column's kind, and how many columns the row spans."""
 
     kinds: Sequence[Kind]
     span: int
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> "Body":
+        """Infer the typical data row from a sample of rows, by a vote in each column."""
         kind_of = {cell: kind(cell) for cell in {cell for row in rows for cell in row}}
         rows = [row for row in rows if any(row)]
         rows = [row for row in rows if any(kind_of[cell] in VALUES for cell in row)] or rows
@@ -74,11 +77,14 @@ class Body:
 
     @cached_property
     def used(self) -> list[int]:
-        """The positions of the columns that the data fills."""
+        """List the positions of the columns that the data fills."""
         return [i for i in range(self.span) if self.kinds[i] is not Kind.BLANK] or [0]
 
     def count(self, row: Row) -> tuple[int, int, int]:
-        """In the columns of values: the row's words, its periods over numbers, and its values."""
+        """Count a row's cells in the columns of numbers or periods, as (words, periods, values).
+
+        `periods` counts only those in a column of numbers, such as years used as headings.
+        """
         pairs = Counter(
             (kind(cell), column)
             for cell, column in zip(row, self.kinds, strict=False)
@@ -90,25 +96,31 @@ class Body:
         return words, periods, pairs.total() - words - periods - blanks
 
     def is_data(self, row: Row) -> bool:
+        """Tell whether the row has values, and no words, in the columns of numbers or periods."""
         words, periods, values = self.count(row)
         return not words and values > 0 and values >= periods
 
     def is_labels(self, row: Row) -> bool:
+        """Tell whether the row has headings, words or periods, where the data has values."""
         words, periods, values = self.count(row)
         return (words > 0 and not values) or periods > max(2, 4 * values)
 
     def is_wide(self, row: Row) -> bool:
+        """Tell whether the row reaches the last column or fills most, as a title does not."""
         cells = filled(row)
         return bool(cells) and (cells[-1] + 1 >= self.span or len(cells) > max(2, self.span / 2))
 
     def is_complete(self, row: Row) -> bool:
-        """Whether the row gives each column a name of its own."""
+        """Tell whether the row gives each used column a distinct name."""
         return len({row[position] for position in self.used} - {None}) == len(self.used)
 
 
 @dataclass(frozen=True)
 class Header:
-    """Positions in the grid: the rows that name the columns, and the first that may be data."""
+    """Locates the header: `rows` name the columns, and data may begin at `start`.
+
+    Both are positions in the grid. `labels` has one entry per column.
+    """
 
     rows: range
     start: int
@@ -116,7 +128,7 @@ class Header:
 
 
 def is_table(grid: Grid) -> bool:
-    """Whether there are rows of values, and not just notes."""
+    """Tell whether a grid has rows of values, and not just notes."""
     rows = grid.rows(0, HEAD)
     body = Body.of(rows)
     data = [row for row in rows if body.is_wide(row) and any(body.count(row)[1:])]
@@ -124,7 +136,10 @@ def is_table(grid: Grid) -> bool:
 
 
 def find_header(grid: Grid, given: int | None) -> tuple[Header, Body]:
-    """`given` is the user's row number from 1, or 0 for a table without a header."""
+    """Locate the header, and describe the data rows below it.
+
+    `given` is the user's row number from 1, 0 for a table without a header, or None to detect it.
+    """
     if given and not (given <= grid.height and any(grid.rows(given - 1, given)[0])):
         raise InputError(
             f"dataset.read.header is {given}, but row {given} of {grid.name} is empty."
@@ -157,7 +172,7 @@ def _first_filled_row(grid: Grid) -> int:
 
 
 def _find_top(rows: Sequence[Row], body: Body) -> int:
-    """The first row of the header, or of the data if there is no header."""
+    """Find the first row of the header, or of the data if there is no header."""
     top: int | None = None
     data_rows = 0
     for i, row in enumerate(rows):
@@ -183,11 +198,13 @@ def _find_top(rows: Sequence[Row], body: Body) -> int:
 
 
 def _is_remark(row: Row, above_data: bool) -> bool:
+    """Tell whether the row is a `sep=` line, or a `# ` comment that does not head the data."""
     first = row[0] or ""
     return first.startswith("sep=") or (first.startswith("# ") and not above_data)
 
 
 def _is_headless(row: Row, body: Body) -> bool:
+    """Tell whether the table's top row is data. Headings such as 0, 1, 2 or years are not."""
     cells = [cell for cell in row if cell]
     numbered = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]  # pandas' default
     years = [int(cell) for cell in cells if re.fullmatch(_YEAR, cell)]
@@ -196,6 +213,7 @@ def _is_headless(row: Row, body: Body) -> bool:
 
 
 def _is_units(row: Row, body: Body) -> bool:
+    """Tell whether the row gives units, such as `(kg)` or `%`, for the columns of values."""
     cells = [
         cell
         for cell, column in zip(row, body.kinds, strict=True)
@@ -205,7 +223,7 @@ def _is_units(row: Row, body: Body) -> bool:
 
 
 def _extends_header(above: Row, row: Row, body: Body) -> bool:
-    """Whether `row` is more header. One stray word in the first row of data must not pass."""
+    """Tell whether `row` continues the header. A first data row with one stray word does not."""
     if any(row) and all(cell in _DASHES for cell in row):
         return True
     if not body.is_labels(row):
@@ -218,7 +236,10 @@ def _extends_header(above: Row, row: Row, body: Body) -> bool:
 
 
 def _join_labels(rows: Sequence[Row]) -> Row:
-    """One label a column. An upper cell also covers the unlabelled columns to its right."""
+    """Join header rows into one label per column.
+
+    An upper cell also covers the unlabelled columns to its right.
+    """
     labels = []
     groups: list[str | None] = [None] * (len(rows) - 1)
     for *upper, lowest in zip(*rows, strict=True):

@@ -1,4 +1,4 @@
-"""Which rows of a grid are data. Every other row is accounted for."""
+"""Find the rows of a grid that are data, and give a reason for setting each other row aside."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ _NOTE = re.compile(
 
 @dataclass(frozen=True)
 class Table:
-    """The data of a grid: named columns, and the row number in the file of each of their cells."""
+    """Holds a grid's data: named columns, and each data row's number in the file, from 1."""
 
     columns: dict[str, Cells]
     rows: np.ndarray
@@ -45,6 +45,7 @@ class Table:
 
 
 def find_table(grid: Grid, options: ReadOptions) -> Table:
+    """Extract the named data columns, without titles, units, totals, footnotes and blank rows."""
     if all(cells.text.null_count == grid.height for cells in grid.columns):
         raise InputError(f"{grid.name} is empty.")
     header, body = find_header(grid, options.header)
@@ -86,7 +87,7 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
 
 
 def _non_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, slice | np.ndarray]]:
-    """Reasons and the positions they apply to. A row gets the first reason that covers it."""
+    """Yield each reason to set rows aside, with their positions. A row gets its first reason."""
     blank = np.ones(grid.height, dtype=bool)
     for cells in grid.columns:
         blank &= mask(cells.text.is_null())
@@ -126,7 +127,7 @@ def _non_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, sli
 
 
 def _notes_start(tail: Sequence[Row], body: Body) -> int:
-    """Where the legend or footnotes start in the last rows. In doubt, a row is data."""
+    """Find where the legend or footnotes start in the last rows. In doubt, a row is data."""
     start = len(tail)
     for i in reversed(range(len(tail))):
         row = tail[i]
@@ -157,12 +158,16 @@ def _notes_start(tail: Sequence[Row], body: Body) -> int:
 
 
 def _may_be_total(row: Row, body: Body) -> bool:
+    """Tell whether the row is labelled as a total, or has values but an empty first column."""
     first = row[filled(row)[0]] or ""
     return bool(_TOTAL.fullmatch(first)) or (row[body.used[0]] is None and kind(first) in VALUES)
 
 
 def _is_total(grid: Grid, row: Row, position: int, data: np.ndarray, body: Body) -> bool:
-    """Total is also a company and a category, so the row has to add up or lack its keys."""
+    """Tell whether the row is the total or mean of the rows that the mask `data` marks.
+
+    "Total" is also a company and a category, so the row has to add up or lack its keys.
+    """
     first = filled(row)[0]
     labelled = kind(row[first]) is Kind.WORD
     if data.sum() < 2:
@@ -188,7 +193,7 @@ def _is_total(grid: Grid, row: Row, position: int, data: np.ndarray, body: Body)
 
 
 def _has_row_names(columns: list[Cells], fields: np.ndarray, width: int) -> bool:
-    """R's write.table numbers the rows in a first column that the header leaves out."""
+    """Detect the first column of row numbers that R's write.table leaves out of the header."""
     numbered = columns[0].text[:HEAD].to_pylist()
     return (
         width > 1
@@ -206,7 +211,10 @@ def _check_long_rows(
     width: int,
     named: int,
 ) -> None:
-    """A row that runs past the header has values in the wrong columns."""
+    """Refuse rows that run past the header, since their values are in the wrong columns.
+
+    `width` is the header's number of fields, and `named` the number up to its last label.
+    """
     spilled = np.zeros(len(positions), dtype=bool)
     for cells in columns[named:]:
         spilled |= mask(cells.text.is_valid()) & (fields > width)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: separators, signs, currencies and units.
+"""Parse numbers as people write them, with separators, signs, currencies and units.
 
 A column of millions of cells has few shapes (`9,999.99`). Each shape is judged once in Python, and
 the cells are then converted together.
@@ -36,7 +36,11 @@ _NONZERO = str.maketrans("12345678", "9" * 8)
 
 @dataclass(frozen=True)
 class Form:
-    """How a number is written. `decimals` holds the decimal marks under which it is one."""
+    """Describes how a number is written.
+
+    `decimals` holds the decimal marks under which the text is a valid number, and is empty if it is
+    no number. `separated` is true if it has a point or a comma.
+    """
 
     decimals: str = ""
     separated: bool = False
@@ -46,7 +50,7 @@ class Form:
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column as float64, NaN where it is null or `stray`.
+    """Holds a column as float64, NaN where a cell is null or `stray` (unreadable as a number).
 
     `decimal` is the mark that the column itself proves. Without one, `ambiguous` marks the cells,
     such as 1,234, that the other mark would read differently.
@@ -61,6 +65,7 @@ class Numbers:
 
 @lru_cache(maxsize=4096)
 def _parse_shape(shape: str) -> Form:
+    """Work out the Form of a shape, which is a cell with its digits masked, as in `$9,999.99`."""
     match = _WRITTEN.fullmatch(shape)
     if not match:
         return Form()
@@ -78,7 +83,7 @@ def _form_of(cell: str) -> Form:
 
 
 def are_numbers(sample: list[str]) -> bool:
-    """Whether the cells are numbers, perhaps with stray words among them."""
+    """Tell whether the cells are numbers, perhaps with stray words among them."""
     cells = Counter(sample)
     forms = {cell: form for cell in cells if (form := _form_of(cell)).decimals}
     if not forms:
@@ -93,7 +98,7 @@ def are_numbers(sample: list[str]) -> bool:
 
 
 def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
-    """Convert a column, with the given decimal mark or else the one that it shows."""
+    """Convert a column to numbers, with the given decimal mark or else the one that it shows."""
     text = cells.text
     no_cells = np.zeros(len(text), dtype=bool)
     written = text if cells.native is None else without(text, cells.native)
@@ -140,7 +145,7 @@ def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
 
 
 def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
-    """The distinct forms, each cell's index among them, and their shapes."""
+    """Return the Form of each distinct shape, each cell's index among them, and the shapes."""
     text = text.fill_null("")
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text)]
@@ -158,7 +163,7 @@ def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
 
 
 def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | None:
-    """The decimal mark, if cells such as 1,230 have to be thousands.
+    """Infer the decimal mark if cells such as 1,230 have to be thousands, or else return None.
 
     A writer of fixed decimals would not put a bare 987 beside them, and any other would drop the
     last zero. Dollars and pounds have no decimal comma.
@@ -172,7 +177,7 @@ def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | N
 
 
 def _convert(text: pa.Array, decimal: str, characters: set[str]) -> np.ndarray:
-    """The magnitudes of valid cells, which are made of `characters`."""
+    """Convert valid cells to their absolute values. `characters` holds all that occur in them."""
     if around := "".join(characters - set("0123456789.,")):
         text = pc.utf8_trim(text, around)
     for separator in characters & set(f"{_GROUPING}.,") - {decimal}:

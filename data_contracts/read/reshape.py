@@ -1,4 +1,4 @@
-"""Years across the top, turned into a row for each year."""
+"""Reshape a wide table, with a column per year, to long format."""
 
 import re
 from typing import Any
@@ -16,7 +16,11 @@ _YEAR = re.compile(r"((?:1[6-9]|2[01])\d\d)(?:\.0|年| \[YR\d{4}\])?")
 def lengthen(
     name: str, typed: Typed, rows: np.ndarray, options: ReadOptions
 ) -> tuple[Typed, np.ndarray]:
-    """The table with `year` and `value` in place of its year columns, and its new row numbers."""
+    """Melt the year columns into `year` and `value`, and repeat the row numbers to match.
+
+    Unless `options.reshape` decides, this happens only with three or more year columns that hold
+    most of the table's numbers.
+    """
     arrays = typed.arrays
     years = {label: int(match[1]) for label in arrays if (match := _YEAR.fullmatch(label))}
     if options.reshape is False or (options.reshape is None and len(years) < 3):

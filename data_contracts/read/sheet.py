@@ -1,4 +1,4 @@
-"""What the reader is asked, what it hands back, and how much it takes."""
+"""Define the reader's options, its result and its size limits."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ MAX_SHEET_CELLS = 50_000_000
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The `dataset.read` keys. None means that the reader works it out."""
+    """Holds the `dataset.read` keys. None means that the reader works the value out."""
 
     sheet: str | int | None = None  # a name, or a position from 1
     encoding: str | None = None
@@ -44,7 +44,7 @@ DEFAULTS = ReadOptions()
 
 @dataclass(frozen=True)
 class SetAside:
-    """Rows of the file that are not data, numbered from 1, and what they are instead."""
+    """Lists rows of the file that are not data, numbered from 1, and says what they are."""
 
     rows: tuple[int, ...]
     reason: str
@@ -52,7 +52,7 @@ class SetAside:
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table as it was understood.
+    """Holds a table as it was read, with notes on how it was understood.
 
     `frame` is indexed by row number in the file; the numbers repeat if years across the top were
     reshaped. `problems` maps each column that cannot be trusted to the message to raise if it is
@@ -67,7 +67,7 @@ class Sheet:
 
 
 def in_rows(rows: Sequence[int] | np.ndarray) -> str:
-    """`row 7`, `rows 7, 9 and 12`."""
+    """Cite row numbers in words: `row 7`, or `rows 7, 9 and 12`."""
     return f"rows {listed(rows)}" if len(rows) > 1 else f"row {listed(rows)}"
 
 

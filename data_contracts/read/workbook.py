@@ -1,4 +1,4 @@
-"""Spreadsheets (xlsx, xlsb, xls, ods), from a file to the grid of one worksheet."""
+"""Read one worksheet of a spreadsheet (xlsx, xlsb, xls, ods) into a grid of cells."""
 
 import re
 import zipfile
@@ -39,6 +39,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
 
 
 def _choose_sheet(book: CalamineWorkbook, path: Path, wanted: str | int | None) -> Grid:
+    """Read the sheet given by name or position from 1, or else the one visible table."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
@@ -100,7 +101,7 @@ def _check_dimensions(path: Path) -> None:
 
 
 def _extent(references: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
-    """The rows and columns spanned by references such as (b"AB", b"12")."""
+    """Count the rows and columns up to the furthest of some references such as (b"AB", b"12")."""
     rows, last_column = 0, (0, b"")
     for letters, number in references:
         rows, last_column = max(rows, int(number)), max(last_column, (len(letters), letters))

@@ -1,1 +1,1 @@
-"""The files behind the built-in datasets. Each loader returns one tidy table."""
+"""Load the built-in datasets from their source files. Each loader returns one tidy table."""

@@ -1,4 +1,4 @@
-"""Two public-domain datasets that are installed with statsmodels, and so need no network."""
+"""Load two public-domain datasets that are installed with statsmodels, and so need no network."""
 
 from importlib.metadata import distribution
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 
 def mauna_loa() -> pd.DataFrame:
-    """Monthly means of weekly CO2 readings: `month`, `co2` (ppm). An empty month has no row."""
+    """Load monthly means of weekly CO2 readings: `month`, `co2` (ppm). Empty months have no row."""
     weekly = _read("co2").dropna()
     months = pd.to_datetime(weekly["date"].astype("str").str[:6], format="%Y%m")
     # pandas' own means differ in the last digit between its versions, and so would the checksum.
@@ -17,7 +17,7 @@ def mauna_loa() -> pd.DataFrame:
 
 
 def us_macro() -> pd.DataFrame:
-    """US quarterly figures, 1959 to 2009: `quarter` (its first day), then `realgdp` and others."""
+    """Load US quarterly figures, 1959 to 2009: `quarter` (its first day), `realgdp` and others."""
     table = _read("macrodata")
     months = 100 * table.pop("year") + 3 * table["quarter"] - 2
     return table.assign(quarter=pd.to_datetime(months.astype("str"), format="%Y%m"))

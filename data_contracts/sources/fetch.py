@@ -1,4 +1,4 @@
-"""Getting a pinned file or table: from the data folder, the cache, or a checked download."""
+"""Get a pinned file or table from the data folder, the cache, or a checked download."""
 
 import os
 import sys
@@ -25,7 +25,7 @@ Files = dict[Source, Path]
 
 @dataclass(frozen=True)
 class Recipe:
-    """How the tidy file `name` is assembled, and the `table_checksum` that must result."""
+    """Says how the tidy file `name` is assembled, and which `table_checksum` must result."""
 
     name: str
     columns: tuple[str, ...]
@@ -35,12 +35,12 @@ class Recipe:
 
 
 def table_checksum(table: pd.DataFrame) -> str:
-    """SHA-256 of a table's values, whatever line ends and trailing zeros its file has."""
+    """Hash a table's values with SHA-256, whatever line ends and trailing zeros its file has."""
     return sha256(_canonical(table)).hexdigest()
 
 
 def read_tidy(path: Path | BytesIO, columns: Sequence[str]) -> pd.DataFrame:
-    """The given columns of a tidy CSV file."""
+    """Read the given columns of a tidy CSV file, in the given order."""
     try:
         return pd.read_csv(path, usecols=columns)[list(columns)]
     except (ValueError, OSError) as error:
@@ -55,7 +55,7 @@ def warn_changed(path: Path) -> None:
 
 
 def assembled(recipe: Recipe) -> pd.DataFrame:
-    """A recipe's table from the cache, or else built from its sources, checked and cached."""
+    """Load a recipe's table from the cache, or else build, check and cache it from its sources."""
     cached = cache_folder() / "data" / recipe.name
     if cached.is_file() and _file_checksum(cached) == recipe.checksum:
         return read_tidy(cached, recipe.columns)
@@ -76,7 +76,10 @@ def assembled(recipe: Recipe) -> pd.DataFrame:
 
 
 def fetch(sources: Sequence[Source], instead: str | None = None) -> Files:
-    """A local path for each source. `instead` names a tidy file that would do for them all."""
+    """Return a local path for each source, downloading those that are not on this machine.
+
+    `instead` names a tidy file that would replace them all, for the error message.
+    """
     files = {source: path for source in sources if (path := _at_hand(source))}
     to_download = [source for source in sources if source not in files]
     for credit in dict.fromkeys(source.credit for source in to_download):
@@ -95,21 +98,23 @@ def fetch(sources: Sequence[Source], instead: str | None = None) -> Files:
 
 
 def is_pinned(source: Source, path: Path) -> bool:
-    """Whether a file is known to hold exactly the source's bytes."""
+    """Tell whether a file is known to hold exactly the source's bytes."""
     return _file_checksum(path) == source.sha256
 
 
 def address(source: Source) -> str:
-    """The source's URL, on GitHub or on a mirror that has the same layout."""
+    """Return the source's URL, on GitHub or on an OUTSAMPLE_MIRROR that has the same layout."""
     base = (os.environ.get("OUTSAMPLE_MIRROR") or GITHUB).rstrip("/")
     return f"{base}/{source.repository}/{source.commit}/{quote(source.path)}"
 
 
 def _cached(source: Source) -> Path:
+    """Return the source's path in the cache, whether or not the file exists."""
     return cache_folder() / "data" / "sources" / source.name
 
 
 def _at_hand(source: Source) -> Path | None:
+    """Find the source in the data folder, or else in the cache if its checksum matches there."""
     cached = _cached(source)
     usable = cached.is_file() and is_pinned(source, cached)
     return find_local(source.name) or (cached if usable else None)
@@ -126,6 +131,7 @@ def _download(source: Source) -> Path:
 
 
 def _missing(sources: Sequence[Source], problem: str, instead: str | None) -> InputError:
+    """Build the error for a failed download, which says how to supply the files by hand."""
     lines = [f"{sources[0].name} {problem}.", f"Put these files in {where_to_put()}:"]
     lines += [f'  "{source.name}", from {address(source)}' for source in sources]
     if instead:
@@ -134,6 +140,7 @@ def _missing(sources: Sequence[Source], problem: str, instead: str | None) -> In
 
 
 def _refuse(recipe: Recipe, files: Files, problem: str) -> InputError:
+    """Build the error for a table that did not assemble as pinned, naming the suspect sources."""
     suspects = [str(path) for source, path in files.items() if not is_pinned(source, path)]
     return InputError(
         f"{recipe.name} {problem}. These sources are not known to be the pinned ones: "
@@ -142,6 +149,7 @@ def _refuse(recipe: Recipe, files: Files, problem: str) -> InputError:
 
 
 def _canonical(table: pd.DataFrame) -> bytes:
+    """Write a table as the CSV bytes that are hashed and cached: 12 digits, Unix line ends."""
     return table.to_csv(index=False, float_format="%.12g", lineterminator="\n").encode()
 
 

@@ -1,11 +1,11 @@
-"""The pinned public copies of the built-in datasets' source files, with their credits."""
+"""Pin the public copies of the built-in datasets' source files, and give their credits."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file in a GitHub repository at one commit, known locally as `name`.
+    """Identifies a file in a GitHub repository at one commit, known locally as `name`.
 
     `sha256` is None where the public file's exact bytes are unconfirmed. The table that is
     assembled from it is checked instead.

@@ -1,4 +1,4 @@
-"""Transport CO2 for China, the world and the United States, and daily estimates."""
+"""Load transport CO2 for China, the world and the United States, and daily estimates."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,8 +26,9 @@ _NOT_COUNTRIES = ("AIR", "SEA", "EU27", "GLOBAL TOTAL", "SCG", "SDN")
 
 
 def china(early_ec: Mapping[int, float]) -> pd.DataFrame:
-    """China, 1990 to 2024: `year`, `co2` (Mt), `gdp` (US$ a head), `urb` and `ec` (%), `trnsp`.
+    """Load China, 1990 to 2024: `year`, `co2` (Mt), `gdp` (US$ a head), `urb`, `ec`, `trnsp`.
 
+    `urb` is the urban share of the population and `ec` the fossil share of energy, both in %.
     `trnsp` is freight in 100 million ton-km. No source file has `ec` before 2000, so `early_ec`
     gives it for each year from 1990 to 1999.
     """
@@ -41,17 +42,20 @@ def china(early_ec: Mapping[int, float]) -> pd.DataFrame:
 
 
 def world() -> pd.DataFrame:
-    """205 countries, 1990 to 2024: `iso3`, `country`, `year`, `co2` (Mt), `gdp`, `urb`, `ec`."""
+    """Load 205 countries, 1990–2024: `iso3`, `country`, `year`, `co2` (Mt), `gdp`, `urb`, `ec`."""
     return _load(_WORLD)
 
 
 def us() -> pd.DataFrame:
-    """The United States, 1973 to 2023: `month` (text such as 1973-01) and `co2` (Mt)."""
+    """Load the United States, 1973 to 2023: `month` (text such as 1973-01) and `co2` (Mt)."""
     return _load(_US)
 
 
 def carbon_daily() -> pd.DataFrame:
-    """Daily ground transport: `iso3`, `country`, `date` (ISO text) and `co2` (Mt)."""
+    """Load daily ground transport: `iso3`, `country`, `date` (ISO text) and `co2` (Mt).
+
+    The file is never downloaded: the user must put it in the data folder.
+    """
     name, columns = "carbon_monitor_daily.csv", ("iso3", "country", "date", "co2")
     if path := find_local(name):
         return read_tidy(path, columns)
@@ -65,7 +69,10 @@ def carbon_daily() -> pd.DataFrame:
 def _load(
     recipe: Recipe, pinned_part: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame
 ) -> pd.DataFrame:
-    """The user's tidy file if there is one, or else the assembled table."""
+    """Load the user's tidy file if there is one, or else the assembled table.
+
+    `pinned_part` reduces the user's table to the part that the recipe's checksum covers.
+    """
     path = find_local(recipe.name)
     if path is None:
         return assembled(recipe)
@@ -130,7 +137,7 @@ def _assemble_us(files: Files) -> pd.DataFrame:
 
 
 def _edgar(files: Files) -> pd.DataFrame:
-    """Each country's transport CO2: `iso3`, `country`, `year`, `co2`, sorted."""
+    """Read each country's transport CO2 from EDGAR: `iso3`, `country`, `year`, `co2`, sorted."""
     sheet = pd.read_excel(
         files[pins.EDGAR_CO2], "fossil_CO2_by_sector_country_su", engine="calamine"
     ).rename(columns={"EDGAR Country Code": "iso3", "Country": "country"})
@@ -142,12 +149,12 @@ def _edgar(files: Files) -> pd.DataFrame:
 
 
 def _indicator(path: Path) -> pd.Series:
-    """A World Bank indicator, by country code and year."""
+    """Read a World Bank indicator, indexed by country code and year."""
     return pd.read_csv(path, index_col=["Country Code", "Year"])["Value"]
 
 
 def _nbs(path: Path) -> pd.DataFrame:
-    """A table of China's statistics bureau, by year."""
+    """Read a table of China's National Bureau of Statistics, indexed by year."""
     if path.suffix == ".xlsx":
         table = pd.read_excel(path, index_col=0, engine="calamine")
     else:
@@ -156,7 +163,7 @@ def _nbs(path: Path) -> pd.DataFrame:
 
 
 def _spliced(vintages: dict[int, pd.Series]) -> pd.Series:
-    """One series from several that overlap. Each is used from its year until the next one's."""
+    """Splice overlapping series into one. Each is used from the year of its key until the next."""
     ends = [*list(vintages)[1:], _YEARS.stop]
     return pd.concat(
         values.reindex(range(start, end))

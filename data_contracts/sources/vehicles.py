@@ -1,4 +1,4 @@
-"""Natural Resources Canada's fuel consumption ratings for new vehicles."""
+"""Load Natural Resources Canada's fuel consumption ratings for new vehicles."""
 
 from pathlib import Path
 
@@ -34,26 +34,26 @@ _ENCODINGS = {
 
 
 def raw_2023_path() -> Path:
-    """The 2023 file as published: Windows-1252, with an empty row and a legend below the data."""
+    """Fetch the 2023 file as published: Windows-1252, with an empty row and a legend at the end."""
     return fetch([pins.VEHICLES_2023])[pins.VEHICLES_2023]
 
 
 def year_2023() -> pd.DataFrame:
-    """The 833 vehicles of the 2023 file, in its order, with `COLUMNS`."""
+    """Load the 833 vehicles of the 2023 file, in its order, with `COLUMNS`."""
     return _read(pins.VEHICLES_2023, raw_2023_path(), "cp1252")
 
 
 def all_years() -> pd.DataFrame:
-    """28,560 vehicles of model years 1995 to 2025, with `COLUMNS`. Early ones have no ratings."""
+    """Load 28,560 vehicles of model years 1995 to 2025, with `COLUMNS`. Early ones lack ratings."""
     files = fetch(list(_ENCODINGS))
     tables = [_read(source, files[source], encoding) for source, encoding in _ENCODINGS.items()]
     return pd.concat(tables, ignore_index=True)
 
 
 def fleet() -> pd.DataFrame:
-    """Means per `vehicle_class` and `year`: `co2`, `engine_size`, `cylinders`; `models` counts.
+    """Average `co2`, `engine_size` and `cylinders` per `vehicle_class` and `year`.
 
-    Each listed configuration weighs the same, whatever it sold.
+    `models` counts the listed configurations. Each weighs the same, whatever it sold.
     """
     classes = all_years().groupby(["vehicle_class", "year"])
     means = classes[["co2", "engine_size", "cylinders"]].mean()

@@ -1,1 +1,1 @@
-"""Reading times, and placing them on a calendar."""
+"""Parse times, infer their frequency, and number their periods."""

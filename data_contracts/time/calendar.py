@@ -1,4 +1,4 @@
-"""A table's calendar: whole period numbers for its times, and the way back."""
+"""Build a table's calendar, which converts between its times and whole period numbers."""
 
 from dataclasses import dataclass
 from datetime import timezone
@@ -46,7 +46,11 @@ _FEATURES = {
 
 @dataclass(frozen=True)
 class Calendar:
-    """How periods are numbered. `season` is the number of periods in the usual cycle."""
+    """Converts between times and period numbers.
+
+    `season` is the number of periods in the usual cycle, such as 12 for months. `dated` is false if
+    the times are plain numbers.
+    """
 
     frequency: str
     unit: str
@@ -57,7 +61,7 @@ class Calendar:
     utc: bool = False  # the grid counts elapsed time, not the zone's wall clock
 
     def labels(self, periods: Ints) -> pd.Index:
-        """The time of each period as the user writes it: numbers, or timestamps."""
+        """Return each period's time as the user writes it: a number or a timestamp."""
         times = self.grid.times(np.asarray(periods, dtype=np.int64))
         if not self.dated:
             return pd.Index(times)
@@ -69,7 +73,7 @@ class Calendar:
         return dates.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
 
     def describe(self, period: int) -> str:
-        """One period in the fewest characters that `period_of` reads back."""
+        """Format a period in the fewest characters that `period_of` reads back, like `2020Q1`."""
         label = self.labels(np.array([period]))[0]
         if not self.dated:
             return str(label).removesuffix(".0")
@@ -85,7 +89,7 @@ class Calendar:
         return str(label.isoformat(" ", "auto" if exact else "minutes"))
 
     def period_of(self, value: object) -> int:
-        """The first period stamped at or after a typed time. A bare year means its start."""
+        """Find the first period stamped at or after a typed time. A bare year means its start."""
         time = np.array([self._to_grid_scale(value)])
         period = self.grid.periods(time)
         late = time[0] - self.grid.times(period)[0]
@@ -94,12 +98,12 @@ class Calendar:
         return int(period[0] + (late > (self._length / 10 if rounded else 0)))
 
     def period_holding(self, value: object) -> int:
-        """The period that a time falls in."""
+        """Find the period that a time falls in."""
         return int(self.grid.periods(np.array([self._to_grid_scale(value)]))[0])
 
     @property
     def cycles(self) -> tuple[str, ...]:
-        """The calendar features that suit this frequency."""
+        """Name the cyclic calendar features that suit this frequency, such as `month`."""
         if not self.dated or isinstance(self.grid, Ranks) or self._length >= 12 * MONTH:
             return ()
         if isinstance(self.grid, Months):
@@ -109,7 +113,11 @@ class Calendar:
         return ("weekday",) if self._length < WEEK else ("week",)
 
     def feature(self, name: str, periods: Ints) -> Floats:
-        """A calendar feature of each period, in local time. Monday is 0; weeks are ISO weeks."""
+        """Compute a calendar feature of each period, in local time.
+
+        The result has the shape of `periods`. Monday is 0, weeks are ISO weeks, and `time` is the
+        period number itself.
+        """
         periods = np.asarray(periods, dtype=np.int64)
         names = ["time", *self._feature_names]
         if name not in names:
@@ -132,7 +140,7 @@ class Calendar:
 
     @property
     def _length(self) -> float:
-        """The length of a period, in microseconds for dates; the shortest, if they vary."""
+        """Return a period's length, in microseconds for dates; the shortest, if lengths vary."""
         if isinstance(self.grid, Ranks):
             midnights = not (np.frombuffer(self.grid.packed, np.int64) % DAY).any()
             return DAY if midnights else MINUTE
@@ -142,13 +150,14 @@ class Calendar:
 
     @property
     def _feature_names(self) -> list[str]:
+        """Name the calendar features that have a meaning at this frequency."""
         if not self.dated:
             return [] if self.frequency == NUMBERED else ["year"]
         length = self._length
         return [name for name, longest in _FEATURES.items() if length <= longest]
 
     def _to_grid_scale(self, value: object) -> Any:
-        """A typed time on the grid's own scale."""
+        """Convert a typed time to the grid's scale: microseconds since 1970, or a plain number."""
         time = parse_time(value, as_date=self.dated)
         if not isinstance(time, pd.Timestamp):
             return time
@@ -171,10 +180,11 @@ def build_calendar(
     regular: bool = True,
     series: Ints | None = None,
 ) -> tuple[Calendar, Ints]:
-    """The calendar of `times` (numbers or datetimes, none missing), and each row's period.
+    """Infer the calendar of `times` (numbers or datetimes, none missing), and each row's period.
 
-    Periods count from a fixed epoch, and a missing one leaves a hole. Errors cite the index of
-    `times`. `series` holds each row's series code. Unless `regular`, uneven times are ranked.
+    Periods count from a fixed epoch, and a missing one leaves a hole. Errors cite `source` and the
+    index of `times`. `series` holds each row's series code. Uneven times are refused if `regular`,
+    and otherwise ranked.
     """
     if times.empty:
         raise InputError(f"{source} has no rows with a time.")
@@ -201,6 +211,7 @@ def build_calendar(
 
 
 def _make_stamps(times: pd.Series, series: Ints | None) -> Stamps:
+    """Factorize the times in sorted order. Dates become microseconds, and whole floats integers."""
     if times.dtype.kind == "M":
         values = times.to_numpy("M8[us]").view(np.int64)
     else:
@@ -216,12 +227,13 @@ def _make_stamps(times: pd.Series, series: Ints | None) -> Stamps:
 
 
 def _are_years(times: Times) -> bool:
+    """Tell whether sorted numbers lie from 1500 to 2300, but for a few strays."""
     edge = max_strays(len(times))
     return bool(times[edge] >= 1500 and times[-edge - 1] <= 2300)
 
 
 def _zone_name(times: pd.Series) -> str | None:
-    """The name of the times' zone, or else its offset."""
+    """Return the name of the times' zone, or else its UTC offset. None if they have no zone."""
     zone = getattr(times.dtype, "tz", None)
     if zone is None:
         return None
@@ -230,7 +242,10 @@ def _zone_name(times: pd.Series) -> str | None:
 
 
 def _follows_wall_clock(stamps: Stamps, zone: str, requested: Grid | None) -> bool:
-    """Whether zoned times keep to local hours, as days do, or to elapsed time, as hours do."""
+    """Tell whether zoned times keep to local hours (as days do) or elapsed time (as hours do).
+
+    True means local hours.
+    """
     if isinstance(requested, Months | Weekdays) or len(stamps.times) == 1:
         return True
     earlier, later = (stamps.times[positions] for positions in stamps.neighbours)

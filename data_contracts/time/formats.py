@@ -1,6 +1,7 @@
-"""Reading a column's distinct values as times, in the one format that suits them all.
+"""Parse a column's distinct values as times, in the one format that suits them all.
 
-A value that does not fit comes back missing, for the caller to report with its rows.
+This covers numbers that spell dates, fiscal years, quarters, months, weeks, written dates and UTC
+offsets. A value that does not fit comes back missing, for the caller to report with its rows.
 """
 
 import re
@@ -43,11 +44,14 @@ _ZONES = (
 
 
 class AmbiguousOrder(Exception):
-    """Two orders of day, month and year both fit. The message shows the two readings."""
+    """Raised when two orders of day, month and year both fit. The message shows both readings."""
 
 
 def parse_numbers(numbers: pd.Series) -> pd.Series:
-    """Dates where the digits spell them (20200131, 202001, 2020.01); else the numbers."""
+    """Convert numbers to dates if their digits spell them (20200131, 202001, 2020.01).
+
+    Otherwise the numbers come back as numbers.
+    """
     if numbers.dtype.kind == "f" or numbers.hasnans:
         numbers = numbers.astype(float).where(np.isfinite(numbers.astype(float)))
     else:
@@ -77,7 +81,10 @@ def parse_numbers(numbers: pd.Series) -> pd.Series:
 
 
 def parse_text(text: pd.Series, date_format: str | None) -> pd.Series:
-    """Times from stripped text: numbers, or datetimes that have a zone if the text has offsets."""
+    """Parse stripped text as numbers or datetimes, which have a zone if the text has offsets.
+
+    `date_format` is a strptime format, or None to infer one.
+    """
     sample = _sample(text[text != ""], 200)
     if sample.empty:
         return pd.Series(np.nan, index=text.index)
@@ -99,16 +106,18 @@ def parse_text(text: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def _fiscal_years(text: pd.Series) -> pd.Series:
-    """The first year in `FY2019`, `2019/20` or `2019-2020`."""
+    """Extract the first year of `FY2019`, `2019/20` or `2019-2020`. Other text gives NaN."""
     fields = text.str.extract(r"^(?:FY ?)?(\d{4})(?:[-/–](\d\d|\d{4}))?$").astype(float)
     return fields[0].where(fields[1].isna() | ((fields[1] - fields[0]) % 100 == 1))
 
 
 def _are_dotted_months(sample: pd.Series) -> bool:
+    """Tell whether all values are months like `01.2020`, which would pass for decimals."""
     return bool(sample.str.fullmatch(r"(0[1-9]|1[0-2])\.(19|20)\d\d").all())
 
 
 def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
+    """Parse quarters, months or weeks to their first days, by one entry of `_PERIODS`."""
     fields = text.str.extract(f"^{pattern}$")
     if fmt == _QUARTER:
         fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
@@ -117,6 +126,10 @@ def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
 
 
 def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
+    """Parse dates without offsets, in the given format or else the one that fits most values.
+
+    Raises AmbiguousOrder if two formats fit and the spacing of the dates does not settle it.
+    """
     midnight = text.str.endswith((" 24:00", " 24:00:00", "T24:00", "T24:00:00"))
     if midnight.any():  # the end of a day, which strptime refuses
         dates = _read_dates(
@@ -160,7 +173,7 @@ def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def _candidate_formats(sample: pd.Series) -> list[str]:
-    """The formats worth trying, with the day both before and after the month."""
+    """List the strptime formats worth trying, with the day both before and after the month."""
     examples = sample.iloc[:: len(sample) // 4 + 1].tolist()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         guesses = [guess_datetime_format(example) for example in examples]
@@ -179,24 +192,25 @@ def _candidate_formats(sample: pd.Series) -> list[str]:
 
 
 def _parse_with_midnights(text: pd.Series, fmt: str) -> pd.Series:
-    """Some programs leave out the time of day when it is midnight."""
+    """Parse with `fmt`, and accept bare dates too: some programs leave out a time of midnight."""
     dates = _to_datetime(text, fmt)
     day_fmt = re.sub(r" %[HI].*", "", fmt)
     return dates if day_fmt == fmt else dates.fillna(_to_datetime(text[dates.isna()], day_fmt))
 
 
 def _is_even(dates: pd.Series) -> bool:
+    """Tell whether the dates are mostly evenly spaced, with no very long gap."""
     gaps = _relative_gaps(dates)
     return bool(len(gaps) >= 4 and gaps.max() <= 13 and np.mean(abs(gaps - 1) < 0.12) >= 0.7)
 
 
 def _is_bursty(dates: pd.Series) -> bool:
-    """Whether the dates come in bursts, as month starts do when read as the days of January."""
+    """Tell whether dates come in bursts, as month starts do when read as the days of January."""
     return bool((_relative_gaps(dates) >= 25).any())
 
 
 def _relative_gaps(dates: pd.Series) -> np.ndarray:
-    """The gaps between distinct dates, as multiples of the median gap."""
+    """Measure the gaps between distinct dates, as multiples of the median gap."""
     gaps = np.diff(np.unique(dates.dropna().to_numpy()).view(np.int64))
     return gaps / np.quantile(gaps, 0.5, method="lower") if len(gaps) else gaps
 
@@ -207,6 +221,7 @@ def _in_order(dates: pd.Series) -> bool:
 
 
 def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
+    """Build the error that shows the first value on which two formats disagree."""
     both = pd.DataFrame(readings).dropna()
     row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
     options = [f'"{fmt}" for {date.day} {date:%B %Y}' for fmt, date in both.loc[row].items()]
@@ -217,7 +232,7 @@ def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> Ambiguo
 
 
 def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """The wall-clock text and the offset text of values that all have an offset."""
+    """Split values that all end in a UTC offset into wall-clock text and offset text."""
     local = text.str.replace(f" ?(?:{_OFFSET})$", "", regex=True)
     ends = text.str[-6:]
     distinct = pd.Series(ends.dropna().unique())
@@ -225,7 +240,11 @@ def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 
 def _apply_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
-    """Zoned times from wall-clock times and their offsets from UTC, such as `+02:00`."""
+    """Combine wall-clock times and their UTC offsets, such as `+02:00`, into zoned times.
+
+    Offsets that vary get the first of `_ZONES` that explains them. Failing that, they are dropped
+    if every time has the same local time of day. Otherwise the zone is the lowest offset.
+    """
     minutes = offsets.map({text: _offset_minutes(text) for text in offsets.dropna().unique()})
     shift = (minutes.astype(float) * 60).astype("m8[s]")
     instants = (local - shift).dt.tz_localize("UTC")
@@ -244,6 +263,7 @@ def _apply_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
 
 
 def _offset_minutes(offset: str) -> float:
+    """Convert an offset such as `-05:30` or `Z` to minutes east of UTC; NaN from 24 hours up."""
     digits = offset[1:].replace(":", "")
     if not digits.isdigit():
         return 0
@@ -254,6 +274,7 @@ def _offset_minutes(offset: str) -> float:
 
 
 def _to_datetime(text: pd.Series, fmt: str) -> pd.Series:
+    """Parse text in one format, with NaT where it does not fit."""
     text = text.mask(text.isin(["now", "today"]))  # pandas reads these whatever the format
     try:
         dates = pd.to_datetime(text, format=fmt, errors="coerce", cache=False)
@@ -276,7 +297,7 @@ def _settle_century(dates: pd.Series) -> pd.Series:
 
 
 def _sample(values: pd.Series, size: int) -> pd.Series:
-    """Values from all along the column, at uneven steps so that no cycle hides from them."""
+    """Draw a repeatable random sample of a column. Even steps could miss part of a cycle."""
     if len(values) <= size:
         return values
     return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]

@@ -1,4 +1,4 @@
-"""The arithmetic between times and period numbers, and the names of frequencies.
+"""Define the grids that map times to period numbers, and name and parse their frequencies.
 
 A time is a plain number here: the user's own, or microseconds since 1970 for a date. Each grid has
 `periods(times)`, the period that holds each time, and `times(periods)`, each period's usual stamp.
@@ -29,7 +29,7 @@ NUMBERED = "numbered"
 
 @dataclass(frozen=True)
 class Steps:
-    """Evenly spaced stamps. A period begins `lead` before its stamp."""
+    """Stamps period p at `p * step + phase`. A period begins `lead` before its stamp."""
 
     step: float
     phase: float = 0
@@ -45,9 +45,10 @@ class Steps:
 
 @dataclass(frozen=True)
 class Months:
-    """Blocks of `step` months, stamped in month `phase` of the block.
+    """Counts blocks of `step` months, each stamped in month `phase` of the block, from 0.
 
-    `day` 31 is the month's end. With `business`, a stamp on a weekend moves into the month.
+    `day` 31 is the month's end. With `business`, a stamp on a weekend moves to a weekday: forward
+    from the 1st, and otherwise back. `clock` is the time of day, in microseconds.
     """
 
     step: int
@@ -72,7 +73,10 @@ class Months:
 
 @dataclass(frozen=True)
 class Weekdays:
-    """Some days of each week. `mask` has a 0 or 1 for each day from Monday."""
+    """Counts only some days of each week.
+
+    `mask` has a 0 or 1 for each day from Monday. `clock` is the time of day, in microseconds.
+    """
 
     mask: str = MONDAY_TO_FRIDAY
     clock: int = 0
@@ -90,7 +94,7 @@ class Weekdays:
 
 @dataclass(frozen=True, repr=False)
 class Ranks:
-    """Uneven times, numbered in order. Past either end they go on at their mean spacing."""
+    """Numbers uneven times in order. Past either end, periods go on at the mean spacing."""
 
     packed: bytes  # the sorted times, as bytes so that the grid can be hashed and compared
     dtype: str
@@ -107,6 +111,7 @@ class Ranks:
         return stamps[inside] + (periods - inside) * spacing
 
     def _unpack(self) -> tuple[Times, Any]:
+        """Return the sorted times and their mean spacing."""
         stamps = np.frombuffer(self.packed, self.dtype)
         mean = (stamps[-1] - stamps[0]) / max(len(stamps) - 1, 1)
         return stamps, stamps.dtype.type(mean) or 1
@@ -120,12 +125,12 @@ Grid = Regular | Ranks
 
 
 def month_numbers(times: Times) -> Ints:
-    """Months since January of year 0, so that dividing by 12 gives the year."""
+    """Count months since January of year 0, so that dividing by 12 gives the year."""
     return times.view("M8[us]").astype("M8[M]").view(np.int64) + 1970 * 12
 
 
 def weekday_numbers(times: Times) -> Ints:
-    """0 for Monday to 6 for Sunday."""
+    """Return each time's day of the week, from 0 for Monday to 6 for Sunday."""
     return (times // DAY + 3) % 7
 
 
@@ -168,7 +173,7 @@ _SPELLINGS: dict[str, Regular] = {
 
 
 def name_dates(grid: Grid) -> tuple[str, str, int]:
-    """The frequency, unit and season of a grid of dates."""
+    """Return the frequency, unit and season of a grid of dates: ("monthly", "month", 12)."""
     if isinstance(grid, Ranks):
         return NUMBERED, "period", 1
     if isinstance(grid, Weekdays):
@@ -187,7 +192,7 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
 
 
 def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
-    """The frequency, unit and season of a grid of plain numbers, which may be years."""
+    """Return the frequency, unit and season of a grid of plain numbers, which may be years."""
     if years and isinstance(grid, Steps):
         months = grid.step * 12
         if abs(months - round(months)) < 1e-9:
@@ -196,7 +201,10 @@ def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
 
 
 def read_frequency(frequency: str) -> Regular:
-    """The spacing that a word, a phrase such as `every 10 minutes` or a pandas alias asks for."""
+    """Parse a word, a phrase such as `every 10 minutes` or a pandas alias into a grid.
+
+    Only the spacing is set: `infer.anchor` aligns the grid with the data.
+    """
     text = str(frequency).strip().removeprefix("every ")
     if re.fullmatch(r"\d*ms", text):  # pandas tells milliseconds from month starts by case
         text = text.replace("ms", "milliseconds")
@@ -218,6 +226,7 @@ def read_frequency(frequency: str) -> Regular:
 
 
 def _seasons(step: int) -> list[int]:
+    """List the seasonal cycles to try for a step, both in microseconds."""
     if step <= DAY:
         return [WEEK] if step == DAY else [DAY]
     return [52 * WEEK] if step % WEEK == 0 else []

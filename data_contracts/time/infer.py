@@ -1,4 +1,4 @@
-"""Finding the grid that a table's times lie on."""
+"""Infer the frequency of a table's times, as the grid that they lie on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ _SAMPLE = 200_000
 
 @dataclass(frozen=True)
 class Stamps:
-    """A table's sorted distinct `times`, and each row's position among them and its series."""
+    """Holds a table's sorted distinct `times`, and each row's position among them and series."""
 
     times: Times
     codes: NDArray[np.intp]
@@ -41,7 +41,10 @@ class Stamps:
 
     @cached_property
     def neighbours(self) -> tuple[Ints, Ints]:
-        """A sample of the positions in `times` that follow each other within one series."""
+        """Sample (earlier, later) positions in `times` that follow each other within one series.
+
+        If the series give too few such pairs, the times of all series are pooled.
+        """
         if self.series is not None:
             rows = self.series % (len(self.series) // _SAMPLE + 1) == 0
             keys = uniques(self.series[rows] * np.int64(len(self.times)) + self.codes[rows])
@@ -53,7 +56,7 @@ class Stamps:
         return earlier, earlier + 1
 
     def clashes(self, periods: Ints, distance: Times) -> Bools:
-        """The times that share a period, in one series, with a time nearer to its stamp."""
+        """Mark the times that share a period, in one series, with a time nearer to its stamp."""
         clash = np.zeros(len(periods), dtype=bool)
         repeated = periods[1:] == periods[:-1]
         if repeated.any():
@@ -71,12 +74,12 @@ class Stamps:
 
 
 def max_strays(total: int) -> int:
-    """How many of `total` distinct times can be slips, and not a pattern of their own."""
+    """Return how many of `total` distinct times can be slips, and not a pattern of their own."""
     return max(total // 20, min(total // 5, 2))
 
 
 def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
-    """The coarsest grid that the times fill and the few that stray from it; None if uneven."""
+    """Find the coarsest grid that the times fill, and mark the few strays. None if uneven."""
     times = stamps.times
     if len(times) == 1:
         return anchor(Steps(DAY if dated else 1), times, dated), np.zeros(1, dtype=bool)
@@ -99,7 +102,7 @@ def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
 
 
 def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
-    """Place a grid's stamps where most of the times are."""
+    """Shift a grid so that its stamps fall where most of the times are."""
     times = times[:: len(times) // _SAMPLE + 1]
     if isinstance(grid, Weekdays):
         return replace(grid, clock=_mode(times % DAY))
@@ -121,7 +124,7 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
 
 
 def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
-    """The grid that the user named, and the times that it has no period for."""
+    """Anchor the grid that the user named, and mark the times that it has no period for."""
     times = stamps.times
     anchored = anchor(grid, times, dated)
     if isinstance(anchored, Weekdays):
@@ -135,7 +138,7 @@ def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
 
 
 def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
-    """Grids to try, each with how far a time may be from its stamp. Exact fits come first."""
+    """Yield grids to try, each with how far a time may be from its stamp. Exact fits come first."""
     typical = _lower_median(gaps)
     if typical >= 20 * HOUR:
         days = max(_mode((gaps + DAY // 2) // DAY), 1)
@@ -165,6 +168,7 @@ def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
 
 
 def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
+    """Yield grids to try on plain numbers, each with how far a time may be from its stamp."""
     if times.dtype.kind != "f":
         yield anchor(Steps(_mode(gaps)), times, dated=False), 0.5
         return
@@ -177,7 +181,7 @@ def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
 
 
 def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
-    """The grid through every time, where most periods are missing but some are adjacent."""
+    """Find a grid through every time, where most periods are missing but some are adjacent."""
     times = stamps.times
     gaps = np.diff(times)
     grid: Regular
@@ -199,6 +203,10 @@ def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
 
 
 def _anchor_months(step: int, times: Times) -> Months:
+    """Build the grid of `step` months whose rule for the day matches the most times.
+
+    In a tie the order is: month's end, usual day, first business day, last business day.
+    """
     months = month_numbers(times)
     days = times // DAY - Months(1).times(months) // DAY + 1
     usual = Months(step, _mode(months % step), _mode(days), clock=_mode(times % DAY))
@@ -208,7 +216,7 @@ def _anchor_months(step: int, times: Times) -> Months:
 
 
 def _open_days(times: Times) -> str | None:
-    """The days of the week in use, if the others have passed unused often enough to tell."""
+    """Return a Weekdays mask of the days in use, if the others have passed unused often enough."""
     counts = np.bincount(weekday_numbers(times), minlength=7)
     used = counts > counts.max() / 5
     mask = "".join(str(int(flag)) for flag in used)
@@ -218,11 +226,12 @@ def _open_days(times: Times) -> str | None:
 
 
 def _is_closed(grid: Weekdays, times: Times) -> Bools:
+    """Mark the times that fall on a day of the week that the grid skips."""
     return np.array([flag == "0" for flag in grid.mask])[weekday_numbers(times)]
 
 
 def _mode(values: Times) -> Any:
-    """The most frequent value as a Python number; the smallest, in a tie."""
+    """Return the most frequent value as a Python number; the smallest, in a tie."""
     distinct, counts = np.unique(values, return_counts=True)
     return distinct[counts.argmax()].item()
 

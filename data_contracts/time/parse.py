@@ -1,4 +1,4 @@
-"""The time of each row, from one column or several."""
+"""Parse each row's time from one column or several."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -30,10 +30,11 @@ _CLOCK = (
 def parse_times(
     frame: pd.DataFrame, columns: Sequence[str], source: str, date_format: str | None = None
 ) -> pd.Series:
-    """Each row's time, as numbers or datetime64, on the frame's index. Missing stays missing.
+    """Parse each row's time as a number or datetime64, on the frame's index.
 
-    Several columns combine from the largest unit down: a date or a year, then a quarter, month,
-    week or day, then a time of day. `date_format` is the strptime format of the first.
+    Missing stays missing. Several columns combine from the largest unit down: a date or a year,
+    then a quarter, month, week or day, then a time of day. `date_format` is the strptime format of
+    the first. `source` names the table in errors.
     """
     names = list(columns)
     if all(str(name).casefold() in _PARTS for name in names):
@@ -58,7 +59,7 @@ def parse_times(
 
 
 def parse_time(value: object, as_date: bool) -> pd.Timestamp | float:
-    """One typed time. With `as_date` a bare year is its first day; without, numbers stay so."""
+    """Parse one typed time. With `as_date` a bare year is its first day; without, a number."""
     text = str(value).strip()
     if isinstance(value, pd.Period):
         return value.start_time
@@ -78,7 +79,7 @@ def parse_time(value: object, as_date: bool) -> pd.Timestamp | float:
 
 
 def cite_rows(values: pd.Series) -> str:
-    """The first few values with their index: `"x" in row 3 and "y" in row 9`."""
+    """Quote the first few values with their index: `"x" in row 3 and "y" in row 9`."""
     shown = [
         f'"{str(value).removesuffix(" 00:00:00")}" in row {row}'
         for row, value in values.iloc[:5].items()
@@ -110,6 +111,7 @@ def _read_values(values: pd.Series, date_format: str | None) -> pd.Series:
 
 
 def _as_text(values: pd.Series) -> pd.Series:
+    """Convert values to stripped text, writing the number 2020.0 as `2020`."""
     text = values.astype("str").str.strip()
     return text if values.dtype == "str" else text.str.replace(r"^(\d+)\.0$", r"\1", regex=True)
 
@@ -121,7 +123,10 @@ def _read_distinct(
     expected: str,
     remedy: str = "",
 ) -> pd.Series:
-    """Apply `read` once to each distinct value. One that it leaves missing is an error."""
+    """Apply `read` once to each distinct value, and refuse any non-blank one that it cannot read.
+
+    `expected` and `remedy` are parts of the error message.
+    """
     codes, distinct = pd.factorize(column)
     if len(distinct) == 0:
         return pd.Series(np.nan, index=column.index, name=column.name)
@@ -140,7 +145,7 @@ def _read_distinct(
 
 
 def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: int) -> pd.Series:
-    """Whole numbers within bounds, which may be written `Q3`, `M03`, `Week 3` or `March`."""
+    """Parse whole numbers within bounds, which may be written `Q3`, `M03`, `Week 3` or `March`."""
 
     def read(values: pd.Series) -> pd.Series:
         text = _as_text(values).str.casefold()
@@ -155,7 +160,7 @@ def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: in
 def _within_years(
     years: pd.Series, parts: list[pd.Series], source: str
 ) -> tuple[pd.Series, list[pd.Series]]:
-    """Dates from years and the columns that divide them, and the columns left for the clock."""
+    """Combine years with the columns that divide them. Return the dates and the unused columns."""
     years = _read_integers(years, source, "year", 1000, 9999)
     part, *rest = parts
     unit = _named_unit(part) or _apparent_unit(part, alone=not rest)
@@ -176,6 +181,7 @@ def _within_years(
 
 
 def _within_months(starts: pd.Series, part: pd.Series, source: str) -> pd.Series:
+    """Combine the first days of months with a column of days of the month."""
     days = _read_integers(part, source, "day", 1, 31)
     _refuse_impossible(part[days > starts.dt.days_in_month], source)
     return starts + pd.to_timedelta(days - 1, unit="D")
@@ -190,7 +196,7 @@ def _refuse_impossible(impossible: pd.Series, source: str) -> None:
 
 
 def _named_unit(part: pd.Series) -> str | None:
-    """The part of a year that a column's heading says it counts."""
+    """Return the part of a year that a column's heading says it counts, or None."""
     heading = str(part.name).casefold()
     if re.search("hour|time", heading):
         return None
@@ -198,7 +204,7 @@ def _named_unit(part: pd.Series) -> str | None:
 
 
 def _apparent_unit(part: pd.Series, alone: bool) -> str:
-    """What the column after the year counts, to judge by its values."""
+    """Guess from its values whether the column after the year counts quarters, weeks or months."""
     text = _as_text(pd.Series(part.dropna().unique())).str.casefold()
     if text.str.startswith("q").any() or (alone and set(text) == {"1", "2", "3", "4"}):
         return "quarter"
@@ -206,7 +212,7 @@ def _apparent_unit(part: pd.Series, alone: bool) -> str:
 
 
 def _time_of_day(parts: list[pd.Series], source: str) -> pd.Series:
-    """The time since midnight, from a clock time or an hour, then minutes and seconds."""
+    """Compute the time since midnight from a clock time or an hour, then minutes and seconds."""
     seconds = _read_distinct(parts[0], _read_clock, source, "hours or times of day")
     for part, noun, length in zip(parts[1:], ("minute", "second"), (60, 1), strict=False):
         seconds = seconds + length * _read_integers(part, source, noun, 0, 59)
@@ -214,7 +220,7 @@ def _time_of_day(parts: list[pd.Series], source: str) -> pd.Series:
 
 
 def _read_clock(values: pd.Series) -> pd.Series:
-    """Seconds since midnight. Hours numbered 1 to 24 are the day's first to last."""
+    """Parse seconds since midnight. Hours numbered 1 to 24 are the day's first to last."""
     text = _as_text(values)
     if text.str.fullmatch(r"\d{3,4}").mean() > 0.5:  # 0, 30, 100, 130 for 00:00 to 01:30
         text = text.str.zfill(4)

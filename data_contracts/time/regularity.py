@@ -1,4 +1,4 @@
-"""Refusing times that make no sensible calendar, with the rows that are to blame."""
+"""Refuse times that make no sensible calendar, and name the rows that are to blame."""
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,11 @@ MOST_PERIODS_PER_TIME = 100
 def regular_grid(
     stamps: Stamps, times: pd.Series, source: str, requested: Regular | None, years: bool
 ) -> Grid:
-    """The grid that holds every time, or an InputError that names the rows in the way."""
+    """Return the grid that holds every time, or raise an InputError that names the rows at fault.
+
+    `requested` is the user's frequency, or None to infer one. `years` says that plain numbers are
+    years.
+    """
     dated = times.dtype.kind == "M"
 
     def cite(distinct: Bools) -> str:
@@ -76,7 +80,10 @@ def regular_grid(
 
 
 def _far_off(times: Times, year: float) -> Bools:
-    """The few first or last times that lie beyond a gap much wider than all the rest span."""
+    """Mark the few first or last times that lie beyond a gap much wider than all the rest span.
+
+    `year` is a year's length on the scale of `times`, or infinity if it has none.
+    """
     far = np.zeros(len(times), dtype=bool)
     edge = max_strays(len(times))
     if edge:
