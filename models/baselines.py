@@ -8,7 +8,7 @@ from outsample.data_contracts.arrays import Floats, Ints
 
 
 class Anchors(NamedTuple):
-    """The rows that a baseline gets, as one array per column."""
+    """The inputs of a baseline: each field is an array with one value per sample."""
 
     series: Ints
     last: Floats
@@ -23,7 +23,10 @@ class Anchors(NamedTuple):
 
 
 class Baseline:
-    """One that `learns` has `partial_fit`, which adds samples to those that it has seen."""
+    """Base class for the baselines, which predict from `Anchors`.
+
+    If `learns` is true, the baseline has `partial_fit`, which adds samples to those it has seen.
+    """
 
     needs_history = True
     needs_season = False
@@ -32,11 +35,15 @@ class Baseline:
 
 
 class Naive(Baseline):
+    """Predict the last known value."""
+
     def predict(self, rows: Anchors) -> Floats:
         return rows.last
 
 
 class SeasonalNaive(Baseline):
+    """Predict the value one season before the target."""
+
     needs_season = True
 
     def predict(self, rows: Anchors) -> Floats:
@@ -44,7 +51,7 @@ class SeasonalNaive(Baseline):
 
 
 class _Ratio(Baseline):
-    """Learns the ratio of two sums for each series."""
+    """Base class for a baseline that learns the ratio of two running sums for each series."""
 
     learns = True
 
@@ -53,18 +60,19 @@ class _Ratio(Baseline):
         self.sums = np.zeros((2, 1))
 
     def add(self, series: Ints, above: Floats, below: Floats | Ints | None) -> None:
-        if (more := series.max(initial=-1) + 2 - self.sums.shape[1]) > 0:
-            self.sums = np.pad(self.sums, ((0, 0), (0, more)))
-        self.sums += [np.bincount(series, own, self.sums.shape[1]) for own in (above, below)]
+        """Add to each series' numerator (`above`) and denominator (`below`; None counts rows)."""
+        if (new_columns := series.max(initial=-1) + 2 - self.sums.shape[1]) > 0:
+            self.sums = np.pad(self.sums, ((0, 0), (0, new_columns)))
+        self.sums += [np.bincount(series, terms, self.sums.shape[1]) for terms in (above, below)]
 
     def ratio(self, series: Ints) -> Floats:
-        """NaN for a series that it has not seen."""
+        """Return the ratio for each series number, or NaN for a series with no samples."""
         above, below = self.sums.take(series, axis=1, mode="clip")
         return above / np.where(below > 0, below, np.nan)
 
 
 class Drift(_Ratio):
-    """The last value plus the mean of the training samples' changes."""
+    """Predict the last value plus the training samples' mean change per period, times the span."""
 
     def partial_fit(self, rows: Anchors, target: Floats) -> None:
         # Per period, so that a change across a gap counts for its length.
@@ -76,7 +84,7 @@ class Drift(_Ratio):
 
 
 class Mean(_Ratio):
-    """The mean of the training targets. A series with none keeps its last value."""
+    """Predict the mean of a series' training targets, or its last value if it has none."""
 
     needs_history = False
 

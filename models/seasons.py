@@ -1,4 +1,4 @@
-"""Finding a season in a series with gaps, and filling the gaps in step with it."""
+"""Test a series with gaps for variation and seasonality, and fill its gaps seasonally."""
 
 import numpy as np
 
@@ -7,10 +7,17 @@ from outsample.models.protocols import Floats
 SIGNIFICANCE = 0.01
 
 
-def found_season(target: Floats, season: int) -> bool:
-    """Whether the series holds two seasons, and its place in the season helps to predict a value.
+def varies(target: Floats, fewest: int) -> bool:
+    """Return whether the series has at least `fewest` known values, and they are not all equal."""
+    known = target[~np.isnan(target)]
+    return len(known) >= fewest and bool(np.ptp(known))
 
-    This is the F test of a mean per place, in a regression on time and the last known value.
+
+def found_season(target: Floats, season: int) -> bool:
+    """Test whether the series is seasonal with a period of `season`. It must span two seasons.
+
+    This is the F test of a mean for each place in the season, in a regression on time and the last
+    known value.
     """
     from scipy.special import fdtrc
 
@@ -24,18 +31,20 @@ def found_season(target: Floats, season: int) -> bool:
     if freedom < 1 or len(places) < 2:
         return False
     means = np.column_stack([np.bincount(place, column) / np.bincount(place) for column in table.T])
-    without, within = _unexplained(table - table.mean(0)), _unexplained(table - means[place])
-    ratio = (without - within) / (len(places) - 1) / (within / freedom)
-    return bool(fdtrc(len(places) - 1, freedom, ratio) < SIGNIFICANCE)
+    plain_rss = _residual_squares(table - table.mean(0))
+    seasonal_rss = _residual_squares(table - means[place])
+    f_statistic = (plain_rss - seasonal_rss) / (len(places) - 1) / (seasonal_rss / freedom)
+    return bool(fdtrc(len(places) - 1, freedom, f_statistic) < SIGNIFICANCE)
 
 
 def decompose(
     target: Floats, season: int, first: int | None = None, steps: int = 0
 ) -> tuple[Floats, Floats]:
-    """The series with its gaps filled, and its additive seasonal pattern per period and step.
+    """Return the series with its gaps filled, and its additive seasonal pattern.
 
-    The pattern is the mean departure from a moving average, over the `first` periods. It is zero
-    with fewer than two seasons. A gap is filled by a straight line plus the pattern.
+    The pattern has a value for each period and for `steps` more. It is the mean departure from a
+    moving average, over the `first` periods (all if None), and is zero with fewer than two seasons.
+    A gap is filled by a straight line plus the pattern.
     """
     known = ~np.isnan(target)
     time, pattern = np.arange(len(target)), np.zeros(len(target) + steps)
@@ -60,7 +69,10 @@ def decompose(
     return fill(), pattern
 
 
-def _unexplained(table: Floats) -> float:
-    """The sum of squares of the first column that the others leave, kept above rounding error."""
+def _residual_squares(table: Floats) -> float:
+    """Regress the first column on the others, and return the residual sum of squares.
+
+    The result has a floor, which keeps it above rounding error.
+    """
     errors = table[:, 0] - table[:, 1:] @ np.linalg.lstsq(table[:, 1:], table[:, 0])[0]
     return max(float(errors @ errors), 1e-18)

@@ -8,7 +8,7 @@ import numpy as np
 
 from outsample.data_contracts.errors import InputError
 from outsample.models.protocols import Floats, History
-from outsample.models.seasons import decompose, found_season
+from outsample.models.seasons import decompose, found_season, varies
 
 # On first import this module turns statsmodels' warnings on, over the caller's own filters.
 with warnings.catch_warnings():
@@ -22,7 +22,7 @@ ARMA_BOUNDS = (-20, 20)
 
 
 class Arima:
-    """A regression on the covariates, if there are any, with seasonal ARIMA errors.
+    """Fit a regression on the covariates, if there are any, with seasonal ARIMA errors.
 
     `seasonal_order="auto"` is (0, 1, 1) if the history shows a season and holds three of them.
     With only two, or a season of over 24 periods, the mean seasonal pattern is subtracted instead.
@@ -75,13 +75,14 @@ class Arima:
         return state.forecast(history.steps) + level + explained[count:]
 
     def _choose_differences(self, history: History) -> None:
+        """Set the orders that this history supports, and the season to subtract, if any."""
         count, season = len(history.target), history.season
         self._ar, d, self._ma = self.order
         self._d = min(d, count - 1)
         self._subtracted, seasonal = 1, self.seasonal_order or (0, 0, 0)
         if self.seasonal_order is None and found_season(history.target, season):
-            fits = max(self._ar, self._ma) < season <= LONGEST_SEASONAL_ARIMA
-            if fits and count >= 3 * season:
+            orders_allow = max(self._ar, self._ma) < season <= LONGEST_SEASONAL_ARIMA
+            if orders_allow and count >= 3 * season:
                 seasonal = (0, 1, 1)
             else:
                 self._subtracted = season
@@ -96,19 +97,24 @@ class Arima:
         self._season = season if any(seasonal) else 0
 
     def _terms(self) -> int:
+        """Count the AR and MA parameters, seasonal ones included."""
         return self._ar + self._ma + self._seasonal_ar + self._seasonal_ma
 
     def _difference(self, values: Floats) -> Floats:
+        """Apply the model's ordinary and seasonal differences along the first axis."""
         for lag in [1] * self._d + [self._season] * self._seasonal_d:
             values = values[lag:] - values[:-lag]
         return values
 
     def _design(self, history: History) -> Floats:
-        """(Period + step) × (trend, covariates). Differencing makes the trend a constant."""
+        """Build the design matrix, (period + step) × (trend, covariates).
+
+        Differencing turns the trend column into a constant. It is all zeros if there is no trend.
+        """
         degree = self._d + self._seasonal_d
-        wanted = self.trend == "constant" or (self.trend == "auto" and degree < 2)
+        has_trend = self.trend == "constant" or (self.trend == "auto" and degree < 2)
         time = np.arange(len(history.target) + history.steps, dtype=float)
-        return np.column_stack([wanted * time**degree, history.covariates])
+        return np.column_stack([has_trend * time**degree, history.covariates])
 
     def _model(self, values: Floats, d: int = 0, seasonal_d: int = 0, **options: bool) -> Any:
         from statsmodels.tsa.statespace.sarimax import SARIMAX
@@ -117,9 +123,9 @@ class Arima:
         return SARIMAX(values, order=(self._ar, d, self._ma), seasonal_order=seasonal, **options)
 
     def _estimate(self, changes: Floats, design: Floats) -> tuple[Floats, Floats]:
-        """The effect of each column, and the ARMA parameters of what is left.
+        """Estimate the coefficient of each design column, and the ARMA parameters of the errors.
 
-        Alternating least squares with the likelihood keeps the effects out of the numerical
+        Alternating least squares with the likelihood keeps the coefficients out of the numerical
         search, so covariates cost little time and their units do not matter.
         """
         known = ~np.isnan(changes)
@@ -140,12 +146,13 @@ class Arima:
         return effects, arma
 
     def _whiten(self, values: Floats, arma: Floats) -> Floats:
+        """Return the standardised one-step forecast errors of `values` under the ARMA model."""
         filtered = self._model(values).filter([*arma, 1.0], return_ssm=True)
         return filtered.forecasts_error[0] / np.sqrt(filtered.forecasts_error_cov[0, 0])
 
 
 class Ets:
-    """Exponential smoothing with additive errors, trend and season.
+    """Fit exponential smoothing with additive errors, trend and season.
 
     `seasonal="auto"` uses the season if the history holds two of them and shows it. `forecast`
     keeps the smoothing parameters, and reads the initial state from the start of its own history,
@@ -171,7 +178,7 @@ class Ets:
         # The optimizer's tolerances are absolute.
         self._scale = np.nanstd(target) or 1.0
         self._smoothing = None
-        if _varies(target):
+        if varies(target, fewest=3):
             self._smoothing = self._model(target).fit(disp=False, return_params=True)
         return self
 
@@ -182,6 +189,7 @@ class Ets:
         return state.forecast(history.steps) * self._scale + self._centre
 
     def _model(self, target: Floats) -> Any:
+        """Build the statsmodels model of the scaled target, with its initial state fixed."""
         from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
         values, pattern = decompose(
@@ -204,7 +212,7 @@ class Ets:
 
 
 class Theta:
-    """The Theta method: simple smoothing, plus 1 − 1/`theta` of the linear trend.
+    """Forecast by the Theta method: simple smoothing, plus 1 − 1/`theta` of the linear trend.
 
     A season that the history shows is removed first. `seasonal="auto"` divides by it if every
     value is positive, and otherwise subtracts it.
@@ -222,7 +230,7 @@ class Theta:
         from statsmodels.tsa.forecasting.theta import ThetaModel
 
         target, self._fitted = history.target, None
-        if _varies(target):
+        if varies(target, fewest=3):
             seasonal = self.seasonal != "none" and found_season(target, history.season)
             season = history.season if seasonal else 1
             # The optimizer's tolerances are absolute.
@@ -241,29 +249,25 @@ class Theta:
 
 
 def _order(name: str, value: Sequence[int]) -> tuple[int, ...]:
+    """Return an ARIMA order as a tuple. Refuse it unless it is three whole numbers from 0."""
     whole = isinstance(value, Sequence) and all(isinstance(n, int) and n >= 0 for n in value)
     if not whole or len(value) != 3:
         raise InputError(f"{name} is {value}. Give three whole numbers from 0, such as [0,1,1].")
     return tuple(value)
 
 
-def _varies(target: Floats) -> bool:
-    """Whether there is anything to smooth: three values, not all equal."""
-    known = target[~np.isnan(target)]
-    return len(known) >= 3 and bool(np.ptp(known))
-
-
 def _estimable(design: Floats, most: int) -> list[int]:
-    """The first `most` columns that are not combinations of earlier ones."""
-    rest, kept = design.copy(), list[int]()
-    for index, column in enumerate(rest.T):
+    """Return the indices of the first `most` columns that are not combinations of earlier ones."""
+    residuals, independent = design.copy(), list[int]()
+    for index, column in enumerate(residuals.T):
         length = np.linalg.norm(column)
-        if len(kept) < most and length > 1e-6 * np.linalg.norm(design[:, index]):
-            kept.append(index)
-            rest -= np.outer(column, column @ rest) / length**2
-    return kept
+        if len(independent) < most and length > 1e-6 * np.linalg.norm(design[:, index]):
+            independent.append(index)
+            residuals -= np.outer(column, column @ residuals) / length**2
+    return independent
 
 
 def _least_squares(design: Floats, target: Floats) -> Floats:
+    """Solve least squares on columns scaled to unit length, so that their units do not matter."""
     lengths = np.linalg.norm(design, axis=0)
     return np.linalg.lstsq(design / lengths, target)[0] / lengths

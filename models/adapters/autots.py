@@ -1,4 +1,4 @@
-"""A genetic search over forecasters and transforms, on the `autots` library."""
+"""An adapter for the `autots` library, a genetic search over forecasters and transforms."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,12 +15,16 @@ from outsample.models.protocols import History
 
 MODELS = ("LastValueNaive", "AverageValueNaive", "SeasonalNaive", "ETS", "BasicLinearModel")
 FREQUENCIES = {4: "QS", 5: "B", 12: "MS", 24: "h", 48: "30min", 52: "W", 96: "15min", 168: "h"}
-"""A calendar that has each season, for times that pandas has no frequency for."""
+"""A stand-in pandas frequency for each season length, for times that have no frequency."""
 RUNNERS_UP = 5
 
 
 class AutoTs(Selector):
-    """Candidates are `models` with drawn settings and transforms, bred for `generations`."""
+    """Forecast with the best candidate that AutoTS's genetic search finds.
+
+    A candidate is one of `models` with randomly drawn settings and transforms. The search breeds
+    candidates for `generations` generations.
+    """
 
     extra = requires = "autots"
     imports = ("scipy.linalg", "sklearn")
@@ -46,7 +50,7 @@ class AutoTs(Selector):
             if name not in all_models:
                 raise InputError(f'AutoTS has no model "{name}". {suggest(name, all_models)}')
         target, past, _ = self._frames(history)
-        with _own_tables():
+        with _restoring_tables():
             search = _untimed_search(
                 forecast_length=steps,
                 frequency=target.index.freqstr,
@@ -87,7 +91,10 @@ class AutoTs(Selector):
         return result.forecast["y"].to_numpy(float)
 
     def _frames(self, history: History) -> tuple[Any, Any, Any]:
-        """The target, and the covariates of its periods and of the steps, or None for none."""
+        """Return the target, past covariates and future covariates as frames indexed by date.
+
+        Both covariate frames are None if there are no covariates.
+        """
         count, dates = len(history.target), _dates(history)
         target = pd.DataFrame({"y": filled(history) / self._scale}, index=dates[:count])
         covariates = regressors(history).set_index(dates)
@@ -97,7 +104,7 @@ class AutoTs(Selector):
 
 
 def _dates(history: History) -> pd.DatetimeIndex:
-    """Evenly spaced dates without a zone: the series' own where they are so."""
+    """Return evenly spaced dates without a time zone: the series' own if even, else made up."""
     if isinstance(history.times, pd.DatetimeIndex):
         local = history.times.tz_localize(None)
         if frequency := local.inferred_freq:
@@ -107,8 +114,11 @@ def _dates(history: History) -> pd.DatetimeIndex:
 
 
 def _untimed_search(**settings: Any) -> Any:
-    """The library breeds from the faster of two equal candidates, so a seed alone does not fix
-    its result. This search records one run time for all."""
+    """Build an AutoTS search that records the same run time for every candidate.
+
+    The library breeds from the faster of two equal candidates, so a seed alone would not fix its
+    result.
+    """
     import autots
 
     class Search(autots.AutoTS):
@@ -122,9 +132,12 @@ def _untimed_search(**settings: Any) -> Any:
 
 
 @contextmanager
-def _own_tables() -> Iterator[None]:
-    """A search deletes entries from two of the library's tables of odds, which would change the
-    draws of every later search in the process."""
+def _restoring_tables() -> Iterator[None]:
+    """Restore two of the library's global probability tables on exit.
+
+    A search deletes entries from them, which would change the draws of every later search in the
+    process.
+    """
     from autots.tools.transform import df_interpolate, na_probs
 
     saved = [(table, dict(table)) for table in (df_interpolate, na_probs)]

@@ -1,4 +1,4 @@
-"""What the adapters share: a guarded call into a library, and a series in the form it needs."""
+"""The adapters' base class, and helpers that put a series in the form a library needs."""
 
 import io
 import logging
@@ -18,15 +18,16 @@ from threadpoolctl import threadpool_limits
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.errors import InputError
 from outsample.models.protocols import History
-from outsample.models.seasons import decompose
+from outsample.models.seasons import decompose, varies
 
 FEWEST_VALUES = 5
 
 
 class Adapter(ABC):
-    """A `Forecaster` over an optional library.
+    """Base class for a `Forecaster` that wraps an optional library.
 
-    A series that is constant, or has fewer than five values, is forecast as its last value.
+    A subclass implements `_fit` and `_forecast`. A series that is constant, or has fewer than five
+    values, is forecast as its last value.
     """
 
     extra: ClassVar[str]
@@ -36,21 +37,21 @@ class Adapter(ABC):
     imports: ClassVar[tuple[str, ...]] = ()
     """Further modules to load before the threads of numerical libraries are limited."""
     environment: ClassVar[dict[str, str]] = {}
-    """Variables that are set while the library runs."""
+    """Environment variables that are set while the library runs."""
     random_state: int | None = None
     pretrained: ClassVar[bool] = False
     _fitted = False
 
     def fit(self, history: History, /) -> Self:
         with self._library():
-            self._fitted = _varies(history.target)
+            self._fitted = varies(history.target, FEWEST_VALUES)
             if self._fitted:
                 self._fit(history)
         return self
 
     def forecast(self, history: History, /) -> Floats:
         ready = self._fitted or self.pretrained
-        if not (ready and history.steps and _varies(history.target)):
+        if not (ready and history.steps and varies(history.target, FEWEST_VALUES)):
             return np.full(history.steps, history.target[-1])
         with self._library():
             return np.asarray(self._forecast(history), dtype=float)
@@ -69,7 +70,7 @@ class Adapter(ABC):
             stack.callback(logging.disable, logging.root.manager.disable)
             logging.disable()
             for name, value in self.environment.items():
-                stack.enter_context(_variable(name, value))
+                stack.enter_context(_environment_variable(name, value))
             stack.callback(random.setstate, random.getstate())
             stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             self._import()
@@ -95,41 +96,44 @@ class Adapter(ABC):
 
 
 def spread(history: History) -> float:
-    """The unit to give a library the target in, as optimizers' tolerances are absolute."""
+    """Return the target's standard deviation, ignoring gaps.
+
+    Adapters divide the target by it, because the libraries' optimizers have absolute tolerances.
+    """
     return float(np.nanstd(history.target))
 
 
 def filled(history: History) -> Floats:
-    """The target with its gaps filled in step with the season."""
+    """Return the target with its gaps filled by linear interpolation plus the seasonal pattern."""
     return decompose(history.target, history.season)[0]
 
 
 def regressors(history: History) -> pd.DataFrame:
-    """(Period + step) × covariate, named by position, without those that have never varied."""
+    """Return the covariates as a (period + step) × covariate frame, named x0, x1, … by position.
+
+    Covariates that are constant over the past periods are left out.
+    """
     varied = np.ptp(history.covariates[: len(history.target)], axis=0) > 0
     names = [f"x{position}" for position in np.flatnonzero(varied)]
     return pd.DataFrame(history.covariates[:, varied], columns=names)
 
 
 def at_least(name: str, value: int, least: int) -> int:
+    """Return the setting `name` as an int. Refuse it unless it is a whole number from `least`."""
     if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} is {value}. Set it to a whole number from {least}.")
     return int(value)
 
 
-def _varies(target: Floats) -> bool:
-    known = target[~np.isnan(target)]
-    return len(known) >= FEWEST_VALUES and bool(np.ptp(known))
-
-
 @contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
+def _environment_variable(name: str, value: str) -> Iterator[None]:
+    """Set an environment variable, and restore it on exit."""
+    previous = os.environ.get(name)
     os.environ[name] = value
     try:
         yield
     finally:
-        if before is None:
+        if previous is None:
             del os.environ[name]
         else:
-            os.environ[name] = before
+            os.environ[name] = previous

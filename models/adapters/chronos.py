@@ -15,7 +15,7 @@ from outsample.models.protocols import History
 
 
 class Chronos(Adapter):
-    """The median forecast from the last `context` periods, with nothing fitted.
+    """Forecast the median from the last `context` periods, with pretrained weights and no fit.
 
     `weights` is a name on the Hugging Face hub, or a folder. Chronos-Bolt ignores covariates.
     The weights may have been trained on the very periods that are being tested.
@@ -36,8 +36,9 @@ class Chronos(Adapter):
         import torch
         from chronos import ChronosBoltPipeline
 
-        saved = tuple(file.stat().st_mtime_ns for file in Path(self.weights).glob("*.*"))
-        pipeline, count = _pipeline(self.weights, saved), len(history.target)
+        file_times = tuple(file.stat().st_mtime_ns for file in Path(self.weights).glob("*.*"))
+        pipeline = _pipeline(self.weights, file_times)
+        count = len(history.target)
         recent = slice(max(0, count - self.context), count)
         # The network's 32-bit numbers would lose small changes in a large level.
         centre, scale = history.target[-1], spread(history)
@@ -61,8 +62,12 @@ class Chronos(Adapter):
 
 
 @lru_cache(maxsize=4)
-def _pipeline(weights: str, saved: tuple[int, ...]) -> Any:
-    """Load the weights. `saved` has the times of a folder's files, so new ones are loaded anew."""
+def _pipeline(weights: str, file_times: tuple[int, ...]) -> Any:
+    """Load the weights as a Chronos pipeline.
+
+    `file_times`, the modification times in a folder of weights, only serves as part of the cache
+    key, so that changed files are loaded again.
+    """
     import torch
     from chronos import BaseChronosPipeline, ForecastType
 

@@ -10,15 +10,15 @@ from outsample.data_contracts.arrays import Floats
 from outsample.models.adapters.base import Adapter, regressors
 from outsample.models.protocols import History
 
-OWN_SEASONS = {"daily_seasonality": 1.0, "weekly_seasonality": 7.0, "yearly_seasonality": 365.25}
+DATE_SEASONS = {"daily_seasonality": 1.0, "weekly_seasonality": 7.0, "yearly_seasonality": 365.25}
 """The seasons that Prophet finds from dates, in days."""
 MOST_HARMONICS = 10
 
 
 class Prophet(Adapter):
-    """A piecewise linear trend, plus seasons and a linear effect of each covariate.
+    """Fit a piecewise linear trend, plus seasons and a linear effect of each covariate.
 
-    It has no state that could take in a new value, so it is refitted at every origin.
+    Prophet has no state that could take in a new value, so it is refitted at every origin.
     """
 
     extra = requires = "prophet"
@@ -41,7 +41,7 @@ class Prophet(Adapter):
 
         count, season = len(history.target), history.season
         dated = isinstance(history.times, pd.DatetimeIndex)
-        own: dict[str, Any] = dict.fromkeys(OWN_SEASONS, "auto" if dated else False)
+        seasonalities: dict[str, Any] = dict.fromkeys(DATE_SEASONS, "auto" if dated else False)
         self._model = prophet.Prophet(
             growth=self.growth,
             seasonality_mode=self.seasonality_mode,
@@ -49,14 +49,15 @@ class Prophet(Adapter):
             seasonality_prior_scale=self.seasonality_prior_scale,
             changepoint_range=self.changepoint_range,
             uncertainty_samples=0,
-            **own,
+            **seasonalities,
         )
         # With about as many effects as values the fit is exact, and its priors restrain nothing.
-        most = np.count_nonzero(~np.isnan(history.target)) // 2
-        covariates, dates = regressors(history).iloc[:count, :most], _dates(history)[:count]
+        max_covariates = np.count_nonzero(~np.isnan(history.target)) // 2
+        covariates = regressors(history).iloc[:count, :max_covariates]
+        dates = _dates(history)[:count]
         if season > 1 and count >= 2 * season:
             days = (dates[season:] - dates[:-season]).mean() / pd.Timedelta(days=1)
-            if not (dated and np.isclose(days, list(OWN_SEASONS.values()), rtol=0.02).any()):
+            if not (dated and np.isclose(days, list(DATE_SEASONS.values()), rtol=0.02).any()):
                 self._model.add_seasonality("season", days, min(season // 2, MOST_HARMONICS))
         for name in covariates:
             # An additive effect, whatever the seasons are.
@@ -72,7 +73,7 @@ class Prophet(Adapter):
 
 
 def _dates(history: History) -> pd.DatetimeIndex:
-    """Local times without their zone, or a day for each numbered period."""
+    """Return local times without their zone, or consecutive days for numbered periods."""
     if isinstance(history.times, pd.DatetimeIndex):
         return history.times.tz_localize(None)
     return pd.date_range("2000-01-01", periods=len(history.times))

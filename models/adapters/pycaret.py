@@ -1,4 +1,4 @@
-"""The best of a list of forecasters, on the `pycaret` library."""
+"""An adapter for the `pycaret` library, which picks the best of a list of forecasters."""
 
 import os
 from collections.abc import Sequence
@@ -19,10 +19,11 @@ MODELS = ("naive", "snaive", "grand_means", "exp_smooth", "theta", "ridge_cds_dt
 
 
 class PyCaret(Selector):
-    """Candidates are `models`, by PyCaret's names and with its settings, ranked by RMSE.
+    """Forecast with whichever of `models` has the lowest validation RMSE.
 
-    PyCaret's `compare_models` is not used. In 4.0.0a8 it scores each model's 5% quantile in place
-    of its forecast, and leaves a model without quantiles unscored.
+    The models go by PyCaret's names, and have its settings. PyCaret's `compare_models` is not used.
+    In 4.0.0a8 it scores each model's 5% quantile in place of its forecast, and leaves a model
+    without quantiles unscored.
     """
 
     extra = requires = "pycaret"
@@ -38,15 +39,15 @@ class PyCaret(Selector):
         target, covariates = self._frames(history)
         season = history.season if found_season(history.target, history.season) else 1
         experiment = _experiment(season, fh=steps, session_id=self.random_state or 0)
-        known = experiment.fit(target)._fit_state["model_registry"]
+        registry = experiment.fit(target)._fit_state["model_registry"]
         # Without a season PyCaret does not offer the seasonal naive model.
         names = ["naive" if name == "snaive" and season == 1 else name for name in self.models]
         ends = len(target) - steps * np.arange(1, folds + 1)
         scored, failures = [], []
         for name in dict.fromkeys(names):
-            if name not in known:
-                raise InputError(f'PyCaret has no model "{name}". {suggest(name, known)}')
-            model = known[name].class_def(**known[name].args)
+            if name not in registry:
+                raise InputError(f'PyCaret has no model "{name}". {suggest(name, registry)}')
+            model = registry[name].class_def(**registry[name].args)
             try:
                 errors = [
                     _predict(model, target[:end], covariates, steps) - target[end:][:steps].values
@@ -68,6 +69,7 @@ class PyCaret(Selector):
 
 
 def _predict(model: Any, target: pd.Series, covariates: pd.DataFrame, steps: int) -> Floats:
+    """Fit a clone of `model` to `target`, and forecast the next `steps` periods."""
     count, past, future = len(target), None, None
     if not covariates.empty:
         past, future = covariates[:count], covariates[count : count + steps]
@@ -76,8 +78,10 @@ def _predict(model: Any, target: pd.Series, covariates: pd.DataFrame, steps: int
 
 
 def _experiment(season: int, **settings: Any) -> Any:
-    """PyCaret's models take their season from an index's frequency, and ignore `seasonal_period`.
-    This experiment gives them ours, so the series needs no dates."""
+    """Build a PyCaret experiment whose models use `season`, so that the series needs no dates.
+
+    Otherwise they take their season from the index's frequency, and ignore `seasonal_period`.
+    """
     from pycaret.tasks import TimeSeriesExperiment
 
     class Experiment(TimeSeriesExperiment):

@@ -1,4 +1,4 @@
-"""Libraries that choose a model: the choice is made once, and estimated at every origin."""
+"""The base class for libraries that select a model once, and refit it at every origin."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from outsample.models.protocols import History
 
 
 class Selector(Adapter):
-    """Ranks candidates on the last `folds` stretches of the history that `fit` was given.
+    """Rank candidate models on the last `folds` validation windows of the history given to `fit`.
 
-    `forecast` estimates the best one on its own history. If that fails, as with the logarithm of
-    a new negative value, it takes the next best. The best model for one step is seldom the best
-    for twelve, so the ranking waits for `forecast` to say how many steps are wanted.
+    `forecast` refits the best candidate on the history that it is given. If that fails, as with the
+    logarithm of a new negative value, it takes the next best. The best model for one step is seldom
+    the best for twelve, so the ranking waits for `forecast` to say how many steps are wanted.
     """
 
     updates = True
@@ -31,7 +31,7 @@ class Selector(Adapter):
     def _fit(self, history: History) -> None:
         self._training, self._scale = history, spread(history)
         self.rankings_: dict[int, list[Any]] = {}
-        """The candidates, best first, by the length of the stretches that they were scored on."""
+        """The candidates, best first, by the length of their validation windows."""
 
     def _forecast(self, history: History) -> Floats:
         count = len(self._training.target)
@@ -42,7 +42,7 @@ class Selector(Adapter):
             self.rankings_[steps] = self._rank(self._training, steps, folds)
         failure = None
         for candidate in self.rankings_[steps]:
-            # Whether or not the ranking above has just drawn from the generators.
+            # Reseed, so that the forecast is the same whether or not the ranking has just run.
             self._seed()
             try:
                 if np.isfinite(forecast := self._run(candidate, history)).all():
@@ -53,8 +53,8 @@ class Selector(Adapter):
 
     @abstractmethod
     def _rank(self, history: History, steps: int, folds: int) -> list[Any]:
-        """The candidates, best first."""
+        """Score the candidates on `folds` windows of `steps` periods. Return them best first."""
 
     @abstractmethod
     def _run(self, candidate: Any, history: History) -> Floats:
-        """One candidate's forecast, in units of `_scale`."""
+        """Fit one candidate to `history`, and return its forecast in units of `_scale`."""

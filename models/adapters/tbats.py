@@ -14,11 +14,11 @@ from outsample.models.protocols import History
 
 
 class Tbats(Adapter):
-    """Exponential smoothing with a trigonometric season. A part set to None is chosen by AIC.
+    """Fit exponential smoothing with a trigonometric season. A part set to None is chosen by AIC.
 
-    `forecast` runs the fitted filter over its own history with the parameters frozen. It refits
-    only where that is impossible: the history starts outside the fitted one, or has a value that
-    the Box-Cox transform cannot take.
+    `forecast` runs the fitted filter over the history that it is given, with the parameters frozen.
+    It refits only where that is impossible: the history starts outside the fitted one, or has a
+    value that the Box-Cox transform cannot take.
     """
 
     extra = requires = "tbats"
@@ -69,10 +69,10 @@ class Tbats(Adapter):
 
 
 class _Serial:
-    """In place of `multiprocessing`, with which the library starts a pool even for one job."""
+    """Stand in for `multiprocessing`, with which the library starts a pool even for one job."""
 
     def Pool(self, processes: int) -> Any:
-        def each(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+        def serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
             return [function(item) for item in items]
 
-        return nullcontext(SimpleNamespace(map=each, close=lambda: None))
+        return nullcontext(SimpleNamespace(map=serial_map, close=lambda: None))
