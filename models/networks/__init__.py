@@ -1,1 +1,1 @@
-"""Torch modules on windows, and the trainer that they share."""
+"""Torch modules that take windows of inputs, and the trainer that they share."""

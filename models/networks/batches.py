@@ -1,4 +1,4 @@
-"""The samples of a stack's members, in batches."""
+"""Shuffle and batch the samples of the networks in a stack."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +13,10 @@ from outsample.models.networks.streams import ORDER, stream
 
 
 def epoch_orders(seed: int, count: int, batch_size: int) -> Iterator[NDArray[np.intp]]:
-    """The order of the samples in each epoch. Batches are consecutive runs of it."""
+    """Yield, without end, a shuffled order of `count` samples for each epoch.
+
+    Batches are consecutive slices of an order.
+    """
     random = stream(seed, ORDER)
     # Batch normalisation refuses a batch of one, so a lone last sample is paired with the first.
     lone = count > batch_size and count % batch_size == 1
@@ -23,7 +26,10 @@ def epoch_orders(seed: int, count: int, batch_size: int) -> Iterator[NDArray[np.
 
 
 class Pool:
-    """The samples of all members, end to end, served in batches of one width."""
+    """Hold the samples of all a stack's members end to end, and serve them in padded batches.
+
+    `parts` has each member's inputs and target. Every batch has `width` samples per member.
+    """
 
     def __init__(self, parts: Sequence[tuple[Floats, Floats]], width: int):
         self.inputs, self.target = (
@@ -37,23 +43,25 @@ class Pool:
     def batches(
         self, orders: dict[int, NDArray[np.intp]], everyone: bool = False
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Inputs, target (member × width) and how many samples of each member are not padding.
+        """Yield each batch's inputs, target (member × width) and count of real samples per member.
 
-        Members that have run out, which must be the last ones, are left out unless `everyone`.
+        `orders` maps a member to the order of its samples. Past its count, a member's batch is
+        padding. Members that have run out of samples, which must be the last ones, are left out
+        unless `everyone` is true.
         """
-        left = np.array([len(order) for order in orders.values()])
-        rows = np.zeros((len(orders), -(-left.max() // self.width) * self.width), np.int64)
+        lengths = np.array([len(order) for order in orders.values()])
+        rows = np.zeros((len(orders), -(-lengths.max() // self.width) * self.width), np.int64)
         for row, order in zip(rows, orders.values(), strict=True):
             row[: len(order)] = order
         rows += self.starts[list(orders), None]
         for start in range(0, rows.shape[1], self.width):
-            counts = np.clip(left - start, 0, self.width)
+            counts = np.clip(lengths - start, 0, self.width)
             members = len(counts) if everyone else np.count_nonzero(counts)
-            chosen = torch.from_numpy(rows[:members, start : start + self.width])
-            yield self.inputs[chosen], self.target[chosen], torch.from_numpy(counts[:members])
+            indices = torch.from_numpy(rows[:members, start : start + self.width])
+            yield self.inputs[indices], self.target[indices], torch.from_numpy(counts[:members])
 
     def losses(self, stack: Stack, members: list[int]) -> Floats:
-        """Each member's total loss on its own samples."""
+        """Return each member's total loss on its own samples."""
         total = np.zeros(len(members))
         orders = {member: np.arange(self.counts[member]) for member in members}
         for inputs, target, counts in self.batches(orders, everyone=True):

@@ -1,4 +1,4 @@
-"""A trained module, and what it says about new windows."""
+"""A trained network, with its predictions and interpretable outputs for new windows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,25 +19,36 @@ BLOCK = 64
 
 @dataclass(frozen=True)
 class FittedNetwork:
+    """A trained module that predicts from NumPy arrays. `Network.fit_stack` returns these."""
+
     module: nn.Module
     stopped: dict[str, int]
     """`{"epochs": the best epoch}` if the fit had validation data, else empty."""
 
     def predict(self, inputs: Floats, /) -> Floats:
-        """One value per sample of sample × step × feature, whatever the other samples are."""
+        """Predict one value per sample. No prediction depends on the other samples.
+
+        Args:
+            inputs: Windows, as sample × step × feature.
+        """
         if is_stackable(self.module):
             return _outputs(self.module, inputs, ["predicted"])["predicted"]
         # One at a time: no module can then look at a later sample in its batch, nor round by it.
         with torch.no_grad(), seeded(0):
-            rows = (_block(inputs, at, 1) for at in range(len(inputs)))
+            rows = (_block(inputs, index, 1) for index in range(len(inputs)))
             return np.array([checked_forward(self.module, row).item() for row in rows])
 
     def details(self, inputs: Floats, /) -> dict[str, pd.DataFrame]:
-        """Tables with a row per sample. Values of the target are in the units of `predict`.
+        """Return the network's interpretable outputs, as tables with a row per sample.
 
-        TFT: `quantiles` by level; `selection` (the mean over steps) and `static_selection` by
-        variable; `attention` by step, 0 being the last. Interpretable N-BEATS: `parts`, with
-        `trend` and `season`. Other modules have none.
+        Args:
+            inputs: Windows, as sample × step × feature.
+
+        Returns:
+            The tables by name, with values of the target in the units of `predict`. TFT has
+            `quantiles` by level; `selection` (the mean over steps) and `static_selection` by
+            variable; and `attention` by step, 0 being the last. Interpretable N-BEATS has `parts`,
+            with `trend` and `season`. Other modules have none.
         """
         if not (is_stackable(self.module) and (labels := self.module.labels)):
             return {}
@@ -47,6 +58,7 @@ class FittedNetwork:
 
 @torch.no_grad()
 def _outputs(module: Stackable, inputs: Floats, names: Sequence[str]) -> dict[str, Floats]:
+    """Run the module on blocks of `BLOCK` samples, and join the outputs with these names."""
     blocks: dict[str, list[Tensor]] = {name: [] for name in names}
     for start in range(0, max(len(inputs), 1), BLOCK):
         outputs = module.outputs(_block(inputs, start, BLOCK))
@@ -56,6 +68,7 @@ def _outputs(module: Stackable, inputs: Floats, names: Sequence[str]) -> dict[st
 
 
 def _block(inputs: Floats, start: int, size: int) -> Tensor:
+    """Copy `size` samples from `start` into a float32 tensor, padded with zeros past the end."""
     block, rows = torch.zeros(size, *inputs.shape[1:]), inputs[start : start + size]
     block.numpy()[: len(rows)] = rows
     return block

@@ -15,7 +15,7 @@ NORM_EPSILON = 1e-5
 
 
 class Dense(nn.Module):
-    """Starts as `torch.nn.Linear` does."""
+    """A linear layer for a stack, initialised like `torch.nn.Linear`."""
 
     def __init__(self, inputs: int, outputs: int, copies: int = 1):
         super().__init__()
@@ -25,7 +25,8 @@ class Dense(nn.Module):
         self.copies = copies
 
     def forward(self, members: Members, values: Tensor) -> Tensor:
-        weight, bias = (_by_copy(members, each, self.copies) for each in (self.weight, self.bias))
+        weight = _by_copy(members, self.weight, self.copies)
+        bias = _by_copy(members, self.bias, self.copies)
         # A product with a vector would round by the member's place in memory.
         if weight.shape[2] == 1:
             return weight * values + bias
@@ -35,7 +36,7 @@ class Dense(nn.Module):
 
 
 class GatedSkip(nn.Module):
-    """LayerNorm(skip + GLU(values)), with dropout before the gate (equations 2 and 5)."""
+    """Compute LayerNorm(skip + GLU(values)), with dropout before the gate (equations 2 and 5)."""
 
     def __init__(self, inputs: int, outputs: int, copies: int = 1):
         super().__init__()
@@ -49,12 +50,13 @@ class GatedSkip(nn.Module):
         share = 1 / total.shape[1]
         centred = total + total.sum(1, keepdim=True) * -share
         variance = (centred * centred).sum(1, keepdim=True) * share
-        gain, shift = (_by_copy(members, each, self.copies) for each in (self.gain, self.shift))
+        gain = _by_copy(members, self.gain, self.copies)
+        shift = _by_copy(members, self.shift, self.copies)
         return centred * (variance + NORM_EPSILON).rsqrt() * gain + shift
 
 
 class GatedResidual(nn.Module):
-    """The gated residual network (equations 2 to 4). A context is member × hidden × sample."""
+    """Apply a gated residual network (equations 2 to 4). A context is member × hidden × sample."""
 
     def __init__(
         self, inputs: int, hidden: int, outputs: int, copies: int = 1, context: bool = False
@@ -82,7 +84,11 @@ def lstm_states(
     steps: Sequence[Tensor],
     start: Sequence[Tensor] = (),
 ) -> list[Tensor]:
-    """One layer's hidden state after each step. `start` is its first hidden and cell state."""
+    """Run one layer of an LSTM over `steps`, and return its hidden state after each step.
+
+    Each step and each state is member × unit × sample. `start` has the initial hidden and cell
+    state, which are otherwise zero.
+    """
     from_input, from_state, input_bias, state_bias = (
         members.weights[getattr(lstm, f"{name}_l{layer}")]
         for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -90,18 +96,19 @@ def lstm_states(
     count, _, batch = steps[0].shape
     # The bias is the weight of a constant input, so that a step takes one matrix product.
     matrix = torch.cat([from_input, from_state, (input_bias + state_bias).unsqueeze(2)], 2)
-    one = torch.ones(count, 1, batch)
+    constant = torch.ones(count, 1, batch)
     state, cell = start or [torch.zeros(count, lstm.hidden_size, batch)] * 2
     states = []
     for step in steps:
-        gates = torch.bmm(matrix, torch.cat([step, state, one], 1))
-        admit, forget, candidate, emit = gates.chunk(4, 1)
-        cell = forget.sigmoid() * cell + admit.sigmoid() * candidate.contiguous().tanh()
-        state = emit.sigmoid() * cell.tanh()
+        gates = torch.bmm(matrix, torch.cat([step, state, constant], 1))
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, 1)
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.contiguous().tanh()
+        state = output_gate.sigmoid() * cell.tanh()
         states.append(state)
     return states
 
 
 def _by_copy(members: Members, parameter: Tensor, copies: int) -> Tensor:
+    """Return the members' values of a parameter, as (member · copy) × row × column."""
     values = members.weights[parameter]
     return values if copies == 1 else values.reshape(len(values) * copies, -1, values.shape[2])

@@ -14,9 +14,13 @@ WIDEST_STACKED = 64
 
 
 class LSTM(Stackable):
-    """Batch × step × feature to one value per sample.
+    """Map batch × step × feature to one value per sample, with an LSTM and a dense output.
 
-    Dropout applies between layers, and to the last hidden state before the dense output.
+    Args:
+        n_features: Inputs per step.
+        hidden: Units per layer.
+        layers: The number of LSTM layers.
+        dropout: The rate between layers, and on the last hidden state before the dense output.
     """
 
     alignment = 4

@@ -19,9 +19,9 @@ STACK_WEIGHTS = 2**19
 
 
 class Block(nn.Module):
-    """Dense layers that give a curve over the window's steps and the target.
+    """Map a window through dense layers to a backcast of its steps and a one-step forecast.
 
-    With a `basis` ((step + 1) × coefficient), the curve is a sum of its columns.
+    With a `basis` ((step + 1) × coefficient), the output is a weighted sum of the basis's columns.
     """
 
     def __init__(self, lookback: int, hidden: int, layers: int, basis: Tensor | None = None):
@@ -42,7 +42,19 @@ class Block(nn.Module):
 
 
 class NBeats(Stackable):
-    """Blocks in a row. Each takes its backcast off the window, and adds to the forecast."""
+    """Forecast from the target's past with a chain of generic N-BEATS blocks.
+
+    Each block subtracts its backcast from the window, and adds its forecast to the prediction.
+
+    Args:
+        lookback: Steps per window.
+        columns: The `Feature` behind each input. Only the first input with the role "target" is
+            read, or the very first if `columns` is empty.
+        hidden: Units per dense layer.
+        layers: Dense layers per block.
+        blocks: The number of blocks.
+        dropout: The rate after each dense layer.
+    """
 
     needs_history = True
     covariates = False
@@ -57,16 +69,17 @@ class NBeats(Stackable):
         dropout: float = 0.0,
     ):
         super().__init__(dropout, hidden=hidden, layers=layers, blocks=blocks)
-        own = [at for at, column in enumerate(columns) if column.role == "target"]
-        if columns and not own:
+        target_inputs = [index for index, column in enumerate(columns) if column.role == "target"]
+        if columns and not target_inputs:
             raise NotApplicable(
                 "N-BEATS reads only the target's past, and no lag is among its inputs"
             )
-        self.input = own[0] if own else 0
+        self.input = target_inputs[0] if target_inputs else 0
         bases = self.bases(lookback, blocks)
         self.blocks = nn.ModuleList(Block(lookback, hidden, layers, basis) for basis in bases)
 
     def bases(self, lookback: int, blocks: int) -> Sequence[Tensor | None]:
+        """Return the basis of each block. None means that the block learns its own."""
         return [None] * blocks
 
     def stack_size(self, batch: int, lookback: int) -> int:
@@ -83,11 +96,17 @@ class NBeats(Stackable):
 
 
 class InterpretableNBeats(NBeats):
-    """`blocks` polynomial blocks for the trend, then as many Fourier blocks for the season.
+    """Forecast a trend with polynomial blocks, and then a season with Fourier blocks.
 
     In the paper, the shape of a forecast over many horizons keeps the two apart. One value has no
-    shape. So here a block's forecast continues its backcast by a step, and `backcast_weight`
-    times the mean square of what the backcasts leave of the window is added to the loss.
+    shape. So here a block's forecast continues its backcast by a step, and the loss also penalises
+    the residual, which is what the backcasts leave of the window.
+
+    Args:
+        lookback, columns, hidden, layers, dropout: As for `NBeats`.
+        blocks: The number of trend blocks, and also of season blocks.
+        degree: The degree of the trend's polynomial.
+        backcast_weight: The weight of the residual's mean square in the loss.
     """
 
     def __init__(
@@ -123,5 +142,5 @@ class InterpretableNBeats(NBeats):
         return outputs | {"parts": outputs["blocks"].unflatten(1, (2, -1)).sum(2)}
 
     def losses(self, outputs: Outputs, target: Tensor) -> Tensor:
-        left = outputs["residual"].square().mean(1)
-        return super().losses(outputs, target) + self.backcast_weight * left
+        backcast_loss = outputs["residual"].square().mean(1)
+        return super().losses(outputs, target) + self.backcast_weight * backcast_loss

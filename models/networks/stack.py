@@ -1,4 +1,4 @@
-"""Modules of one shape that take Adam steps together, each as it would alone."""
+"""Train several networks of one shape as a stack: together, but each as it would train alone."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -22,24 +22,27 @@ DRAWS = 2**16
 
 @dataclass(frozen=True)
 class Learner:
-    """One member of a stack."""
+    """One member of a stack: a module, and the settings that it trains with."""
 
     module: nn.Module
     stream: np.random.Generator
-    """For dropout."""
+    """The random stream for its dropout."""
     learning_rate: float
     weight_decay: float
 
 
 def checked_forward(module: nn.Module, inputs: Tensor) -> Tensor:
-    """The module's output for batch × step × feature, as one value per sample."""
+    """Run the module on batch × step × feature, and return one value per sample.
+
+    Raises `InputError` if the module's output has another shape.
+    """
     output = module(inputs)
     count = len(inputs)
-    found = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
+    shape = tuple(output.shape) if isinstance(output, Tensor) else f"a {type(output).__name__}"
     # `squeeze()` leaves a scalar for a batch of one.
-    if found not in ((count,), (count, 1)) and (found, count) != ((), 1):
+    if shape not in ((count,), (count, 1)) and (shape, count) != ((), 1):
         raise InputError(
-            f"{type(module).__name__}.forward returned {found} for inputs of shape "
+            f"{type(module).__name__}.forward returned {shape} for inputs of shape "
             f"{tuple(inputs.shape)} (batch, step, feature). Return a tensor with one value per "
             f"sample, of shape ({count},) or ({count}, 1)."
         )
@@ -47,10 +50,10 @@ def checked_forward(module: nn.Module, inputs: Tensor) -> Tensor:
 
 
 class Stack:
-    """The weights and Adam state of its members, one row each.
+    """Hold the weights and Adam state of several networks, the members, in one row each.
 
-    A batch for k members goes to the first k rows, and leaves the others untouched. Unless it is
-    `stacked`, it has one member, which runs its own `forward` on torch's global random stream.
+    A batch for k members updates the first k rows, and leaves the others untouched. If `stacked` is
+    false there is one member, which runs its own `forward` on torch's global random stream.
     """
 
     def __init__(self, learners: Sequence[Learner], stacked: bool):
@@ -71,7 +74,7 @@ class Stack:
             self._share(0, self.weights[0])
 
     def step(self, inputs: Tensor, target: Tensor, counts: Tensor) -> None:
-        """One Adam step on the mean loss. A member's batch is its first `counts` samples."""
+        """Take one Adam step on the mean loss. A member's batch is its first `counts` samples."""
         if self.stackable is not None:
             weights = self.weights[: len(inputs)].requires_grad_()
             drop = partial(self._drop, count=len(inputs))
@@ -88,27 +91,27 @@ class Stack:
 
     @torch.no_grad()
     def losses(self, inputs: Tensor, target: Tensor) -> Tensor:
-        """Member × batch, without dropout, for inputs to every member."""
+        """Return the losses without dropout, as member × batch. Every member must have inputs."""
         if self.stackable is not None:
             return self._stack_losses(self.stackable, self.weights, inputs, target, lambda x: x)
         return (checked_forward(self.learners[0].module.eval(), inputs[0]) - target).square()
 
     def snapshot(self, row: int) -> list[Tensor]:
-        """A copy of one member's weights and buffers."""
+        """Copy one member's weights and buffers."""
         buffers = self.learners[row].module.buffers() if self.stackable is None else ()
         return [values.detach().clone() for values in (self.weights[row], *buffers)]
 
     def release(self, snapshots: Mapping[int, list[Tensor]]) -> None:
-        """Remove these rows, and leave each one's module holding its snapshot."""
+        """Remove the rows that `snapshots` names, and load each snapshot into its row's module."""
         for row, (weights, *buffers) in snapshots.items():
             self._share(row, weights)
             module = self.learners[row].module.eval()
             for buffer, saved in zip(module.buffers(), buffers, strict=True):
                 buffer.data = saved
-        kept = [row for row in range(len(self.learners)) if row not in snapshots]
-        self.learners = [self.learners[row] for row in kept]
-        self.weights, self.steps = self.weights[kept], self.steps[kept]
-        self.mean, self.square = self.mean[kept], self.square[kept]
+        remaining = [row for row in range(len(self.learners)) if row not in snapshots]
+        self.learners = [self.learners[row] for row in remaining]
+        self.weights, self.steps = self.weights[remaining], self.steps[remaining]
+        self.mean, self.square = self.mean[remaining], self.square[remaining]
 
     def _share(self, row: int, weights: Tensor) -> None:
         """Make a module's parameters views of one flat tensor."""
@@ -124,24 +127,26 @@ class Stack:
         target: Tensor,
         drop: Callable[[Tensor], Tensor],
     ) -> Tensor:
+        """Run `forward_stack` with one member per row of `weights`. Return each sample's loss."""
         parts = zip(self.parameters, weights.split(self.sizes, 1)[:-1], strict=True)
-        members = Members({each: part.view(-1, *each.shape) for each, part in parts}, drop)
+        members = Members({param: part.view(-1, *param.shape) for param, part in parts}, drop)
         outputs = module.forward_stack(members, samples_last(inputs, module.alignment))
         return module.losses(outputs, padded(target, module.alignment))[:, : target.shape[1]]
 
     def _drop(self, values: Tensor, count: int) -> Tensor:
+        """Apply dropout for the first `count` members, each at its own rate from its own stream."""
         learners = self.learners[:count]
         rates = np.array([[learner.module.dropout] for learner in learners])
         if not rates.any():
             return values
         size = values.numel() // count
         bits = [learner.stream.bit_generator.random_raw(-(-size // 4)) for learner in learners]
-        kept = np.array(bits).view(np.uint16)[:, :size] >= (rates * DRAWS).astype(np.uint16)
-        factors = kept * (1 / (1 - rates)).astype(np.float32)
+        mask = np.array(bits).view(np.uint16)[:, :size] >= (rates * DRAWS).astype(np.uint16)
+        factors = mask * (1 / (1 - rates)).astype(np.float32)
         return values * torch.from_numpy(factors).view(values.shape)
 
     def _adam(self, gradient: Tensor) -> None:
-        """`torch.optim.Adam`'s update, with each member's own settings and count of steps."""
+        """Apply `torch.optim.Adam`'s update, with each member's own settings and count of steps."""
         weights, mean, square = (
             state[: len(gradient)] for state in (self.weights, self.mean, self.square)
         )
@@ -149,12 +154,14 @@ class Stack:
         steps += 1
         corrections = 1 - np.power(BETAS, steps)
         corrections[:, 0] /= [learner.learning_rate for learner in learners]
-        first, second = torch.from_numpy(corrections).float().split(1, 1)
-        if any(learner.weight_decay for learner in learners):
-            gradient.addcmul_(weights, torch.tensor([[each.weight_decay] for each in learners]))
+        # Adam's bias corrections. The first is already divided by the learning rate.
+        mean_bias, square_bias = torch.from_numpy(corrections).float().split(1, 1)
+        decays = [learner.weight_decay for learner in learners]
+        if any(decays):
+            gradient.addcmul_(weights, torch.tensor(decays)[:, None])
         mean.lerp_(gradient, 1 - BETAS[0])
         square.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-        divisor = torch.div(square, second, out=gradient).sqrt_().add_(EPSILON).mul_(first)
+        divisor = torch.div(square, square_bias, out=gradient).sqrt_().add_(EPSILON).mul_(mean_bias)
         weights.addcdiv_(mean, divisor, value=-1)
 
 

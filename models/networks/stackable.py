@@ -1,4 +1,7 @@
-"""Modules whose forward pass is written for many sets of weights at once."""
+"""The base class for modules that train in stacks.
+
+A stack is several networks of one shape, its members, that run in one forward pass.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,18 +17,24 @@ Outputs = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Members:
-    """What the members of a stack differ in."""
+    """The weights and dropout of each member of a stack, as `forward_stack` receives them."""
 
     weights: Mapping[Tensor, Tensor]
     """For each parameter of the module, its values with the members as a first dimension."""
     drop: Callable[[Tensor], Tensor]
-    """Dropout on member × ..., at each member's own rate and from its own random stream."""
+    """Applies dropout to member × ..., at each member's own rate and from its own random stream."""
 
 
 class Stackable(nn.Module):
-    """A module that trains in stacks. It has no buffers and no frozen parameters.
+    """Base class for a module whose forward pass runs many sets of weights at once.
 
-    It never mixes samples, and a setting named `dropout` acts only through `Members.drop`.
+    A subclass implements `stack_size` and `forward_stack`, and may override `losses`. It must have
+    no buffers and no frozen parameters, must never mix samples, and must apply a setting named
+    `dropout` only through `Members.drop`.
+
+    Args:
+        dropout: The dropout rate, at least 0 and below 1.
+        **sizes: Settings to check, by name: each must be 1 or more.
     """
 
     alignment = 32
@@ -39,25 +48,43 @@ class Stackable(nn.Module):
             raise InputError(f"dropout is {dropout}. Set it to at least 0 and below 1.")
         self.dropout = dropout
         self.labels: dict[str, Sequence[str | float]] = {}
-        """The outputs that a fitted network shows, and the labels of each."""
+        """The column labels of each output that `FittedNetwork.details` returns."""
 
     def stack_size(self, batch: int, lookback: int) -> int:
-        """The most members worth stacking, or 0 where a `forward` of its own is faster."""
+        """Return the most members worth stacking, or 0 if the module's own `forward` is faster.
+
+        Args:
+            batch: Samples per batch.
+            lookback: Steps per window.
+        """
         raise NotImplementedError
 
     def forward_stack(self, members: Members, inputs: Tensor) -> Outputs:
-        """The outputs for member × feature × step × sample."""
+        """Run the forward pass of every member.
+
+        Args:
+            members: Their weights and dropout. Read a parameter as `members.weights[parameter]`.
+            inputs: Member × feature × step × sample.
+
+        Returns:
+            `predicted`, as member × sample, and any other outputs, as member × label × sample.
+        """
         raise NotImplementedError
 
     def losses(self, outputs: Outputs, target: Tensor) -> Tensor:
-        """What training and early stopping minimise, as member × sample."""
+        """Return the loss that training and early stopping minimise, as member × sample.
+
+        Args:
+            outputs: The result of `forward_stack`.
+            target: Member × sample.
+        """
         return (outputs["predicted"] - target).square()
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.outputs(inputs)["predicted"]
 
     def outputs(self, inputs: Tensor) -> Outputs:
-        """This module as a stack of one: from sample × step × feature to sample × label."""
+        """Run this module as a stack of one, from sample × step × feature to sample × label."""
         alone = Members(
             {parameter: parameter[None] for parameter in self.parameters()},
             lambda values: nn.functional.dropout(values, self.dropout, self.training),
@@ -67,7 +94,10 @@ class Stackable(nn.Module):
 
 
 def is_stackable(module: nn.Module) -> TypeGuard[Stackable]:
-    """Not if its `forward` may have changed since `forward_stack` was written."""
+    """Return whether the module can run through `forward_stack`.
+
+    A subclass that overrides `forward` but inherits `forward_stack` cannot: the two may differ.
+    """
     kind = type(module)
     return isinstance(module, Stackable) and (
         kind.forward is Stackable.forward or "forward_stack" in vars(kind)
@@ -75,12 +105,12 @@ def is_stackable(module: nn.Module) -> TypeGuard[Stackable]:
 
 
 def stack_size(module: nn.Module, batch: int, lookback: int) -> int:
-    """The most members of a stack of such modules, or 0 if each trains through `forward`."""
+    """Return the most such modules worth stacking, or 0 if each must train through `forward`."""
     return module.stack_size(batch, lookback) if is_stackable(module) else 0
 
 
 def samples_last(inputs: Tensor, alignment: int) -> Tensor:
-    """From member × sample × step × feature to member × feature × step × padded sample.
+    """Reorder member × sample × step × feature as member × feature × step × padded sample.
 
     Torch's inner loops then run over samples, which outnumber the units of a small network.
     """
@@ -88,11 +118,13 @@ def samples_last(inputs: Tensor, alignment: int) -> Tensor:
 
 
 def padded(values: Tensor, alignment: int) -> Tensor:
+    """Pad the last dimension with zeros, to a multiple of `alignment`."""
     extra = -values.shape[-1] % alignment
     return nn.functional.pad(values, (0, extra)) if extra else values
 
 
 def require_counts(**counts: int) -> None:
+    """Raise `InputError` if any of the named settings is below 1."""
     for name, count in counts.items():
         if count < 1:
             raise InputError(f"{name} is {count}. Set it to 1 or more.")

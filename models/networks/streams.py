@@ -1,4 +1,4 @@
-"""The random streams of one fit's seed."""
+"""Derive independent random streams from one fit's seed."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,15 +10,13 @@ WEIGHTS, ORDER, DROPOUT = range(3)
 
 
 def stream(seed: int, purpose: int) -> np.random.Generator:
+    """Return the seed's generator for one purpose: `WEIGHTS`, `ORDER` or `DROPOUT`."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose,)))
 
 
 @contextmanager
 def seeded(seed: int, purpose: int = WEIGHTS) -> Iterator[None]:
     """Seed torch's global stream, which layers draw from, and put it back afterwards."""
-    before = torch.get_rng_state()
-    torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**63)))
-    try:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**63)))
         yield
-    finally:
-        torch.set_rng_state(before)

@@ -23,9 +23,17 @@ CONTEXTS = 4
 
 
 class TFT(Stackable):
-    """Batch × step × feature to quantiles, of which the median is the prediction.
+    """Predict quantiles from batch × step × feature. The median is the point prediction.
 
-    Inputs with one `source` are one variable. Without `columns`, each input is its own.
+    Args:
+        n_features: Inputs per step.
+        lookback: Steps per window.
+        columns: The `Feature` behind each input. Inputs with the same `source` are one variable.
+            Without `columns`, each input is a variable.
+        hidden: Units per layer, 2 or more.
+        heads: The number of attention heads.
+        dropout: The rate before each gate.
+        quantiles: The levels to predict, each above 0 and below 1. They must include 0.5.
     """
 
     def __init__(
@@ -66,8 +74,8 @@ class TFT(Stackable):
             self.labels["static_selection"] = self.static.names
 
     def stack_size(self, batch: int, lookback: int) -> int:
-        each = len(self.temporal.names) * self.hidden * lookback * max(batch, self.alignment)
-        return max(1, STACK_ACTIVATIONS // each)
+        activations = len(self.temporal.names) * self.hidden * lookback * max(batch, self.alignment)
+        return max(1, STACK_ACTIVATIONS // activations)
 
     def forward_stack(self, members: Members, inputs: Tensor) -> Outputs:
         count, _, steps, batch = inputs.shape
@@ -95,19 +103,22 @@ class TFT(Stackable):
         return outputs
 
     def losses(self, outputs: Outputs, target: Tensor) -> Tensor:
-        """The quantile loss, summed over quantiles (equations 24 and 25)."""
+        """Return the quantile loss, summed over quantiles (equations 24 and 25)."""
         errors = target.unsqueeze(1) - outputs["quantiles"]
         return (errors * (torch.tensor(self.quantiles)[:, None] - (errors < 0).float())).sum(1)
 
 
 class Selection(nn.Module):
-    """Embeds each variable, and mixes them by weights that depend on all (equations 6 to 8)."""
+    """Embed each variable, and mix them by weights that depend on all (equations 6 to 8).
+
+    `variables` maps each variable's name to the positions of its inputs.
+    """
 
     def __init__(self, variables: Mapping[str, list[int]], hidden: int, context: bool):
         super().__init__()
         # Variables with equally many inputs are embedded in one product.
         self.names = sorted(variables, key=lambda name: len(variables[name]))
-        self.inputs = [at for name in self.names for at in variables[name]]
+        self.inputs = [index for name in self.names for index in variables[name]]
         self.sizes = Counter(len(variables[name]) for name in self.names)
         self.embed = nn.ModuleList(Dense(size, hidden, n) for size, n in self.sizes.items())
         count = len(self.names)
@@ -120,7 +131,7 @@ class Selection(nn.Module):
     def forward(
         self, members: Members, inputs: Tensor, context: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The mixture (member × unit × position) and its weights (member × variable × position)."""
+        """Return the mix (member × unit × position) and weights (member × variable × position)."""
         count, _, positions = inputs.shape
         parts = inputs[:, self.inputs].split([size * n for size, n in self.sizes.items()], 1)
         embedded = [
@@ -128,15 +139,18 @@ class Selection(nn.Module):
             for embed, part, size in zip(self.embed, parts, self.sizes, strict=True)
         ]
         joined = torch.cat(embedded, 1)
-        each = self.each(members, joined.view(count * len(self.names), -1, positions))
+        transformed = self.each(members, joined.view(count * len(self.names), -1, positions))
         if len(self.names) == 1:
-            return each, torch.ones(count, 1, positions)
+            return transformed, torch.ones(count, 1, positions)
         weights = self.weigh(members, joined, context).softmax(1)
-        return (each.unflatten(0, (count, -1)) * weights.unsqueeze(2)).sum(1), weights
+        return (transformed.unflatten(0, (count, -1)) * weights.unsqueeze(2)).sum(1), weights
 
 
 class Attention(nn.Module):
-    """Heads that share their values, so that their mean weights tell the whole story (13 to 16)."""
+    """Apply interpretable multi-head attention (equations 13 to 16).
+
+    The heads share their values, so their mean weights fully describe what is attended to.
+    """
 
     def __init__(self, hidden: int, heads: int):
         super().__init__()
@@ -145,7 +159,7 @@ class Attention(nn.Module):
         self.value, self.output = Dense(hidden, self.size), Dense(self.size, hidden)
 
     def forward(self, members: Members, last: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
-        """What the last step gathers, and its weights (member × step × sample)."""
+        """Attend from the last step. Return the result, and weights as member × step × sample."""
         count, _, batch = last.shape
         shape = (count, self.heads, self.size, -1, batch)
         query = self.query(members, last).view(shape) * self.size**-0.5
@@ -158,9 +172,13 @@ class Attention(nn.Module):
 def _variables(
     columns: Sequence[Feature], count: int
 ) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-    """The inputs of each static variable, and of each other one, of which there is at least one."""
+    """Group the inputs' positions by variable. Return the static and the temporal variables.
+
+    If all are static they are returned as temporal, because the network needs at least one.
+    """
     static: dict[str, list[int]] = {}
-    temporal = {} if columns else {f"input {at}": [at] for at in range(count)}
-    for at, column in enumerate(columns):
-        (static if column.role == "static" else temporal).setdefault(column.source, []).append(at)
+    temporal = {} if columns else {f"input {index}": [index] for index in range(count)}
+    for index, column in enumerate(columns):
+        variables = static if column.role == "static" else temporal
+        variables.setdefault(column.source, []).append(index)
     return (static, temporal) if temporal else ({}, static)

@@ -1,4 +1,4 @@
-"""The trainer that every torch module shares: seeded, stopping early, and stacking fits."""
+"""The trainer that all torch modules share. It seeds fits, stops them early and stacks them."""
 
 import inspect
 from collections import defaultdict
@@ -26,12 +26,20 @@ STACK_BYTES = 256 * 2**20
 
 
 class Network:
-    """A `WindowModel` that trains a module with Adam, in shuffled batches.
+    """Train a torch module with Adam, in shuffled batches. This is a `WindowModel`.
 
-    The module maps float32 batch × step × feature to (batch,) or (batch, 1). Its constructor gets
-    `module_settings`, and `n_features`, `lookback` and `columns` if it names them. The loss is the
-    squared error, or a `Stackable`'s own. With validation data, training ends after `patience`
-    epochs without a better loss, and keeps the best weights.
+    The loss is the squared error, or a `Stackable`'s own.
+
+    Args:
+        module: A module class that maps float32 batch × step × feature to (batch,) or (batch, 1).
+        epochs: The most passes over the training samples.
+        learning_rate: Adam's learning rate.
+        batch_size: Samples per step.
+        patience: With validation data, training ends after this many epochs without a better
+            loss, and keeps the best weights.
+        weight_decay: Adam's L2 penalty.
+        **module_settings: Passed to the module's constructor, which also gets `n_features`,
+            `lookback` and `columns` if it names them.
     """
 
     def __init__(
@@ -57,11 +65,15 @@ class Network:
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
 
     def fit_stack(self, trainings: Sequence[Training], /) -> list[FittedNetwork]:
-        """One fitted network per training, each as it would be if it were fitted alone."""
+        """Fit one network per training. Each comes out as it would if it were fitted alone.
+
+        Args:
+            trainings: The windows, target, seed and optional validation data of each fit.
+        """
         return fit_candidates([self], trainings)[0]
 
     def build(self, training: Training) -> nn.Module:
-        """The module with the initial weights of this training."""
+        """Build the untrained module for this training, with initial weights from its seed."""
         _, lookback, features = training.inputs.shape
         shape = {"n_features": features, "lookback": lookback, "columns": training.columns}
         settings = self.module_settings | {key: shape[key] for key in shape if key in self.named}
@@ -80,9 +92,16 @@ class Network:
 def fit_candidates(
     networks: Sequence[Network], trainings: Sequence[Training]
 ) -> list[list[FittedNetwork]]:
-    """Candidate × training, each equal to what `network.fit_stack(trainings)` gives.
+    """Fit every network on every training.
 
-    Candidates that differ only in learning rate, weight decay or dropout share stacks.
+    Networks that differ only in learning rate, weight decay or dropout share stacks.
+
+    Args:
+        networks: The candidates, such as those of a hyperparameter search.
+        trainings: The data and seed of each fit.
+
+    Returns:
+        For each network, a list equal to what `network.fit_stack(trainings)` gives.
     """
     shared = [_shared_settings(network) for network in networks]
     kinds = [shared.index(settings) for settings in shared]
@@ -98,11 +117,11 @@ def fit_candidates(
     for keys in groups.values():
         fits = [(networks[candidate], trainings[index]) for candidate, index in keys]
         fitted.update(zip(keys, _fit_alike(fits), strict=True))
-    return [[fitted[row, at] for at in range(len(trainings))] for row in range(len(networks))]
+    return [[fitted[row, col] for col in range(len(trainings))] for row in range(len(networks))]
 
 
 def _shared_settings(network: Network) -> object:
-    """What the members of a stack must agree on."""
+    """Return the settings that must be equal for two networks to share a stack."""
     if not issubclass(network.module, Stackable):
         return network
     settings = network.module_settings | {"dropout": None}
@@ -110,6 +129,7 @@ def _shared_settings(network: Network) -> object:
 
 
 def _shape(network: Network, training: Training) -> Hashable:
+    """Return the shapes and column roles that must be equal for two fits to share a stack."""
     columns = training.columns if "columns" in network.named else ()
     return (
         _width(network, training),
@@ -120,24 +140,24 @@ def _shape(network: Network, training: Training) -> Hashable:
 
 
 def _width(network: Network, training: Training) -> int:
-    """Batches are padded to a width that follows from the member alone."""
+    """Return the size that batches are padded to. It never depends on a stack's other members."""
     return min(network.batch_size, max(32, 1 << (len(training.target) - 1).bit_length()))
 
 
 def _fit_alike(fits: Sequence[tuple[Network, Training]]) -> Iterator[FittedNetwork]:
-    """Fits of one shape, in stacks as large as is quick and within the memory bound."""
+    """Train fits of one shape, in stacks as large as is quick and within `STACK_BYTES`."""
     network, first = fits[0]
-    sample, width = network.build(first), _width(network, first)
-    worthwhile = stack_size(sample, width, first.inputs.shape[1])
-    largest = max(_bytes(sample, training) for _, training in fits)
+    module, width = network.build(first), _width(network, first)
+    worthwhile = stack_size(module, width, first.inputs.shape[1])
+    largest = max(_bytes(module, training) for _, training in fits)
     size = max(1, min(worthwhile, STACK_BYTES // largest))
     for chunk in np.array_split(range(len(fits)), -(-len(fits) // size)):
-        yield from _train([fits[at] for at in chunk], width, worthwhile > 0)
+        yield from _train([fits[index] for index in chunk], width, worthwhile > 0)
 
 
 @dataclass
 class _Member:
-    """One fit in a stack, and its best epoch so far."""
+    """Track one fit in a stack: its sample orders, and its best epoch so far."""
 
     index: int
     orders: Iterator[NDArray[np.intp]]
@@ -149,40 +169,42 @@ class _Member:
 def _train(
     fits: Sequence[tuple[Network, Training]], width: int, stacked: bool
 ) -> list[FittedNetwork]:
-    network, trainings = fits[0][0], [training for _, training in fits]
+    """Train the fits as one stack. A member leaves the stack when it stops early."""
+    network = fits[0][0]
+    trainings = [training for _, training in fits]
     learners = [
-        Learner(own.build(each), stream(each.seed, DROPOUT), own.learning_rate, own.weight_decay)
-        for own, each in fits
+        Learner(net.build(data), stream(data.seed, DROPOUT), net.learning_rate, net.weight_decay)
+        for net, data in fits
     ]
     stack = Stack(learners, stacked)
-    samples = Pool([(each.inputs, each.target) for each in trainings], width)
-    held_out = [each.validation for each in trainings if each.validation is not None]
+    samples = Pool([(data.inputs, data.target) for data in trainings], width)
+    held_out = [data.validation for data in trainings if data.validation is not None]
     validation = Pool(held_out, width) if _validation_count(trainings[0]) else None
     members = active = [
-        _Member(index, epoch_orders(each.seed, len(each.target), network.batch_size))
-        for index, each in enumerate(trainings)
+        _Member(index, epoch_orders(data.seed, len(data.target), network.batch_size))
+        for index, data in enumerate(trainings)
     ]
     # Only a member that is alone draws from torch's stream.
     with seeded(trainings[0].seed, DROPOUT), torch.enable_grad():
         for epoch in range(1, network.epochs + 1):
-            for batch in samples.batches({each.index: next(each.orders) for each in active}):
+            for batch in samples.batches({fit.index: next(fit.orders) for fit in active}):
                 stack.step(*batch)
             if validation is None:
                 continue
-            losses = validation.losses(stack, [each.index for each in active])
-            for row, (member, loss) in enumerate(zip(active, losses, strict=True)):
-                if loss < member.loss or epoch == 1:
-                    member.loss, member.epoch, member.best = loss, epoch, stack.snapshot(row)
-            done = [epoch - each.epoch >= network.patience for each in active]
+            losses = validation.losses(stack, [fit.index for fit in active])
+            for row, (fit, loss) in enumerate(zip(active, losses, strict=True)):
+                if loss < fit.loss or epoch == 1:
+                    fit.loss, fit.epoch, fit.best = loss, epoch, stack.snapshot(row)
+            done = [epoch - fit.epoch >= network.patience for fit in active]
             if any(done):
-                stack.release({row: each.best for row, each in enumerate(active) if done[row]})
-                active = [each for row, each in enumerate(active) if not done[row]]
+                stack.release({row: fit.best for row, fit in enumerate(active) if done[row]})
+                active = [fit for row, fit in enumerate(active) if not done[row]]
             if not active:
                 break
-    stack.release({row: each.best or stack.snapshot(row) for row, each in enumerate(active)})
+    stack.release({row: fit.best or stack.snapshot(row) for row, fit in enumerate(active)})
     return [
-        FittedNetwork(learner.module, {"epochs": member.epoch} if validation else {})
-        for learner, member in zip(learners, members, strict=True)
+        FittedNetwork(learner.module, {"epochs": fit.epoch} if validation else {})
+        for learner, fit in zip(learners, members, strict=True)
     ]
 
 
@@ -191,6 +213,6 @@ def _validation_count(training: Training) -> int:
 
 
 def _bytes(module: nn.Module, training: Training) -> int:
-    """One member's float32 samples, and about eight copies of its weights."""
+    """Estimate one member's memory: its float32 samples, and about eight copies of its weights."""
     samples = (len(training.target) + _validation_count(training)) * (training.inputs[0].size + 1)
     return 4 * (samples + 8 * sum(parameter.numel() for parameter in module.parameters()))
