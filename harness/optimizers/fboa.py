@@ -25,14 +25,17 @@ def fboa(
     exploring: float = 0.5,
     patience: int = 5,
 ) -> Steps:
-    """`mutation` is the mean number of a player's coordinates that mutate in an iteration."""
+    """Move players towards the best point, the ball, by long or short passes plus a velocity.
+
+    `mutation` is the mean number of a player's coordinates that mutate in an iteration.
+    """
     check(0, 100, long_pass=long_pass, short_pass=short_pass)
     check(0, 100, own_pull=own_pull, team_pull=team_pull, mutation=mutation)
     check(0, 1, inertia=inertia, exploring=exploring)
     check(1, 1_000_000, whole=True, patience=patience)
     swarm = Swarm(space, budget, seed, population)
-    players, own_losses = yield from swarm.start()
-    own_best, velocity = players.copy(), np.zeros(swarm.shape)
+    players, personal_losses = yield from swarm.start()
+    personal_best, velocity = players.copy(), np.zeros(swarm.shape)
     explorers, stalled = round(exploring * swarm.size), 0
     while True:
         passes, r1, r2, mutate = swarm.rng.random((4, *swarm.shape))
@@ -40,7 +43,7 @@ def fboa(
         passes[:explorers] *= long_pass  # (14)
         passes[explorers:] = short_pass  # (15)
         velocity *= inertia  # (16)
-        velocity += own_pull * r1 * (own_best - players) + team_pull * r2 * to_ball
+        velocity += own_pull * r1 * (personal_best - players) + team_pull * r2 * to_ball
         players = players + passes * to_ball + velocity
 
         mutated = mutate < mutation / space.dimensions  # Line 27.
@@ -49,8 +52,8 @@ def fboa(
         else:
             players[mutated] += swarm.rng.normal(0, swarm.remaining, np.count_nonzero(mutated))
 
-        record = swarm.best_loss
-        keep_better(own_best, own_losses, players, (yield from swarm.evaluate(players)))
-        stalled = 0 if swarm.best_loss < record else stalled + 1
+        previous_best = swarm.best_loss
+        keep_better(personal_best, personal_losses, players, (yield from swarm.evaluate(players)))
+        stalled = 0 if swarm.best_loss < previous_best else stalled + 1
         if stalled == patience and explorers < swarm.size - 1:  # Lines 38 to 40.
             explorers, stalled = explorers + 1, 0

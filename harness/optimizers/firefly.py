@@ -21,7 +21,11 @@ def firefly(
     randomness: float = 0.5,
     cooling: float = 0.01,
 ) -> Steps:
-    """`randomness` is a share of the box's width, and ends at `cooling` times its first value."""
+    """Move each firefly towards all those with a lower loss, and add a random step.
+
+    `randomness` is that step's size as a share of the box's width. It shrinks over the budget to
+    `cooling` times its first value.
+    """
     check(0, 1, attraction=attraction, randomness=randomness, cooling=cooling)
     check(0, 1_000, absorption=absorption)
     swarm = Swarm(space, budget, seed, population)

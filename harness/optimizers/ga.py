@@ -20,14 +20,17 @@ def ga(
     crossover: float = 0.9,
     mutation: float | None = None,
 ) -> Steps:
-    """`crossover` is a chance per child; `mutation` one per gene, by default 1 / dimensions."""
+    """Evolve a population by tournament selection, crossover and mutation.
+
+    `crossover` is a probability per child. `mutation` is one per gene, by default 1 / dimensions.
+    """
     mutation = 1 / space.dimensions if mutation is None else mutation
     check(0, 1, crossover=crossover, mutation=mutation)
     swarm = Swarm(space, budget, seed, population)
     genes, losses = yield from swarm.start()
     while True:
-        one, other = swarm.rng.integers(swarm.size, size=(2, 2, swarm.size))
-        mothers, fathers = genes[np.where(losses[one] <= losses[other], one, other)]
+        entrant, rival = swarm.rng.integers(swarm.size, size=(2, 2, swarm.size))
+        mothers, fathers = genes[np.where(losses[entrant] <= losses[rival], entrant, rival)]
         inherit, mutate, side, reach = swarm.rng.random((4, *swarm.shape))
         crossed = swarm.rng.random((swarm.size, 1)) < crossover
         genes = np.where(crossed & (inherit < 0.5), fathers, mothers)

@@ -16,7 +16,7 @@ from outsample.optimizers.steps import Steps, optimizer
 
 @optimizer
 def grid(space: Space, budget: int, seed: int) -> Steps:
-    """The seed matters only when the grid must be thinned."""
+    """Search a grid. The seed matters only when the grid must be thinned to fit the budget."""
     if space.size is None:
         points = _real_grid(space, budget, seed)
     elif space.size <= budget:
@@ -28,15 +28,18 @@ def grid(space: Space, budget: int, seed: int) -> Steps:
 
 
 def _real_grid(space: Space, budget: int, seed: int) -> Floats:
-    """The centres of equal cells: every choice, and as many steps of each range as fit."""
-    most = [axis.size or math.inf for axis in space.axes]
+    """Build the grid for a space with a real range, from the centres of equal cells.
+
+    It has every choice, and as many steps of each range as fit in the budget.
+    """
+    max_levels = [axis.size or math.inf for axis in space.axes]
     levels = [len(axis.choices) or 2 for axis in space.axes]
     if math.prod(levels) > budget:
         return _spread(lambda drawn: (np.floor(drawn * levels) + 0.5) / levels, space, budget, seed)
     while growing := [
         axis
         for axis, count in enumerate(levels)
-        if count < most[axis] and math.prod(levels) // count * (count + 1) <= budget
+        if count < max_levels[axis] and math.prod(levels) // count * (count + 1) <= budget
     ]:
         levels[min(growing, key=levels.__getitem__)] += 1
     points = (np.indices(levels).reshape(space.dimensions, -1).T + 0.5) / levels
@@ -49,7 +52,7 @@ def _real_grid(space: Space, budget: int, seed: int) -> Floats:
 
 
 def _spread(snap: Callable[[Floats], Floats], space: Space, budget: int, seed: int) -> Floats:
-    """The first `budget` distinct grid points that `snap` makes of an evenly spread sequence."""
+    """Snap a Sobol' sequence to the grid, and return its first `budget` distinct points."""
     from scipy.stats import qmc
 
     sequence = qmc.Sobol(space.dimensions, seed=seed)

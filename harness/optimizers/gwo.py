@@ -12,6 +12,7 @@ from outsample.optimizers.swarm import Swarm, keep_better
 
 @optimizer
 def gwo(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
+    """Move each wolf to the mean of three random points, one around each of the best three."""
     swarm = Swarm(space, budget, seed, population)
     wolves, losses = yield from swarm.start()
     while True:

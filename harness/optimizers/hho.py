@@ -21,14 +21,16 @@ SIGMA = (  # (9)
 
 @optimizer
 def hho(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
+    """Move hawks that explore while the rabbit, the best point, has energy, and then besiege it."""
     swarm = Swarm(space, budget, seed, population)
     hawks, losses = yield from swarm.start()
     shares = np.full(swarm.size, 1 / swarm.size)
     while True:
-        rabbit, mean, most = swarm.best, shares @ hawks, 2 * swarm.remaining  # (2)
+        rabbit, mean = swarm.best, shares @ hawks  # (2)
+        max_energy = 2 * swarm.remaining
         draws = swarm.rng.random((5, swarm.size, 1))
         coin, r1 = draws[0], draws[1]
-        energy = draws[2] * (2 * most) - most  # (3)
+        energy = draws[2] * (2 * max_energy) - max_energy  # (3)
         strength, heads = np.abs(energy), coin >= 0.5
         soft, dives = strength >= 0.5, ~heads & (strength < 1)
 
@@ -37,7 +39,7 @@ def hho(space: Space, budget: int, seed: int, population: int | None = None) -> 
         origin = np.where(dives & ~soft, mean, hawks)
         moved = rabbit - energy * np.abs(jump * rabbit - origin)
         np.subtract(moved, hawks, out=moved, where=soft & heads)
-        if most >= 1:  # Later, no hawk has the energy to explore (1).
+        if max_energy >= 1:  # Later, no hawk has the energy to explore (1).
             reach = 2 * draws[3]
             perch = hawks.take((draws[4, :, 0] * swarm.size).astype(int), axis=0)
             by_perch = perch - r1 * np.abs(perch - reach * hawks)
@@ -48,9 +50,9 @@ def hho(space: Space, budget: int, seed: int, population: int | None = None) -> 
         # A dive that gains nothing is tried again with a Lévy flight (8 to 11, 13).
         missed = (dives[:, 0] & (moved_losses >= losses)).nonzero()[0]
         if missed.size:
-            again = moved.take(missed, axis=0)
-            u, v = swarm.rng.standard_normal(again.shape), swarm.rng.standard_normal(again.shape)
-            again += swarm.rng.random(again.shape) * (0.01 * SIGMA) * u / np.abs(v) ** (1 / BETA)
-            moved_losses[missed] = yield from swarm.evaluate(again)
-            moved[missed] = again
+            retry = moved.take(missed, axis=0)
+            u, v = swarm.rng.standard_normal(retry.shape), swarm.rng.standard_normal(retry.shape)
+            retry += swarm.rng.random(retry.shape) * (0.01 * SIGMA) * u / np.abs(v) ** (1 / BETA)
+            moved_losses[missed] = yield from swarm.evaluate(retry)
+            moved[missed] = retry
         keep_better(hawks, losses, moved, moved_losses)

@@ -12,10 +12,11 @@ from outsample.optimizers.swarm import Swarm, keep_better
 
 @optimizer
 def jaya(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
+    """Move each agent towards the best agent and away from the worst."""
     swarm = Swarm(space, budget, seed, population)
     agents, losses = yield from swarm.start()
     while True:
-        best, worst, size = agents[losses.argmin()], agents[losses.argmax()], np.abs(agents)
+        best, worst = agents[losses.argmin()], agents[losses.argmax()]
         r1, r2 = swarm.rng.random((2, *swarm.shape))
-        moved = agents + r1 * (best - size) - r2 * (worst - size)  # (1)
+        moved = agents + r1 * (best - np.abs(agents)) - r2 * (worst - np.abs(agents))  # (1)
         keep_better(agents, losses, moved, (yield from swarm.evaluate(moved)))

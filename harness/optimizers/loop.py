@@ -14,15 +14,16 @@ from outsample.optimizers.space import Codes, Space
 
 @dataclass(frozen=True)
 class Trace:
-    """The distinct candidates of one search, in the order in which they were first asked for."""
+    """The result of a search: its distinct candidates, in the order they were first proposed."""
 
     codes: Codes
+    """Candidate × dimension. `Space.candidate` turns a row into settings."""
     losses: Floats
-    """+inf for a failure."""
+    """Each candidate's loss, or +inf if it failed."""
     first: NDArray[np.int64]
-    """The evaluation at which each was first asked for, counting from 1."""
+    """The evaluation at which each candidate was first proposed, counting from 1."""
     counts: NDArray[np.int64]
-    """How often each was asked for. The sum is the budget."""
+    """How often each candidate was proposed. The sum is the budget."""
 
     @property
     def best(self) -> int:
@@ -30,7 +31,7 @@ class Trace:
         return int(self.losses.argmin())
 
     def convergence(self) -> Floats:
-        """The lowest loss so far, after each evaluation of the budget."""
+        """Return the lowest loss so far, after each evaluation of the budget."""
         curve = np.full(self.counts.sum(), np.inf)
         curve[self.first - 1] = self.losses
         return np.minimum.accumulate(curve)
@@ -39,49 +40,58 @@ class Trace:
 def minimise(
     optimizer: Optimizer, space: Space, loss: Callable[[Codes], Floats], budget: int
 ) -> Trace:
-    """Spend exactly `budget` evaluations. A repeated candidate counts, but is not evaluated again.
+    """Run an optimizer's ask-and-tell loop for exactly `budget` evaluations.
 
-    `loss` gets the distinct new candidates of a batch, if there are any, and returns a number for
-    each. NaN and both infinities are failures, and score +inf.
+    Args:
+        optimizer: Proposes batches of points in the unit cube, and is told their losses.
+        space: Turns those points into candidates.
+        loss: Gets the codes of a batch's distinct new candidates, if there are any, and returns a
+            number for each. NaN and both infinities are failures, and score +inf.
+        budget: The number of evaluations. A repeated candidate counts, but is not evaluated again.
+
+    Returns:
+        Every distinct candidate and its loss. The best is `trace.codes[trace.best]`.
     """
     check_budget(budget)
     # On batches of 30, a dict of bytes is as fast as a NumPy table of integer keys, and it suits
     # every space.
     rows: dict[bytes, int] = {}
-    asked: list[int] = []
-    found: list[Codes] = []
+    proposed_rows: list[int] = []
+    new_codes: list[Codes] = []
     losses = np.empty(budget)
-    while (left := budget - len(asked)) > 0:
+    while (remaining := budget - len(proposed_rows)) > 0:
         points = _ask(optimizer, space)
-        codes = space.codes(points[:left])
-        known = len(rows)
+        codes = space.codes(points[:remaining])
+        seen = len(rows)
         batch = [rows.setdefault(key, len(rows)) for key in keys(codes)]
-        asked += batch
-        if len(rows) > known:
-            if len(rows) - known < len(batch):
-                places = {row: place for place, row in enumerate(batch) if row >= known}
+        proposed_rows += batch
+        if len(rows) > seen:
+            if len(rows) - seen < len(batch):
+                places = {row: place for place, row in enumerate(batch) if row >= seen}
                 codes = codes.take(list(places.values()), axis=0)
-            found.append(codes)
-            losses[known : len(rows)] = _evaluate(loss, codes)
-        if len(points) <= left:
+            new_codes.append(codes)
+            losses[seen : len(rows)] = _evaluate(loss, codes)
+        if len(points) <= remaining:
             optimizer.tell(losses.take(batch))
     # Rows are numbered as they first appear, so each is a new maximum then.
-    order = np.array(asked, dtype=np.int64)
+    order = np.array(proposed_rows, dtype=np.int64)
     first = np.flatnonzero(np.diff(np.maximum.accumulate(order), prepend=-1)) + 1
-    return Trace(np.concatenate(found), losses[: len(rows)].copy(), first, np.bincount(order))
+    return Trace(np.concatenate(new_codes), losses[: len(rows)].copy(), first, np.bincount(order))
 
 
 def check_budget(budget: int) -> None:
+    """Raise `InputError` unless the budget is a whole number from 1 up."""
     if isinstance(budget, bool) or not isinstance(budget, int | np.integer) or budget < 1:
         raise InputError(f"The budget is {budget!r}. Give a whole number of evaluations from 1 up.")
 
 
 def keys(codes: Codes) -> list[bytes]:
-    """A hashable key for each row."""
+    """Return a hashable key for each row of `codes`. Equal keys mean the same candidate."""
     return np.frombuffer(codes.tobytes(), f"V{codes.itemsize * codes.shape[1]}").tolist()
 
 
 def _ask(optimizer: Optimizer, space: Space) -> Floats:
+    """Ask the optimizer for a batch, and check that it is made of points in the unit cube."""
     answer = optimizer.ask()
     try:
         points = np.asarray(answer, dtype=np.float64)
@@ -102,7 +112,8 @@ def _ask(optimizer: Optimizer, space: Space) -> Floats:
 
 
 def _evaluate(loss: Callable[[Codes], Floats], codes: Codes) -> Floats:
-    # The trace keeps these very rows.
+    """Call `loss`, check that it returns a number per candidate, and turn failures into +inf."""
+    # The trace keeps this same array, so the loss must not change it.
     codes.setflags(write=False)
     values = np.asarray(loss(codes), dtype=np.float64)
     if values.shape != (len(codes),):

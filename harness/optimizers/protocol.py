@@ -6,16 +6,17 @@ from outsample.models.protocols import Floats
 
 
 class Optimizer(Protocol):
-    """Built as `cls(space, budget, seed, **settings)`; then `ask` and `tell` alternate.
+    """Propose points and learn from their losses: the loop calls `ask` and `tell` in turn.
 
-    `budget` counts evaluations. All randomness must derive from `seed`.
+    An optimizer is built as `cls(space, budget, seed, **settings)`. `budget` counts evaluations.
+    All randomness must derive from `seed`.
     """
 
     def ask(self) -> Floats:
-        """Batch × `space.dimensions` points of the unit cube. Batches may differ in size."""
+        """Return points of the unit cube, as batch × `space.dimensions`. Batch sizes may vary."""
 
     def tell(self, losses: Floats, /) -> None:
-        """One loss per point last asked for. Lower is better, and a failure is +inf.
+        """Take one loss per point of the last batch. Lower is better, and a failure is +inf.
 
-        A last batch that the budget cuts short is not told.
+        This is not called for a last batch that the budget cuts short.
         """

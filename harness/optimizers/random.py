@@ -11,6 +11,7 @@ from outsample.optimizers.steps import Steps, optimizer
 
 @optimizer
 def random(space: Space, budget: int, seed: int) -> Steps:
+    """Draw `budget` points uniformly from the unit cube."""
     # One batch, so that candidates can share their work.
     rng = np.random.default_rng(seed)
     while True:

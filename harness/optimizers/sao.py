@@ -20,7 +20,10 @@ def sao(
     thermal: float = 0.1,
     step: float = 0.25,
 ) -> Steps:
-    """`thermal` and `step` are the largest moves at the start, as shares of the box's width."""
+    """Let agents sniff at random, then trail the best point, and step at random if that fails.
+
+    `thermal` and `step` are the largest moves at the start, as shares of the box's width.
+    """
     check(0, 100, olfaction=olfaction)
     check(0, 1, thermal=thermal, step=step)
     swarm = Swarm(space, budget, seed, population)

@@ -14,6 +14,7 @@ from outsample.optimizers.swarm import Swarm, keep_better
 def sca(
     space: Space, budget: int, seed: int, population: int | None = None, amplitude: float = 2.0
 ) -> Steps:
+    """Move agents by sine-shaped steps, whose scale falls from `amplitude` to zero."""
     check(0, 100, amplitude=amplitude)
     swarm = Swarm(space, budget, seed, population)
     agents, losses = yield from swarm.start()

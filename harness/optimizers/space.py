@@ -1,4 +1,4 @@
-"""What is searched: how a point of the unit cube becomes settings, or a set of features."""
+"""Search spaces, which turn a point of the unit cube into settings or a set of features."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -29,7 +29,10 @@ LARGEST_INTEGER = 2**53 - 1
 
 @dataclass(frozen=True)
 class Axis:
-    """One dimension, from `low` to `high` inclusive. Choices are the integers that index them."""
+    """One dimension of a space, from `low` to `high` inclusive.
+
+    A list of `choices` is represented by the integers that index it.
+    """
 
     name: str
     low: float
@@ -44,16 +47,20 @@ class Axis:
 
     @property
     def size(self) -> int | None:
-        """How many values it takes; None if it is real."""
+        """The number of values on the axis, or None for a real range."""
         return int(self.high - self.low) + 1 if self.integer else None
 
     @property
     def ends(self) -> tuple[float, float]:
-        """What 0 and 1 map to, on the axis's scale. The integer k owns [k, k + 1)."""
+        """The values that coordinates 0 and 1 map to, as logarithms on a log axis.
+
+        The integer k covers [k, k + 1), so an integer axis ends at `high` + 1.
+        """
         scale = math.log if self.log else float
         return scale(self.low), scale(self.high + self.integer)
 
     def value(self, code: float) -> Any:
+        """Decode one code as a plain Python value: a copy of the choice, an int or a float."""
         if self.choices:
             return deepcopy(self.choices[int(code)])
         return int(code) if self.integer else float(code)
@@ -61,14 +68,27 @@ class Axis:
 
 @dataclass(frozen=True)
 class Space:
-    """Build one with `of_settings` or `of_features`."""
+    """The candidates that a search may try. Build one with `of_settings` or `of_features`.
+
+    A candidate has three forms. Optimizers propose *points* of the unit cube. `codes` turns points
+    into *codes*, which are equal for equal candidates. `candidate` turns a code into named values.
+    """
 
     axes: tuple[Axis, ...]
     features: bool = False
+    """Whether a candidate is a subset of features, and not a value for each setting."""
 
     @classmethod
     def of_settings(cls, settings: Mapping[str, Any]) -> Self:
-        """From a model's `space:`. An entry is a list of choices or {low, high, log, integer}."""
+        """Build a space of hyperparameters, as from a model's `space:`.
+
+        Args:
+            settings: For each name, a list of choices or a range. A range is a mapping with `low`
+                and `high`, both included, and optionally the flags `log` and `integer`.
+
+        Example:
+            Space.of_settings({"kernel": ["rbf", "linear"], "C": {"low": 0.1, "high": 100}})
+        """
         if not isinstance(settings, Mapping) or not settings:
             raise InputError(
                 f"space is {settings!r}. Name the settings to tune, as in "
@@ -78,7 +98,11 @@ class Space:
 
     @classmethod
     def of_features(cls, names: Iterable[str]) -> Self:
-        """Every subset of the names but the empty one."""
+        """Build a space for feature selection, whose candidates are all the non-empty subsets.
+
+        Args:
+            names: The features, each named once.
+        """
         axes = tuple(Axis.of_choices(name, (False, True)) for name in names)
         if not axes:
             raise InputError("There are no features to select from. Add some, or do not select.")
@@ -92,12 +116,16 @@ class Space:
 
     @cached_property
     def size(self) -> int | None:
-        """How many distinct candidates there are; None if any dimension is real."""
+        """The number of distinct candidates, or None if any dimension is a real range."""
         sizes = [axis.size or 0 for axis in self.axes]
         return math.prod(sizes) - self.features if all(sizes) else None
 
     def codes(self, points: Floats) -> Codes:
-        """The candidates at batch × dimension points of the unit cube."""
+        """Convert points to the codes of the candidates that they stand for.
+
+        Args:
+            points: Batch × dimension, with every coordinate from 0 to 1.
+        """
         if self.features:
             # The same as a sigmoid of the centred coordinate, cut at 0.5. Switching on the
             # highest coordinate changes only the sets that would be empty.
@@ -115,7 +143,11 @@ class Space:
         return values if self.size is None else values.astype(np.int64)
 
     def points(self, codes: Codes) -> Floats:
-        """The inverse of `codes`, up to rounding on real dimensions."""
+        """Convert codes to points: the inverse of `codes`, up to rounding on real dimensions.
+
+        Args:
+            codes: Candidate × dimension.
+        """
         scale = self._scale
         values = codes.astype(np.float64)
         values[:, scale.integer] += 0.5
@@ -123,11 +155,18 @@ class Space:
         return np.clip((values - scale.start) / scale.span, 0, 1)
 
     def candidate(self, code: Codes) -> dict[str, Any]:
-        """One row of codes as plain Python values by name. A feature is True or False."""
+        """Decode one candidate as plain Python values by name. A feature is True or False.
+
+        Args:
+            code: One row of codes, such as `trace.codes[trace.best]`.
+        """
         return {axis.name: axis.value(entry) for axis, entry in zip(self.axes, code, strict=True)}
 
     def everything(self) -> Codes:
-        """The codes of all `size` candidates. The last dimension changes fastest."""
+        """List the codes of all `size` candidates. The last dimension changes fastest.
+
+        Raises `InputError` if there is a real range, or more than `MOST_ENUMERATED` candidates.
+        """
         if self.size is None or self.size > MOST_ENUMERATED:
             count = "a real range" if self.size is None else f"{self.size:,} candidates"
             raise InputError(
@@ -135,8 +174,8 @@ class Space:
                 f"Use choices and integer ranges that make at most {MOST_ENUMERATED:,}."
             )
         shape = [axis.size or 0 for axis in self.axes]
-        kind = np.uint8 if self.features else np.int64
-        positions = np.indices(shape, dtype=kind).reshape(self.dimensions, -1).T
+        dtype = np.uint8 if self.features else np.int64
+        positions = np.indices(shape, dtype=dtype).reshape(self.dimensions, -1).T
         if self.features:
             return positions[1:].astype(bool, order="C")
         return np.add(positions, self._scale.low.astype(np.int64), order="C")
@@ -156,7 +195,7 @@ class Space:
 
 @dataclass(frozen=True)
 class _Scale:
-    """The axes as arrays. `log` and `integer` hold the positions of such axes."""
+    """The axes' bounds as arrays. `log` and `integer` hold the positions of such axes."""
 
     start: Floats
     span: Floats
@@ -167,6 +206,7 @@ class _Scale:
 
 
 def _axis(name: str, entry: object) -> Axis:
+    """Check one entry of a `space:`, a list of choices or a range, and build its axis."""
     if isinstance(entry, Mapping):
         return _range(name, entry)
     if not isinstance(entry, list | tuple) or not entry:
@@ -180,6 +220,7 @@ def _axis(name: str, entry: object) -> Axis:
 
 
 def _range(name: str, entry: Mapping[str, Any]) -> Axis:
+    """Check a {low, high, log, integer} entry, and build its axis."""
     where = f"space.{name}"
     for key in entry:
         if key not in RANGE_KEYS:
@@ -209,7 +250,10 @@ def _range(name: str, entry: Mapping[str, Any]) -> Axis:
 
 
 def _repeated(values: Iterable[object]) -> str:
-    """The first value that occurs twice, as text. To a model, 1, 1.0 and True can all differ."""
+    """Return the repr of the first value that occurs twice, or "" if none does.
+
+    Reprs are compared because a model may treat 1, 1.0 and True differently.
+    """
     seen = set()
     for text in map(repr, values):
         if text in seen:

@@ -16,7 +16,7 @@ Arguments = ParamSpec("Arguments")
 
 
 class Stepper:
-    """`ask` and `tell` for a generator that never ends."""
+    """Wrap an endless generator as an `Optimizer`, with `ask` and `tell`."""
 
     def __init__(self, steps: Steps) -> None:
         self._steps = steps
@@ -30,7 +30,10 @@ class Stepper:
 
 
 def optimizer(algorithm: Callable[Arguments, Steps]) -> Callable[Arguments, Optimizer]:
-    """Make a generator function of `(space, budget, seed, **settings)` build an `Optimizer`."""
+    """Decorate a generator function of `(space, budget, seed, **settings)` as an optimizer.
+
+    Calling the result checks the budget and the settings' names, and builds an `Optimizer`.
+    """
     signature = inspect.signature(algorithm)
 
     @wraps(algorithm)

@@ -1,4 +1,4 @@
-"""What the population algorithms share: the box, the clock and the best point so far."""
+"""What the population algorithms share: the bounds, the budget used and the best point so far."""
 
 from collections.abc import Generator
 
@@ -10,7 +10,7 @@ from outsample.optimizers.steps import check
 
 
 class Swarm:
-    """Agents in the box [−1, 1] of each dimension.
+    """Evaluate a population of agents in the box [−1, 1] of each dimension, and track the best.
 
     The algorithms were published on boxes centred on zero, and several are drawn to the origin.
     In the unit cube itself, that would be a pull to a corner.
@@ -34,12 +34,12 @@ class Swarm:
         return max(0.0, 1 - self._used / self._budget)
 
     def start(self) -> Generator[Floats, Floats, tuple[Floats, Floats]]:
-        """Agent × dimension positions drawn uniformly, and their losses."""
+        """Draw agent × dimension positions uniformly, and return them with their losses."""
         agents = self.rng.uniform(-1, 1, self.shape)
         return agents, (yield from self.evaluate(agents))
 
     def evaluate(self, agents: Floats) -> Generator[Floats, Floats, Floats]:
-        """Clip the agents to the box, in place, and get their losses."""
+        """Clip the agents to the box in place, yield them as points, and return their losses."""
         np.maximum(np.minimum(agents, 1.0, out=agents), -1.0, out=agents)
         losses = yield agents * 0.5 + 0.5
         self._used += len(agents)

@@ -13,7 +13,7 @@ from outsample.optimizers.steps import Steps, check, optimizer
 
 @optimizer
 def tpe(space: Space, budget: int, seed: int, startup: int = 10) -> Steps:
-    """The first `startup` trials are random, and make one batch. The rest come one by one."""
+    """Search with Optuna's TPE: one batch of `startup` random trials, then one trial at a time."""
     check(1, 1_000_000, whole=True, startup=startup)
     import optuna
 

@@ -14,13 +14,15 @@ from outsample.optimizers.swarm import Swarm, keep_better
 def woa(
     space: Space, budget: int, seed: int, population: int | None = None, spiral: float = 1.0
 ) -> Steps:
+    """Let each whale encircle the best point, spiral to it, or search around another whale."""
     check(0, 100, spiral=spiral)
     swarm = Swarm(space, budget, seed, population)
     whales, losses = yield from swarm.start()
     while True:
         a = 2 * swarm.remaining
         r1, r2, coin, turn, other = swarm.rng.random((5, swarm.size, 1))
-        step, turn, spirals = 2 * a * r1 - a, 2 * turn - 1, coin >= 0.5  # (2.3)
+        step = 2 * a * r1 - a  # (2.3)
+        turn, spirals = 2 * turn - 1, coin >= 0.5
         # Each of the three moves is target + factor × |weight × target − whale|: encircling the
         # best (2.1, 2.2), spiralling to it (2.5), and searching around another whale (2.7, 2.8).
         others = whales.take((other[:, 0] * swarm.size).astype(int), axis=0)
