@@ -38,13 +38,17 @@ NOT_CAUSAL = "These are not causal effects."
 
 
 def importance(made: Explanation) -> Chart:
+    """Draw a bar for the mean |SHAP| of each of the most important features."""
     table = made.importance.head(MOST_FEATURES)
     spec = _bars(table["feature"], table["scaled_mean_abs_shap"], f"Mean |SHAP|, {_unit(made)}")
-    return Chart("importance", "Mean |SHAP|", spec, f"{_part(made)}{NOT_CAUSAL}")
+    count = len(made.importance)
+    part = f"The first {MOST_FEATURES} of {count:,} features. " if count > MOST_FEATURES else ""
+    return Chart("importance", "Mean |SHAP|", spec, f"{part}{NOT_CAUSAL}")
 
 
 def beeswarm(made: Explanation) -> Chart:
-    names = _shown(made)
+    """Draw a dot for each sample's SHAP value of each top feature, coloured by its value."""
+    names = _top_features(made)
     shap = thinned(made.comparable[names], MOST_DOTS)
     width = np.ptp(shap.to_numpy()) / SWARM_BINS or 1.0
     dots = pd.concat(
@@ -60,7 +64,7 @@ def beeswarm(made: Explanation) -> Chart:
         )
         for name in names
     )
-    place = {
+    channels = {
         "x": amount("shap", f"Contribution, {_unit(made)}"),
         "yOffset": amount("offset") | {"scale": {"domain": [-1.3, 1.3]}},
         "tooltip": tooltip("name", "value", "shap"),
@@ -74,62 +78,72 @@ def beeswarm(made: Explanation) -> Chart:
     layers = [layer("rule", {"color": PALE}, x={"datum": 0}, y=None)]
     # Vega warns of a layer that has no rows.
     if dots["height"].isna().any():
-        layers.append(layer("circle", style | {"color": GREY}, "!isValid(datum.height)", **place))
+        grey = style | {"color": GREY}
+        layers.append(layer("circle", grey, "!isValid(datum.height)", **channels))
     if dots["height"].notna().any():
-        layers.append(layer("circle", style, "isValid(datum.height)", color=colour, **place))
+        layers.append(layer("circle", style, "isValid(datum.height)", color=colour, **channels))
     spec = plot(dots, *layers, **ranked_axis(names, PITCH))
-    part = f" {len(shap)} samples are drawn." * (len(shap) < len(made.shap))
+    part = f" {len(shap)} samples are drawn." if len(shap) < len(made.shap) else ""
     caption = f"A dot per test sample. Categories and missing values are grey.{part} {NOT_CAUSAL}"
     return Chart("beeswarm", "Each prediction's contributions", spec, caption)
 
 
 def stability(made: Explanation) -> Iterator[Chart]:
-    """Each feature's share of the mean |SHAP|, in each stretch of origins or folds."""
+    """Yield a heat map of each feature's share of the mean |SHAP|, by origin or by fold.
+
+    With many of those, a column covers several. With only one, there is no chart.
+    """
     positions, units = pd.factorize(made.samples[made.unit], sort=True)
     if len(units) < 2:
         return
     labels = units.astype(str)[stretches(positions, MOST_COLUMNS)]
     sizes = made.comparable.abs().groupby(labels).mean()
-    shares = sizes.div(sizes.sum(axis=1), axis=0)[_shown(made)].fillna(0)
+    shares = sizes.div(sizes.sum(axis=1), axis=0)[_top_features(made)].fillna(0)
     cells = shares.stack().rename_axis(["column", "row"]).reset_index(name="value")
     columns = [label for label in units.astype(str) if label in sizes.index]
-    spec = heat_map(cells.assign(label=cells["value"].map(percent)), _shown(made), columns, 1)
-    joined = f", each column from its {made.unit} up to the next" * (len(columns) < len(units))
+    cells["label"] = cells["value"].map(percent)
+    spec = heat_map(cells, _top_features(made), columns, limit=1)
+    is_binned = len(columns) < len(units)
+    joined = f", each column from its {made.unit} up to the next" if is_binned else ""
     caption = f"Each feature's share of the mean |SHAP|{joined}. {NOT_CAUSAL}"
     yield Chart("stability", f"Stability across {made.unit}s", spec, caption)
 
 
 def sensitivity(made: Explanation) -> Iterator[Chart]:
+    """Yield a chart for each moved input, of how the predictions change with the move."""
     by_input = made.responses.groupby("feature", sort=False)
-    for at, (name, own) in enumerate(list(by_input)[:MOST_MOVED]):
-        own = own.assign(change=own["change"] / own["scale"])[["percent", "change"]]
-        means = own.groupby("percent", as_index=False).mean()
+    for number, (name, moves) in enumerate(list(by_input)[:MOST_MOVED], start=1):
+        dots = moves.assign(change=moves["change"] / moves["scale"])[["percent", "change"]]
+        means = dots.groupby("percent", as_index=False).mean()
         means = pd.concat([means, pd.DataFrame({"percent": [0.0], "change": [0.0]})])
-        rows = pd.concat([thinned(own, 4 * MOST_DOTS).assign(mean=0), means.assign(mean=1)])
-        place = {
+        rows = pd.concat([thinned(dots, 4 * MOST_DOTS).assign(mean=0), means.assign(mean=1)])
+        channels = {
             "x": amount("percent", "Move of the input, %") | {"scale": {"padding": 12}},
             "y": amount("change", f"Change, {_unit(made)}", zero=True),
         }
         spec = plot(
             rows,
-            layer("circle", {"opacity": 0.35, "size": 36}, "!datum.mean", **place),
-            layer("line", {"color": INK}, "datum.mean", **place),
+            layer("circle", {"opacity": 0.35, "size": 36}, "!datum.mean", **channels),
+            layer("line", {"color": INK}, "datum.mean", **channels),
             height=200,
         )
         caption = f"A dot per prediction, and a line through their means. {NOT_CAUSAL}"
-        yield Chart(f"sensitivity-{at + 1}", f'Response to "{name}"', spec, caption)
+        yield Chart(f"sensitivity-{number}", f'Response to "{name}"', spec, caption)
 
 
 def weights(means: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[Chart]:
-    """`means` has `kind`, `name` and `weight`."""
-    for kind, own in means.groupby("kind", sort=False):
+    """Yield a chart for each kind of TFT weight: a line for attention, and bars for the others.
+
+    `means` has the columns `kind`, `name` and `weight`. `titles` has a title for each kind.
+    """
+    for kind, table in means.groupby("kind", sort=False):
         if kind == "attention":
-            rows = own.assign(step=own["name"].astype(int), name="attention")
+            rows = table.assign(step=table["name"].astype(int), name="attention")
             x = counting("step", "Step of the window (0 is the last)")
             spec = lines(rows, x, amount("weight", "Mean weight", zero=True))
         else:
-            own = own.nlargest(MOST_FEATURES, "weight")
-            spec = _bars(own["name"], own["weight"], "Mean weight")
+            table = table.nlargest(MOST_FEATURES, "weight")
+            spec = _bars(table["name"], table["weight"], "Mean weight")
         yield Chart(str(kind), titles[str(kind)], spec, NOT_CAUSAL)
 
 
@@ -144,27 +158,23 @@ def _bars(names: pd.Series, sizes: pd.Series, title: str) -> Spec:
 
 
 def _swarm(values: pd.Series, width: float) -> Floats:
-    """Offsets from −1 to 1 that fan out the dots within `width` of each other."""
+    """Return offsets from −1 to 1 that fan out the dots within `width` of each other."""
     turn = values.groupby((values / width).round()).cumcount().to_numpy()
     offsets = (turn + 1) // 2 * (-1.0) ** turn
     return offsets / max(np.abs(offsets).max(), 3)
 
 
 def _heights(values: pd.Series) -> pd.Series | float:
-    """From 0 for the lowest value to 1 for the highest, by rank."""
+    """Rank a feature's values from 0 (lowest) to 1 (highest). A category gets NaN."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return np.nan
     return (values.rank() - 0.5) / values.count()
 
 
-def _shown(made: Explanation) -> list[str]:
-    return list(made.importance["feature"].head(MOST_FEATURES))
+def _top_features(explanation: Explanation) -> list[str]:
+    return list(explanation.importance["feature"].head(MOST_FEATURES))
 
 
-def _part(made: Explanation) -> str:
-    count = len(made.importance)
-    return f"The first {MOST_FEATURES} of {count:,} features. " * (count > MOST_FEATURES)
-
-
-def _unit(made: Explanation) -> str:
-    return "over the series' scale" if made.scaled else f"in units of {made.target}"
+def _unit(explanation: Explanation) -> str:
+    """Name the unit of the contributions, for an axis title."""
+    return "over the series' scale" if explanation.scaled else f"in units of {explanation.target}"

@@ -1,4 +1,4 @@
-"""An explained cell, and the tables that follow from it. `docs/explain.md` gives their columns."""
+"""The explanation of one cell's predictions, and its tables. docs/explain.md has their columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ TABLES = ("shap", "importance", "sensitivity", "weights")
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """The SHAP values, responses to moved inputs and TFT weights for one cell's test samples."""
+
     cell: Cell
     question: str
     target: str
@@ -30,26 +32,26 @@ class Explanation:
     shap: pd.DataFrame
     """Sample × feature, in the target's unit. With `base`, a row adds up to `predicted`."""
     values: pd.DataFrame
-    """Sample × feature, before preparation. Of a window, the last step."""
+    """The inputs before preparation, as sample × feature. For a window, its last step."""
     moved: Mapping[Move, Floats]
     """Each sample's prediction after a move."""
     weights: pd.DataFrame
-    """TFT's own: `sample`, `kind`, `name` and `weight`."""
+    """TFT's selection and attention weights, in columns `sample`, `kind`, `name` and `weight`."""
 
     @property
     def unit(self) -> str:
-        """What stability is judged across."""
+        """The column of `samples` that stability is judged across: "origin" or "fold"."""
         in_time = self.cell.validation.kind == "temporal" and "origin" in self.samples
         return "origin" if in_time else "fold"
 
     @cached_property
     def comparable(self) -> pd.DataFrame:
-        """`shap` over each sample's scale, which is 1 except on a panel."""
+        """The SHAP values divided by each sample's scale, which is 1 except on a panel."""
         return self.shap.div(self.samples["scale"], axis=0)
 
     @cached_property
     def importance(self) -> pd.DataFrame:
-        """A row per feature, the most important first."""
+        """Each feature's mean |SHAP| and its ranks across origins or folds, the largest first."""
         sizes = self.comparable.abs()
         by_unit = sizes.groupby(self.samples[self.unit]).mean()
         # A tie takes the lower place, so that an unused feature is never first.
@@ -70,7 +72,7 @@ class Explanation:
 
     @cached_property
     def responses(self) -> pd.DataFrame:
-        """A row per move and sample."""
+        """The prediction after a move (`moved`) and its `change`, in a row per move and sample."""
         samples = self.samples.drop(columns="base")
         frames = [
             samples.assign(**vars(move), moved=moved, change=moved - samples["predicted"])
@@ -80,15 +82,18 @@ class Explanation:
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
-        """A row per move: how many predictions `changed`, and their changes' `mean`, `low` and
-        `high` over all samples, in the target's unit."""
+        """A summary of `responses`, with a row per move.
+
+        `changed` counts the predictions that changed. `mean`, `low` and `high` describe the changes
+        over all samples, in the target's unit.
+        """
         changes = self.responses.groupby(["feature", "percent"], sort=False)["change"]
         return changes.agg(
             changed=np.count_nonzero, mean="mean", low="min", high="max"
         ).reset_index()
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """By name. One that does not apply is empty."""
+        """Return the tables to save, by name. One that does not apply is empty."""
         weights = self.weights
         if len(weights):
             weights = self.samples.drop(columns="base").join(weights.set_index("sample"))
@@ -100,14 +105,15 @@ class Explanation:
         }
 
     def _contributions(self) -> pd.DataFrame:
+        """Return the SHAP values as a long table, with a row per sample and feature."""
         frames = []
         for name, values in self.values.items():
-            text = isinstance(values.dtype, pd.CategoricalDtype)
+            is_category = isinstance(values.dtype, pd.CategoricalDtype)
             frames.append(
                 self.samples.assign(
                     feature=name,
-                    value=np.nan if text else values,
-                    category=values.astype("str") if text else pd.Series(dtype="str"),
+                    value=np.nan if is_category else values,
+                    category=values.astype("str") if is_category else pd.Series(dtype="str"),
                     shap=self.shap[name],
                 )
             )

@@ -1,4 +1,4 @@
-"""A dataset as a commented YAML file, with a contract drawn from its profile."""
+"""Write a dataset as a commented YAML file, with a column contract drawn from its profile."""
 
 import math
 import re
@@ -35,21 +35,22 @@ MARGIN = 10
 
 
 def dataset_yaml(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> str:
-    """A guess that the dataset has not taken up is written as a comment."""
-    values, unset = asdict(profile.dataset), defaults(Dataset)
-    values["read"] = _changed(values["read"], unset["read"])
+    """Return the text of the dataset's YAML file. A guess that it has not adopted is a comment."""
+    values, default_values = asdict(profile.dataset), defaults(Dataset)
+    values["read"] = _changed(values["read"], default_values["read"])
     if values["source"]:
         values["source"].pop("_folders_", None)
-    changed = _changed(values, unset | {"read": {}})
+    changed = _changed(values, default_values | {"read": {}})
     lines = ["# Written by `outsample inspect`. To set a key, remove the # before it."]
     first = ["about", "credit", "path", "source", "read"]
     for key in dict.fromkeys([*first, *KEYS, *changed]):
         example, meaning = KEYS.get(key, (None, ""))
-        meaning = f"  # {'A GUESS: ' * (key in guesses)}{meaning}" if meaning else ""
+        prefix = "A GUESS: " if key in guesses else ""
+        comment = f"  # {prefix}{meaning}" if meaning else ""
         if key in changed and key not in ("name", "columns"):
-            lines.append(f"{key}: {_flow(changed[key])}{meaning}")
+            lines.append(f"{key}: {_flow(changed[key])}{comment}")
         elif key in KEYS:
-            lines.append(f"# {key}: {_flow(guesses.get(key, example))}{meaning}")
+            lines.append(f"# {key}: {_flow(guesses.get(key, example))}{comment}")
     if codes := sorted({code for column in profile.columns.values() for code in column.codes}):
         read = values["read"] | {"missing": [*profile.dataset.read.missing, *codes]}
         lines += [
@@ -70,6 +71,7 @@ def dataset_yaml(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> str:
 
 
 def _changed(values: Mapping[str, Any], unset: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the entries of `values` that have a default in `unset` and differ from it."""
     return {
         key: value
         for key, value in values.items()
@@ -78,6 +80,7 @@ def _changed(values: Mapping[str, Any], unset: Mapping[str, Any]) -> dict[str, A
 
 
 def _rules(profile: Profile) -> Iterator[str]:
+    """Yield a YAML line for each column that has a contract rule, declared or proposed."""
     dataset = profile.dataset
     for name, column in profile.columns.items():
         inputs = profile.columns if dataset.features is None else dataset.features
@@ -94,7 +97,11 @@ def _rules(profile: Profile) -> Iterator[str]:
 
 
 def _rule(column: ColumnProfile, dataset: Dataset) -> Column:
-    """No range starts at zero and nothing must be filled: July's data would refuse January's."""
+    """Propose a loose contract rule for a column.
+
+    No range starts at zero and no column must be filled, or else a contract drawn from July's data
+    would refuse January's.
+    """
     if column.kind == "text":
         # A column that is declared text is read as it stands, missing-value codes included.
         return Column() if dataset.read.missing or column.name in dataset.target else Column("text")
@@ -108,9 +115,9 @@ def _rule(column: ColumnProfile, dataset: Dataset) -> Column:
 
 
 def _flow(value: Any) -> str:
-    """YAML on one line, which Hydra reads back as the same value."""
+    """Format a value as one line of YAML, which Hydra reads back as the same value."""
     if isinstance(value, Mapping):
-        pairs = (f"{_quoted(key)}: {_flow(own)}" for key, own in value.items())
+        pairs = (f"{_quoted(key)}: {_flow(item)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_flow, value))}]"
@@ -121,6 +128,7 @@ def _flow(value: Any) -> str:
 
 
 def _quoted(text: Any) -> str:
+    """Format a key or string as YAML, in quotes unless it is a word that reads back as itself."""
     if not isinstance(text, str):
         return _flow(text)
     if re.fullmatch(r"[A-Za-z_][\w.]*", text, re.ASCII) and yaml.safe_load(text) == text:

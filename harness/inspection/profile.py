@@ -1,10 +1,9 @@
-"""What a table holds and what its columns are likely for, even if a run would refuse it."""
+"""Summarise a table's columns and guess their roles, even if a run would refuse the table."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import combinations, islice
+from itertools import chain, combinations, islice
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +26,8 @@ _ID_WORDS = r"id|index|unnamed|code|zip|row"
 
 @dataclass(frozen=True)
 class ColumnProfile:
+    """A summary of one column: its kind, its count of missing values, and its range or levels."""
+
     name: str
     kind: Literal["number", "text", "true/false", "date", "empty"]
     missing: int
@@ -40,20 +41,22 @@ class ColumnProfile:
 
 @dataclass(frozen=True, eq=False)
 class Timing:
-    """Where the rows that have a time lie on the calendar."""
+    """The calendar period of each row that has a time, with the repeats and gaps among them."""
 
     calendar: Calendar
     position: Ints
-    """In the profile's `frame`."""
+    """The positions of those rows in the profile's `frame`."""
     period: Ints
     repeated: int
-    """Rows whose series and period an earlier row has."""
+    """The number of rows that repeat an earlier row's series and period."""
     gaps: pd.DataFrame
-    """`series`, and the `first` and `last` period of each stretch that it lacks."""
+    """A row per gap: its `series`, and its `first` and `last` missing period."""
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
+    """What `outsample inspect` reports about a table: its columns, series and calendar."""
+
     dataset: Dataset
     sheet: Sheet
     frame: pd.DataFrame
@@ -65,7 +68,11 @@ class Profile:
 
 
 def make_profile(dataset: Dataset, sheet: Sheet, rows: Ints | None = None) -> Profile:
-    """`rows` are the positions that a run uses, if it accepts the table."""
+    """Profile the rows of the sheet that the dataset uses.
+
+    `rows` are the positions that a run uses, if it accepts the table. Without them, the dataset's
+    filter picks the rows, if it can be applied.
+    """
     frame = sheet.frame
     if rows is None and set(dataset.filter) <= set(frame.columns):
         with suppress(InputError):
@@ -79,12 +86,12 @@ def make_profile(dataset: Dataset, sheet: Sheet, rows: Ints | None = None) -> Pr
         series = frame.groupby(group, dropna=False).ngroup().to_numpy()
         firsts = pd.Series(series).drop_duplicates().sort_values().index
         names = [" / ".join(map(str, key)) for key in frame[group].iloc[firsts].to_numpy()]
-    columns = {str(name): _column(values, dataset) for name, values in frame.items()}
+    columns = {str(name): _profile_column(values, dataset) for name, values in frame.items()}
     return Profile(dataset, sheet, frame, columns, series, names, _timing(dataset, frame, series))
 
 
 def guess_roles(dataset: Dataset, sheet: Sheet) -> dict[str, tuple[str, ...]]:
-    """Likely columns for those of `time`, `group` and `target` that the dataset leaves empty."""
+    """Guess the columns for whichever of `time`, `group` and `target` the dataset leaves empty."""
     taken = {*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ())}
     taken |= {*dataset.known, *dataset.static}
     free = [name for name in sheet.frame.columns if name not in taken]
@@ -100,7 +107,7 @@ def guess_roles(dataset: Dataset, sheet: Sheet) -> dict[str, tuple[str, ...]]:
     return {key: guesses[key] for key in ("target", "time", "group") if guesses.get(key)}
 
 
-def _column(values: pd.Series, dataset: Dataset) -> ColumnProfile:
+def _profile_column(values: pd.Series, dataset: Dataset) -> ColumnProfile:
     name, missing, kind = str(values.name), int(values.isna().sum()), values.dtype.kind
     if missing == len(values):
         return ColumnProfile(name, "empty", missing)
@@ -115,7 +122,10 @@ def _column(values: pd.Series, dataset: Dataset) -> ColumnProfile:
 
 
 def _timing(dataset: Dataset, frame: pd.DataFrame, series: Ints) -> Timing | None:
-    """None if the times cannot be read, which a run's refusal explains."""
+    """Place the rows on a calendar, and find the repeats and gaps.
+
+    Returns None if there are no times or they cannot be read, which a run's refusal explains.
+    """
     if not dataset.time or not set(dataset.time) <= set(frame.columns):
         return None
     try:
@@ -128,21 +138,23 @@ def _timing(dataset: Dataset, frame: pd.DataFrame, series: Ints) -> Timing | Non
     except InputError:
         return None
     order = np.lexsort((period, series))
-    whose, when = series[order], period[order]
-    step = np.where(np.diff(whose) == 0, np.diff(when), 1)
-    at = np.flatnonzero(step > 1)
-    gaps = pd.DataFrame({"series": whose[at], "first": when[at] + 1, "last": when[at + 1] - 1})
+    series, ordered = series[order], period[order]
+    step = np.where(np.diff(series) == 0, np.diff(ordered), 1)
+    gap = np.flatnonzero(step > 1)
+    first, last = ordered[gap] + 1, ordered[gap + 1] - 1
+    gaps = pd.DataFrame({"series": series[gap], "first": first, "last": last})
     return Timing(calendar, position, period, int((step == 0).sum()), gaps)
 
 
-def _spread(frame: pd.DataFrame) -> pd.DataFrame:
+def _sample_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """Take at most `SAMPLE` evenly spaced rows."""
     return frame.iloc[:: len(frame) // SAMPLE + 1]
 
 
 def _guess_time(frame: pd.DataFrame) -> tuple[str, ...]:
-    """A column of dates or years, with those that refine it, such as a month or an hour."""
-    sample = _spread(frame)
-    ranked = [(rank, str(name)) for name, own in sample.items() if (rank := time_rank(own))]
+    """Guess the column of dates or years, and any that refine it, such as a month or an hour."""
+    sample = _sample_rows(frame)
+    ranked = [(rank, str(name)) for name, values in sample.items() if (rank := time_rank(values))]
     if not ranked:
         return ()
     time = [max(ranked, key=lambda pair: pair[0])[1]]
@@ -150,14 +162,15 @@ def _guess_time(frame: pd.DataFrame) -> tuple[str, ...]:
         for name in (n for n in sample.columns if n not in time and re.fullmatch(words, n, re.I)):
             with suppress(InputError):
                 finer = parse_times(sample, [*time, name], "").nunique()
-                time += [name] if finer > len(sample[time].drop_duplicates()) else []
+                if finer > len(sample[time].drop_duplicates()):
+                    time.append(name)
     if all(frame[name].nunique() < 2 for name in time):
         return ()
     return tuple(time)
 
 
 def _guess_group(frame: pd.DataFrame, time: tuple[str, ...], free: list[str]) -> tuple[str, ...]:
-    """The one or two columns that tell the rows of each period apart."""
+    """Guess the one or two columns, among `free`, that tell the rows of each period apart."""
     if not set(time) <= set(frame.columns):
         return ()
     periods = frame.groupby(list(time), dropna=False).ngroup()
@@ -168,12 +181,8 @@ def _guess_group(frame: pd.DataFrame, time: tuple[str, ...], free: list[str]) ->
     labels = [name for name in free if rows[name].dtype.kind in "Oiu"]
     labels = [name for name in labels if 1 < rows[name].nunique() <= len(rows) / 2]
     labels.sort(key=lambda name: (rows[name].dtype.kind != "O", rows[name].nunique()))
-
-    def keys() -> Iterator[tuple[str, ...]]:
-        yield from combinations(labels, 1)
-        yield from combinations(labels, 2)
-
-    for group in islice(keys(), MOST_KEYS_TRIED):
+    keys = chain(combinations(labels, 1), combinations(labels, 2))
+    for group in islice(keys, MOST_KEYS_TRIED):
         recurring = len(rows[list(group)].drop_duplicates()) <= len(rows) / 2
         if recurring and not rows.duplicated([*time, *group]).any():
             return group
@@ -181,15 +190,13 @@ def _guess_group(frame: pd.DataFrame, time: tuple[str, ...], free: list[str]) ->
 
 
 def _guess_target(frame: pd.DataFrame) -> tuple[str, ...]:
-    """A number column with a customary name, or else the last that varies freely."""
-    numbers = _spread(frame).select_dtypes("number")
+    """Guess the target: a numeric column with a customary name, or else the last to vary freely."""
+    numbers = _sample_rows(frame).select_dtypes("number")
     counts = {str(name): count for name, count in numbers.nunique().items() if count > 1}
-    ranked = sorted(
-        counts,
-        key=lambda name: (
-            not is_named(name, _ID_WORDS),
-            counts[name] > 10,
-            next((-at for at, w in enumerate(_TARGET_WORDS.split("|")) if is_named(name, w)), -99),
-        ),
-    )
-    return tuple(ranked[-1:])
+    words = _TARGET_WORDS.split("|")
+
+    def likelihood(name: str) -> tuple[bool, bool, int]:
+        by_name = next((-rank for rank, word in enumerate(words) if is_named(name, word)), -99)
+        return not is_named(name, _ID_WORDS), counts[name] > 10, by_name
+
+    return tuple(sorted(counts, key=likelihood)[-1:])

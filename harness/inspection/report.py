@@ -1,4 +1,4 @@
-"""A table's profile in sentences and as a listing of its columns."""
+"""Describe a table's profile in sentences, and list its columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,17 +15,17 @@ MOST_GAPS = 4
 
 
 def profile_sentences(profile: Profile) -> Iterator[str]:
+    """Yield sentences on the table's size, calendar, series, skipped rows and missing codes."""
     sheet, names = profile.sheet, profile.series_names
     size = f"{counted(len(sheet.frame), 'row')} and {counted(len(profile.columns), 'column')}"
-    used = f", of which {len(profile.frame):,} rows are used" * (
-        len(profile.frame) < len(sheet.frame)
-    )
-    yield f"{sheet.name} has {size}{used}."
+    if len(profile.frame) < len(sheet.frame):
+        size += f", of which {len(profile.frame):,} rows are used"
+    yield f"{sheet.name} has {size}."
     if profile.timing:
         yield from _calendar(profile.timing, names)
     if profile.dataset.group and names != [""]:
-        apart = profile.timing and profile.timing.repeated < len(profile.frame) / 4
-        yield f"{counted(len(names), 'series' if apart else 'group')}: {listed(names)}."
+        are_series = profile.timing and profile.timing.repeated < len(profile.frame) / 4
+        yield f"{counted(len(names), 'series' if are_series else 'group')}: {listed(names)}."
     for aside in sheet.set_aside:
         yield f"Set aside: {in_rows(aside.rows)} ({aside.reason})."
     for column in profile.columns.values():
@@ -35,6 +35,7 @@ def profile_sentences(profile: Profile) -> Iterator[str]:
 
 
 def column_listing(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> Listing:
+    """Tabulate each column's type, role, count of missing values and range."""
     columns, timing = profile.columns.values(), profile.timing
     kinds = {column.name: str(column.kind) for column in columns}
     ranges = {column.name: column_range(column) for column in columns}
@@ -54,9 +55,10 @@ def column_listing(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> Li
 
 
 def column_range(column: ColumnProfile) -> str:
+    """Describe a column's values: its commonest levels, or its lowest and highest value."""
     if column.levels is not None:
         commonest = [_short(level) for level in column.levels[:3]]
-        more = ", …" * (len(column.levels) > 3)
+        more = ", …" if len(column.levels) > 3 else ""
         return f"{len(column.levels):,} distinct: {', '.join(commonest)}{more}"
     if column.low is None:
         return ""
@@ -64,6 +66,7 @@ def column_range(column: ColumnProfile) -> str:
 
 
 def _short(value: Any) -> str:
+    """Format a value briefly, for a cell of the listing."""
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, float):
@@ -76,7 +79,8 @@ def _role(profile: Profile, column: ColumnProfile, guesses: Mapping[str, Sequenc
     dataset, name = profile.dataset, column.name
     for key in ("target", "time", "group", "drop", "known", "static"):
         if name in getattr(dataset, key):
-            return "unused" if key == "drop" else key + " (a guess)" * (key in guesses)
+            role = f"{key} (a guess)" if key in guesses else key
+            return "unused" if key == "drop" else role
     if name == dataset.release:
         return "release"
     if dataset.features is None:
@@ -89,20 +93,21 @@ def _span(timing: Timing) -> str:
 
 
 def _calendar(timing: Timing, names: Sequence[str]) -> Iterator[str]:
+    """Yield sentences on the frequency, repeated periods and gaps. `names` are the series'."""
     calendar, gaps = timing.calendar, timing.gaps
     periods = counted(int(timing.period.max() - timing.period.min()) + 1, calendar.unit)
     yield f"Frequency: {calendar.frequency}, {_span(timing)} ({periods})."
     if timing.repeated:
-        whose = " of their group" * (len(names) > 1)
-        yield f"Rows that repeat a period{whose}: {timing.repeated:,}."
+        scope = " of their group" if len(names) > 1 else ""
+        yield f"Rows that repeat a period{scope}: {timing.repeated:,}."
     if gaps.empty:
         yield "No gaps."
         return
-    where = [
+    gap_texts = [
         " to ".join(dict.fromkeys(map(calendar.describe, (first, last))))
         + (f" of {names[series]}" if len(names) > 1 else "")
         for series, first, last in gaps.head(MOST_GAPS).to_numpy()
     ]
     lacking = counted(int((gaps["last"] - gaps["first"] + 1).sum()), calendar.unit)
-    where += [""] * (len(gaps) - len(where))
-    yield f"{counted(len(gaps), 'gap')}, {lacking} in all: {listed(where, MOST_GAPS)}."
+    gap_texts += [""] * (len(gaps) - len(gap_texts))  # So that `listed` counts the rest.
+    yield f"{counted(len(gaps), 'gap')}, {lacking} in all: {listed(gap_texts, MOST_GAPS)}."

@@ -60,6 +60,8 @@ THEME: Spec = {
 
 @dataclass(frozen=True)
 class Chart:
+    """A Vega-Lite specification, with its file name, title and caption."""
+
     name: str
     """The stem of its exported files."""
     title: str
@@ -68,30 +70,35 @@ class Chart:
 
 
 def plot(data: pd.DataFrame | Sequence[Mapping[str, Any]], *layers: Spec, **keys: Any) -> Spec:
-    """Layers over one table, less those whose position is never given. `keys` are further
-    top-level keys, such as a shared `encoding`."""
+    """Build a specification that draws `layers` over one table.
+
+    A layer whose x or y field has no values is left out, unless that would leave none. `keys` are
+    further top-level keys, such as a shared `encoding`.
+    """
     frame = pd.DataFrame(data)
     # By column, which takes a third of the bytes that records would.
-    columns = {str(name): _plain(values) for name, values in frame.items()}
-    empty = {name for name, values in columns.items() if all(own is None for own in values)}
+    columns = {str(name): _json_values(values) for name, values in frame.items()}
+    empty = {name for name, values in columns.items() if all(value is None for value in values)}
 
-    def placed(own: Spec) -> bool:
-        return not any((own["encoding"].get(axis) or {}).get("field") in empty for axis in "xy")
+    def has_data(spec: Spec) -> bool:
+        return not any((spec["encoding"].get(axis) or {}).get("field") in empty for axis in "xy")
 
     return {
         "data": {"values": [columns]},
         "transform": [{"flatten": list(columns)}],
         "width": WIDTH,
         "height": HEIGHT,
-        "layer": list(filter(placed, layers)) or list(layers),
+        "layer": list(filter(has_data, layers)) or list(layers),
         **keys,
     }
 
 
 def multiples(spec: Spec, by: str, order: Iterable[str], free: Sequence[str] = ("y",)) -> Spec:
-    """A small copy of a plot for each value of a field, with its own `free` scales."""
-    outer = {key: spec[key] for key in ("data", "transform")}
-    inner = {key: value for key, value in spec.items() if key not in outer}
+    """Facet a plot into small multiples, one for each value of the field `by`, in `order`.
+
+    `free` names the scales that the panels do not share.
+    """
+    inner = {key: value for key, value in spec.items() if key not in ("data", "transform")}
     places = {_label(name): place for place, name in enumerate(order)}
     (columns,) = spec["data"]["values"]
     columns = columns | {"place": [places[name] for name in columns[by]]}
@@ -108,7 +115,11 @@ def multiples(spec: Spec, by: str, order: Iterable[str], free: Sequence[str] = (
 def heat_map(
     cells: pd.DataFrame, rows: Sequence[str], columns: Sequence[str], limit: float
 ) -> Spec:
-    """`cells` has `row`, `column`, `label` and `value`: blue at `limit`, red at its negative."""
+    """Build a heat map that is blue at `limit` and red at its negative.
+
+    `cells` has the columns `row`, `column`, `label` and `value`. `rows` and `columns` give the
+    order on each axis.
+    """
     scale = {"domain": [-limit, 0, limit], "range": ["#e8836b", "#f7f7f7", "#5aa7d6"]}
     colour = amount("value") | {"scale": scale | {"clamp": True, "interpolate": "rgb"}}
     # The labels shrink with the cells.
@@ -129,7 +140,7 @@ def heat_map(
 def lines(
     rows: pd.DataFrame, x: Spec, y: Spec, names: Sequence[str] = (), dots: bool | None = None
 ) -> Spec:
-    """A line for each `name`. Short ones have dots, unless `dots` says otherwise."""
+    """Plot a line for each `name` in `rows`. Unless `dots` says otherwise, short ones get dots."""
     names = names or list(rows["name"].unique())
     dots = len(rows) <= 25 * len(names) if dots is None else dots
     hint = tooltip("name", y["field"])
@@ -139,45 +150,47 @@ def lines(
 
 
 def ranked_axis(names: Iterable[str], pitch: int = 28) -> Spec:
-    """The keys that give a plot a row for each `name`, `pitch` pixels apart."""
+    """Return the keys for `plot` that give each `name` a row, `pitch` pixels apart."""
     y = category("name", names)
     return {"encoding": {"y": y}, "height": pitch * len(y["scale"]["domain"])}
 
 
 def layer(mark: str, style: Spec | None = None, where: str | None = None, **channels: Any) -> Spec:
-    """One kind of mark. A channel given as text is the name of a field. `where` filters rows."""
+    """Build a layer that draws one kind of mark, such as "line" or "bar".
+
+    A channel given as text is the name of a field. `where` is a Vega expression that filters rows.
+    """
     encoding = {
-        channel: {"field": how} if isinstance(how, str) else how
-        for channel, how in channels.items()
+        channel: {"field": value} if isinstance(value, str) else value
+        for channel, value in channels.items()
     }
     filtered = {"transform": [{"filter": where}]} if where else {}
     return {"mark": {"type": mark, **(style or {})}, "encoding": encoding, **filtered}
 
 
 def amount(field: str, title: str | None = None, zero: bool = False, **axis: Any) -> Spec:
-    """A channel for numbers."""
+    """Build a quantitative channel. `zero` makes its scale include zero."""
     title = title and printable(title)
     channel = {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
     return channel | ({"axis": axis} if axis else {})
 
 
 def counting(field: str, title: str | None = None) -> Spec:
-    """A channel for whole numbers, such as years or steps."""
+    """Build a channel for whole numbers, such as years or steps, with no fractional labels."""
     return amount(field, title, labelExpr="datum.value % 1 ? '' : format(datum.value, 'd')")
 
 
 def sizes(values: pd.Series, title: str) -> Spec:
-    """A channel for errors, on a log scale if one of them dwarfs another."""
+    """Build a channel for errors, on a log scale if all are positive and they span over tenfold."""
     if 0 < 10 * values.min() < values.max():
         scale = {"type": "log", "nice": False, "padding": 10}
         return amount(str(values.name), f"{title} (log scale)") | {"scale": scale}
-    return amount(str(values.name), title) | {
-        "scale": {"zero": False, "nice": False, "padding": 14}
-    }
+    scale = {"zero": False, "nice": False, "padding": 14}
+    return amount(str(values.name), title) | {"scale": scale}
 
 
 def category(field: str, order: Iterable[str], colours: Sequence[str] = (), **keys: Any) -> Spec:
-    """A channel for names, in the given order."""
+    """Build a nominal channel, with its values in the given order."""
     scale: Spec = {"domain": list(dict.fromkeys(map(_label, order)))}
     scale |= {"range": list(colours)} if colours else {}
     return {"field": field, "type": "nominal", "title": None, "scale": scale, **keys}
@@ -188,7 +201,7 @@ def tooltip(*fields: str) -> list[Spec]:
 
 
 def timeline(times: pd.Series, field: str = "time") -> tuple[pd.Series, Spec]:
-    """Times as numbers, and their channel. Dates become milliseconds on the local clock."""
+    """Return times as numbers, and their channel. Dates become milliseconds on the local clock."""
     if times.dtype.kind != "M":
         whole = bool((times.dropna() % 1 == 0).all())
         channel = counting(field) if whole else amount(field)
@@ -199,48 +212,54 @@ def timeline(times: pd.Series, field: str = "time") -> tuple[pd.Series, Spec]:
 
 
 def thinned(frame: pd.DataFrame, most: int) -> pd.DataFrame:
-    """At most so many rows, drawn at random but always the same, in their order."""
+    """Sample at most `most` rows, at random but always the same ones, and keep their order."""
     if len(frame) <= most:
         return frame
     return frame.iloc[np.sort(np.random.default_rng(0).choice(len(frame), most, replace=False))]
 
 
 def stretches(periods: np.ndarray, most: int) -> np.ndarray:
-    """Each period as the first of its stretch, where at most so many equal stretches hold all."""
+    """Cut the periods into at most `most` equal bins, and map each to its bin's first period."""
     first = periods.min()
     length = (periods.max() - first) // most + 1
     return periods - (periods - first) % length
 
 
 def save_charts(charts: Mapping[Path, Chart], titled: bool = False) -> None:
-    """As PNG, SVG or PDF, by each path's ending. A paper sets its own titles, so unless `titled`
-    a chart has one only if that says that it is leaky."""
+    """Save each chart as PNG, SVG or PDF, by its path's suffix.
+
+    A paper sets its own titles, so unless `titled` is true, a chart keeps its title only if that
+    says LEAKY.
+    """
 
     def heading(chart: Chart) -> Spec:
-        below = {"subtitle": printable(chart.caption)} if chart.caption else {}
-        title = {"text": printable(chart.title)} | (below if titled else {})
+        title = {"text": printable(chart.title)}
+        if titled and chart.caption:
+            title["subtitle"] = printable(chart.caption)
         return {"title": title} if titled or "LEAKY" in chart.title else {}
 
     vega.export({path: chart.spec | heading(chart) for path, chart in charts.items()}, THEME)
 
 
 def _label(name: str) -> str:
-    """Vega groups rows in JavaScript objects, so a name that every object has gains a space."""
-    return printable(name) + " " * bool(_INHERITED.fullmatch(str(name)))
+    """Make a user's name safe as a data value.
+
+    Vega groups rows in JavaScript objects, so a name that every object inherits gains a space.
+    """
+    return f"{printable(name)} " if _INHERITED.fullmatch(str(name)) else printable(name)
 
 
-def _plain(values: pd.Series) -> list[Any]:
-    """As JSON takes them. Floats keep a millionth of their column's range."""
+def _json_values(values: pd.Series) -> list[Any]:
+    """Convert a column to JSON values. Floats are rounded to about a millionth of its range."""
     if values.dtype.kind == "f":
         numbers = values.to_numpy(dtype=float, na_value=np.nan)
         finite = np.isfinite(numbers)
-        size, spread = (
-            (np.abs(numbers[finite]).max(), np.ptp(numbers[finite])) if finite.any() else (0, 0)
-        )
+        size = np.abs(numbers[finite]).max(initial=0)
+        spread = np.ptp(numbers[finite]) if finite.any() else 0
         digits = min(17, 6 + int(np.log10(size / spread))) if 0 < spread < size else 6
         return [
-            float(f"{number:.{digits}g}") if kept else None
-            for number, kept in zip(numbers.tolist(), finite.tolist(), strict=True)
+            float(f"{number:.{digits}g}") if is_finite else None
+            for number, is_finite in zip(numbers.tolist(), finite.tolist(), strict=True)
         ]
     plain = values.astype(object).where(values.notna(), None).tolist()
     texts = {value: _label(value) for value in set(plain) if isinstance(value, str)}

@@ -1,4 +1,4 @@
-"""vl-convert's part: the script that draws charts in a page, and charts as files.
+"""Use vl-convert to export charts as files, and to bundle the script that draws them in a page.
 
 It runs in a process of its own, because under a limit on address space (`ulimit -v`) its
 JavaScript engine aborts whichever process it is in.
@@ -27,50 +27,52 @@ def export(specs: Mapping[Path, Mapping[str, Any]], theme: Mapping[str, Any]) ->
 
 @cache
 def script() -> str:
-    """Vega, Vega-Lite and Vega-Embed in one script, or nothing if it cannot be made here.
+    """Return Vega, Vega-Lite and Vega-Embed as one script, or "" if it cannot be built here.
 
-    Making it takes seconds, so it is kept like compiled code, or else in the user's cache.
+    Building it takes seconds, so it is stored in `__pycache__`, or else in the user's cache.
     """
     name = f"vega-{version('vl-convert-python')}.js"
-    places = [Path(__file__).parent / "__pycache__" / name, cache_folder() / name]
-    for path in places:
+    cache_paths = [Path(__file__).parent / "__pycache__" / name, cache_folder() / name]
+    for path in cache_paths:
         with suppress(OSError):
             return path.read_text(encoding="utf-8")
     try:
-        made = _in_child(None)
+        bundle = _in_child(None)
     except InputError:
         return ""
-    for path in places:
-        aside = path.with_suffix(f".{uuid4().hex}.part")
+    for path in cache_paths:
+        temporary = path.with_suffix(f".{uuid4().hex}.part")
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             try:
-                aside.write_bytes(made)
-                aside.replace(path)
+                temporary.write_bytes(bundle)
+                temporary.replace(path)
             finally:
-                aside.unlink(missing_ok=True)
+                temporary.unlink(missing_ok=True)
             break
-    return made.decode()
+    return bundle.decode()
 
 
 def _in_child(request: object) -> bytes:
+    """Run `_serve` on the request in a new process, and return its standard output."""
     # -P: a user's own json.py in the working folder must not be imported.
-    done = subprocess.run(
+    child = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
         input=json.dumps(request).encode(),
         capture_output=True,
     )
-    if done.returncode < 0:
+    if child.returncode < 0:
         raise InputError(
-            f"The chart renderer stopped with signal {-done.returncode}. "
+            f"The chart renderer stopped with signal {-child.returncode}. "
             "It cannot start under a limit on address space: see `ulimit -v`."
         )
-    if done.returncode:
-        raise InputError(f"Cannot draw the charts: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout
+    if child.returncode:
+        raise InputError(f"Cannot draw the charts: {child.stderr.decode(errors='replace').strip()}")
+    return child.stdout
 
 
 def _serve(request: Any) -> None:
+    """Write the requested chart files, or print the JavaScript bundle if the request is None."""
     import vl_convert
 
     if request is None:

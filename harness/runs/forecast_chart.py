@@ -22,15 +22,16 @@ MOST_DOTS = 24
 
 
 def forecast_chart(made: Forecast) -> Chart:
+    """Chart a forecast: each series' path, or each new row's estimate if there is no history."""
     return _estimates(made) if made.history.empty else _paths(made)
 
 
-def _paths(made: Forecast) -> Chart:
-    """Each series' recent history, and then its forecast."""
-    future = made.table if "group" in made.table else made.table.assign(group="")
+def _paths(forecast: Forecast) -> Chart:
+    """Plot each series' recent history, followed by its forecast and interval."""
+    future = forecast.table if "group" in forecast.table else forecast.table.assign(group="")
     steps = int(future["step"].max())
-    past = made.history.groupby("group").tail(max(FEWEST_PAST_PERIODS, 4 * steps))
-    past = past if "group" in made.table else past.assign(group="")
+    past = forecast.history.groupby("group").tail(max(FEWEST_PAST_PERIODS, 4 * steps))
+    past = past if "group" in forecast.table else past.assign(group="")
     sizes = past["actual"].abs().groupby(past["group"]).mean()
     sizes = sizes.reindex(future["group"].unique()).sort_values(ascending=False, kind="stable")
     shown = list(sizes.index[:MOST_SERIES])
@@ -59,14 +60,15 @@ def _paths(made: Forecast) -> Chart:
     spec = plot(
         rows[["group", "time", "step", "kind", "value", "low", "high"]], *layers, encoding={"x": x}
     )
-    part = f"The {len(shown)} largest of {len(sizes):,} series." if len(sizes) > len(shown) else ""
+    total = len(sizes)
+    caption = f"The {len(shown)} largest of {total:,} series." if total > len(shown) else ""
     spec = multiples(spec, "group", shown) if len(shown) > 1 else spec
-    return Chart("forecast", made.notes[0], spec, part)
+    return Chart("forecast", forecast.notes[0], spec, caption)
 
 
-def _estimates(made: Forecast) -> Chart:
-    """Each new row's estimate and interval."""
-    rows = made.table.head(MOST_ROWS)[["row", "predicted", "low", "high"]]
+def _estimates(forecast: Forecast) -> Chart:
+    """Plot each new row's estimate and interval."""
+    rows = forecast.table.head(MOST_ROWS)[["row", "predicted", "low", "high"]]
     rows = rows.assign(row=rows["row"].astype(str))
     spec = plot(
         rows,
@@ -75,6 +77,6 @@ def _estimates(made: Forecast) -> Chart:
         encoding={"y": category("row", rows["row"], title="Row")},
         height=18 * len(rows) + 20,
     )
-    total = len(made.table)
-    part = f"The first {len(rows)} of {total:,} new rows." if total > len(rows) else ""
-    return Chart("forecast", made.notes[0], spec, part)
+    total = len(forecast.table)
+    caption = f"The first {len(rows)} of {total:,} new rows." if total > len(rows) else ""
+    return Chart("forecast", forecast.notes[0], spec, caption)
