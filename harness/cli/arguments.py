@@ -28,12 +28,13 @@ COLUMN_FLAGS = [
 
 
 class Parser(ArgumentParser):
+    """An argument parser that raises `InputError`, and suggests near matches for a wrong choice."""
+
     def __init__(self, prog: str, description: str, epilog: str | None = None) -> None:
         super().__init__(
             prog,
-            None,
-            description,
-            epilog,
+            description=description,
+            epilog=epilog,
             formatter_class=RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
@@ -47,6 +48,7 @@ class Parser(ArgumentParser):
 
 
 def parse(argv: Sequence[str]) -> Namespace:
+    """Parse the command's name, and then its flags. With no arguments, show the help."""
     listing = "\n".join(f"  {name:<13}{about}" for name, (about, _) in COMMANDS.items())
     top = Parser(
         "outsample",
@@ -62,24 +64,21 @@ def parse(argv: Sequence[str]) -> Namespace:
     arguments, unknown = parser.parse_known_intermixed_args(argv[1:], Namespace(command=command))
     if unknown:
         word = unknown[0].partition("=")[0]
-        near = suggest(
-            word, [flag for flag in parser._option_string_actions if flag.startswith("--")]
-        )
-        keys = " Keys take no dashes, as in horizon=2." if hasattr(arguments, "overrides") else ""
-        raise InputError(f'outsample {command} does not take "{word}". {near}{keys}')
+        flags = [flag for flag in parser._option_string_actions if flag.startswith("--")]
+        near = suggest(word, flags)
+        hint = " Keys take no dashes, as in horizon=2." if hasattr(arguments, "overrides") else ""
+        raise InputError(f'outsample {command} does not take "{word}". {near}{hint}')
     return arguments
 
 
 def dataset_keys(arguments: Namespace) -> dict[str, Any]:
-    """The dataset keys that the flags set."""
+    """Return the dataset keys that the column flags, `--sheet` and `--data` set."""
     keys = {key: value for _, key, _ in COLUMN_FLAGS if (value := getattr(arguments, key))}
     if arguments.sheet is not None:
         keys["read"] = {"sheet": arguments.sheet}
     if arguments.data is not None:
-        keys |= {
-            "name": Path(arguments.data).stem or "data",
-            "path": str(Path(arguments.data).expanduser().absolute()),
-        }
+        keys["name"] = Path(arguments.data).stem or "data"
+        keys["path"] = str(Path(arguments.data).expanduser().absolute())
     return keys
 
 
@@ -185,7 +184,7 @@ def _report(parser: Parser) -> None:
 
 
 def allow_flags(parser: Parser) -> None:
-    """For a command that runs a stored config."""
+    """Add `--allow` and `--allow-all`, for a command that runs a stored config."""
     parser.add_argument(
         "--allow", action="append", default=[], metavar="TARGET", help="trust this outside _target_"
     )

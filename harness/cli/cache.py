@@ -1,4 +1,4 @@
-"""`outsample cache`."""
+"""`outsample cache` shows the size of the cache of fits, or clears it."""
 
 from argparse import Namespace
 
@@ -9,10 +9,10 @@ from outsample.execution.cache import fit_cache
 def main(arguments: Namespace) -> int:
     cache = fit_cache()
     sizes = [size for _, size in cache.entries()]
-    held, folder = f"{counted(len(sizes), 'job')}, {sum(sizes) / 1e6:,.1f} MB", cache.folder
+    usage = f"{counted(len(sizes), 'job')}, {sum(sizes) / 1e6:,.1f} MB"
     if arguments.action == "clear":
         cache.shrink(0)
-        print(printable(f"Removed {held}, from {folder}"))
+        print(printable(f"Removed {usage}, from {cache.folder}"))
     else:
-        print(printable(f"{folder} holds {held} of at most {cache.limit / 1e6:,.0f} MB."))
+        print(printable(f"{cache.folder} holds {usage} of at most {cache.limit / 1e6:,.0f} MB."))
     return 0

@@ -1,4 +1,4 @@
-"""`outsample list`."""
+"""`outsample list` prints the options of each config group, with a line about each."""
 
 from argparse import Namespace
 
@@ -12,10 +12,9 @@ def main(arguments: Namespace) -> int:
         names = catalog.names(group)
         width = max(map(len, names))
         print(f"{group}=")
-        for name, option in zip(
-            names, catalog.options([(group, name) for name in names]), strict=True
-        ):
-            own = catalog.file(group, name).parents[1] != BUILT_IN
-            about = f"{option.get('about', '')}{' (yours)' * own}".strip()
+        options = catalog.options([(group, name) for name in names])
+        for name, option in zip(names, options, strict=True):
+            suffix = "" if catalog.file(group, name).parents[1] == BUILT_IN else " (yours)"
+            about = f"{option.get('about', '')}{suffix}".strip()
             print(printable(f"  {name:<{width}}  {about}"))
     return 0

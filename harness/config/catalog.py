@@ -1,10 +1,10 @@
-"""Hydra's part: finding options, composing them, and parsing overrides."""
+"""Find config options, compose them and parse overrides, all through Hydra."""
 
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -32,9 +32,11 @@ _COMPOSED: dict[Any, dict[str, Any]] = {}
 
 @dataclass(frozen=True)
 class Override:
+    """One parsed argument: `key=value`, `+key=value` (add), `~key` (delete), or a sweep."""
+
     key: str
     values: tuple[Any, ...]
-    """More than one in a sweep."""
+    """The one value, or all those of a sweep."""
     sweep: bool = False
     add: bool = False
     delete: bool = False
@@ -42,15 +44,16 @@ class Override:
 
 @dataclass(frozen=True)
 class Catalog:
-    """The config folders, searched in order: `--config-dir`, `./conf`, and the built-in one.
+    """Look up options in the config folders: `--config-dir`, `./conf`, then the built-in one.
 
-    It has a loader of its own, so it works inside a user's Hydra application too.
+    It has a Hydra loader of its own, so it works inside a user's Hydra application too.
     """
 
     folders: tuple[Path, ...]
 
     @classmethod
     def here(cls, config_dirs: Sequence[str] = ()) -> "Catalog":
+        """Build the catalog for the working folder, with `config_dirs` searched first."""
         for folder in config_dirs:
             if not Path(folder).is_dir():
                 raise InputError(f'--config-dir "{folder}" is not a folder.')
@@ -60,14 +63,14 @@ class Catalog:
         return cls(tuple(dict.fromkeys([*folders, BUILT_IN])))
 
     def names(self, group: str) -> list[str]:
+        """List the options of a group, such as "model", from all the folders."""
         return sorted(
             {path.stem for folder in self.folders for path in folder.glob(f"{group}/*.yaml")}
         )
 
     def file(self, group: str, name: str) -> Path:
+        """Return the path of an option's YAML file, from the first folder that has it."""
         for folder in self.folders:
-            if folder == BUILT_IN and (built_in := _built_in(group).get(name)):
-                return built_in
             if (path := folder / group / f"{name}.yaml").is_file():
                 return path
             if (path := path.with_suffix(".yml")).is_file():
@@ -75,30 +78,31 @@ class Catalog:
         raise InputError(f'There is no {group} "{name}". {suggest(name, self.names(group))}')
 
     def root(self, experiment: str | None) -> dict[str, Any]:
-        """The top-level keys, with an experiment's laid over them."""
+        """Return the top-level config, with the experiment's keys laid over it."""
         if experiment is None:
             return self._compose("outsample", [])
         self.file("experiment", experiment)
         return self._compose("outsample", [f"+experiment@_global_='{experiment}'"])
 
     def options(self, wanted: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
-        """The content of each (group, name). One composition serves all, as each costs 20 ms."""
+        """Load the content of each (group, name), all in one composition, as one takes 20 ms."""
         files = [self.file(group, name) for group, name in wanted]
-        overrides = [f"+{group}@option{at}='{name}'" for at, (group, name) in enumerate(wanted)]
+        overrides = [f"+{group}@option{i}='{name}'" for i, (group, name) in enumerate(wanted)]
         composed = self._compose(None, overrides) if wanted else {}
-        options = [composed.get(f"option{at}") or {} for at in range(len(wanted))]
+        options = [composed.get(f"option{i}") or {} for i in range(len(wanted))]
         for file, option in zip(files, options, strict=True):
             if not isinstance(option, dict):
                 raise InputError(f"{file} must hold keys and values, not a list.")
         return options
 
     def parse(self, argument: str) -> Override:
+        """Parse one command-line override in Hydra's grammar, and expand any sweep."""
         if "=" not in argument and not argument.startswith("~"):
             raise InputError(
                 f'"{argument}" is not an override. Write key=value, as in model=ridge.'
             )
         hint = " Put quotes around a value with spaces or signs, as in \"key='a b'\"."
-        with _translated(f'Cannot read "{argument}"', hint):
+        with _as_input_error(f'Cannot read "{argument}"', hint):
             (parsed,) = OverridesParser.create(self._loader).parse_overrides([argument])
             values = (parsed.value(),)
             if parsed.is_sweep_override():
@@ -124,25 +128,31 @@ class Catalog:
         return ConfigLoaderImpl(path)
 
     @cached_property
-    def _content(self) -> tuple[tuple[Path, bytes], ...]:
-        own = (folder for folder in self.folders if folder != BUILT_IN)
-        return tuple((path, path.read_bytes()) for folder in own for path in folder.rglob("*.yaml"))
+    def _user_files(self) -> tuple[tuple[Path, bytes], ...]:
+        """The path and bytes of each of the user's YAML files."""
+        user_folders = [folder for folder in self.folders if folder != BUILT_IN]
+        paths = [path for folder in user_folders for path in folder.rglob("*.yaml")]
+        return tuple((path, path.read_bytes()) for path in paths)
 
     def _compose(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
-        """Remembered while the user's files stay the same. Callers must not change the result."""
-        key = self.folders, self._content, name, *overrides
-        return kept(_COMPOSED, key, lambda: self._composed(name, overrides), most=64)
+        """Compose a config as plain values, cached while the user's files stay the same.
 
-    def _composed(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
-        with _translated("Cannot read the config"), warnings.catch_warnings(action="ignore"):
+        Callers must not change the result.
+        """
+        key = self.folders, self._user_files, name, *overrides
+        return kept(_COMPOSED, key, lambda: self._compose_uncached(name, overrides), most=64)
+
+    def _compose_uncached(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
+        with _as_input_error("Cannot read the config"), warnings.catch_warnings(action="ignore"):
             config = self._loader.load_configuration(name, overrides, RunMode.RUN)
-        if self._content and _hydra_settings(config) != self._default_hydra_settings:
+        if self._user_files and _hydra_settings(config) != self._default_hydra_settings:
             raise InputError(
                 "The config changes Hydra's own settings, which outsample does not use. Remove "
                 "its `hydra:` block. Name the results' folder with `out`, sweep with lists or "
                 "`overrides`, and run in parallel with `workers` or `executor`."
             )
-        return {str(key): _plain(config._get_node(key)) for key in config if key != "hydra"}
+        tree: Any = OmegaConf.to_container(config)
+        return {str(key): value for key, value in tree.items() if key != "hydra"}
 
     @cached_property
     def _default_hydra_settings(self) -> dict[str, Any]:
@@ -150,34 +160,24 @@ class Catalog:
 
 
 def _hydra_settings(config: Any) -> dict[str, Any]:
-    """The `hydra` node, without its records of what was composed."""
-    settings = _plain(config.hydra)
+    """Return the config's `hydra` node, without its records of what was composed."""
+    settings: Any = OmegaConf.to_container(config.hydra)
     del settings["overrides"], settings["runtime"]
     del settings["job"]["override_dirname"], settings["job"]["config_name"]
     return settings
 
 
-@cache
-def _built_in(group: str) -> dict[str, Path]:
-    return {path.stem: path for path in BUILT_IN.glob(f"{group}/*.yaml")}
-
-
 def resolve(tree: dict[str, Any]) -> dict[str, Any]:
     """Fill in interpolations such as `${seed}` and `${oc.env:NAME}`."""
-    with _translated("Cannot resolve the config", " Write \\${ for a literal ${."):
+    with _as_input_error("Cannot resolve the config", " Write \\${ for a literal ${."):
         return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)  # type: ignore[return-value]
 
 
-def _plain(node: Any) -> Any:
-    return OmegaConf.to_container(node) if OmegaConf.is_config(node) else node._value()
-
-
 @contextmanager
-def _translated(context: str, hint: str = "") -> Iterator[None]:
+def _as_input_error(context: str, hint: str = "") -> Iterator[None]:
+    """Raise any error in reading the config as a one-line `InputError` led by `context`."""
     try:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError) as error:
-        message = " ".join(
-            str(error).split("See https://")[0].split("Config search path")[0].split()
-        )
-        raise InputError(f"{context}: {message}.{hint}") from error
+        message = str(error).split("See https://")[0].split("Config search path")[0]
+        raise InputError(f"{context}: {' '.join(message.split())}.{hint}") from error

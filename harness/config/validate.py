@@ -1,4 +1,4 @@
-"""From plain values to typed specs, with near matches for whatever is mistyped."""
+"""Validate plain config values as typed specs, and suggest near matches for what is mistyped."""
 
 import dataclasses
 import re
@@ -21,7 +21,10 @@ _RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_
 
 
 def typed(kind: Any, values: Any, where: str) -> Any:
-    """`values` as the dataclass or annotation `kind`. `where` is their key, for messages."""
+    """Validate `values` as the dataclass or annotation `kind`, and return the converted result.
+
+    `where` is their config key, for the message of the `InputError`.
+    """
     try:
         return _adapter(kind).validate_python((values,))[0]
     except ValidationError as invalid:
@@ -30,28 +33,27 @@ def typed(kind: Any, values: Any, where: str) -> Any:
 
 @cache
 def defaults(kind: Any) -> dict[str, Any]:
-    """A dataclass's defaults, as a YAML file would give them. Callers must not change them."""
-    found: dict[str, Any] = {}
+    """Return a dataclass's defaults as a YAML file would give them. Do not change the result."""
+    values: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
-        value = (
-            field.default
-            if field.default_factory is dataclasses.MISSING
-            else field.default_factory()
-        )
+        factory = field.default_factory
+        value = field.default if factory is dataclasses.MISSING else factory()
         if dataclasses.is_dataclass(value):
-            found[field.name] = defaults(cast(Any, type(value)))
+            values[field.name] = defaults(cast(Any, type(value)))
         elif value is not dataclasses.MISSING and field.name not in BUILT:
-            found[field.name] = list(value) if isinstance(value, tuple) else value
-    return found
+            values[field.name] = list(value) if isinstance(value, tuple) else value
+    return values
 
 
 def checked_settings(
     component: Component, where: str, given: Sequence[str] = (), ours: Sequence[str] = ()
 ) -> Component:
-    """The component, after checking its settings against its constructor, less the `given` ones.
+    """Check a component's settings against its constructor, and return it with them converted.
 
-    Names are checked for any class. Values are checked for ours, and words for scikit-learn's.
-    `ours` are the harness's keys beside them, which a mistyped name may have meant.
+    Names are checked for any class, values for outsample's classes, and string options for
+    scikit-learn's. `where` is the component's config key. `given` are the parameters that the
+    harness passes itself, which are not settings. `ours` are the harness's keys beside the
+    settings, which a mistyped name may have meant.
     """
     factories = [component.locate()]
     if is_torch_module(factories[0]):
@@ -59,11 +61,8 @@ def checked_settings(
 
         factories.append(Network)
     accepted = {name: p for factory in factories for name, p in parameters(factory).items()}
-    names = [
-        n
-        for n, p in accepted.items()
-        if p.kind not in (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
-    ]
+    variadic = (Parameter.VAR_KEYWORD, Parameter.VAR_POSITIONAL)
+    names = [name for name, parameter in accepted.items() if parameter.kind not in variadic]
     others = getattr(factories[0], "other_settings", None)
     names = [name for name in names + (others() if others else []) if name not in given]
     settings = dict(component.settings)
@@ -84,11 +83,12 @@ def checked_settings(
 
 
 def accepts(factory: Any, name: str) -> bool:
-    """Whether a constructor has this parameter, or takes any keyword."""
+    """Return whether a constructor has this parameter, or takes any keyword."""
     return name in parameters(factory) or _takes_any_keyword(factory)
 
 
 def _takes_any_keyword(factory: Any) -> bool:
+    """Return whether a constructor has `**kwargs` that no `other_settings` method restricts."""
     kinds = {parameter.kind for parameter in parameters(factory).values()}
     return Parameter.VAR_KEYWORD in kinds and not hasattr(factory, "other_settings")
 
@@ -101,12 +101,13 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 @cache
 def _hints(factory: Any) -> Mapping[str, Any]:
+    """Return the annotations of a function, a dataclass or a class's constructor."""
     plain_class = isinstance(factory, type) and not dataclasses.is_dataclass(factory)
     return typing.get_type_hints(factory.__init__ if plain_class else factory, include_extras=True)
 
 
 def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> Iterator[str]:
-    """One sentence per key. A key that takes several types has an error for each."""
+    """Yield one sentence per invalid key. Pydantic gives an error per type that it allows."""
     by_key: dict[tuple[str, ...], list[Any]] = {}
     for error in invalid.errors():
         path, node = list[str](), values
@@ -131,6 +132,7 @@ def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> 
 
 
 def _fields(kind: Any, path: tuple[str, ...]) -> list[str]:
+    """List the field names of the dataclass that lies at `path` within `kind`."""
     for part in path:
         mapping = typing.get_args(kind)
         kind = mapping[-1] if mapping else _hints(kind)[part]
