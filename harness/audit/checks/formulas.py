@@ -1,8 +1,13 @@
-"""A formula for the target in one to three columns: how it is fitted, scored and written."""
+"""Fit and print the formulas in one to three columns that `target_restated` tries.
+
+A `Formula` names its terms and its shape, and holds no weights. `screening` proposes formulas,
+`out_of_fold` fits one and predicts each row, and `format_formula` writes it out for a finding. The
+weights are fitted robustly, so that huge, mistyped or filled-in values do not decide them.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -12,34 +17,35 @@ from outsample.data_contracts.arrays import Bools, Floats, Ints, partition, uniq
 from outsample.data_contracts.wording import listed
 
 Term = tuple[tuple[int, int], ...]
-"""A product of columns, each with its power."""
+"""A product of columns, as (column position, power) pairs."""
 Shape = Literal["sum", "power", "exponential", "reciprocal", "monotone", "curve"]
-SHAPES: tuple[Shape, ...] = ("sum", "power", "exponential", "reciprocal", "monotone", "curve")
-Predict = Callable[[Floats], Floats]
-MOST_ROWS = 0.6
+"""How the sum of terms gives the target, from the simplest way to the most flexible."""
+TRIMMED_SHARE = 0.6
 """The share of rows in which a trimmed formula must hold."""
-DRAWS = 60
+_DRAWS = 60
+"""How many random subsets of the rows a trimmed fit tries."""
 
 
 @dataclass(frozen=True)
 class Formula:
-    """A weighted sum of terms, which is the target, its logarithm or its reciprocal.
+    """A weighted sum of terms that gives the target, its logarithm or its reciprocal.
 
-    `power` sums the terms' logarithms. `monotone` and `curve` pass the sum through a function.
+    The shape `power` sums the terms' logarithms. `monotone` and `curve` pass the sum through a
+    fitted function. Without terms, the formula is a look-up of one constant per category.
     """
 
     terms: tuple[Term, ...]
     shape: Shape = "sum"
     by: tuple[int, ...] = ()
-    """Categories, each combination of which has weights of its own."""
+    """The positions of category columns. Each combination of their levels has its own weights."""
     constant: bool = True
     trimmed: bool = False
-    """Whether it is fitted to the rows that agree, and ignores a value that fills gaps."""
+    """Whether it is fitted only to the rows that agree, and ignores a value that fills gaps."""
 
     @property
     def carriers(self) -> tuple[int, ...]:
-        """The columns that carry the target. A category that only sets a factor does not."""
-        return tuple(dict.fromkeys(at for term in self.terms for at, _ in term)) or self.by
+        """The columns that give the target away, without a category that only sets the weights."""
+        return tuple(dict.fromkeys(i for term in self.terms for i, _ in term)) or self.by
 
     @property
     def columns(self) -> tuple[int, ...]:
@@ -47,61 +53,76 @@ class Formula:
 
     @property
     def complexity(self) -> tuple[int, ...]:
+        """A sort key that puts fewer columns first, then simpler shapes, then fewer factors."""
         factors = sum(map(len, self.terms))
-        return len(self.columns), SHAPES.index(self.shape), factors + self.constant
+        return len(self.columns), get_args(Shape).index(self.shape), factors + self.constant
 
     def shortened(self) -> Iterator["Formula"]:
-        """Without each column in turn."""
-        for at in self.columns if len(self.columns) > 1 else ():
-            terms = tuple(term for term in self.terms if at not in dict(term))
-            by = tuple(other for other in self.by if other != at)
+        """Yield the formula without each of its columns in turn."""
+        for dropped in self.columns if len(self.columns) > 1 else ():
+            terms = tuple(term for term in self.terms if dropped not in dict(term))
+            by = tuple(other for other in self.by if other != dropped)
             if terms or by:
                 yield replace(self, terms=terms, by=by, constant=True)
 
 
-def design(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
-    """Row × term (then the constant), each row's category, and the rows that have them all."""
-    inputs = np.ones((len(rows), len(formula.terms) + formula.constant))
-    for place, term in enumerate(formula.terms):
-        for at, power in term:
-            values = rows.values[:, at]
-            inputs[:, place] *= (without_fill(values) if formula.trimmed else values) ** power
-        if formula.shape == "power":
-            inputs[:, place] = np.log(inputs[:, place])
-    level, usable = np.zeros(len(rows), dtype=np.int64), np.isfinite(inputs.sum(axis=1))
-    for at in formula.by:
-        codes, distinct = pd.factorize(rows.values[:, at], sort=True)
-        level, usable = level * len(distinct) + codes, usable & (codes >= 0)
-    return inputs, level, usable
+# Fitting a formula.
 
 
 def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
-    """Each row's estimate from the other folds, and the number of weights.
+    """Predict each row from a fit on the other folds, and count the formula's weights.
 
-    NaN where a column is missing. A category that the other folds lack gets their pooled fit.
+    The prediction is NaN where a column is missing. A category that the other folds lack gets their
+    pooled fit.
     """
-    inputs, level, usable = design(formula, rows)
-    made, at = np.full(len(rows), np.nan), np.flatnonzero(usable)
-    if len(at) < 5:
-        return made, 0
-    inputs, level, target = inputs[at], level[at], rows.target[at]
-    for split in random_splits(len(at), seed):
+    inputs, level, usable = _design_matrix(formula, rows)
+    predicted = np.full(len(rows), np.nan)
+    if usable.sum() < 5:
+        return predicted, 0
+    inputs, level, target = inputs[usable], level[usable], rows.target[usable]
+    estimates = np.full(len(target), np.nan)
+    for split in random_splits(len(target), seed):
         train, test = split.train, split.test
         if not formula.terms:
             means = pd.Series(target[train]).groupby(level[train]).mean()
-            made[at[test]] = means.reindex(level[test]).fillna(target[train].mean())
+            estimates[test] = means.reindex(level[test]).fillna(target[train].mean())
             continue
-        made[at[test]] = _fit(formula, inputs[train], target[train])(inputs[test])
-        trained = dict(partition(level[train])) if formula.by else {}
-        for key, own in partition(level[test]) if formula.by else ():
-            if len(same := train[trained.get(key, [])]) >= inputs.shape[1]:
-                made[at[test[own]]] = _fit(formula, inputs[same], target[same])(inputs[test[own]])
-    made[at] = np.where(np.isfinite(made[at]), made[at], target.mean())
-    return made, len(uniques(level)) * inputs.shape[1]
+        estimates[test] = _fit(formula, inputs[train], target[train])(inputs[test])
+        if not formula.by:
+            continue
+        trained = dict(partition(level[train]))
+        for code, members in partition(level[test]):
+            if len(peers := train[trained.get(code, [])]) >= inputs.shape[1]:
+                predict = _fit(formula, inputs[peers], target[peers])
+                estimates[test[members]] = predict(inputs[test[members]])
+    predicted[usable] = np.where(np.isfinite(estimates), estimates, target.mean())
+    return predicted, len(uniques(level)) * inputs.shape[1]
 
 
-def linked(shape: Shape, target: Floats) -> Floats:
-    """What the sum of terms is fitted to."""
+def _design_matrix(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
+    """Build the design matrix, with a column per term and then one for any constant.
+
+    Also returns each row's code for its levels of `by`, and a mask of the rows that have every term
+    and level.
+    """
+    inputs = np.ones((len(rows), len(formula.terms) + formula.constant))
+    for place, term in enumerate(formula.terms):
+        for column, power in term:
+            values = rows.values[:, column]
+            inputs[:, place] *= (without_fill(values) if formula.trimmed else values) ** power
+        if formula.shape == "power":
+            inputs[:, place] = np.log(inputs[:, place])
+    level = np.zeros(len(rows), dtype=np.int64)
+    usable = np.isfinite(inputs.sum(axis=1))
+    for column in formula.by:
+        codes, distinct = pd.factorize(rows.values[:, column], sort=True)
+        level = level * len(distinct) + codes
+        usable &= codes >= 0
+    return inputs, level, usable
+
+
+def apply_link(shape: Shape, target: Floats) -> Floats:
+    """Transform the target into what the sum of terms is fitted to: ranks, logs, 1 / y or y."""
     if shape == "monotone":
         return pd.Series(target).rank().to_numpy()
     if shape in ("power", "exponential"):
@@ -109,15 +130,30 @@ def linked(shape: Shape, target: Floats) -> Floats:
     return 1 / target if shape == "reciprocal" else target
 
 
+def _fit(formula: Formula, inputs: Floats, target: Floats) -> Callable[[Floats], Floats]:
+    """Fit the formula, and return a function that predicts the target from a design matrix."""
+    if formula.shape in ("monotone", "curve"):
+        weights = _index_weights(formula, inputs, target)
+        knots, heights = _piecewise_linear(inputs @ weights, target, formula.shape == "monotone")
+        return lambda new: np.interp(new @ weights, knots, heights)
+    weights = _weights(formula, inputs, target)
+    if formula.shape == "sum":
+        return lambda new: new @ weights
+    undo = np.reciprocal if formula.shape == "reciprocal" else np.exp
+    return lambda new: undo(new @ weights)
+
+
 def _weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
-    goal = linked(formula.shape, target)
-    if not (held := np.isfinite(goal)).any():
+    """Fit the weights of the design matrix. They are NaN if the link is undefined in every row."""
+    goal = apply_link(formula.shape, target)
+    if not (finite := np.isfinite(goal)).any():
         return np.full(inputs.shape[1], np.nan)
-    return (most_rows if formula.trimmed else least_squares)(inputs[held], goal[held])
+    solve = _trimmed_least_squares if formula.trimmed else _robust_least_squares
+    return solve(inputs[finite], goal[finite])
 
 
-def _index(formula: Formula, inputs: Floats, target: Floats) -> Floats:
-    """The weights of the sum that a function is applied to. The first is 1."""
+def _index_weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
+    """Fit the weights of the sum inside a `monotone` or `curve` formula, with the first as 1."""
     weights = np.zeros(inputs.shape[1])
     weights[0] = 1
     if len(formula.terms) == 1:
@@ -133,20 +169,12 @@ def _index(formula: Formula, inputs: Floats, target: Floats) -> Floats:
     return min(np.sign(fitted), fitted, key=roughness)
 
 
-def _fit(formula: Formula, inputs: Floats, target: Floats) -> Predict:
-    if formula.shape in ("monotone", "curve"):
-        weights = _index(formula, inputs, target)
-        knots, heights = _function(inputs @ weights, target, formula.shape == "monotone")
-        return lambda new: np.interp(new @ weights, knots, heights)
-    weights = _weights(formula, inputs, target)
-    if formula.shape == "sum":
-        return lambda new: new @ weights
-    undo = np.reciprocal if formula.shape == "reciprocal" else np.exp
-    return lambda new: undo(new @ weights)
+def _piecewise_linear(index: Floats, target: Floats, monotone: bool) -> tuple[Floats, Floats]:
+    """Fit a piecewise linear function of `index` to the target, and return its knots and heights.
 
-
-def _function(index: Floats, target: Floats, monotone: bool) -> tuple[Floats, Floats]:
-    """The knots and heights of a broken line through the points."""
+    A monotone one is the better isotonic regression, rising or falling. Any other joins the means
+    of about 2√n bins.
+    """
     from scipy.optimize import isotonic_regression
 
     knots, member, counts = np.unique(index, return_inverse=True, return_counts=True)
@@ -159,41 +187,106 @@ def _function(index: Floats, target: Floats, monotone: bool) -> tuple[Floats, Fl
     return knots, min(fits, key=lambda fit: counts @ (fit - means) ** 2)
 
 
-def written(formula: Formula, rows: Rows) -> str:
-    """With the weights fitted on all rows: `y ≈ 2 × a / c + 0.5 × b`."""
+# Robust least squares.
+
+
+def spread(values: Floats) -> float:
+    """Return the median absolute deviation, or the mean one where most values are equal."""
+    distance = np.abs(values - np.median(values))
+    return float(np.median(distance) or distance.mean())
+
+
+def damping(target: Floats) -> Floats:
+    """Weight the rows so that a few huge values, as ratios have, cannot decide a fit."""
+    return 1 / np.maximum(np.abs(target - np.median(target)) / (5 * spread(target) or 1), 1)
+
+
+def without_fill(values: Floats) -> Floats:
+    """Replace with NaN a value far more common than any other, such as a 0 or a mean in gaps."""
+    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    if len(distinct) < 12 or counts.max() < 5 * np.sort(counts)[-2]:
+        return values
+    return np.where(values == distinct[counts.argmax()], np.nan, values)
+
+
+def _robust_least_squares(inputs: Floats, goal: Floats) -> Floats:
+    """Fit weighted least squares with `damping`, and refit up to three times without outliers."""
+    row_weights = damping(goal)
+    weights = _solve(inputs * row_weights[:, None], goal * row_weights)
+    # A few mistyped rows would otherwise hide a formula that is exact in the rest.
+    for _ in range(3):
+        errors = np.abs(goal - inputs @ weights) * row_weights
+        inliers = errors <= 8 * np.median(errors)
+        if inliers.all() or inliers.mean() < 0.8 or np.ptp(goal[inliers]) == 0:
+            break
+        weights = _solve((inputs * row_weights[:, None])[inliers], (goal * row_weights)[inliers])
+    return weights
+
+
+def _trimmed_least_squares(inputs: Floats, goal: Floats) -> Floats:
+    """Fit the weights that best suit `TRIMMED_SHARE` of the rows, whatever the others hold.
+
+    As in RANSAC, it solves exactly for small random subsets of the rows, takes the solution with
+    the lowest quantile of error, and refits on that solution's inliers.
+    """
+    random = np.random.default_rng(0)
+    drawn = random.integers(len(goal), size=(_DRAWS, inputs.shape[1]))
+    scale = np.abs(inputs).max(axis=0).clip(1e-300)
+    solutions = (np.linalg.pinv(inputs[drawn] / scale) @ goal[drawn, None])[..., 0] / scale
+    sample = random.permutation(len(goal))[:300]
+    misses = np.abs(solutions @ inputs[sample].T - goal[sample])
+    errors = np.abs(inputs @ solutions[np.quantile(misses, TRIMMED_SHARE, axis=1).argmin()] - goal)
+    inliers = ~(errors > 3 * np.quantile(errors, TRIMMED_SHARE))
+    return _robust_least_squares(inputs[inliers], goal[inliers])
+
+
+def _solve(inputs: Floats, goal: Floats) -> Floats:
+    """Solve least squares on columns scaled to a like size, for numerical stability."""
+    scale = np.abs(inputs).max(axis=0)
+    scale[scale == 0] = 1
+    return np.linalg.lstsq(inputs / scale, goal)[0] / scale
+
+
+# Writing a formula out.
+
+
+def format_formula(formula: Formula, rows: Rows) -> str:
+    """Write out the formula with weights fitted on all rows, as in `y ≈ 2 × a / c + 0.5 × b`."""
     names = rows.names
-    categories = listed([names[at] for at in formula.by])
+    categories = listed([names[i] for i in formula.by])
     if not formula.terms:
         return f"{rows.name} ≈ a constant per {categories}"
-    inputs, level, usable = design(formula, rows)
-    terms = [_term(term, names) for term in formula.terms]
+    inputs, level, usable = _design_matrix(formula, rows)
+    terms = [_format_term(term, names) for term in formula.terms]
     if formula.shape in ("monotone", "curve"):
-        weights = _index(formula, inputs[usable], rows.target[usable])
+        weights = _index_weights(formula, inputs[usable], rows.target[usable])
         kind = "monotone" if formula.shape == "monotone" else "smooth"
-        return f"{rows.name} ≈ a {kind} function of {_sum([f'{w:.3g}' for w in weights], terms)}"
+        index = _format_sum([f"{weight:.3g}" for weight in weights], terms)
+        return f"{rows.name} ≈ a {kind} function of {index}"
     if not formula.by:
-        numbers = _numbers(formula, inputs[usable], rows.target[usable])
-        return f"{rows.name} ≈ {_expression(formula, numbers, terms)}"
-    letters = ["k"] if inputs.shape[1] == 1 else [f"k{at + 1}" for at in range(inputs.shape[1])]
+        numbers = _format_weights(formula, inputs[usable], rows.target[usable])
+        return f"{rows.name} ≈ {_format_expression(formula, numbers, terms)}"
+    letters = ["k"] if inputs.shape[1] == 1 else [f"k{i + 1}" for i in range(inputs.shape[1])]
     cases = []
-    for _, own in sorted(partition(level[usable]), key=lambda pair: -len(pair[1])):
-        at = np.flatnonzero(usable)[own]
-        numbers = _numbers(formula, inputs[at], rows.target[at])
-        value, levels = rows.values[at[0], formula.by[0]], rows.columns[formula.by[0]].levels
+    for _, members in sorted(partition(level[usable]), key=lambda pair: -len(pair[1])):
+        positions = np.flatnonzero(usable)[members]
+        numbers = _format_weights(formula, inputs[positions], rows.target[positions])
+        value = rows.values[positions[0], formula.by[0]]
+        levels = rows.columns[formula.by[0]].levels
         label = f"{value:g}" if levels is None else levels[int(value)]
         cases.append(f"{label}: {', '.join(numbers)}")
     shown = "; ".join(cases[:6]) + (f"; {len(cases) - 6} more" if len(cases) > 6 else "")
     return (
-        f"{rows.name} ≈ {_expression(formula, letters, terms)}, with "
+        f"{rows.name} ≈ {_format_expression(formula, letters, terms)}, with "
         f"{'a constant' if len(letters) == 1 else 'constants'} {', '.join(letters)} per "
         f"{categories} ({shown})"
     )
 
 
-def _numbers(formula: Formula, inputs: Floats, target: Floats) -> list[str]:
-    """Fit the weights and write them. A constant that is only rounding error becomes 0."""
+def _format_weights(formula: Formula, inputs: Floats, target: Floats) -> list[str]:
+    """Fit the weights and format them. A constant that is only rounding error becomes 0."""
     weights = _weights(formula, inputs, target)
-    typical = np.nanmedian(np.abs(linked(formula.shape, target)))
+    typical = np.nanmedian(np.abs(apply_link(formula.shape, target)))
     if formula.constant and abs(weights[-1]) < 1e-12 * typical:
         weights[-1] = 0
     if formula.shape == "power":
@@ -201,12 +294,17 @@ def _numbers(formula: Formula, inputs: Floats, target: Floats) -> list[str]:
     return [f"{weight:.4g}" for weight in weights]
 
 
-def _term(term: Term, names: list[str]) -> str:
-    above = " × ".join(names[at] for at, power in term if power > 0) or "1"
-    return " / ".join([above, *(names[at] for at, power in term if power < 0)])
+def _format_expression(formula: Formula, weights: list[str], terms: list[str]) -> str:
+    """Write the right-hand side of a formula, given its weights and terms as text."""
+    if formula.shape == "power":
+        powers = [f"{term}^{power}" for term, power in zip(terms, weights, strict=False)]
+        return " × ".join([weights[-1], *powers]).removeprefix("1 × ")
+    wrapped = {"exponential": "exp({})", "reciprocal": "1 / ({})"}.get(formula.shape, "{}")
+    return wrapped.format(_format_sum(weights, terms))
 
 
-def _sum(weights: list[str], terms: list[str]) -> str:
+def _format_sum(weights: list[str], terms: list[str]) -> str:
+    """Write a weighted sum, as in `2 × a − b + 3`. A weight beyond the terms is the constant."""
     parts = [
         f"{weight}{term[1:]}" if term.startswith("1 / ") else f"{weight} × {term}"
         for weight, term in zip(weights, terms, strict=False)
@@ -217,60 +315,6 @@ def _sum(weights: list[str], terms: list[str]) -> str:
     return "−" + text[5:] if text.startswith("-1 × ") else text
 
 
-def _expression(formula: Formula, weights: list[str], terms: list[str]) -> str:
-    if formula.shape == "power":
-        powers = [f"{term}^{power}" for term, power in zip(terms, weights, strict=False)]
-        return " × ".join([weights[-1], *powers]).removeprefix("1 × ")
-    wrapped = {"exponential": "exp({})", "reciprocal": "1 / ({})"}.get(formula.shape, "{}")
-    return wrapped.format(_sum(weights, terms))
-
-
-def spread(values: Floats) -> float:
-    """The median distance from the median, or the mean one where most values are equal."""
-    distance = np.abs(values - np.median(values))
-    return float(np.median(distance) or distance.mean())
-
-
-def damping(target: Floats) -> Floats:
-    """Row weights that keep a few huge values, as ratios have, from deciding a fit."""
-    return 1 / np.maximum(np.abs(target - np.median(target)) / (5 * spread(target) or 1), 1)
-
-
-def without_fill(values: Floats) -> Floats:
-    """NaN for a value far more common than any other, as a zero or a mean put into gaps is."""
-    distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-    if len(distinct) < 12 or counts.max() < 5 * np.sort(counts)[-2]:
-        return values
-    return np.where(values == distinct[counts.argmax()], np.nan, values)
-
-
-def most_rows(inputs: Floats, goal: Floats) -> Floats:
-    """The weights that suit `MOST_ROWS` best, from exact fits to a few rows drawn at random."""
-    random = np.random.default_rng(0)
-    drawn = random.integers(len(goal), size=(DRAWS, inputs.shape[1]))
-    size = np.abs(inputs).max(axis=0).clip(1e-300)
-    tried = (np.linalg.pinv(inputs[drawn] / size) @ goal[drawn, None])[..., 0] / size
-    judges = random.permutation(len(goal))[:300]
-    misses = np.abs(tried @ inputs[judges].T - goal[judges])
-    errors = np.abs(inputs @ tried[np.quantile(misses, MOST_ROWS, axis=1).argmin()] - goal)
-    kept = ~(errors > 3 * np.quantile(errors, MOST_ROWS))
-    return least_squares(inputs[kept], goal[kept])
-
-
-def least_squares(inputs: Floats, goal: Floats) -> Floats:
-    damped = damping(goal)
-    weights = _solve(inputs * damped[:, None], goal * damped)
-    # A few mistyped rows would otherwise hide a formula that is exact in the rest.
-    for _ in range(3):
-        errors = np.abs(goal - inputs @ weights) * damped
-        kept = errors <= 8 * np.median(errors)
-        if kept.all() or kept.mean() < 0.8 or np.ptp(goal[kept]) == 0:
-            break
-        weights = _solve((inputs * damped[:, None])[kept], (goal * damped)[kept])
-    return weights
-
-
-def _solve(inputs: Floats, goal: Floats) -> Floats:
-    size = np.abs(inputs).max(axis=0)
-    size[size == 0] = 1
-    return np.linalg.lstsq(inputs / size, goal)[0] / size
+def _format_term(term: Term, names: list[str]) -> str:
+    above = " × ".join(names[i] for i, power in term if power > 0) or "1"
+    return " / ".join([above, *(names[i] for i, power in term if power < 0)])

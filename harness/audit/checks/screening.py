@@ -1,6 +1,7 @@
-"""The few formulas worth fitting, out of all those in one to three columns.
+"""Pick the few formulas worth fitting, out of all those in one to three columns.
 
-Every subset's least-squares error follows from one Gram matrix, so the search is exhaustive.
+Every subset's least-squares error follows from one Gram matrix, so the search is exhaustive. Each
+family of formulas has a function that yields its best members as `Scored` pairs.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,8 +15,8 @@ from outsample.audit.checks.formulas import (
     Formula,
     Shape,
     Term,
+    apply_link,
     damping,
-    linked,
     spread,
     without_fill,
 )
@@ -23,116 +24,126 @@ from outsample.audit.checks.probe import Rows
 from outsample.data_contracts.arrays import Floats, Ints, partition
 
 MOST_NUMBERS = 64
+"""The most numeric columns that are screened."""
 MOST_CATEGORIES = 12
+"""The most category columns that may set a formula's weights, or be combined in a look-up."""
 MOST_LEVELS = 40
+"""The most levels that such a category may have."""
 KEPT = 3
-"""Per family and number of terms."""
+"""How many formulas are kept per family, number of columns and number of terms."""
 PROMISING = 0.25
-"""The share of variance that a candidate may leave. Gaps and stray rows make it generous."""
+"""The share of variance that a candidate may leave. It is generous, for gaps and stray rows."""
 PROMISING_TRIMMED = 0.6
 Scored = tuple[float, Formula]
+"""The share of the target's variance that a formula leaves unexplained, and the formula."""
 
 
 def candidates(rows: Rows, allowed: Sequence[int]) -> list[Formula]:
-    """Formulas whose carriers are among the `allowed` columns. Any category may set a factor."""
+    """Return the most promising formulas of each family.
+
+    Their carriers are among the `allowed` column positions. Any category may set the weights.
+    """
     distinct = np.array([len(pd.unique(column[~np.isnan(column)])) for column in rows.values.T])
-    varied = [at for at in allowed if distinct[at] > 1]
-    numbers = _likeliest(rows, [at for at in varied if rows.columns[at].levels is None])
-    coded = [
-        at
-        for at, column in enumerate(rows.columns)
-        if 1 < distinct[at] <= (len(rows) / 2 if column.levels is not None else 12)
+    varied = [i for i in allowed if distinct[i] > 1]
+    numbers = _likeliest(rows, [i for i in varied if rows.columns[i].levels is None])
+    categories = [
+        i
+        for i, column in enumerate(rows.columns)
+        if 1 < distinct[i] <= (len(rows) / 2 if column.levels is not None else 12)
     ]
-    small = [at for at in coded if distinct[at] <= min(MOST_LEVELS, len(rows) / 8)]
-    small = sorted(small, key=lambda at: rows.columns[at].levels is None)[:MOST_CATEGORIES]
-    families = [_lookups(rows, [at for at in coded if at in varied], small)]
+    few_levels = [i for i in categories if distinct[i] <= min(MOST_LEVELS, len(rows) / 8)]
+    few_levels = sorted(few_levels, key=lambda i: rows.columns[i].levels is None)[:MOST_CATEGORIES]
+    families = [_lookups(rows, [i for i in categories if i in varied], few_levels)]
     if numbers:
         families += [_functions(rows, numbers), _products(rows, numbers)]
         for shape in ("sum", "power", "exponential", "monotone"):
             families.append(_sums(rows, numbers, shape))
         families += [_with_pivot(rows, numbers, shape) for shape in ("sum", "reciprocal")]
-        families += [_per_category(rows, numbers, small), _trimmed(rows, numbers)]
-    found = []
+        families += [_per_category(rows, numbers, few_levels), _trimmed(rows, numbers)]
+    shortlist = []
     for family in families:
-        sizes: dict[tuple[int, int], list[Formula]] = {}
-        for left, formula in sorted(family, key=lambda pair: pair[0]):
-            same = sizes.setdefault((len(formula.columns), len(formula.terms)), [])
-            promising = left < (PROMISING_TRIMMED if formula.trimmed else PROMISING)
-            if len(same) < KEPT and (promising or (not same and len(sizes) == 1)):
-                same.append(formula)
-                found.append(formula)
-    bare = [
-        replace(formula, constant=False)
-        for formula in found
-        if formula.shape == "sum" and formula.terms
-    ]
-    return list(dict.fromkeys(found + bare))
+        by_size: dict[tuple[int, int], list[Formula]] = {}
+        for unexplained, formula in sorted(family, key=lambda pair: pair[0]):
+            peers = by_size.setdefault((len(formula.columns), len(formula.terms)), [])
+            promising = unexplained < (PROMISING_TRIMMED if formula.trimmed else PROMISING)
+            if len(peers) < KEPT and (promising or (not peers and len(by_size) == 1)):
+                peers.append(formula)
+                shortlist.append(formula)
+    sums = [formula for formula in shortlist if formula.shape == "sum" and formula.terms]
+    without_constant = [replace(formula, constant=False) for formula in sums]
+    return list(dict.fromkeys(shortlist + without_constant))
 
 
-def _standard(pool: Floats, weights: Floats) -> Floats:
-    """Weighted columns of mean 0 and length 1. What is missing counts as the mean."""
-    held = np.isfinite(pool)
+def _standardise(pool: Floats, weights: Floats) -> Floats:
+    """Weight the rows, and scale each column to mean 0 and length 1. A gap counts as the mean."""
+    finite = np.isfinite(pool)
     squared = weights**2
-    if held.all():
+    if finite.all():
         centred = pool - squared @ pool / squared.sum()
     else:
-        pool = np.where(held, pool, 0)
-        centred = (pool - np.nan_to_num(squared @ pool / (squared @ held))) * held
+        pool = np.where(finite, pool, 0)
+        centred = (pool - np.nan_to_num(squared @ pool / (squared @ finite))) * finite
     centred *= weights[:, None]
     length = np.sqrt(np.einsum("ij,ij->j", centred, centred))
     return centred / np.where(length > 1e-12 * np.abs(pool[0]), length, np.inf)
 
 
 def _gram(pool: Floats, goal: Floats) -> Floats:
-    """Correlations among the pool's columns and, last, the goal."""
-    held = np.isfinite(goal)
-    if held.mean() < 0.5:
+    """Return the weighted correlation matrix of the pool's columns, with the goal last.
+
+    If the goal is undefined in most rows, no column correlates with it.
+    """
+    finite = np.isfinite(goal)
+    if finite.mean() < 0.5:
         return np.diag([0.0] * pool.shape[1] + [1.0])
     both = np.column_stack([pool, goal])
-    both = _standard(both if held.all() else both[held], damping(goal[held]))
+    both = _standardise(both if finite.all() else both[finite], damping(goal[finite]))
     gram = np.nan_to_num(both.T @ both)
     gram[-1, -1] = 1
     return gram
 
 
-def _given(gram: Floats, at: int) -> Floats:
-    """What remains once one column is regressed out."""
-    return gram - np.outer(gram[at], gram[at]) / gram[at, at] if gram[at, at] > 1e-10 else gram
+def _regress_out(gram: Floats, column: int) -> Floats:
+    """Regress one column out of a Gram matrix, and return the Gram matrix of the residuals."""
+    variance = gram[column, column]
+    return gram - np.outer(gram[column], gram[column]) / variance if variance > 1e-10 else gram
 
 
-def _errors(gram: Floats) -> Floats:
-    """The share of variance left by each pair of columns, and on the diagonal by each one."""
-    own, cross, goal = np.diag(gram)[:-1], gram[:-1, :-1], gram[-1, :-1]
-    alone = np.where(own > 1e-10, goal**2 / own, 0)
-    determinant = np.outer(own, own) - cross**2
-    mixed = np.outer(goal**2, own)
+def _unexplained(gram: Floats) -> Floats:
+    """Return the share of the goal's variance that each pair of columns leaves unexplained.
+
+    The result is column × column, with the share for each column alone on the diagonal.
+    """
+    variance, cross, goal = np.diag(gram)[:-1], gram[:-1, :-1], gram[-1, :-1]
+    alone = np.where(variance > 1e-10, goal**2 / variance, 0)
+    determinant = np.outer(variance, variance) - cross**2
+    mixed = np.outer(goal**2, variance)
     together = (mixed + mixed.T - 2 * cross * np.outer(goal, goal)) / determinant
     return gram[-1, -1] - np.where(determinant > 1e-10, together, np.maximum.outer(alone, alone))
 
 
-def _best(errors: Floats, terms: Sequence[Term]) -> Iterator[tuple[float, tuple[Term, ...]]]:
-    """The best single term, and the best pair."""
-    one = int(np.diag(errors).argmin())
-    yield errors[one, one], (terms[one],)
+def _best_terms(errors: Floats, terms: Sequence[Term]) -> Iterator[tuple[float, tuple[Term, ...]]]:
+    """Yield (unexplained share, terms) for the best single term and for the best pair."""
+    single = int(np.diag(errors).argmin())
+    yield errors[single, single], (terms[single],)
     a, b = divmod(int(errors.argmin()), len(errors))
     if a != b:
         yield errors[a, b], (terms[a], terms[b])
 
 
-def _plain(numbers: Sequence[int], power: int = 1) -> list[Term]:
-    return [((at, power),) for at in numbers]
+def _single_terms(numbers: Sequence[int], power: int = 1) -> list[Term]:
+    """Make a term of each column alone, raised to `power`."""
+    return [((column, power),) for column in numbers]
 
 
 def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
-    """Of a wide table's columns, those that explain most, alone or beside the best two."""
+    """Keep the `MOST_NUMBERS` columns that explain most, alone or beside the best two."""
     if len(numbers) <= MOST_NUMBERS:
         return numbers
     ranks = pd.DataFrame(np.column_stack([rows.values[:, numbers], rows.target])).rank().to_numpy()
+    pool = _standardise(ranks, np.ones(len(rows)))
     # A factor of either sign shows in the target's size, not in its direction.
-    pool, sizes = (
-        _standard(own, np.ones(len(rows)))
-        for own in (ranks, np.abs(ranks - np.nanmean(ranks, axis=0)))
-    )
+    sizes = _standardise(np.abs(ranks - np.nanmean(ranks, axis=0)), np.ones(len(rows)))
     places = [np.argsort(np.argsort(-np.abs(sizes[:, -1] @ sizes[:, :-1])))]
     for _ in range(3):
         strength = np.abs(pool[:, -1] @ pool[:, :-1]) / np.linalg.norm(pool[:, :-1], axis=0)
@@ -140,127 +151,145 @@ def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
         places.append(np.argsort(order))
         best = pool[:, order[0]] / (np.linalg.norm(pool[:, order[0]]) or 1)
         pool = pool - np.outer(best, best @ pool)
-    return [numbers[at] for at in np.sort(np.argsort(np.min(places, axis=0))[:MOST_NUMBERS])]
+    return [numbers[i] for i in np.sort(np.argsort(np.min(places, axis=0))[:MOST_NUMBERS])]
 
 
 def _sums(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:
-    pool, terms = rows.values[:, numbers], _plain(numbers)
-    gram = _gram(np.log(pool) if shape == "power" else pool, linked(shape, rows.target))
+    """Yield the best weighted sums of one, two and three columns, in the given shape."""
+    pool, terms = rows.values[:, numbers], _single_terms(numbers)
+    gram = _gram(np.log(pool) if shape == "power" else pool, apply_link(shape, rows.target))
     # A straight line explains only some two thirds of a threshold.
     lenience = 0.3 if shape == "monotone" else 1
-    for left, own in _best(_errors(gram), terms):
-        yield left * lenience, Formula(own, shape)
-    for at, term in enumerate(terms):
-        for left, own in _best(_errors(_given(gram, at)), terms):
-            yield left * lenience, Formula(tuple(sorted({term, *own})), shape)
+    for unexplained, best in _best_terms(_unexplained(gram), terms):
+        yield unexplained * lenience, Formula(best, shape)
+    for i, term in enumerate(terms):
+        for unexplained, best in _best_terms(_unexplained(_regress_out(gram, i)), terms):
+            yield unexplained * lenience, Formula(tuple(sorted({term, *best})), shape)
 
 
 def _products(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
-    """Products and ratios of two or three columns of any sign, from their sizes' logarithms."""
+    """Yield the best products and ratios of two or three columns.
+
+    They are fitted as sums of the logarithms of absolute values, so the columns may have any sign.
+    """
     logs = np.log(np.abs(np.column_stack([rows.values[:, numbers], rows.target])))
-    gram, terms = _gram(logs[:, :-1], logs[:, -1]), _plain(range(len(numbers)))
-    for at in range(len(numbers)):
-        for left, own in _best(_errors(_given(gram, at)), terms):
-            chosen = sorted({at, *(term[0][0] for term in own)})
+    gram = _gram(logs[:, :-1], logs[:, -1])
+    terms = _single_terms(range(len(numbers)))
+    for first in range(len(numbers)):
+        for unexplained, best in _best_terms(_unexplained(_regress_out(gram, first)), terms):
+            chosen = sorted({first, *(term[0][0] for term in best)})
             weights = np.linalg.lstsq(gram[np.ix_(chosen, chosen)], gram[-1, chosen])[0]
             factors = zip(chosen, weights, strict=True)
-            yield left, Formula((tuple((numbers[i], 1 if w > 0 else -1) for i, w in factors),))
+            term = tuple((numbers[i], 1 if weight > 0 else -1) for i, weight in factors)
+            yield unexplained, Formula((term,))
 
 
 def _trimmed(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
-    """Columns, and the best sums and products, once filled-in and far-off values are set aside."""
+    """Yield each column, and the best sums and products, without filled-in or far-off values."""
     values = rows.values.copy()
-    for at in numbers:
-        own = without_fill(values[:, at])
-        held = own[~np.isnan(own)]
-        values[:, at] = np.where(np.abs(own - np.median(held)) > 10 * spread(held), np.nan, own)
-    pool, rows = values[:, numbers], replace(rows, values=values)
+    for i in numbers:
+        column = without_fill(values[:, i])
+        present = column[~np.isnan(column)]
+        far_off = np.abs(column - np.median(present)) > 10 * spread(present)
+        values[:, i] = np.where(far_off, np.nan, column)
+    rows = replace(rows, values=values)
+    pool = values[:, numbers]
     alone = _gram(pool, rows.target)[-1, :-1] ** 2 / np.isfinite(pool).mean(axis=0)
+    scored = [*_sums(rows, numbers, "sum"), *_products(rows, numbers)]
     best = {
-        (len(formula.columns), len(formula.terms)): (left, formula)
-        for left, formula in sorted(
-            [*_sums(rows, numbers, "sum"), *_products(rows, numbers)], key=lambda pair: -pair[0]
-        )
+        (len(formula.columns), len(formula.terms)): (unexplained, formula)
+        for unexplained, formula in sorted(scored, key=lambda pair: -pair[0])
         if len(formula.columns) > 1
     }
-    for left, term in zip(1 - alone, _plain(numbers), strict=True):
-        yield left, Formula((term,), trimmed=True)
-    for left, formula in best.values():
-        yield left, replace(formula, trimmed=True)
+    for unexplained, term in zip(1 - alone, _single_terms(numbers), strict=True):
+        yield unexplained, Formula((term,), trimmed=True)
+    for unexplained, formula in best.values():
+        yield unexplained, replace(formula, trimmed=True)
 
 
 def _with_pivot(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:
-    """Sums in which one column multiplies or divides: (a + b) / c, a × c + b, a / c + 1 / c."""
-    values, goal = rows.values[:, numbers], linked(shape, rows.target)
+    """Yield the best sums in which one column, the pivot, multiplies or divides.
+
+    With c as the pivot, these include (a + b) / c, a × c + b and a / c + 1 / c.
+    """
+    values, goal = rows.values[:, numbers], apply_link(shape, rows.target)
     for (place, pivot), power in product(enumerate(numbers), (1, -1)):
         factor = values[:, [place]] ** power
-        terms: list[Term] = [tuple(sorted([(at, 1), (pivot, power)])) for at in numbers]
-        terms += [*_plain(numbers), ((pivot, power),)]
+        terms: list[Term] = [tuple(sorted([(i, 1), (pivot, power)])) for i in numbers]
+        terms += [*_single_terms(numbers), ((pivot, power),)]
         pool = np.hstack([values * factor, values, factor])
         if power < 0:
             pool[:, place] = 0
-        for left, own in _best(_errors(_gram(pool, goal)), terms):
-            if any((pivot, power) in term for term in own):
-                yield left, Formula(tuple(sorted(own)), shape)
+        for unexplained, best in _best_terms(_unexplained(_gram(pool, goal)), terms):
+            if any((pivot, power) in term for term in best):
+                yield unexplained, Formula(tuple(sorted(best)), shape)
 
 
 def _per_category(rows: Rows, numbers: list[int], categories: list[int]) -> Iterator[Scored]:
-    """Weights of its own for each level, as with a factor per fuel."""
+    """Yield the best formulas with weights for each level of a category, such as each fuel."""
     for by in categories:
-        others = [at for at in numbers if at != by]
-        levels = [own for _, own in partition(_codes(rows, [by])) if len(own) > 5]
+        others = [i for i in numbers if i != by]
+        levels = [members for _, members in partition(_codes(rows, [by])) if len(members) > 5]
         if not others or not levels:
             continue
-        values = rows.values[:, others]
+        values, plain = rows.values[:, others], _single_terms(others)
         pools: dict[Shape, tuple[Floats, list[Term]]] = {
-            "sum": (np.hstack([values, 1 / values]), _plain(others) + _plain(others, -1)),
-            "power": (np.log(values), _plain(others)),
+            "sum": (np.hstack([values, 1 / values]), plain + _single_terms(others, -1)),
+            "power": (np.log(values), plain),
         }
         for shape, (pool, terms) in pools.items():
-            goal = linked(shape, rows.target)
-            if (held := np.isfinite(goal)).mean() < 0.9:
+            goal = apply_link(shape, rows.target)
+            if (finite := np.isfinite(goal)).mean() < 0.9:
                 continue
-            parts = [own[held[own]] for own in levels if held[own].any()]
+            parts = [members[finite[members]] for members in levels if finite[members].any()]
+            if not parts:
+                continue
             errors = sum(
-                _errors(_gram(pool[own], goal[own])) * goal[own].var() * len(own) for own in parts
+                _unexplained(_gram(pool[part], goal[part])) * goal[part].var() * len(part)
+                for part in parts
             )
-            for left, own in _best(errors / goal[held].var() / held.sum(), terms) if parts else ():
-                yield left, Formula(own, shape, (by,))
-                if shape == "power" and len(own) == 2:
-                    a, b = (term[0][0] for term in own)
+            for unexplained, best in _best_terms(errors / goal[finite].var() / finite.sum(), terms):
+                yield unexplained, Formula(best, shape, (by,))
+                if shape == "power" and len(best) == 2:
+                    a, b = (term[0][0] for term in best)
                     for up, down in ((1, 1), (1, -1), (-1, 1)):
-                        yield left, Formula((((a, up), (b, down)),), by=(by,))
+                        yield unexplained, Formula((((a, up), (b, down)),), by=(by,))
 
 
 def _functions(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
-    """Columns along which the target moves smoothly, each on the rows that have it."""
-    ranks = linked("monotone", rows.target)
-    for at in numbers:
-        held = np.flatnonzero(~np.isnan(rows.values[:, at]))
-        along = ranks[held[np.argsort(rows.values[held, at], kind="stable")]]
+    """Yield functions of each single column, scored by how smoothly the target moves along it.
+
+    Each column is scored on the rows that have it.
+    """
+    ranks = apply_link("monotone", rows.target)
+    for column in numbers:
+        present = np.flatnonzero(~np.isnan(rows.values[:, column]))
+        along = ranks[present[np.argsort(rows.values[present, column], kind="stable")]]
         if along.var():
-            left = np.mean(np.diff(along) ** 2) / (2 * along.var())
+            unexplained = np.mean(np.diff(along) ** 2) / (2 * along.var())
             for shape in ("sum", "monotone", "curve"):
-                yield left, Formula((((at, 1),),), shape)
+                yield unexplained, Formula((((column, 1),),), shape)
 
 
-def _lookups(rows: Rows, categories: list[int], small: list[int]) -> Iterator[Scored]:
-    """A constant for each level of one category, or each combination of two or three."""
-    small = [at for at in categories if at in small]
+def _lookups(rows: Rows, categories: list[int], few_levels: list[int]) -> Iterator[Scored]:
+    """Yield look-up tables, which hold a constant for each level of one category.
+
+    Those with `few_levels` are also combined in twos and threes.
+    """
+    small = [i for i in categories if i in few_levels]
     for by in [*combinations(categories, 1), *combinations(small, 2), *combinations(small, 3)]:
         codes = _codes(rows, by)
         counts = np.bincount(codes)
         if len(counts) <= len(rows) / 2:
             within = rows.target - (np.bincount(codes, rows.target) / counts)[codes]
-            yield (
-                within @ within / (len(rows) - len(counts)) / rows.target.var(),
-                Formula((), by=by),
-            )
+            unexplained = within @ within / (len(rows) - len(counts)) / rows.target.var()
+            yield unexplained, Formula((), by=by)
 
 
 def _codes(rows: Rows, columns: Sequence[int]) -> Ints:
+    """Number each combination of the columns' values from 0. A gap counts as a value."""
     codes = np.zeros(len(rows), dtype=np.int64)
-    for at in columns:
-        own, levels = pd.factorize(rows.values[:, at], use_na_sentinel=False)
-        codes = codes * len(levels) + own
+    for column in columns:
+        column_codes, levels = pd.factorize(rows.values[:, column], use_na_sentinel=False)
+        codes = codes * len(levels) + column_codes
     return pd.factorize(codes)[0]
