@@ -1,11 +1,11 @@
-"""Printed figures, and the intervals that their rounding allows."""
+"""Parse printed figures into the intervals that their rounding allows."""
 
 import math
 import re
 from dataclasses import dataclass
 
-# Figures printed to nine digits were often computed in single precision.
 NOISE = 1e-6
+"""The relative error allowed besides rounding: nine digits often come from single precision."""
 
 _FIGURE = re.compile(
     r"(?P<below><)?(?P<sign>[-+])?(?P<whole>[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.(?P<decimals>\d*))?"
@@ -21,10 +21,11 @@ class Interval:
     high: float
 
     def meets(self, other: "Interval") -> bool:
+        """Test whether the two intervals overlap or touch."""
         return self.low <= other.high and other.low <= self.high
 
     def size(self) -> "Interval":
-        """The absolute values."""
+        """Return the interval of the absolute values."""
         return Interval(max(self.low, -self.high, 0), max(-self.low, self.high))
 
     def squared(self) -> "Interval":
@@ -32,12 +33,13 @@ class Interval:
         return Interval(size.low**2, size.high**2)
 
     def root(self) -> "Interval":
+        """Return the interval of the square roots, counting negative values as 0."""
         return Interval(math.sqrt(max(self.low, 0)), math.sqrt(max(self.high, 0)))
 
 
 @dataclass(frozen=True)
 class Figure(Interval):
-    """A number as printed, and every value that rounds to it."""
+    """A number as printed, with the interval of the values that round to it."""
 
     value: float
     text: str
@@ -47,16 +49,17 @@ class Figure(Interval):
 
 
 def read_figure(text: str) -> Figure | None:
-    """`0.50`, `−3.1e-5`, `9.23 × 10^-4`, `2,673.4`, `91.6%` or `<0.001`; otherwise None.
+    """Parse one printed number, or return None if the text is not one.
 
-    The last zeros of a whole number may be rounding, so 2700 stands for 2650 to 2750.
+    It reads `0.50`, `−3.1e-5`, `9.23 × 10^-4`, `2,673.4`, `91.6%` and `<0.001`. The last zeros of a
+    whole number may be rounding, so 2700 stands for 2650 to 2750.
     """
     bare = "".join(text.split()).replace("−", "-").replace("–", "-").lower()
     parts = _FIGURE.fullmatch(bare) if len(bare) <= _LONGEST else None
     if parts is None or not (parts["whole"] or parts["decimals"]):
         return None
     whole, decimals = parts["whole"].replace(",", ""), parts["decimals"]
-    exponent = int(parts["exponent"] or 0) - 2 * bool(parts["percent"])
+    exponent = int(parts["exponent"] or 0) - (2 if parts["percent"] else 0)
     value = float(f"{parts['sign'] or ''}{whole or 0}.{decimals or 0}e{exponent}")
     if parts["below"]:
         return Figure(0, value, value, text.strip()) if value > 0 else None

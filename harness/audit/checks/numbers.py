@@ -1,10 +1,23 @@
-"""`impossible_numbers`: whether printed figures can all be true, allowing for rounding."""
+"""`impossible_numbers`: test whether a source's printed figures can all be true.
+
+Each figure stands for the interval of values that round to it, so a rule is broken only if no
+rounding can mend it. There are three kinds of test:
+
+1. Relations within a row of a table, such as MAE ≤ RMSE, or a mean between the best and the worst
+   run.
+2. The target's standard deviation, which RMSE and R² imply. It must agree between rows and tables
+   with one test set, and be possible for the data or for its printed summary.
+3. Sample sizes. The parts of the split and each table's n must fit the total.
+
+Many rules rest on assumptions, which their findings list. A claim turns one off with `lift`.
+"""
 
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -24,45 +37,50 @@ from outsample.audit.checks.printed import (
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.wording import counted, listed
 
-MOST_SHOWN = 12
-_ANY, _POSITIVE = math.inf, Interval(0, math.inf)
-RANGES = {
+_MOST_SHOWN = 12
+_POSITIVE = Interval(0, math.inf)
+_RANGES = {
     "mse": _POSITIVE,
     "rmse": _POSITIVE,
     "mae": _POSITIVE,
-    "mbe": Interval(-_ANY, _ANY),
+    "mbe": Interval(-math.inf, math.inf),
     "r": Interval(-1, 1),
-    "r2": Interval(-_ANY, 1),
-    "nse": Interval(-_ANY, 1),
+    "r2": Interval(-math.inf, 1),
+    "nse": Interval(-math.inf, 1),
 }
-RULE = "RMSE / √(1 − R²) is the target's standard deviation on the scored rows"
-# A scaler fitted on the training rows alone gives other units than one fitted on all rows.
-REFITTED = 10
-OTHER_PART = re.compile(r"(?i)(?<![a-z])(train|(?<!cross.)valid|calib)")
-"""In the name of a table or a row whose scores may not be the test set's."""
-LEVELS = "the scores are of the target itself, and not of its changes"
+_SD_RULE = "RMSE / √(1 − R²) is the target's standard deviation on the scored rows"
+_REFITTED = 10
+"""The slack on a scaled target's spread, since the scaler may know only the training rows.
+
+The upper bound is multiplied by it, and the lower bound divided by its square root.
+"""
+_OTHER_PART = re.compile(r"(?i)(?<![a-z])(train|(?<!cross.)valid|calib)")
+"""Matches the name of a table or a row whose scores may not be the test set's."""
+_ON_LEVELS = "the scores are of the target itself, and not of its changes"
 
 
 @dataclass(frozen=True)
-class Relation:
-    """A rule that was tested on one row."""
+class _Relation:
+    """The result of testing one rule on one row of a table."""
 
     rule: str
     broken: bool
     shown: str
-    """The row's side of it."""
+    """The row's figures that the rule is about, as text for the finding."""
     assumes: tuple[Assumption, ...] = ()
     certain: bool = True
+    """If False, breaking the rule only needs judgement."""
 
 
 @dataclass(frozen=True)
-class Implied:
-    """A standard deviation, and the row that it follows from."""
+class _ImpliedSD:
+    """The target's standard deviation that one row's RMSE and R² (or NSE) imply."""
 
     table: str
     row: str
     sd: Interval
     value: float
+    """A point estimate within `sd`, to show in the finding."""
     assumes: tuple[Assumption, ...]
 
 
@@ -72,61 +90,69 @@ def check_numbers(
     target: Target,
     values: Floats | None = None,
 ) -> list[Finding]:
-    """A finding per broken relation and table, or else one that says what was tested.
+    """Return a finding per broken rule and table, or else one that says what was tested.
 
-    `values` are the target's in the data, if there is any.
+    `values` holds the target's values, if the data is at hand.
     """
-    most = sizes.total or (len(values) if values is not None else sizes.test and sizes.parts)
-    tested = [
-        *(one for name, table in tables.items() for one in _by_row(name, table, most, sizes.test)),
-        *across_rows(tables, sizes.test),
-        *against_target(tables, sizes, target, values),
-        *_sizes(sizes, tables),
-    ]
+    from_split = sizes.parts if sizes.test else None
+    max_n = sizes.total or (from_split if values is None else len(values))
+    tested: list[Finding] = []
+    for name, table in tables.items():
+        tested += _within_rows(name, table, max_n, sizes.test)
+    tested += _across_rows(tables, sizes.test)
+    tested += _against_target(tables, sizes, target, values)
+    tested += _sample_sizes(sizes, tables)
     if broken := [finding for finding in tested if finding.status != "clear"]:
         return broken
     if not tested:
         needs = "a claim with two related figures, such as RMSE and MAE, or with the split's sizes"
-        return [Finding("impossible_numbers", "not_checked", f"Needs {needs}.")]
+        return [_finding("not_checked", f"Needs {needs}.")]
     evidence = f"The figures pass {counted(len(tested), 'test')} of consistency, within rounding."
-    return [Finding("impossible_numbers", "clear", evidence, figures={"tests": len(tested)})]
+    return [_finding("clear", evidence, tests=len(tested))]
 
 
-def _by_row(
-    name: str, table: PrintedTable, most: int | None, test: int | None
+def _finding(status: Status, evidence: str, assumes: Sequence[str] = (), **figures: Any) -> Finding:
+    return Finding("impossible_numbers", status, evidence, (), tuple(assumes), figures)
+
+
+# Relations within a row.
+
+
+def _within_rows(
+    name: str, table: PrintedTable, max_n: int | None, test_n: int | None
 ) -> Iterator[Finding]:
-    most, test = (table.n, None) if table.n else (most, test)
-    relations = [
-        (label, relation)
-        for label, row in table.rows.items()
-        for relation in (
-            *error_relations(row),
-            *ratio_relations(row, most, test),
-            *fit_relations(row),
-        )
-    ]
-    relations += [
-        (label, relation)
-        for label, runs in table.runs.items()
-        for relation in run_relations(runs, table.n_runs)
-    ]
-    by_rule: dict[str, list[tuple[str, Relation]]] = defaultdict(list)
+    """Test the relations within each row of a table, and yield one finding per rule.
+
+    `max_n` is the largest n that the claim allows, and `test_n` the size of its test set. The
+    table's own n overrides both.
+    """
+    if table.n:
+        max_n, test_n = table.n, None
+    relations = []
+    for label, row in table.rows.items():
+        relations += [(label, relation) for relation in _error_relations(row)]
+        relations += [(label, relation) for relation in _ratio_relations(row, max_n, test_n)]
+        relations += [(label, relation) for relation in _fit_relations(row)]
+    for label, runs in table.runs.items():
+        relations += [(label, relation) for relation in _run_relations(runs, table.n_runs)]
+    by_rule: dict[str, list[tuple[str, _Relation]]] = defaultdict(list)
     for label, relation in relations:
         if table.holds(*relation.assumes):
             by_rule[relation.rule].append((label, relation))
-    for rule, own in by_rule.items():
-        broken = [(label, relation) for label, relation in own if relation.broken]
-        rows = listed([f"{label} ({relation.shown})" for label, relation in broken], MOST_SHOWN)
-        yield Finding(
-            "impossible_numbers",
-            "clear" if not broken else "found" if broken[0][1].certain else "needs_judgement",
-            f"{name}: {rule}. This fails for {rows}.{_percent_hint(table, broken)}",
-            assumptions=assumed(*dict.fromkeys(a for _, one in broken for a in one.assumes)),
-            figures={"table": name, "relation": rule, "rows": [label for label, _ in broken]},
-        )
+    for rule, results in by_rule.items():
+        broken = [(label, relation) for label, relation in results if relation.broken]
+        rows = listed([f"{label} ({relation.shown})" for label, relation in broken], _MOST_SHOWN)
+        status: Status = "clear"
+        if broken:
+            status = "found" if broken[0][1].certain else "needs_judgement"
+        evidence = f"{name}: {rule}. This fails for {rows}.{_percent_hint(table, broken)}"
+        assumptions = assumed(*(a for _, relation in broken for a in relation.assumes))
+        labels = [label for label, _ in broken]
+        yield _finding(status, evidence, assumptions, table=name, relation=rule, rows=labels)
 
 
-def _percent_hint(table: PrintedTable, broken: Sequence[tuple[str, Relation]]) -> str:
+def _percent_hint(table: PrintedTable, broken: Sequence[tuple[str, _Relation]]) -> str:
+    """Suggest a percent sign if a broken R², NSE or r lies between 1 and 100."""
     for label, relation in (pair for pair in broken if pair[0] in table.rows):
         row = table.rows[label]
         for figure in filter(None, (row.r2, row.nse, row.r)):
@@ -135,143 +161,105 @@ def _percent_hint(table: PrintedTable, broken: Sequence[tuple[str, Relation]]) -
     return ""
 
 
-def _sizes(sizes: Sizes, tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:
-    def tested(broken: bool, evidence: str, *assumptions: str) -> Finding:
-        status: Status = "found" if broken else "clear"
-        figures = {"relation": "sample sizes"}
-        return Finding("impossible_numbers", status, evidence, (), assumptions, figures)
-
-    if not (total := sizes.total):
-        return
-    if sizes.parts:
-        # Lags may use up samples, and validation rows may be counted among the training rows.
-        inside = sizes.parts - (sizes.validation or 0) == total
-        yield tested(
-            sizes.parts > total and not inside,
-            f"The parts of the split add up to {sizes.parts:,} samples, and there are {total:,}.",
-            "no sample is in two parts",
-        )
-    if sizes.test and (share := sizes.test_share):
-        split = sizes.parts if sizes.train else total
-        shares = Interval(
-            (sizes.test - 1) / max(total, split), (sizes.test + 1) / min(total, split)
-        )
-        yield tested(
-            not share.meets(shares),
-            f"{sizes.test:,} of {total:,} samples are {sizes.test / total:.1%}, not {share}.",
-        )
-    for name, table in tables.items():
-        if table.n:
-            yield tested(
-                table.n > total,
-                f"{name} scores {table.n:,} samples, and there are {total:,}.",
-                "each sample is scored once",
-            )
-
-
-def root_error(row: Scores) -> Interval | None:
-    """RMSE, as printed or from MSE."""
-    return row.rmse or (row.mse and row.mse.root())
-
-
-def efficiency(row: Scores) -> tuple[Interval | None, tuple[Assumption, ...]]:
-    """1 − SSE/SST, and what that assumes. Beside NSE, R² often means r², so NSE comes first."""
-    return (row.nse, ()) if row.nse else (row.r2, ("r2_from_sse",))
-
-
-def shown(row: Scores | Runs, *names: str) -> str:
-    figures = given(row)
-    return ", ".join(f"{LABELS.get(n, n)} {figures[n]}" for n in names if n in figures)
-
-
-def error_relations(row: Scores) -> Iterator[Relation]:
+def _error_relations(row: Scores) -> Iterator[_Relation]:
+    """Test that each figure is in its range, that MSE = RMSE², and that |MBE| ≤ MAE ≤ RMSE."""
     for name, figure in given(row).items():
-        if not figure.meets(RANGES[name]):
+        if not figure.meets(_RANGES[name]):
             rule = "An error cannot be negative, r is within ±1, and R² and NSE are at most 1"
-            yield Relation(rule, True, shown(row, name))
+            yield _Relation(rule, True, _show(row, name))
     units: tuple[Assumption, ...] = ("one_scale",)
     if row.mse and row.rmse:
-        square, both = row.rmse.squared(), shown(row, "rmse", "mse")
+        square = row.rmse.squared()
+        both = _show(row, "rmse", "mse")
         # A mean of RMSEs over folds falls short of the root of the mean MSE, but never exceeds it.
         above = square.low > row.mse.high
         assumes = units if above else (*units, "pooled")
-        yield Relation("MSE is the square of RMSE", not square.meets(row.mse), both, assumes)
-    rmse, error = root_error(row), "rmse" if row.rmse else "mse"
+        yield _Relation("MSE is the square of RMSE", not square.meets(row.mse), both, assumes)
+    rmse = _rmse(row)
+    rmse_name = "rmse" if row.rmse else "mse"
     if rmse and row.mae:
         broken = row.mae.low > rmse.high
-        yield Relation("MAE cannot exceed RMSE", broken, shown(row, "mae", error), units)
+        yield _Relation("MAE cannot exceed RMSE", broken, _show(row, "mae", rmse_name), units)
     if row.mbe and (limit := row.mae or rmse):
-        figures = shown(row, "mbe", "mae" if row.mae else error)
+        figures = _show(row, "mbe", "mae" if row.mae else rmse_name)
         broken = row.mbe.size().low > limit.high
-        yield Relation("The size of MBE cannot exceed MAE or RMSE", broken, figures, units)
+        yield _Relation("The size of MBE cannot exceed MAE or RMSE", broken, figures, units)
 
 
-def ratio_relations(row: Scores, most: int | None, tested: int | None) -> Iterator[Relation]:
-    """`most` is the largest n that the claim allows, and `tested` the size of its test set."""
-    rmse, mae = root_error(row), row.mae
-    if not (rmse and mae and most) or mae.high <= 0:
+def _ratio_relations(row: Scores, max_n: int | None, test_n: int | None) -> Iterator[_Relation]:
+    """Test that RMSE is not too large beside MAE and MBE for the number of samples.
+
+    `max_n` is the largest n that the claim allows, and `test_n` the size of its test set.
+    """
+    rmse, mae = _rmse(row), row.mae
+    if not (rmse and mae and max_n) or mae.high <= 0:
         return
     assumes: tuple[Assumption, ...] = ("one_scale",) if row.rmse else ("one_scale", "pooled")
-    least = rmse.low / mae.high
+    least_ratio = rmse.low / mae.high
     printed = row.rmse.value if row.rmse else (rmse.low + rmse.high) / 2
-    ratio = f"{printed / mae.value if mae.value > 0 else least:.2f}"
+    ratio = f"{printed / mae.value if mae.value > 0 else least_ratio:.2f}"
     rule = "RMSE / MAE is at most √n, which is "
-    if tested and tested < most:
-        rule += f"{math.sqrt(tested):.2f} for the {tested:,} test rows"
-        if math.sqrt(tested) < least <= math.sqrt(most):
+    if test_n and test_n < max_n:
+        rule += f"{math.sqrt(test_n):.2f} for the {test_n:,} test rows"
+        if math.sqrt(test_n) < least_ratio <= math.sqrt(max_n):
             rule += ", if the table scores those"
-            yield Relation(rule, True, ratio, assumes, certain=False)
+            yield _Relation(rule, True, ratio, assumes, certain=False)
             return
-        rule += f" and {math.sqrt(most):.2f} even for all {most:,}"
+        rule += f" and {math.sqrt(max_n):.2f} even for all {max_n:,}"
     else:
-        rule += f"{math.sqrt(most):.2f} for {most:,} rows"
-    yield Relation(rule, least > math.sqrt(most), ratio, assumes)
-    if row.mbe and least <= math.sqrt(most):
+        rule += f"{math.sqrt(max_n):.2f} for {max_n:,} rows"
+    yield _Relation(rule, least_ratio > math.sqrt(max_n), ratio, assumes)
+    if row.mbe and least_ratio <= math.sqrt(max_n):
         # The extreme is one error that holds all that is positive, and one all that is negative.
-        limit = most * (mae.high**2 + row.mbe.size().high ** 2) / 2
-        yield Relation(
-            f"MSE is at most n (MAE² + MBE²) / 2, and n is at most {most:,}",
+        limit = max_n * (mae.high**2 + row.mbe.size().high ** 2) / 2
+        yield _Relation(
+            f"MSE is at most n (MAE² + MBE²) / 2, and n is at most {max_n:,}",
             rmse.size().low ** 2 > limit,
-            shown(row, "rmse", "mse", "mae", "mbe"),
+            _show(row, "rmse", "mse", "mae", "mbe"),
             ("one_scale", "pooled"),
         )
 
 
-def fit_relations(row: Scores) -> Iterator[Relation]:
-    fit, assumes = efficiency(row)
+def _fit_relations(row: Scores) -> Iterator[_Relation]:
+    """Test R², NSE and r against each other, and against the bias that MBE shows."""
+    fit, assumes = _efficiency(row)
     name = "nse" if row.nse else "r2"
     if row.r2 and row.nse:
-        both = shown(row, "r2", "nse", "r")
+        both = _show(row, "r2", "nse", "r")
         rule = "R² is either NSE or r², and so at least NSE"
-        yield Relation(rule, row.r2.high < row.nse.low, both, ("r2_from_sse",))
+        yield _Relation(rule, row.r2.high < row.nse.low, both, ("r2_from_sse",))
         if row.r and row.r2.high >= row.nse.low:
             broken = not (row.r2.meets(row.nse) or row.r2.meets(row.r.squared()))
-            yield Relation(rule, broken, both, ("r2_from_sse", "pooled"))
+            yield _Relation(rule, broken, both, ("r2_from_sse", "pooled"))
     if not (fit and row.r):
         return
-    ceiling, assumes = row.r.size().high ** 2, (*assumes, "pooled")
-    figures = f"{shown(row, name, 'r')}, so r² {row.r.value**2:.4f}"
-    yield Relation(f"{LABELS[name]} cannot exceed r²", fit.low > ceiling, figures, assumes)
+    ceiling = row.r.size().high ** 2
+    assumes = (*assumes, "pooled")
+    figures = f"{_show(row, name, 'r')}, so r² {row.r.value**2:.4f}"
+    yield _Relation(f"{LABELS[name]} cannot exceed r²", fit.low > ceiling, figures, assumes)
     if fit.low > ceiling:
         return
     if row.r.high < 0 and row.nse:  # Without NSE beside it, this R² is evidently r².
-        yield Relation("With a negative r, NSE cannot be positive", fit.low > 0, figures, assumes)
-    rmse = root_error(row)
+        yield _Relation("With a negative r, NSE cannot be positive", fit.low > 0, figures, assumes)
+    rmse = _rmse(row)
     if row.mbe and rmse and rmse.high > 0 and (row.nse or not fit.meets(row.r.squared())):
         # From MSE ≥ MBE² + variance × (1 − r²), with variance = MSE / (1 − R²).
         bias = min(row.mbe.size().low / rmse.high, 1) ** 2
-        yield Relation(
+        yield _Relation(
             f"Bias lowers {LABELS[name]} below r² by at least MBE² over the target's variance",
             (1 - fit.low) * (1 - bias) < 1 - ceiling,
-            shown(row, name, "r", "mbe", "rmse", "mse"),
+            _show(row, name, "r", "mbe", "rmse", "mse"),
             (*assumes, "one_scale"),
         )
 
 
-def run_relations(runs: Runs, count: int | None) -> Iterator[Relation]:
-    """Best and worst are unordered, and the standard deviation may divide by n or by n − 1."""
+def _run_relations(runs: Runs, count: int | None) -> Iterator[_Relation]:
+    """Test the mean and standard deviation of `count` runs against the best and the worst.
+
+    Best may be the lowest or the highest, and the standard deviation may divide by n or by n − 1.
+    """
     if runs.sd and runs.sd.high < 0:
-        yield Relation("A standard deviation cannot be negative", True, shown(runs, "sd"))
+        yield _Relation("A standard deviation cannot be negative", True, _show(runs, "sd"))
     if not (runs.best and runs.worst):
         return
     lowest = Interval(min(runs.best.low, runs.worst.low), min(runs.best.high, runs.worst.high))
@@ -281,118 +269,156 @@ def run_relations(runs: Runs, count: int | None) -> Iterator[Relation]:
     if runs.mean:
         figures = f"{runs.mean} against {ends}"
         outside = not runs.mean.meets(Interval(lowest.low, highest.high))
-        yield Relation("A mean lies between the best and the worst run", outside, figures)
+        yield _Relation("A mean lies between the best and the worst run", outside, figures)
         if count and count > 1 and not outside:
-            reach = Interval(
+            possible = Interval(
                 (lowest.low * (count - 1) + highest.low) / count,
                 (highest.high * (count - 1) + lowest.high) / count,
             )
             rule = f"A mean of {count:,} runs is at least 1/{count} of their range from either end"
-            yield Relation(rule, not runs.mean.meets(reach), figures)
+            yield _Relation(rule, not runs.mean.meets(possible), figures)
     if not runs.sd:
         return
     figures = f"sd {runs.sd}, range {abs(runs.worst.value - runs.best.value):.4g}"
     if runs.sd.low > widest:
         rule = "A standard deviation cannot exceed the whole range from best to worst"
-        yield Relation(rule, True, figures)
+        yield _Relation(rule, True, figures)
         return
     k = max(count or 2, 2)
     share = math.sqrt(k / (k - 1)) / 2
     rule = f"A standard deviation is at most {share:.3f} of the range from best to worst"
-    yield Relation(rule, runs.sd.low > share * widest, figures)
+    yield _Relation(rule, runs.sd.low > share * widest, figures)
     if count:
         rule = f"The standard deviation of {count:,} runs is at least their range / √{2 * count}"
-        yield Relation(rule, runs.sd.high < narrowest / math.sqrt(2 * count), figures)
+        yield _Relation(rule, runs.sd.high < narrowest / math.sqrt(2 * count), figures)
 
 
-def implied_spreads(name: str, table: PrintedTable) -> list[Implied]:
-    both = [(row.r2, row.r) for row in table.rows.values() if row.r2 and row.r]
-    squares = bool(both) and all(r2.meets(r.squared()) for r2, r in both)
-    found = []
+def _rmse(row: Scores) -> Interval | None:
+    """Return the row's RMSE, as printed or as the root of its MSE."""
+    return row.rmse or (row.mse and row.mse.root())
+
+
+def _efficiency(row: Scores) -> tuple[Interval | None, tuple[Assumption, ...]]:
+    """Return the row's 1 − SSE/SST, and the assumptions needed to read it so.
+
+    NSE is preferred, since an R² that is printed beside NSE often means r².
+    """
+    return (row.nse, ()) if row.nse else (row.r2, ("r2_from_sse",))
+
+
+def _show(row: Scores | Runs, *names: str) -> str:
+    """Format those of the named figures that the row prints, as in `RMSE 4.10, MAE 3.25`."""
+    figures = given(row)
+    return ", ".join(f"{LABELS.get(n, n)} {figures[n]}" for n in names if n in figures)
+
+
+# The target's standard deviation.
+
+
+def _implied_sds(name: str, table: PrintedTable) -> list[_ImpliedSD]:
+    """Compute the target's standard deviation, RMSE / √(1 − R²), from each row that allows it.
+
+    R² is not used if it equals r² wherever the table prints both.
+    """
+    pairs = [(row.r2, row.r) for row in table.rows.values() if row.r2 and row.r]
+    r2_is_r_squared = bool(pairs) and all(r2.meets(r.squared()) for r2, r in pairs)
+    implied = []
     for label, row in table.rows.items():
-        rmse, (fit, assumes) = root_error(row), efficiency(row)
+        rmse = _rmse(row)
+        fit, assumes = _efficiency(row)
         assumes = (*assumes, "one_scale", "pooled")
-        if not (rmse and fit and table.holds(*assumes)) or (squares and not row.nse):
+        if not (rmse and fit and table.holds(*assumes)) or (r2_is_r_squared and not row.nse):
             continue
         if fit.low < 1 and rmse.high > 0:
             high = rmse.high / math.sqrt(1 - fit.high) if fit.high < 1 else math.inf
             sd = Interval(max(rmse.low, 0) / math.sqrt(1 - fit.low), high)
-            rest = 1 - (fit.low + fit.high) / 2
-            value = (rmse.low + rmse.high) / 2 / math.sqrt(rest) if rest > NOISE else sd.low
-            found.append(Implied(name, label, sd, value, assumes))
-    return found
+            mid_rmse = (rmse.low + rmse.high) / 2
+            unexplained = 1 - (fit.low + fit.high) / 2
+            value = mid_rmse / math.sqrt(unexplained) if unexplained > NOISE else sd.low
+            implied.append(_ImpliedSD(name, label, sd, value, assumes))
+    return implied
 
 
-def across_rows(tables: Mapping[str, PrintedTable], test: int | None) -> Iterator[Finding]:
-    """One finding per comparison. `test` is the size of the claim's test set, if it gives one."""
-    leaders: dict[tuple[int | None, int | None], list[Implied]] = {}
+def _across_rows(tables: Mapping[str, PrintedTable], test_n: int | None) -> Iterator[Finding]:
+    """Compare the implied standard deviations within each table, then between tables.
+
+    Yields one finding per comparison. Tables are compared if they have the same horizon and n.
+    `test_n` is the size of the claim's test set, if it gives one.
+    """
+    by_test_set: dict[tuple[int | None, int | None], list[_ImpliedSD]] = {}
     for name, table in tables.items():
-        own = implied_spreads(name, table)
-        if not own or not table.holds("one_test_set"):
+        spreads = _implied_sds(name, table)
+        if not spreads or not table.holds("one_test_set"):
             continue
-        if len(own) > 1:
-            values = listed([f"{one.value:.4g} for {one.row}" for one in own], most=12)
-            evidence = f"{name}: {RULE}, the same in every row. It is {values}."
-            yield _agreement(own, evidence, sized=True)
+        if len(spreads) > 1:
+            values = listed([f"{s.value:.4g} for {s.row}" for s in spreads], _MOST_SHOWN)
+            evidence = f"{name}: {_SD_RULE}, the same in every row. It is {values}."
+            yield _agreement(spreads, evidence, sized=True)
         if table.holds("shared_test_set"):
-            sharpest = min(own, key=lambda one: one.sd.high - one.sd.low)
-            leader = sharpest if _agree(own) else own[0]
-            leaders.setdefault((table.horizon, table.n or test), []).append(leader)
-    for (_, n), own in leaders.items():
-        if len(own) < 2:
+            sharpest = min(spreads, key=lambda s: s.sd.high - s.sd.low)
+            representative = sharpest if _agree(spreads) else spreads[0]
+            by_test_set.setdefault((table.horizon, table.n or test_n), []).append(representative)
+    for (_, n), spreads in by_test_set.items():
+        if len(spreads) < 2:
             continue
-        values = listed([f"{one.value:.3g} for {one.row} in {one.table}" for one in own], most=12)
-        evidence = f"{RULE}, the same in every table on one test set. It is {values}."
-        yield _agreement(own, evidence, "shared_test_set", sized=n is not None)
+        values = listed([f"{s.value:.3g} for {s.row} in {s.table}" for s in spreads], _MOST_SHOWN)
+        evidence = f"{_SD_RULE}, the same in every table on one test set. It is {values}."
+        yield _agreement(spreads, evidence, "shared_test_set", sized=n is not None)
 
 
-def against_target(
-    tables: Mapping[str, PrintedTable], sizes: Sizes, target: Target, values: Floats | None
-) -> Iterator[Finding]:
-    """Against the spread that any choice of test rows could have. `values` is the data's target."""
-    for name, table in tables.items():
-        own, fewest = implied_spreads(name, table), table.n or sizes.test
-        if values is not None and len(values) > 1:
-            reach, source = _reach_by_scale(values, fewest, target.scale), "the data"
-        else:
-            reach, source = _printed_reach(target, fewest, sizes.total), "the printed summary"
-        if not own or not reach:
-            continue
-        beyond = [one for one in own if not any(one.sd.meets(sd) for sd in reach.values())]
-        implied = listed([f"{one.value:.4g} for {one.row}" for one in beyond or own])
-        ranges = listed([f"{sd.low:.3g} to {sd.high:.3g} {how}" for how, sd in reach.items()], 9)
-        yield Finding(
-            "impossible_numbers",
-            "found" if beyond else "clear",
-            f"{name}: {RULE}. It is {implied}, and {source} allows {ranges}.",
-            assumptions=(*assumed(*dict.fromkeys(a for one in own for a in one.assumes)), LEVELS),
-            figures={"table": name, "relation": RULE, "rows": [one.row for one in beyond]},
-        )
+def _agree(spreads: list[_ImpliedSD]) -> bool:
+    """Test whether the intervals of all these standard deviations have a value in common."""
+    return max(s.sd.low for s in spreads) <= min(s.sd.high for s in spreads)
 
 
-def _agree(own: list[Implied]) -> bool:
-    return max(one.sd.low for one in own) <= min(one.sd.high for one in own)
+def _agreement(spreads: list[_ImpliedSD], evidence: str, *more: Assumption, sized: bool) -> Finding:
+    """Report whether these standard deviations agree.
 
-
-def _agreement(own: list[Implied], evidence: str, *more: Assumption, sized: bool) -> Finding:
-    """`sized` says whether the claim gives these rows one number of samples."""
-    parts = {tuple(OTHER_PART.findall(f"{one.table} {one.row}".lower())) for one in own}
-    status: Status = "clear" if _agree(own) else "found"
+    `sized` says whether the claim gives the rows one number of samples. If not, or if their names
+    suggest different parts of the split, a disagreement only needs judgement.
+    """
+    parts = {tuple(_OTHER_PART.findall(f"{s.table} {s.row}".lower())) for s in spreads}
+    status: Status = "clear" if _agree(spreads) else "found"
     if status == "found" and (not sized or len(parts) > 1):
         status = "needs_judgement"
         evidence += " They may be scored on different samples: give each table its n."
-    assumes = dict.fromkeys(("one_test_set", *more, *(a for one in own for a in one.assumes)))
-    spreads = [{"table": one.table, "row": one.row, "sd": one.value} for one in own]
-    return Finding(
-        "impossible_numbers",
-        status,
-        evidence,
-        assumptions=assumed(*assumes),
-        figures={"relation": RULE, "implied": spreads},
-    )
+    assumptions = assumed("one_test_set", *more, *(a for s in spreads for a in s.assumes))
+    implied = [{"table": s.table, "row": s.row, "sd": s.value} for s in spreads]
+    return _finding(status, evidence, assumptions, relation=_SD_RULE, implied=implied)
 
 
-def _printed_reach(target: Target, fewest: int | None, total: int | None) -> dict[str, Interval]:
+def _against_target(
+    tables: Mapping[str, PrintedTable], sizes: Sizes, target: Target, values: Floats | None
+) -> Iterator[Finding]:
+    """Test the implied standard deviations against those that any choice of test rows could have.
+
+    The bounds come from `values`, the target in the data, or else from its printed summary.
+    """
+    for name, table in tables.items():
+        spreads = _implied_sds(name, table)
+        fewest = table.n or sizes.test
+        if values is not None and len(values) > 1:
+            bounds, source = _data_bounds(values, fewest, target.scale), "the data"
+        else:
+            bounds, source = _summary_bounds(target, fewest, sizes.total), "the printed summary"
+        if not spreads or not bounds:
+            continue
+        beyond = [s for s in spreads if not any(s.sd.meets(sd) for sd in bounds.values())]
+        implied = listed([f"{s.value:.4g} for {s.row}" for s in beyond or spreads])
+        ranges = [f"{sd.low:.3g} to {sd.high:.3g} {units}" for units, sd in bounds.items()]
+        evidence = f"{name}: {_SD_RULE}. It is {implied}, and {source} allows {listed(ranges, 9)}."
+        status: Status = "found" if beyond else "clear"
+        assumptions = (*assumed(*(a for s in spreads for a in s.assumes)), _ON_LEVELS)
+        labels = [s.row for s in beyond]
+        yield _finding(status, evidence, assumptions, table=name, relation=_SD_RULE, rows=labels)
+
+
+def _summary_bounds(target: Target, fewest: int | None, total: int | None) -> dict[str, Interval]:
+    """Bound the standard deviation of `fewest` or more samples by the target's printed summary.
+
+    The result is keyed by a phrase for the units. It is empty unless the errors are stated to be in
+    the original units.
+    """
     limits = []
     if target.min and target.max:
         limits.append((target.max.high - target.min.low) / 2)
@@ -402,33 +428,75 @@ def _printed_reach(target: Target, fewest: int | None, total: int | None) -> dic
     return {"in original units": Interval(0, min(limits))} if stated else {}
 
 
-def _reach_by_scale(values: Floats, fewest: int | None, scale: str | None) -> dict[str, Interval]:
-    raw = _reach(values, fewest)
+def _data_bounds(values: Floats, fewest: int | None, scale: str | None) -> dict[str, Interval]:
+    """Bound the standard deviation of `fewest` or more of the values, on the errors' scale.
+
+    The result is keyed by a phrase for the units. If `scale` is None, it covers every usual scale.
+    """
+    raw = _subset_bounds(values, fewest)
 
     def divided(by: float, slack: float = 1) -> Interval:
         return Interval(raw.low / by / math.sqrt(slack), raw.high / by * slack)
 
     scales = {"original": {"in original units": raw}}
     if np.ptp(values):
-        scales["minmax"] = {"scaled to 0–1": divided(float(np.ptp(values)), REFITTED)}
-        scales["zscore"] = {"as z-scores": divided(float(values.std(ddof=1)), REFITTED)}
+        scales["minmax"] = {"scaled to 0–1": divided(float(np.ptp(values)), _REFITTED)}
+        scales["zscore"] = {"as z-scores": divided(float(values.std(ddof=1)), _REFITTED)}
     if values.min() >= 0:
-        logs = [_reach(np.log1p(values), fewest)]
-        logs += [_reach(np.log(values), fewest)] if values.min() > 0 else []
-        lowest = min(one.low for one in logs) / math.log(10)
-        scales["log"] = {"as logarithms": Interval(lowest, max(one.high for one in logs))}
+        logs = [_subset_bounds(np.log1p(values), fewest)]
+        if values.min() > 0:
+            logs.append(_subset_bounds(np.log(values), fewest))
+        lowest = min(sd.low for sd in logs) / math.log(10)
+        scales["log"] = {"as logarithms": Interval(lowest, max(sd.high for sd in logs))}
     if scale is not None:
         return scales.get(scale, {})
     units = {"in thousands": divided(1e3), "in percent": divided(1e-2)}
-    return {how: sd for one in scales.values() for how, sd in one.items()} | units
+    return {phrase: sd for bounds in scales.values() for phrase, sd in bounds.items()} | units
 
 
-def _reach(values: Floats, fewest: int | None) -> Interval:
-    """Bounds on the standard deviation of any `fewest` or more of the values."""
-    ordered, count = np.sort(values - values.mean()), min(fewest or 1, len(values))
+def _subset_bounds(values: Floats, fewest: int | None) -> Interval:
+    """Bound the standard deviation of any subset of `fewest` or more of the values."""
+    ordered = np.sort(values - values.mean())
+    count = min(fewest or 1, len(values))
     sums, squares = (np.append(0, np.cumsum(ordered**power)) for power in (1, 2))
     # The tightest subset is a run of neighbours in sorted order.
     means = (sums[count:] - sums[:-count]) / count
     tightest = ((squares[count:] - squares[:-count]) / count - means**2).min()
     low = math.sqrt(max(tightest - NOISE * squares[-1] / count, 0))
     return Interval(low, min(float(np.ptp(values)) / 2, math.sqrt(squares[-1] / count)))
+
+
+# Sample sizes.
+
+
+def _sample_sizes(sizes: Sizes, tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:
+    """Test the split's parts, its test share and each table's n against the total."""
+
+    def outcome(broken: bool, evidence: str, *assumes: str) -> Finding:
+        return _finding("found" if broken else "clear", evidence, assumes, relation="sample sizes")
+
+    if not (total := sizes.total):
+        return
+    if sizes.parts:
+        # Lags may use up samples, and validation rows may be counted among the training rows.
+        validation_in_train = sizes.parts - (sizes.validation or 0) == total
+        yield outcome(
+            sizes.parts > total and not validation_in_train,
+            f"The parts of the split add up to {sizes.parts:,} samples, and there are {total:,}.",
+            "no sample is in two parts",
+        )
+    if sizes.test and (share := sizes.test_share):
+        split = sizes.parts if sizes.train else total
+        lowest = (sizes.test - 1) / max(total, split)
+        highest = (sizes.test + 1) / min(total, split)
+        yield outcome(
+            not share.meets(Interval(lowest, highest)),
+            f"{sizes.test:,} of {total:,} samples are {sizes.test / total:.1%}, not {share}.",
+        )
+    for name, table in tables.items():
+        if table.n:
+            yield outcome(
+                table.n > total,
+                f"{name} scores {table.n:,} samples, and there are {total:,}.",
+                "each sample is scored once",
+            )

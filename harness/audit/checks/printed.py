@@ -1,4 +1,4 @@
-"""What a source prints: tables of scores, sample sizes, and what may be assumed of them."""
+"""Hold what a source prints: its tables of scores, its sample sizes and its target's summary."""
 
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal
@@ -18,6 +18,7 @@ LABELS = {
     "nse": "NSE",
 }
 Assumption = Literal["one_test_set", "shared_test_set", "one_scale", "r2_from_sse", "pooled"]
+"""What the checks take to be true of a table, unless the claim lifts it."""
 ASSUMPTIONS: dict[Assumption, str] = {
     "one_test_set": "every row of a table is scored on the same samples",
     "shared_test_set": "tables with the same horizon and n are scored on the same samples",
@@ -35,11 +36,12 @@ def _figure(text: object) -> Figure:
 
 
 Printed = Annotated[Figure | None, PlainValidator(_figure)]
+"""A figure that is parsed from the claim's text, or None if the source does not print it."""
 
 
 @dataclass(frozen=True)
 class Scores:
-    """One row of a table."""
+    """The scores that one row of a table prints."""
 
     mse: Printed = None
     rmse: Printed = None
@@ -52,7 +54,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Runs:
-    """A summary of repeated runs. Best may be the lowest or the highest."""
+    """The printed summary of repeated runs. `best` may be the lowest value or the highest."""
 
     best: Printed = None
     mean: Printed = None
@@ -62,13 +64,18 @@ class Runs:
 
 @dataclass(frozen=True)
 class Statistic:
+    """A printed test statistic and its p-value."""
+
     statistic: Printed = None
     p: Printed = None
 
 
 @dataclass(frozen=True)
 class Pair:
-    """Diebold–Mariano tests of two rows. A positive statistic favours the second."""
+    """The Diebold–Mariano tests of two rows, under squared and absolute loss.
+
+    A positive statistic favours the second row.
+    """
 
     squared: Statistic = field(default_factory=Statistic)
     absolute: Statistic = field(default_factory=Statistic)
@@ -76,24 +83,30 @@ class Pair:
 
 @dataclass(frozen=True)
 class PrintedTable:
+    """One table of a source. `rows`, `shap` and `runs` are keyed by the label of a row."""
+
     horizon: NonNegativeInt | None = None
     n: PositiveInt | None = None
     """How many samples were scored."""
     rows: dict[str, Scores] = field(default_factory=dict)
     tests: dict[str, Pair] = field(default_factory=dict)
-    """By `first row vs second row`."""
+    """Keyed by `first row vs second row`."""
     shap: dict[str, dict[str, Printed]] = field(default_factory=dict)
     """Mean |SHAP| of the scored predictions, by row and then feature."""
     runs: dict[str, Runs] = field(default_factory=dict)
     n_runs: PositiveInt | None = None
     lift: tuple[Assumption, ...] = ()
+    """The assumptions that do not hold for this table."""
 
     def holds(self, *assumptions: Assumption) -> bool:
+        """Test whether all these assumptions hold, which they do unless they are lifted."""
         return not set(assumptions) & set(self.lift)
 
 
 @dataclass(frozen=True)
 class Sizes:
+    """The numbers of samples that a source reports, in all and in each part of its split."""
+
     total: PositiveInt | None = None
     train: PositiveInt | None = None
     validation: NonNegativeInt | None = None
@@ -102,6 +115,7 @@ class Sizes:
 
     @property
     def parts(self) -> int:
+        """The sum of the training, validation and test sizes that are given."""
         return (self.train or 0) + (self.validation or 0) + (self.test or 0)
 
 
@@ -116,10 +130,11 @@ class Target:
 
 
 def given(record: Scores | Runs | Statistic) -> dict[str, Figure]:
-    """The figures that are printed, by name."""
+    """Return the figures that the record prints, keyed by field name."""
     figures = {item.name: getattr(record, item.name) for item in fields(record)}
     return {name: figure for name, figure in figures.items() if figure is not None}
 
 
 def assumed(*names: Assumption) -> tuple[str, ...]:
-    return tuple(f"{ASSUMPTIONS[name]} ({name})" for name in names)
+    """Word each assumption once for a finding, followed by the name that lifts it."""
+    return tuple(f"{ASSUMPTIONS[name]} ({name})" for name in dict.fromkeys(names))
