@@ -1,4 +1,4 @@
-"""`missing_code`: values such as −999 that stand for "missing"."""
+"""`missing_code`: find values such as −999 that stand for "missing"."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,7 +12,10 @@ from outsample.data_contracts.wording import counted, listed
 def mask_codes(
     frame: pd.DataFrame, columns: Sequence[str], accepted: Collection[float] = ()
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """A copy of the frame with the codes in these columns left empty, and the findings."""
+    """Return a copy of the frame with the missing-value codes in `columns` as NaN, and findings.
+
+    The values in `accepted` are real, and are never taken for codes.
+    """
     masked, findings = frame.copy(deep=False), []
     for name in columns:
         codes: list[float] = []
@@ -21,7 +24,8 @@ def mask_codes(
             codes += more
             masked[name] = masked[name].mask(masked[name].isin(more))
         if codes:
-            count, rest = int(frame[name].isin(codes).sum()), masked[name]
+            count = int(frame[name].isin(codes).sum())
+            rest = masked[name]
             evidence = (
                 f'Column "{name}" holds {listed([f"{code:g}" for code in codes])} in '
                 f"{counted(count, 'row')} of {len(frame):,}, while its other values run from "

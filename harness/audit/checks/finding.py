@@ -1,4 +1,4 @@
-"""What a check reports."""
+"""Define the finding that every check returns, with the names of the checks and statuses."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -25,6 +25,8 @@ Status = Literal["found", "clear", "needs_judgement", "not_checked"]
 
 @dataclass(frozen=True)
 class Finding:
+    """One result of a check, with its evidence. A check may return several."""
+
     check: Check
     status: Status
     evidence: str

@@ -1,9 +1,9 @@
-"""`lookahead`: corrupt or remove a table's later rows, and see whether anything earlier moves."""
+"""`lookahead`: corrupt or remove a table's later rows, and see whether earlier outputs change."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import counted, listed
 
 ROUNDING = 1e-7
+"""The relative difference up to which two outputs count as equal."""
 GAP_CUTS = 3
+"""How many periods with a missing value are tried as cuts, per column."""
 
 
 @dataclass(frozen=True, eq=False)
 class Output:
-    """What the code made of a table."""
+    """The features or predictions that the audited code computed from a table."""
 
     values: pd.DataFrame
     period: Ints
@@ -38,46 +40,48 @@ def check_lookahead(
     ends: Sequence[int] = (),
     known: Sequence[str] = (),
 ) -> Finding:
-    """For each cut, `columns` are corrupted in the rows whose `period` is later.
+    """Test whether any output of `compute` depends on later rows of the frame.
 
-    For each of `ends`, the later rows are removed. That spares any output that reads the later
-    values of `known` columns. The finding's columns are the outputs that moved.
+    `period` gives each row's period, and `name` names the code in the evidence. For each of `cuts`,
+    `columns` are corrupted in the later rows. For each of `ends`, the later rows are removed, and
+    that test spares any output that reads later values of the `known` columns. The finding's
+    columns are the outputs that moved.
     """
-    first = compute(frame.copy())
-    unsteady = _moved(first, compute(frame.copy()), int(period.max()))
-    steady = [column for column in first.values if column not in unsteady]
+    original = compute(frame.copy())
+    unsteady = _moved(original, compute(frame.copy()), int(period.max()))
+    steady = [column for column in original.values if column not in unsteady]
 
     def moved(sources: Sequence[str], cut: int, direction: int) -> list[str]:
+        """Corrupt `sources` after the cut, and name the outputs that change up to it."""
         changed = frame.copy()
-        for at, source in enumerate([*columns, *known]):
+        for position, source in enumerate([*columns, *known]):
             if source in sources:
-                random = np.random.default_rng([seed, at])
-                changed[source] = corrupted(frame[source], period > cut, direction, random)
-        return [column for column in _moved(first, compute(changed), cut) if column in steady]
+                random = np.random.default_rng([seed, position])
+                changed[source] = _corrupted(frame[source], period > cut, direction, random)
+        return [column for column in _moved(original, compute(changed), cut) if column in steady]
 
-    causes: dict[str, list[str]] = defaultdict(list)
-    for cut, direction in ((cut, direction) for cut in cuts for direction in (1, -1)):
+    causes: dict[str, list[str]] = {}
+    for cut, direction in product(cuts, (1, -1)):
         if new := [column for column in moved(columns, cut, direction) if column not in causes]:
             singly = {source: moved([source], cut, direction) for source in columns}
-            causes |= {one: [s for s in columns if one in singly[s]] for one in new}
-    shortened: list[str] = []
-    judged = [
-        one for one in steady if ends and not _numbers_labels(first.values[one], frame, period)
-    ]
+            for column in new:
+                causes[column] = [source for source in columns if column in singly[source]]
+    moved_by_removal: list[str] = []
+    judged = [c for c in steady if ends and not _is_label_code(original.values[c], frame, period)]
     for end in ends:
-        spared = [one for way in (1, -1) if known for one in moved(known, end, way)]
+        spared = [*moved(known, end, 1), *moved(known, end, -1)] if known else []
         with suppress(InputError):  # The code may need more rows than are left.
-            short = compute(frame[period <= end].copy())
+            truncated = compute(frame[period <= end].copy())
             # An output that reads ahead may cost the last rows, which is no fault of the others.
-            if not (spared or causes) or len(short.period) == (first.period <= end).sum():
-                own = _moved(first, short, end)
-                shortened += [one for one in own if one in judged and one not in (*spared, *causes)]
-    causes |= {one: [] for one in shortened}
-    figures = {"moved": dict(causes), "cuts": len(cuts), "unsteady": unsteady}
+            if not (spared or causes) or len(truncated.period) == (original.period <= end).sum():
+                suspects = set(judged) - {*spared, *causes}
+                moved_by_removal += [c for c in _moved(original, truncated, end) if c in suspects]
+    causes |= {column: [] for column in moved_by_removal}
+    figures = {"moved": causes, "cuts": len(cuts), "unsteady": unsteady}
     if causes:
         moves = [
             f'"{column}" moves when later rows are removed'
-            if column in shortened
+            if column in moved_by_removal
             else f'"{column}" moves with later values of {listed(sources) or "several columns"}'
             for column, sources in causes.items()
         ]
@@ -95,61 +99,67 @@ def check_lookahead(
 
 
 def spread_cuts(period: Ints, count: int) -> list[int]:
-    """Evenly spread periods, and the next after each, since a cut may fall on a month's end."""
+    """Pick `count` evenly spread periods to cut at, and the period after each.
+
+    The second cut is there because the first may fall on a month's end.
+    """
     periods = uniques(period)[:-1]
     places = (np.arange(1, count + 1) * len(periods)) // (count + 1)
     return uniques(periods.take([*places, *(places + 1)], mode="clip")).tolist()
 
 
 def gap_cuts(frame: pd.DataFrame, period: Ints) -> list[int]:
-    """Periods with a missing value, which is where filling it from later rows would show."""
+    """Pick each column's last periods with a gap, where filling from later rows would show."""
     gaps = (uniques(period[frame[name].isna().to_numpy()]) for name in frame)
-    return sorted({int(cut) for own in gaps for cut in own[own < period.max()][-GAP_CUTS:]})
+    return sorted({int(cut) for gap in gaps for cut in gap[gap < period.max()][-GAP_CUTS:]})
 
 
-def corrupted(
+def _corrupted(
     values: pd.Series, rows: Bools, direction: int, random: np.random.Generator
 ) -> pd.Series:
-    """With other values in `rows`: of the same type and sign, and beyond the column's range."""
-    changed, held = values.copy(), values.dropna()
+    """Return a copy of the column with other values in `rows`, of the same type and sign.
+
+    Numbers move beyond the column's range: above it if `direction` is 1, and else below it, though
+    not below 0 if none is negative. Labels and flags move to another level. Gaps stay.
+    """
+    changed, present = values.copy(), values.dropna()
     rows = rows & values.notna().to_numpy()
     if not rows.any():
         return changed
-    if not is_numeric_dtype(values) or is_bool_dtype(values) or held.isin([0, 1]).all():
-        levels = pd.Index(held.unique())
+    if not is_numeric_dtype(values) or is_bool_dtype(values) or present.isin([0, 1]).all():
+        levels = pd.Index(present.unique())
         other = (levels.get_indexer(values[rows]) + direction) % len(levels)
         changed[rows] = levels[other].to_numpy()
         return changed
-    low, high, share = float(held.min()), float(held.max()), random.uniform(0.1, 0.9, rows.sum())
+    low, high = float(present.min()), float(present.max())
+    share = random.uniform(0.1, 0.9, rows.sum())
     span = high - low or abs(high) or 1
     if direction > 0:
         new = high + span * (1 + share)
     else:
         new = low * share if low >= 0 else low - span * (1 + share)
     if is_integer_dtype(values):
-        return (
-            values.astype("int64")
-            .mask(rows, pd.Series(np.ceil(new), values.index[rows]).astype("int64"))
-            .astype("int64")
-        )
+        whole = pd.Series(np.ceil(new), values.index[rows]).astype("int64")
+        return values.astype("int64").mask(rows, whole).astype("int64")
     changed = values.astype(float)
     changed[rows] = new
     return changed
 
 
-def _numbers_labels(values: pd.Series, frame: pd.DataFrame, period: Ints) -> bool:
-    """Whether these look like a label's codes, which shift harmlessly when a level is removed."""
+def _is_label_code(values: pd.Series, frame: pd.DataFrame, period: Ints) -> bool:
+    """Guess whether an output is a label's codes, which shift harmlessly if a level is removed."""
     levels = values.nunique()
     if not is_integer_dtype(values) or values.max() != levels - 1:
         return False
     return any(
-        own.nunique() == levels
-        and (own.dtype.kind == "O" or own.groupby(period).nunique().max() > 1)
-        for _, own in frame.items()
+        column.nunique() == levels
+        and (column.dtype.kind == "O" or column.groupby(period).nunique().max() > 1)
+        for _, column in frame.items()
     )
 
 
 def _moved(before: Output, after: Output, cut: int) -> list[str]:
+    """Name the output columns that differ in the rows up to period `cut`."""
     old, new = (output.values[output.period <= cut] for output in (before, after))
     if len(old) != len(new):  # Which rows are kept depends on later ones.
         return list(old)

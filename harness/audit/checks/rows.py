@@ -1,4 +1,4 @@
-"""What a file's rows are: whether all that were counted are data, and whether they run in time."""
+"""`non_data_rows` and `row_order_as_time`: test that rows are data, and that they run in time."""
 
 import math
 import re
@@ -17,11 +17,12 @@ FEWEST_PERIODS = 3
 
 
 def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
-    """Whether the reported count is the data's rows plus rows that the reader set aside."""
+    """Test whether the reported sample count includes rows that the reader set aside."""
     frame = sheet.frame
-    rows, first = frame.index.nunique(), frame.index.min()
+    rows = frame.index.nunique()
+    first_row = frame.index.min()
     # A title above the header is no row to any reader that found the header.
-    parts = [(sum(row > first for row in part.rows), part.reason) for part in sheet.set_aside]
+    parts = [(sum(row > first_row for row in part.rows), part.reason) for part in sheet.set_aside]
     parts = [(count, reason) for count, reason in parts if count]
     aside = sum(count for count, _ in parts)
     if reported is None:
@@ -36,9 +37,9 @@ def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
         evidence = f"{sheet.name} has {counted(rows, 'row')} of data, enough for the {reported:,}."
         return Finding("non_data_rows", "clear", evidence, figures=figures)
     # Some readers skip blank lines, and count the rest.
-    for own in (parts, [part for part in parts if part[1] != "blank"], *([p] for p in parts)):
-        if sum(count for count, _ in own) == extra:
-            others = listed([f"{counted(count, 'row')} ({reason})" for count, reason in own])
+    for included in (parts, [part for part in parts if part[1] != "blank"], *([p] for p in parts)):
+        if sum(count for count, _ in included) == extra:
+            others = listed([f"{counted(count, 'row')} ({reason})" for count, reason in included])
             evidence = (
                 f"The {reported:,} reported samples are the {rows:,} rows of data in {sheet.name} "
                 f"plus {extra:,} that are not data: {others}."
@@ -54,32 +55,31 @@ def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
 def check_row_order(
     frame: pd.DataFrame, target: str, time: Sequence[str], models: Sequence[str]
 ) -> Finding:
-    """Whether the rows, in the file's order, are a series for the sequence `models` to follow.
+    """Test whether the rows, in the file's order, are a series that sequence `models` can follow.
 
     Without a declared `time`, columns of dates and those headed like a time stand in for it.
     """
     others = frame.drop(columns=target)
     clocks = list(time) or [name for name in others if _tells_time(others[name])]
-    given = f"{listed(models)} {'reads' if len(models) == 1 else 'read'} rows as a sequence in time"
-    ordered_by = next(
-        (name for name in others if name not in clocks and _in_runs(frame[name])), None
-    )
+    verb = "reads" if len(models) == 1 else "read"
+    opening = f"{listed(models)} {verb} rows as a sequence in time"
+    sort_keys = (name for name in others if name not in clocks and _in_runs(frame[name]))
+    ordered_by = next(sort_keys, None)
     order = f" The rows are in order of {ordered_by}." if ordered_by else ""
     columns = (*clocks, *filter(None, [ordered_by]))
 
     def finding(status: Status, text: str, *assumptions: str) -> Finding:
         figures = {"models": list(models), "time": clocks, "ordered_by": ordered_by}
         named = columns if status != "clear" else ()
-        return Finding("row_order_as_time", status, f"{given}{text}", named, assumptions, figures)
+        return Finding("row_order_as_time", status, f"{opening}{text}", named, assumptions, figures)
 
     if clocks:
         period = frame.groupby(clocks, dropna=False).ngroup()
         periods = period.nunique()
         if periods == 1:
             value = listed([f"{name} {frame[name].iloc[0]}" for name in clocks])
-            return finding(
-                "found", f", but every row has {value}, so there is no time to follow.{order}"
-            )
+            text = f", but every row has {value}, so there is no time to follow."
+            return finding("found", text + order)
         if _is_series(period, others.drop(columns=clocks)):
             return finding("clear", f", and {listed(clocks)} gives each series one row per period.")
         text = f", but the {len(frame):,} rows share {periods:,} values of {listed(clocks)}"
@@ -87,39 +87,44 @@ def check_row_order(
         return finding(status, f"{text}, and no column splits them into series.{order}")
 
     values = pd.to_numeric(frame[target], errors="coerce")
-    within = values.groupby(frame[ordered_by]).transform("mean") if ordered_by else values.mean()
-    memory = serial_correlation((values - within).dropna().to_numpy())
-    neighbours = f"neighbouring targets have a correlation of {memory:.2f}"
-    neighbours += f" within each {ordered_by}" if ordered_by else ""
-    if abs(memory) > 3 / math.sqrt(len(frame)):
+    mean = values.groupby(frame[ordered_by]).transform("mean") if ordered_by else values.mean()
+    correlation = serial_correlation((values - mean).dropna().to_numpy())
+    neighbours = f"neighbouring targets have a correlation of {correlation:.2f}"
+    if ordered_by:
+        neighbours += f" within each {ordered_by}"
+    if abs(correlation) > 3 / math.sqrt(len(frame)):
         text = f". No column gives a time, but {neighbours}, as in a series."
         return finding("clear", text, "the file's order is that of time")
     return finding("found", f", but no column gives a time, and {neighbours}.{order}")
 
 
 def serial_correlation(values: np.ndarray) -> float:
+    """Return the autocorrelation at lag 1, or 0 for constant values."""
     centred = values - values.mean()
     return float(centred[1:] @ centred[:-1] / (centred @ centred)) if centred.any() else 0.0
 
 
 def _tells_time(column: pd.Series) -> bool:
-    """A duration, such as a lap time, has fractions and is in no order."""
+    """Guess whether a column gives each row's time, from its type or its heading.
+
+    A duration, such as a lap time, does not: it has fractions and is in no order.
+    """
     if is_datetime64_any_dtype(column):
         return True
-    measured = is_float_dtype(column) and bool((column.dropna() % 1).any())
+    fractional = is_float_dtype(column) and bool((column.dropna() % 1).any())
     headed = TIME_HEADING.search(str(column.name)) is not None
-    return headed and (not measured or column.is_monotonic_increasing)
+    return headed and (not fractional or column.is_monotonic_increasing)
 
 
 def _in_runs(column: pd.Series) -> bool:
-    """Whether equal values stand together, as after sorting by a category."""
+    """Test whether equal values stand together, as they do after sorting by a category."""
     codes, values = pd.factorize(column)
     changes = int(np.count_nonzero(np.diff(codes)))
     return 1 < len(values) <= len(column) / 2 and changes < len(values)
 
 
 def _is_series(period: pd.Series, others: pd.DataFrame) -> bool:
-    """Whether nearly every row has a period of its own, overall or within some column's values."""
+    """Test whether nearly every row has its own period, overall or within some column's groups."""
     keys = [pd.Series(0, others.index), *(others[name] for name in others)]
     return any(
         key.nunique() * FEWEST_PERIODS <= len(key)

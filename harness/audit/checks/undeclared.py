@@ -1,4 +1,4 @@
-"""Columns that look like a subject, a time or a row's label, although none was declared."""
+"""Guess which columns are a subject, a time or a row's label, where none was declared."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,8 +14,10 @@ from outsample.data_contracts.guesses import SAMPLE, is_named, time_rank
 from outsample.data_contracts.time.parse import parse_times
 
 MOST_SUSPECTS = 3
+"""The most columns that are tried as a time, and the most as a subject."""
 FEWEST_SUBJECTS = 5
 MANY_LEVELS = 20
+"""With this many levels, a column may be a subject or a label whatever its name."""
 _SUBJECTS = (
     "id|subject|subj|patient|participant|person|user|customer|client|student|speaker|player|animal|"
     "household|school|hospital|site|station|store|firm|company|country|device|machine|sensor|batch|"
@@ -26,12 +28,15 @@ _CYCLES = "quarter|month|week|day"
 
 
 def _named(name: object, words: str) -> bool:
-    """A number in a heading only parts its words, as in `subject2`."""
+    """Test whether a heading has one of `words` (`a|b`). A digit ends a word, as in `subject2`."""
     return is_named(re.sub(r"\d", " ", str(name)), words)
 
 
 def as_dates(column: pd.Series) -> pd.Series | None:
-    """The times of a column of dates, also as 20200131 or in seconds since 1970. Else None."""
+    """Parse a column of dates, or return None if it holds something else.
+
+    Dates may also be written as 20200131, or in seconds since 1970.
+    """
     if time_rank(column.iloc[:: len(column) // SAMPLE + 1]) < 3:
         return None
     try:
@@ -41,24 +46,27 @@ def as_dates(column: pd.Series) -> pd.Series | None:
 
 
 def labels(rows: Rows) -> list[str]:
-    """Columns that only name a row: text that rarely repeats, and running numbers."""
-    found = []
+    """Name the columns that only identify a row: text that rarely repeats, and running numbers."""
+    names = []
     for column, values in zip(rows.columns, rows.values.T, strict=True):
         if column.levels is None and not _whole(values):
             continue
-        held = values[~np.isnan(values)]
-        distinct = len(pd.unique(held))
+        present = values[~np.isnan(values)]
+        distinct = len(pd.unique(present))
         if column.levels is not None or _named(column.name, "id"):
-            label = distinct > max(len(held) / 2, MANY_LEVELS)
+            is_label = distinct > max(len(present) / 2, MANY_LEVELS)
         else:
-            label = distinct == len(rows) and np.ptp(held) < 1.2 * distinct
-        if label:
-            found.append(column.name)
-    return found
+            is_label = distinct == len(rows) and np.ptp(present) < 1.2 * distinct
+        if is_label:
+            names.append(column.name)
+    return names
 
 
 def times(frame: pd.DataFrame) -> list[Key]:
-    """Dates, and numbers named as a time. `frame` has a row per sample, indexed by file row."""
+    """Find the columns that may be the time: dates, and numbers that are named as a time.
+
+    `frame` has a row per sample, and is indexed by the row in the file. The likeliest come first.
+    """
     keys = []
     for name, column in frame.items():
         if column.isna().mean() > 0.1:
@@ -70,7 +78,8 @@ def times(frame: pd.DataFrame) -> list[Key]:
         elif column.dtype.kind not in "iufb" or not _named(name, f"{_TIMES}|{_CYCLES}"):
             continue
         in_file = column.sort_index(kind="stable").dropna()
-        codes, distinct = pd.factorize(column, sort=True)[0], column.nunique()
+        codes = pd.factorize(column, sort=True)[0]
+        distinct = column.nunique()
         steps = np.sign(np.diff(pd.factorize(in_file, sort=True)[0]))
         in_order = (steps > 0).sum() > 3 * (steps < 0).sum() or in_file.is_monotonic_decreasing
         years = numeric and 1800 <= column.min() <= column.max() <= 2200
@@ -86,7 +95,7 @@ def times(frame: pd.DataFrame) -> list[Key]:
 
 
 def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
-    """Labels that, with a time that repeats, tell every row from every other."""
+    """Find columns that may name a panel's series: with a repeating time, they identify a row."""
     keys = []
     clocks = [key.codes for key in times if len(uniques(key.codes)) <= len(rows) / 2]
     for column, values in zip(rows.columns, rows.values.T, strict=True):
@@ -99,26 +108,31 @@ def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
 
 
 def subjects(rows: Rows) -> list[Key]:
-    """Labels that repeat, and whose rows have like targets. The likeliest come first."""
-    found = sorted(_subjects(rows), key=lambda pair: (not pair[1].certain, -pair[0]))
-    return [key for _, key in found[:MOST_SUSPECTS]]
+    """Find the columns that may be a subject: repeated labels whose rows have like targets.
+
+    The likeliest come first.
+    """
+    ranked = sorted(_subjects(rows), key=lambda pair: (not pair[1].certain, -pair[0]))
+    return [key for _, key in ranked[:MOST_SUSPECTS]]
 
 
 def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
+    """Yield (share of the variance in target ranks explained, key) for each possible subject."""
     ranks = pd.Series(rows.target).rank().to_numpy()
-    for at, (column, values) in enumerate(zip(rows.columns, rows.values.T, strict=True)):
+    for position, (column, values) in enumerate(zip(rows.columns, rows.values.T, strict=True)):
         if column.role == "target" or (column.levels is None and not _whole(values)):
             continue
-        codes, missing = pd.factorize(values, sort=True)[0], np.isnan(values)
+        codes = pd.factorize(values, sort=True)[0]
+        missing = np.isnan(values)
         levels = codes.max() + 1
         if not FEWEST_SUBJECTS <= levels <= 0.8 * (~missing).sum():
             continue
         codes[missing] = levels + np.arange(missing.sum())  # An unknown subject is a new one.
-        share, p, means = _between(codes, ranks)
+        share, p, means = _anova(codes, ranks)
         named = _named(column.name, _SUBJECTS)
         if not named and p > 0.001:
             continue
-        traits = levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, at, codes)
+        traits = levels >= 2 * FEWEST_SUBJECTS and _has_traits(rows, position, codes)
         if column.levels is None and not _named(column.name, "id|subject|patient"):
             # Unlike a measurement, a label counts up from somewhere or comes in blocks, and the
             # target does not move smoothly with it.
@@ -133,12 +147,16 @@ def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
 
 
 def _serial(levels: pd.Index | None) -> bool:
-    """Whether labels differ only in a number, as P001 and P002 do."""
+    """Test whether labels differ only in a number, as P001 and P002 do. Plain numbers count."""
     return levels is None or levels.astype(str).str.replace(r"\d+", "", regex=True).nunique() == 1
 
 
-def _between(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
-    """The adjusted share of variance between levels, the p of its F test, and the levels' means."""
+def _anova(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
+    """Run a one-way ANOVA of the values by level.
+
+    Returns the adjusted share of variance between levels, the p of the F test, and the levels'
+    means.
+    """
     counts = np.bincount(codes)
     means = np.bincount(codes, values) / counts
     within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
@@ -149,26 +167,28 @@ def _between(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
 
 
 def _rough(codes: Ints, values: Floats, means: Floats) -> bool:
-    """Whether neighbouring levels differ by more than noise, and about as much as any two do."""
+    """Test whether neighbouring levels' means differ beyond noise, and about as much as any two."""
     counts, steps = np.bincount(codes), np.diff(means) ** 2
     within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
     beyond_noise = np.mean(steps / (1 / counts[1:] + 1 / counts[:-1])) > 2 * within
     return bool(beyond_noise and steps.mean() > means.var())
 
 
-def _has_traits(rows: Rows, at: int, codes: Ints) -> bool:
-    """Whether two measurements are fixed within each level, as a person's age and height are."""
+def _has_traits(rows: Rows, subject: int, codes: Ints) -> bool:
+    """Test whether two measurements are fixed within each level, like a person's age and height.
+
+    `codes` numbers the levels of the column at position `subject`.
+    """
     first = np.unique(codes, return_index=True)[1]
-    return (
-        sum(
-            np.array_equal(values, values[first][codes], equal_nan=True)
-            and len(np.unique(values[first])) > len(first) / 2
-            for other, values in enumerate(rows.values.T)
-            if other != at and rows.columns[other].levels is None
-        )
-        >= 2
+    traits = sum(
+        np.array_equal(values, values[first][codes], equal_nan=True)
+        and len(np.unique(values[first])) > len(first) / 2
+        for other, values in enumerate(rows.values.T)
+        if other != subject and rows.columns[other].levels is None
     )
+    return traits >= 2
 
 
 def _whole(values: Floats) -> bool:
+    """Test whether all values are whole or missing. The first 100 are tried first, for speed."""
     return not any((np.nan_to_num(part) % 1).any() for part in (values[:100], values))
