@@ -1,4 +1,7 @@
-"""A claim: what a source prints and states, read from YAML. It is data, and never names code."""
+"""Read a claim from YAML: the figures that a source prints, and the protocol that it states.
+
+A claim is data, and never names code.
+"""
 
 import json
 import re
@@ -23,6 +26,8 @@ _EMPTY = ("", "~", "null")
 
 @dataclass(frozen=True)
 class Data:
+    """The data that the source used, and the roles of its columns."""
+
     dataset: str | None = None
     """A name in conf/dataset."""
     file: str | None = None
@@ -42,7 +47,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Entrant:
-    """How to replay one row of the tables."""
+    """The model, settings and search with which to replay one row of the tables."""
 
     model: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -52,7 +57,7 @@ class Entrant:
 
 @dataclass(frozen=True)
 class StatedLeaks:
-    """None where the source is silent."""
+    """Whether the source says that it has each leak. A field is None where it is silent."""
 
     future_targets: bool | None = None
     preprocessing: bool | None = None
@@ -62,16 +67,21 @@ class StatedLeaks:
 
 @dataclass(frozen=True)
 class Protocol:
+    """How the source validated its models. `models` is keyed by the label of a table's row."""
+
     validation: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    """The scheme's."""
+    """The settings of the validation scheme."""
     leaks: StatedLeaks = field(default_factory=StatedLeaks)
     models: dict[str, Entrant] = field(default_factory=dict)
     sequence_models: Names = ()
+    """The models that read rows as a sequence in time."""
 
 
 @dataclass(frozen=True)
 class Claim:
+    """What a source prints and states. templates/claim.yaml shows how to write one."""
+
     format: NonNegativeInt = FORMAT
     about: str = ""
     source: str = ""
@@ -82,11 +92,13 @@ class Claim:
     protocol: Protocol = field(default_factory=Protocol)
     tables: dict[str, PrintedTable] = field(default_factory=dict)
     lift: tuple[Assumption, ...] = ()
+    """The assumptions that hold for none of the tables."""
 
 
 def find_claim(name: str, catalog: Catalog) -> Path:
-    """A YAML file, or a name in conf/claim."""
-    path, names = Path(name).expanduser(), catalog.names("claim")
+    """Find a claim's YAML file, given its path or its name in conf/claim."""
+    path = Path(name).expanduser()
+    names = catalog.names("claim")
     if path.is_file():
         return path
     if name in names:
@@ -105,10 +117,13 @@ def read_claim(path: Path) -> Claim:
 
 
 def parse_claim(text: str | bytes) -> Claim:
-    """Every scalar is read as text, so that a figure keeps its trailing zeros."""
+    """Parse and validate a claim's YAML.
+
+    Every scalar is read as text, so that a figure keeps its trailing zeros.
+    """
     try:
         node = yaml.compose(text, yaml.BaseLoader)
-        values = _plain(node, set()) if node else {}
+        values = _from_node(node, set()) if node else {}
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"This is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(values, dict):
@@ -119,7 +134,7 @@ def parse_claim(text: str | bytes) -> Claim:
         if isinstance(holder, dict) and "lift" in holder:
             holder["lift"] = as_list(holder["lift"])
     models = _mapping(_mapping(values, "protocol"), "models")
-    models |= {label: {"model": own} for label, own in models.items() if isinstance(own, str)}
+    models |= {label: {"model": name} for label, name in models.items() if isinstance(name, str)}
     _check_scores(_mapping(values, "tables"))
     claim: Claim = typed(Claim, values, "")
     _check_names(claim)
@@ -136,12 +151,12 @@ def write_template(path: Path) -> None:
 
 
 def pair_of(name: str) -> list[str]:
-    """The two rows of a test named `A vs B`."""
+    """Split the name of a test, `A vs B`, into the labels of its two rows."""
     return re.split(r" vs\.? ", name)
 
 
 def settings_of(values: Any) -> Any:
-    """Settings with their numbers, booleans and nulls back from text."""
+    """Convert the text in nested settings back into numbers, booleans and None."""
     if isinstance(values, dict):
         return {key: settings_of(value) for key, value in values.items()}
     if isinstance(values, list):
@@ -153,7 +168,12 @@ def settings_of(values: Any) -> Any:
     return values if isinstance(value, dict | list | str) else value
 
 
-def _plain(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
+def _from_node(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
+    """Convert a YAML node into dicts, lists and text, leaving out keys with empty values.
+
+    It refuses aliases, repeated keys, keys such as `_target_` that name code, and numbers cut by a
+    comma. `seen` holds the IDs of the nodes visited. Under `settings`, a null is kept.
+    """
     where = f"line {node.start_mark.line + 1}"
     if id(node) in seen:
         raise InputError(f"The value on {where} is reused through an alias. Write it out.")
@@ -161,10 +181,11 @@ def _plain(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if isinstance(node, yaml.SequenceNode):
-        return [_plain(item, seen, in_settings) for item in node.value]
+        return [_from_node(item, seen, in_settings) for item in node.value]
     values: dict[str, Any] = {}
     for key_node, value in node.value:
-        key, where = _plain(key_node, seen), f"line {key_node.start_mark.line + 1}"
+        key = _from_node(key_node, seen)
+        where = f"line {key_node.start_mark.line + 1}"
         if not isinstance(key, str) or key in values:
             raise InputError(f'The key "{key}" on {where} must be text, and appear only once.')
         if re.fullmatch(r"_\w+_", key):
@@ -172,7 +193,7 @@ def _plain(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
                 f"A claim cannot name code, as {key} does on {where}. Describe your model in "
                 "conf/model, and give its name."
             )
-        values[key] = _plain(value, seen, in_settings or key == "settings")
+        values[key] = _from_node(value, seen, in_settings or key == "settings")
     for key in values:
         if values[key] == "" and re.fullmatch(r"\d[\d.]*", key):
             raise InputError(
@@ -184,12 +205,16 @@ def _plain(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
 
 
 def _mapping(values: dict[str, Any], key: str) -> dict[str, Any]:
-    """Anything else is left for the typing to report."""
+    """Return `values[key]` if it is a dict, or else {}, leaving `typed` to report a wrong type."""
     return values[key] if isinstance(values.get(key), dict) else {}
 
 
 def _check_scores(tables: dict[str, Any]) -> None:
-    """Only the same letters count as a slip: a near match, such as MAPE, is another score."""
+    """Refuse a score that the audit does not know.
+
+    Only the same letters count as a typo, which is left for `typed` to report. A near match, such
+    as MAPE, is another score.
+    """
     known = [sorted(score) for score in LABELS]
     for name in tables:
         rows = _mapping(_mapping(tables, name), "rows")
@@ -202,6 +227,7 @@ def _check_scores(tables: dict[str, Any]) -> None:
 
 
 def _check_names(claim: Claim) -> None:
+    """Refuse references to rows that no table has, and missing or misplaced settings."""
     rows = [label for table in claim.tables.values() for label in table.rows]
     for label, entrant in claim.protocol.models.items():
         if not entrant.model:

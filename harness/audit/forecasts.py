@@ -1,4 +1,4 @@
-"""Reading a file of actual and predicted values."""
+"""Read a file of actual and predicted values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,40 +25,47 @@ TIMES = ("time", "date", "datetime", "timestamp", "ds", "period", "year")
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
+    """One model's predictions beside the actual values, as read from a file."""
+
     name: str
     rows: pd.DataFrame
-    """`actual` and `predicted`, then any time and group columns."""
+    """The columns are `actual` and `predicted`, then those named in `time` and `group`."""
     time: tuple[str, ...]
     group: tuple[str, ...]
     horizon: int | None
     assumptions: tuple[str, ...] = ()
     cell: Mapping[str, Any] = field(default_factory=dict)
-    """In a file laid out as a run's, the labels that tell it from the others."""
+    """In a file laid out as a run's predictions, the labels that tell this forecast apart."""
     scale: Floats | float = 1.0
-    """What such a file says its errors are divided by."""
+    """What each row's error is divided by, from the `scale` column of such a file."""
 
 
 def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
-    """One per column of predictions, or per cell of a run. `columns` holds the command's flags."""
+    """Read one forecast per column of predictions, or per cell of a run's predictions.
+
+    `columns` holds the command's flags, such as `target`, `time`, `group` and `drop`. A role that
+    they leave open is guessed from the headings and the values.
+    """
     sheet = read_table(path, ReadOptions(text=tuple(columns.get("group", ()))))
     frame = sheet.frame.dropna(axis=1, how="all")
-    actual = _named(sheet, frame, columns, "target", ACTUAL)
+    actual = _find_columns(sheet, frame, columns, "target", ACTUAL)
     if len(actual) != 1:
         raise InputError(
             f'{sheet.name} needs one column of actual values: head it "actual", or name it with '
             f"--target. {suggest('', frame.columns)}"
         )
-    time = _named(sheet, frame, columns, "time", TIMES)
-    group = _named(sheet, frame, columns, "group", ("group",))
-    cell = [
-        name for name in (*CELL_COLUMNS, "shuffle", "step") if name in frame and name not in group
-    ]
+    time = _find_columns(sheet, frame, columns, "time", TIMES)
+    group = _find_columns(sheet, frame, columns, "group", ("group",))
+    cell_columns = (*CELL_COLUMNS, "shuffle", "step")
+    cell = [name for name in cell_columns if name in frame and name not in group]
     taken = (*actual, *time, *group, *cell, *columns.get("drop", ()))
     others = [name for name in frame if name not in taken]
     predicted = [name for name in others if name.casefold() in PREDICTED]
-    first = frame[frame.groupby(cell, dropna=False).ngroup() == 0] if cell else frame
+    first_cell = frame[frame.groupby(cell, dropna=False).ngroup() == 0] if cell else frame
     roles = Dataset(sheet.name, target=tuple(actual), time=tuple(time), group=tuple(group))
-    keyed = first[[*actual, *time, *group, *(name for name in others if name not in predicted)]]
+    keyed = first_cell[
+        [*actual, *time, *group, *(name for name in others if name not in predicted)]
+    ]
     guesses = guess_roles(roles, replace(sheet, frame=keyed))
     time, group = list(guesses.get("time", time)), list(guesses.get("group", group))
     assumed = tuple(f"the {role} is {listed(names)}" for role, names in guesses.items())
@@ -67,71 +74,60 @@ def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
     if not predicted:
         raise InputError(f'{sheet.name} has no column of predictions. Head one "predicted".')
     for name in (*actual, *predicted):
-        if (
-            name in sheet.problems
-            or not is_numeric_dtype(frame[name])
-            or np.isinf(frame[name]).any()
-        ):
+        values = frame[name]
+        if name in sheet.problems or not is_numeric_dtype(values) or np.isinf(values).any():
             raise InputError(sheet.problems.get(name, f'Column "{name}" must hold finite numbers.'))
-        for code in missing_codes(frame[name]):
+        for code in missing_codes(values):
             raise InputError(
                 f'Column "{name}" repeats {code:g}. If it means missing, leave it empty.'
             )
     varying = [name for name in cell if frame[name].nunique() > 1 or name == "model"]
+    time_keys = {f"time {i}": name for i, name in enumerate(time)}
+    group_keys = {f"group {i}": name for i, name in enumerate(group)}
+    times, groups = tuple(time_keys), tuple(group_keys)
+    steps = [name for name in ("step", "horizon") if name in cell and frame[name].dtype.kind == "i"]
     forecasts = []
-    for key, own in frame.groupby(varying, sort=False, dropna=False) if varying else [((), frame)]:
-        labels = [str(v) if k == "model" else f"{k}={v}" for k, v in zip(varying, key, strict=True)]
-        ahead = next(
-            (
-                own[name].iloc[0]
-                for name in ("step", "horizon")
-                if name in cell and own[name].dtype.kind == "i"
-            ),
-            None,
-        )
+    for key, part in frame.groupby(varying, sort=False, dropna=False) if varying else [((), frame)]:
+        cell_labels = dict(zip(varying, key, strict=True))
+        labels = [str(v) if k == "model" else f"{k}={v}" for k, v in cell_labels.items()]
+        keys = {heading: part[name] for heading, name in (time_keys | group_keys).items()}
         for name in predicted:
-            keys = {
-                f"{kind} {at}": own[c]
-                for kind, cs in (("time", time), ("group", group))
-                for at, c in enumerate(cs)
-            }
-            rows = pd.DataFrame({"actual": own[actual[0]], "predicted": own[name], **keys}).dropna()
+            rows = pd.DataFrame({"actual": part[actual[0]], "predicted": part[name], **keys})
+            rows = rows.dropna()
+            if rows.empty:
+                continue
             label = " ".join(labels if labels and len(predicted) == 1 else [*labels, name])
-            times, groups = (
-                tuple(k for k in keys if k.startswith(kind)) for kind in ("time", "group")
-            )
-            if len(rows):
-                horizon = None if ahead is None else int(ahead)
-                made = Forecast(label, rows.reset_index(drop=True), times, groups, horizon, assumed)
-                if "model" in varying and len(predicted) == 1:
-                    named = dict(zip(varying, key, strict=True))
-                    made = replace(made, cell=named, scale=_scale(own.loc[rows.index]))
-                forecasts.append(made)
+            horizon = int(part[steps[0]].iloc[0]) if steps else None
+            forecast = Forecast(label, rows.reset_index(drop=True), times, groups, horizon, assumed)
+            if "model" in varying and len(predicted) == 1:
+                forecast = replace(forecast, cell=cell_labels, scale=_scale(part.loc[rows.index]))
+            forecasts.append(forecast)
     if not forecasts:
         raise InputError(f"No row of {sheet.name} has both an actual and a predicted value.")
     return forecasts
 
 
 def _scale(rows: pd.DataFrame) -> Floats | float:
+    """Return the `scale` column if it holds only positive numbers, or else 1."""
     usable = "scale" in rows and is_numeric_dtype(rows["scale"]) and (rows["scale"] > 0).all()
     return rows["scale"].to_numpy(float) if usable else 1.0
 
 
 def _may_be_predictions(values: pd.Series) -> bool:
-    """Any column of numbers, except one that counts the rows, in any order."""
+    """Test whether a column holds numbers that do not just count the rows, in any order."""
     if not is_numeric_dtype(values) or numbers_the_rows(values):
         return False
     return not (values.astype(float).sort_values().diff().iloc[1:] == 1).all()
 
 
-def _named(
+def _find_columns(
     sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, Any], key: str, usual: Sequence[str]
 ) -> list[str]:
-    """The columns that a flag names, or else the first with a usual heading."""
-    asked = list(columns.get(key, ()))
-    if asked and set(asked) <= set(frame.columns):
-        return asked
-    if asked and "path" not in columns:  # With --data, the flags name that file's columns.
-        absent = next(name for name in asked if name not in frame)
+    """Return the columns that the flag `key` names, or else the first with a `usual` heading."""
+    requested = list(columns.get(key, ()))
+    if requested and set(requested) <= set(frame.columns):
+        return requested
+    if requested and "path" not in columns:  # With --data, the flags name that file's columns.
+        absent = next(name for name in requested if name not in frame)
         raise InputError(f'{sheet.name} has no column "{absent}". {suggest(absent, frame.columns)}')
     return [name for heading in usual for name in frame if name.casefold() == heading][:1]

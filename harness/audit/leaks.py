@@ -1,4 +1,7 @@
-"""What the replays show of each leak, and of skill."""
+"""Turn the replays of a claim's tables into findings on each leak, and on skill.
+
+A reading is a set of leaks under which a table was replayed.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -23,6 +26,10 @@ REPLAYED = "the data, models and settings of the replay are the source's"
 def leak_findings(
     claim: Claim, replays: Sequence[Replay], lacking: Mapping[str, str]
 ) -> Iterator[Finding]:
+    """Yield the findings on each leak: from the stated protocol, and from each replayed table.
+
+    `lacking` says what each table that was not replayed would need.
+    """
     for leak in LEAKS:
         if stated := getattr(claim.protocol.leaks, leak):
             yield Finding(leak, "found", f"In the protocol as described, {MEANING[leak]}.")
@@ -30,11 +37,11 @@ def leak_findings(
             needs = next(iter(lacking.values()), "a claim with a table of scores and its protocol")
             said = " The source states that there is no such leak." if stated is False else ""
             yield Finding(leak, "not_checked", f"Needs a replay, and so {needs}.{said}")
-        yield from (_leak(replay, leak, stated) for replay in replays)
+        yield from (_leak_finding(replay, leak, stated) for replay in replays)
 
 
 def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
-    """Each reproduced table's best model against the best baseline, both without leaks."""
+    """Compare each reproduced table's best model with the best baseline, both without leaks."""
     for replay in (replay for replay in replays if replay.matching() and not replay.skipped):
         errors = replay.honest["rmse"].groupby(level=0).mean()
         trivial = [cell.model.name for cell in replay.cells if cell.model.input == "baseline"]
@@ -62,20 +69,25 @@ def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
 
 
 def beside(match: Match) -> str:
-    """The replayed value, to the printed figure's last place."""
-    return at_precision(match, match.mean) + (
-        f" ± {at_precision(match, match.sd)}" * bool(match.sd)
-    )
+    """Format the replayed mean, and any sd over seeds, to the printed figure's last place."""
+    mean = at_precision(match, match.mean)
+    return f"{mean} ± {at_precision(match, match.sd)}" if match.sd else mean
 
 
 def at_precision(match: Match, value: float) -> str:
+    """Format a value with as many decimals as the printed figure, or else to four digits."""
     text = match.printed.text
     decimals = text.partition(".")[2]
     return f"{value:.{len(decimals)}f}" if decimals.isdecimal() else f"{value:.4g}"
 
 
-def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
-    matching, tried = replay.matching(), f"{counted(len(replay.rows), 'reading')} tried"
+def _leak_finding(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
+    """Decide whether a table needs this leak to be reproduced, from the readings that match it.
+
+    `stated` is what the source says of the leak, or None if it is silent.
+    """
+    matching = replay.matching()
+    tried = f"{counted(len(replay.rows), 'reading')} tried"
     figures = {
         "table": replay.name,
         "readings_tried": [list(reading) for reading in replay.rows],
@@ -113,7 +125,7 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
         close = "" if decisive else " A reading without it comes close, so this may be chance."
         return finding(
             "found" if decisive else "needs_judgement",
-            f" {how} if {MEANING[leak]}. {which} {_cost(replay)}{said}{close}",
+            f" {how} if {MEANING[leak]}. {which} {_honest_scores(replay)}{said}{close}",
         )
     if HONEST not in matching and any(leak in reading for reading in _simplest(matching)):
         return finding(
@@ -127,8 +139,10 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
             "other versions of the libraries could make it.",
         )
     if leak in replay.hidden:
-        how = f"within the spread over {'versions' if replay.slack else 'seeds'}"
-        how = "under another convention" if leak in replay.rivals else how
+        if leak in replay.rivals:
+            how = "under another convention"
+        else:
+            how = f"within the spread over {'versions' if replay.slack else 'seeds'}"
         return finding(
             "not_checked",
             f" is reproduced both without this leak and, {how}, with it. "
@@ -142,14 +156,17 @@ def _leak(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
 
 
 def _all_have(readings: Sequence[Reading], leak: Leak) -> bool:
+    """Test whether there is at least one reading, and every one includes the leak."""
     return bool(readings) and all(leak in reading for reading in readings)
 
 
 def _simplest(readings: Sequence[Reading]) -> list[Reading]:
-    return [one for one in readings if not any(set(other) < set(one) for other in readings)]
+    """Keep the readings of which no other is a proper subset."""
+    return [leaks for leaks in readings if not any(set(other) < set(leaks) for other in readings)]
 
 
-def _cost(replay: Replay) -> str:
+def _honest_scores(replay: Replay) -> str:
+    """Say in a sentence what the scores are without leaks, beside the printed ones."""
     honest = replay.rows[HONEST]
     moved = [match.figure for match in honest if not match.matches]
     figure = "rmse" if "rmse" in moved else moved[0]

@@ -1,4 +1,4 @@
-"""An audit's result, and its form as JSON."""
+"""Hold an audit's result, and write it as JSON."""
 
 import json
 import math
@@ -21,11 +21,13 @@ FORMAT = 1
 
 @dataclass(frozen=True, eq=False)
 class Audit:
+    """Everything that an audit found, from which its report and its JSON are written."""
+
     title: str
     findings: Sequence[Finding]
-    """At least one for every check."""
+    """Holds at least one finding for every check."""
     verdict: Verdict | None
-    """None without a claim."""
+    """None if no claim was audited."""
     replays: Sequence[Replay] = ()
     ladders: Sequence[Ladder] = ()
     predictions: Sequence[Mapping[str, Any]] = ()
@@ -34,16 +36,16 @@ class Audit:
 
     @cached_property
     def checks(self) -> list[Finding]:
-        """Exactly one finding per check."""
+        """The findings merged into exactly one per check."""
         return by_check(self.findings)
 
     @property
     def found(self) -> bool:
-        faulted = self.verdict and self.verdict.outcome in (
-            "not_reproduced",
-            "reproduced_only_with_a_leak",
-        )
-        return bool(faulted) or any(finding.status == "found" for finding in self.findings)
+        """Whether any check found a fault, or the verdict goes against the claim."""
+        faults = ("not_reproduced", "reproduced_only_with_a_leak")
+        if self.verdict and self.verdict.outcome in faults:
+            return True
+        return any(finding.status == "found" for finding in self.findings)
 
     def to_json(self) -> str:
         keys = ("check", "status", "columns", "evidence")
@@ -57,15 +59,17 @@ class Audit:
             "details": [
                 vars(f) | {"leakage_type": LEAKAGE_TYPES.get(f.check)} for f in self.findings
             ],
-            "replays": list(map(_replay, self.replays)),
+            "replays": list(map(_describe_replay, self.replays)),
             "ladders": list(map(asdict, self.ladders)),
             "predictions": self.predictions,
             "notes": self.notes,
         }
-        return json.dumps(_plain(described), indent=1, allow_nan=False)
+        return json.dumps(_jsonable(described), indent=1, allow_nan=False)
 
 
-def _replay(replay: Replay) -> dict[str, Any]:
+def _describe_replay(replay: Replay) -> dict[str, Any]:
+    """Describe a replay for the JSON, with every figure under every reading."""
+
     def figure(match: Match) -> dict[str, Any]:
         keys = {"row": match.row, "figure": match.figure, "loss": match.loss or None}
         values = {"printed": match.printed.text, "replayed": match.mean, "sd": match.sd}
@@ -92,11 +96,11 @@ def _replay(replay: Replay) -> dict[str, Any]:
     }
 
 
-def _plain(value: Any) -> Any:
-    """With null for a number that JSON cannot hold."""
+def _jsonable(value: Any) -> Any:
+    """Convert nested values to JSON's types, with None for NaN and infinity."""
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_jsonable(item) for item in value]
     value = value.item() if isinstance(value, np.generic) else value
     return None if isinstance(value, float) and not math.isfinite(value) else value

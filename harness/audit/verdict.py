@@ -1,4 +1,4 @@
-"""One status per check, and one verdict per claim."""
+"""Reduce an audit's findings to one status per check, and one verdict per claim."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,9 @@ Outcome = Literal[
 ]
 CHECKS: tuple[Check, ...] = get_args(Check)
 SEVERITY: tuple[Status, ...] = ("found", "needs_judgement", "clear", "not_checked")
+"""The statuses from the gravest down. The first two are alarms."""
 FLAWS: tuple[Check, ...] = ("non_data_rows", "missing_code", "row_order_as_time")
+"""The checks that are not about leakage, but still keep a claim from being called sound."""
 
 # Kapoor and Narayanan 2023, Patterns 4(9), doi:10.1016/j.patter.2023.100804.
 LEAKAGE_TYPES: dict[Check, str] = {
@@ -41,36 +43,44 @@ class Verdict:
 
 
 def by_check(findings: Sequence[Finding]) -> list[Finding]:
-    """One finding per check, with its gravest status and all its evidence and assumptions."""
+    """Merge each check's findings into one: the gravest status, all evidence and assumptions."""
     merged = []
     for check in CHECKS:
-        own = telling(findings, check)
-        columns = dict.fromkeys(column for finding in own for column in finding.columns)
-        evidence = "\n".join(evidence_lines(own))
-        merged.append(Finding(check, own[0].status, evidence, tuple(columns)))
+        shown = telling(findings, check)
+        columns = dict.fromkeys(column for finding in shown for column in finding.columns)
+        evidence = "\n".join(evidence_lines(shown))
+        merged.append(Finding(check, shown[0].status, evidence, tuple(columns)))
     return merged
 
 
 def telling(findings: Sequence[Finding], check: Check) -> list[Finding]:
-    """A check's findings, the gravest first. Beside an alarm, the quiet ones are left out,
-    unless they are about a forecast of their own."""
-    own = sorted((f for f in findings if f.check == check), key=lambda f: SEVERITY.index(f.status))
-    alarms = [finding for finding in own if finding.status in SEVERITY[:2]]
-    return alarms + [f for f in own[len(alarms) :] if not alarms or "name" in f.figures]
+    """Select the findings of one check that are worth showing, the gravest first.
+
+    If any is an alarm, the `clear` and `not_checked` ones are left out, unless they are about a
+    forecast of their own.
+    """
+    ranked = [finding for finding in findings if finding.check == check]
+    ranked.sort(key=lambda finding: SEVERITY.index(finding.status))
+    alarms = [finding for finding in ranked if finding.status in SEVERITY[:2]]
+    return alarms + [f for f in ranked[len(alarms) :] if not alarms or "name" in f.figures]
 
 
 def assumptions_of(findings: Sequence[Finding]) -> str:
-    """As sentences, each once."""
-    own = dict.fromkeys(one for finding in findings for one in finding.assumptions)
-    return " ".join(f"{one[:1].upper()}{one[1:].removesuffix('.')}." for one in own)
+    """Join the findings' assumptions into sentences, without repeats."""
+    distinct = dict.fromkeys(text for finding in findings for text in finding.assumptions)
+    return " ".join(f"{text[:1].upper()}{text[1:].removesuffix('.')}." for text in distinct)
 
 
 def evidence_lines(findings: Sequence[Finding]) -> list[str]:
+    """List the findings' evidence without repeats, and then a line with any assumptions."""
     lines = list(dict.fromkeys(finding.evidence for finding in findings))
-    return lines + [f"Assumed: {assumed}" for assumed in [assumptions_of(findings)] if assumed]
+    if assumed := assumptions_of(findings):
+        lines.append(f"Assumed: {assumed}")
+    return lines
 
 
 def table_outcome(replay: Replay) -> Outcome:
+    """Decide the outcome for one table, from the readings that reproduce it."""
     if not (matching := replay.matching()):
         return "inconclusive" if replay.guessed else "not_reproduced"
     if HONEST not in matching:
@@ -83,7 +93,10 @@ def table_outcome(replay: Replay) -> Outcome:
 def reach_verdict(
     findings: Sequence[Finding], replays: Sequence[Replay], lacking: Mapping[str, str]
 ) -> Verdict:
-    """`lacking` says what each table that was not replayed would need."""
+    """Decide the outcome for the whole claim, and give the reasons as sentences.
+
+    `lacking` says what each table that was not replayed would need.
+    """
     status = {finding.check: finding.status for finding in by_check(findings)}
 
     def having(wanted: Status) -> list[Check]:
@@ -103,29 +116,37 @@ def reach_verdict(
         faults = impossible or having("found") or having("needs_judgement")
         outcome = "inconclusive" if faults else "reproduced_and_sound"
 
-    reasons = ["The printed figures cannot all be true."] * impossible
+    reasons = ["The printed figures cannot all be true."] if impossible else []
     reasons += [sentence for replay in replays for sentence in _sentences(replay)]
     for needs in dict.fromkeys(lacking.values()):
         tables = listed([name for name in lacking if lacking[name] == needs])
         reasons.append(f"Replaying {tables} needs {needs}.")
-    reasons += ["The claim has no scores to replay."] * (not replays and not lacking)
+    if not replays and not lacking:
+        reasons.append("The claim has no scores to replay.")
     lists = {"Found": having("found"), "Left to judgement": having("needs_judgement")}
-    lists |= {"Not checked": having("not_checked")} if outcome == "reproduced_and_sound" else {}
-    reasons += [f"{what}: {listed(own, len(CHECKS))}." for what, own in lists.items() if own]
-    reasons += ["A trivial baseline does as well (no_skill)."] * (status["no_skill"] == "found")
+    if outcome == "reproduced_and_sound":
+        lists["Not checked"] = having("not_checked")
+    reasons += [f"{what}: {listed(names, len(CHECKS))}." for what, names in lists.items() if names]
+    if status["no_skill"] == "found":
+        reasons.append("A trivial baseline does as well (no_skill).")
     return Verdict(outcome, reasons)
 
 
 def _reproduced(replay: Replay) -> bool:
-    """Whether a reading firmly gives the whole table, even if it is open which one."""
+    """Test whether some reading firmly gives the whole table, even if it is open which one.
+
+    No row may be skipped or match only loosely, and the printed tests and SHAP values must match.
+    """
     firm = not any(match.loose for match in replay.rows[HONEST])
     tests = all(match.matches for match in (*replay.tests[replay.closest], *replay.shap))
     return bool(replay.matching()) and firm and tests and not replay.skipped
 
 
 def _sentences(replay: Replay) -> list[str]:
+    """Explain how far one table was reproduced, for the verdict's reasons."""
     matching, closest = replay.matching(), replay.closest
-    matches, tried = replay.rows[closest], counted(len(replay.rows), "reading")
+    matches = replay.rows[closest]
+    tried = counted(len(replay.rows), "reading")
     missed = list(dict.fromkeys(match.row for match in matches if not match.matches))
     varying = list(dict.fromkeys(match.row for match in matches if match.sd))
     if matching:
@@ -140,8 +161,10 @@ def _sentences(replay: Replay) -> list[str]:
         sentence = f"{replay.name} is not reproduced ({tried} tried). "
         sentence += f"The closest, {named(closest)}, misses {listed(missed)}."
     sentences = [sentence]
-    sentences += [f"That takes {listed(replay.conventions)}."] * bool(replay.conventions)
-    sentences += [f"Also tried: {listed(replay.also_tried)}."] * bool(replay.also_tried)
+    if replay.conventions:
+        sentences.append(f"That takes {listed(replay.conventions)}.")
+    if replay.also_tried:
+        sentences.append(f"Also tried: {listed(replay.also_tried)}.")
     if not matching and replay.guessed:
         sentences.append(
             f"The {replay.n:,} test samples are a guess: give the table's n, or samples.test."
@@ -156,7 +179,7 @@ def _sentences(replay: Replay) -> list[str]:
             else f"So are its {len(tests)} Diebold–Mariano figures."
         )
     if matching and replay.shap:
-        off = [f"{one.feature} in {one.row}" for one in replay.shap if not one.matches]
+        off = [f"{match.feature} in {match.row}" for match in replay.shap if not match.matches]
         sentences.append(
             f"Its mean |SHAP| is not reproduced for {listed(off)}."
             if off
