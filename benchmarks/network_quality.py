@@ -11,6 +11,7 @@ import json
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,9 +21,9 @@ from optimizer_quality import header, row
 from outsample.config import Request, compose, expand
 from outsample.data_contracts.task import Task
 from outsample.execution.workspace import Workspace
-from outsample.fit.design import make_problems
+from outsample.fit.design import make_fit_data
+from outsample.fit.isolation import isolated
 from outsample.fit.predict import predict_folds
-from outsample.fit.threads import contained
 from outsample.specs import Cell
 
 NAMES = ["tft", "nbeats", "nbeats_interpretable"]
@@ -71,9 +72,10 @@ def compare(dataset: str, name: str, python: str | None, seeds: int) -> float:
         squares = ((np.array(runs) - tested.actual) / tested.scale) ** 2
         return float(np.median(np.sqrt(np.nanmean(squares, axis=1))))
 
-    with contained(cell.model):
-        runs = [predict_folds(task, cell.model, cell.validation, folds, s)[0] for s in range(seeds)]
-    (problem,) = make_problems(task, cell.model, folds, None, 0)
+    with isolated(cell.model):
+        fit = partial(predict_folds, task, cell.model, cell.validation, folds)
+        runs = [fit(seed)[0].points for seed in range(seeds)]
+    (problem,) = make_fit_data(task, cell.model, folds, None, 0)
     ours, theirs, steps = error(runs), np.nan, steps_of(cell, len(problem.target))
     if python:
         order = np.argsort([column.role != "target" for column in problem.columns], kind="stable")

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 from network_quality import peer_runs, prepared, steps_of
 
-from outsample.fit.design import make_problems
+from outsample.fit.design import make_fit_data
+from outsample.fit.isolation import isolated
 from outsample.fit.predict import predict_folds
-from outsample.fit.threads import contained
 
 pytestmark = pytest.mark.benchmark(timer=time.process_time)
 
@@ -40,7 +40,7 @@ def test_a_backtest_is_faster_than_neuralforecasts(benchmark, name, width, seeds
         *["validation=rolling", f"validation.last={ORIGINS}", f"model.lookback={LOOKBACK}"],
         *[f"model.hidden={width}", f"model.epochs={epochs}", "model.batch_size=32"],
     )
-    problems = list(make_problems(task, cell.model, folds, None, 0))
+    problems = list(make_fit_data(task, cell.model, folds, None, 0))
     assert [problem.inputs.shape[1:] for problem in problems] == [(LOOKBACK, 1)] * ORIGINS
     steps = int(np.mean([steps_of(cell, len(problem.target)) for problem in problems]))
 
@@ -50,7 +50,7 @@ def test_a_backtest_is_faster_than_neuralforecasts(benchmark, name, width, seeds
     assert theirs["steps"] == steps * ORIGINS * seeds
 
     def backtest():
-        with contained(cell.model):
+        with isolated(cell.model):
             for seed in range(seeds):
                 predict_folds(task, cell.model, cell.validation, folds, seed)
 

@@ -14,7 +14,7 @@ from peers.rows import faster
 import outsample
 from outsample.config import Request, compose, expand
 from outsample.execution.workspace import Workspace
-from outsample.fit.design import make_problems
+from outsample.fit.design import make_fit_data
 from outsample.fit.folds import inner_folds
 from outsample.fit.predict import feature_sources
 
@@ -34,7 +34,7 @@ def save_split(overrides):
     cell = next(cell for cell in expand(study, workspace.table) if cell.model.name == "ridge")
     task, outer = workspace.task(cell), workspace.folds(cell).folds
     (inner,) = inner_folds(task, cell.validation, outer, cell.seed, cell.optimizer.search.folds)
-    (problem,) = make_problems(task, cell.model, inner, None, cell.seed)
+    (problem,) = make_fit_data(task, cell.model, inner, None, cell.seed)
     names = feature_sources(task, cell.model)
     np.savez(
         "split.npz",

@@ -6,6 +6,7 @@ optimizer: none
 horizon: null  # the dataset's; or else 1, and 0 for separate rows
 steps: null  # instead of horizon: score the whole path from 1 to this
 seed: 0
+metric: auto  # rmse, or scaled_rmse for a panel
 interval: null  # a level such as 0.9 adds prediction intervals
 
 about: ""

@@ -12,20 +12,19 @@ from outsample.data_contracts.arrays import Bools
 from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import SAMPLE, holds_dates, numbers_the_rows, time_rank
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.time.parse import parse_times
 from outsample.data_contracts.wording import suggest
 
-LOOKS_LIKE_TIME = "looks like a time, which a random split ignores"
-
 
 def key_columns(dataset: Dataset) -> tuple[str, ...]:
-    """The columns that say where and when a row is."""
+    """List the columns that say where and when a row is."""
     return (*dataset.time, *dataset.group, *([dataset.release] if dataset.release else []))
 
 
 def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
-    """The feature columns, after checking that every column the dataset names exists."""
+    """Choose the feature columns, after checking that every column the dataset names exists."""
     frame = sheet.frame
     keys, roles = key_columns(dataset), (*dataset.known, *dataset.static)
     if not dataset.target:
@@ -52,7 +51,7 @@ def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
 
 
 def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
-    """Those that are no target, key or date, not empty, and not the rows' own numbers.
+    """List the columns that are no target, key or date, not empty, and not row numbers.
 
     Row numbers would give the target away in a table that is sorted by it.
     """
@@ -66,19 +65,25 @@ def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
     )
 
 
-def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Iterator[str]:
-    """Notes on columns that look like more than the dataset says."""
+def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Iterator[Note]:
+    """Note the columns that look like more than the dataset says."""
     for name in (name for name in sheet.frame.columns if name not in dataset.target):
         values = sheet.frame[name]
         passed_over = name not in (*features, *key_columns(dataset), *dataset.drop)
         if dataset.features is None and passed_over and numbers_the_rows(values):
-            yield f'Column "{name}" only numbers the rows, so it is not a feature.'
+            yield Note(
+                "row_numbers", f'Column "{name}" only numbers the rows, so it is not a feature.'
+            )
         if not dataset.time and time_rank(values.iloc[:: len(values) // SAMPLE + 1]) > 1:
-            yield f'Column "{name}" {LOOKS_LIKE_TIME}: pass --time "{name}" for an honest score.'
+            text = (
+                f'Column "{name}" looks like a time, which a random split ignores: pass '
+                f'--time "{name}" for an honest score.'
+            )
+            yield Note("undeclared_time", text, "warning")
 
 
 def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> dict[str, Column]:
-    """The declared contract, and what any run needs of the columns that it uses."""
+    """Add what any run needs of the columns that it uses to the rules that the dataset declares."""
     rules = dict(dataset.columns)
     for name in (*dataset.target, *features):
         rule = rules.get(name, Column())
@@ -90,7 +95,7 @@ def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> d
 
 
 def filter_rows(dataset: Dataset, sheet: Sheet) -> Bools:
-    """The rows that pass `dataset.filter`: a value, a list, or `min`, `max` and `not`."""
+    """Mark the rows that pass `dataset.filter`: a value, a list, or `min`, `max` and `not`."""
     keep = np.ones(len(sheet.frame), dtype=bool)
     for name, rule in dataset.filter.items():
         values = sheet.frame[name]

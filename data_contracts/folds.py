@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
+from pandera.errors import SchemaError
 
-from outsample.data_contracts.arrays import Ints, as_slice
+from outsample.data_contracts.arrays import Ints, Positions, as_array, as_index
 from outsample.data_contracts.samples import Samples
 from outsample.data_contracts.schema import failures
 from outsample.data_contracts.wording import counted, listed
@@ -28,11 +29,11 @@ class FoldError(Exception):
 class Fold:
     """Positions in a task's samples. Without a leak, the first three are the same."""
 
-    prepare: Ints
+    prepare: Positions
     """Where imputing, encoding and scaling are fitted."""
-    select: Ints
+    select: Positions
     """Where settings and features are chosen, and training is stopped."""
-    train: Ints
+    train: Positions
     test: Ints
     identity: tuple[int, ...]
     """What its random streams derive from: the cutoff, or the shuffle and its number there."""
@@ -52,7 +53,7 @@ BREACHES = {
     "selection": "are selected on although they are tested, or not yet known",
     "stray_tests": "are tested twice in one shuffle, or are not among the task's test rows",
 }
-COLUMNS = pd.Index(["fold", "shuffle", "n_train", "n_test", *PERIODS, *BREACHES])
+COLUMNS = ["fold", "shuffle", "n_train", "n_test", *PERIODS, *BREACHES]
 
 
 def check_folds(
@@ -63,9 +64,9 @@ def check_folds(
     gap: int,
     leaks: Collection[Leak],
 ) -> pd.DataFrame:
-    """A row per fold, computed from the indices really used, after checking it.
+    """Check folds against their contract, and return the table that was checked.
 
-    It has `fold`, `shuffle`, `n_train`, `n_test`, `PERIODS` and a count for each of `BREACHES`.
+    It has `COLUMNS` and a row per fold, computed from the positions that are really used.
     The breaches that `leaks` switch on are recorded; any other raises `FoldError`.
     """
     table = _fold_table(samples, test, folds, kind, gap)
@@ -76,20 +77,16 @@ def check_folds(
     if "no_test_set" in allowed:
         allowed.add("group_overlap")
     forbidden = tuple(name for name in BREACHES if name not in allowed)
-    if failures(_schema(forbidden), table):
-        raise FoldError(_in_words(table, forbidden))
+    if broken := failures(_schema(forbidden), table):
+        raise FoldError("The folds break their contract. " + "; ".join(map(_in_words, broken)))
     return table
 
 
 @cache
 def _schema(forbidden: tuple[str, ...]) -> pa.DataFrameSchema:
-    size, breaches = COLUMNS.get_loc("n_train"), COLUMNS.get_indexer(forbidden)
-    return pa.DataFrameSchema(
-        checks=[
-            pa.Check(lambda rows: bool(rows.to_numpy()[:, size].all()), name="trains"),
-            pa.Check(lambda rows: not rows.to_numpy()[:, breaches].any(), name="no_breach"),
-        ]
-    )
+    """Build the contract: every fold trains on something, and has no forbidden breach."""
+    columns = {name: pa.Column(checks=pa.Check.equal_to(0)) for name in forbidden}
+    return pa.DataFrameSchema(columns | {"n_train": pa.Column(checks=pa.Check.greater_than(0))})
 
 
 def _fold_table(
@@ -108,46 +105,45 @@ def _fold_table(
     stray = np.add.reduceat(again | ~asked[tested], starts, dtype=np.int64)
     latest = np.maximum.accumulate(samples.released)
 
-    def describe(positions: Ints, at: int) -> tuple[int, ...]:
-        """The first and last of some samples, and how many are tested, unreleased, or of a
-        tested group. Those in one stretch before the test samples need not be read one by one."""
+    def describe(positions: Positions, fold: int) -> tuple[int, ...]:
+        """Give the first and last of some samples, and count those that the fold also tests, that
+        are not released by its cutoff, and that belong to a group that it tests."""
         if not len(positions):
             return (0,) * 5
-        span = as_slice(positions)
-        low, high = (
-            (span.start, span.stop - 1) if isinstance(span, slice) else (span.min(), span.max())
-        )
-        both = late = same = 0
-        if high >= first[at] and low <= last[at]:
-            both = int(np.isin(positions, folds[at].test, kind="table").sum())
-        if kind == "temporal" and latest[high] > cutoffs[at]:
-            late = int((samples.released[span] > cutoffs[at]).sum())
+        index = as_index(positions)
+        ends = [positions[0], positions[-1]] if isinstance(positions, range) else positions
+        low, high = int(np.min(ends)), int(np.max(ends))
+        also_tested = unreleased = in_tested_group = 0
+        # Samples that all lie before the test samples and the cutoff need not be read one by one.
+        if high >= first[fold] and low <= last[fold]:
+            also_tested = np.isin(as_array(positions), folds[fold].test, kind="table").sum()
+        if kind == "temporal" and latest[high] > cutoffs[fold]:
+            unreleased = (samples.released[index] > cutoffs[fold]).sum()
         if kind == "grouped":
-            same = int(np.isin(samples.series[span], samples.series[folds[at].test]).sum())
-        return low, high, both, late, same
+            in_tested_group = np.isin(samples.series[index], samples.series[folds[fold].test]).sum()
+        return low, high, also_tested, unreleased, in_tested_group
 
     rows = []
-    for at, fold in enumerate(folds):
-        trained = describe(fold.train, at)
-        others = (
-            trained if own is fold.train else describe(own, at)
-            for own in (fold.prepare, fold.select)
+    for number, fold in enumerate(folds):
+        trained = describe(fold.train, number)
+        prepared, selected = (
+            trained if positions is fold.train else describe(positions, number)
+            for positions in (fold.prepare, fold.select)
         )
-        rows.append((len(fold.train), *trained, *(max(own[2:]) for own in others)))
-    trains, low, high, *counts = np.array(rows).T
+        rows.append((len(fold.train), *trained, max(prepared[2:]), max(selected[2:])))
+    train_sizes, low, high, *counts = np.array(rows).T
     periods = cutoffs, *samples.time[[low, high, first, last]]
     table = np.column_stack(
-        [np.arange(len(folds)), shuffles, trains, sizes, *periods, *counts, stray]
+        [np.arange(len(folds)), shuffles, train_sizes, sizes, *periods, *counts, stray]
     )
     return pd.DataFrame(table, columns=COLUMNS)
 
 
-def _in_words(table: pd.DataFrame, forbidden: Sequence[str]) -> str:
-    sentences = []
-    for name in forbidden:
-        if len(broken := table.index[table[name] > 0]):
-            samples = counted(int(table[name].sum()), "sample")
-            sentences.append(f"{name}: {samples} {BREACHES[name]} (fold {listed(broken)})")
-    if len(empty := table.index[table["n_train"] == 0]):
-        sentences.append(f"nothing to train on (fold {listed(empty)})")
-    return "The folds break their contract. " + "; ".join(sentences)
+def _in_words(failure: SchemaError) -> str:
+    """Say what one failed column of the contract means, and in which folds."""
+    column, cases = failure.schema.name, failure.failure_cases
+    where = f"(fold {listed(cases['index'].tolist())})"
+    if column == "n_train":
+        return f"nothing to train on {where}"
+    samples = counted(int(cases["failure_case"].sum()), "sample")
+    return f"{column}: {samples} {BREACHES[column]} {where}"

@@ -1,4 +1,4 @@
-"""Whose and when each row is: its series, its period, and its release."""
+"""Assign each row of a table its series number, its period number and its release."""
 
 from dataclasses import dataclass, replace
 
@@ -9,6 +9,7 @@ from outsample.data_contracts import schema
 from outsample.data_contracts.arrays import Bools, Ints, run_starts, uniques
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.time.calendar import Calendar, build_calendar
 from outsample.data_contracts.time.grids import NUMBERED
 from outsample.data_contracts.time.parse import parse_times
@@ -20,17 +21,17 @@ ONE_SERIES = pd.Index([""])
 
 @dataclass(frozen=True, eq=False)
 class RowIndex:
-    """One entry per row. Series are sorted by series, period and release."""
+    """The series, period and release of each row. Rows of series are sorted by those three."""
 
     position: Ints
-    """In the frame that was placed."""
+    """Each row's position in the data frame."""
     series: Ints
     names: pd.Index
     period: Ints
     calendar: Calendar | None = None
     cross_section: bool = True
     release: Ints | None = None
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     violations: tuple[str, ...] = ()
 
     def take(self, rows: Ints | Bools) -> "RowIndex":
@@ -44,7 +45,7 @@ class RowIndex:
 
 
 def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | None) -> RowIndex:
-    """Rows without a time or a group are left out: the contract reports those."""
+    """Index a frame's rows. Those without a time or a group are left to the contract to report."""
     held = np.ones(len(frame), dtype=bool)
     for name in (*dataset.time, *dataset.group):
         held &= pd.notna(frame[name].array)
@@ -54,19 +55,21 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
     if not dataset.time or frame.empty:
         return RowIndex(position, series, names, np.zeros_like(series))
 
-    times, notes = parse_times(frame, dataset.time, source, dataset.date_format), list[str]()
+    times, notes = parse_times(frame, dataset.time, source, dataset.date_format), list[Note]()
     if _are_serials(times) and dataset.frequency != NUMBERED:
         times = _from_serials(times)
-        notes.append(
+        text = (
             f'Column "{dataset.time[0]}" is read as a spreadsheet\'s day numbers. If they are not '
             f"dates, pass dataset.frequency={NUMBERED}."
         )
+        notes.append(Note("day_numbers", text))
     if horizon is None and not dataset.release and _mostly_repeated(times, series):
         horizon = 0
-        notes.append(
+        text = (
             "Most periods have several rows, so each row is estimated from its own columns. "
             "If the rows are separate series, name them with --group."
         )
+        notes.append(Note("repeated_periods", text))
     calendar, period = build_calendar(times, source, dataset.frequency, horizon != 0, series)
     placed = RowIndex(position, series, names, period, calendar, horizon == 0, notes=tuple(notes))
     if horizon == 0:
@@ -81,7 +84,7 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
         order = np.lexsort((keys["release"], period, series))
     else:
         order = np.argsort(key(series, period, period[0]), kind="stable")
-    table = np.stack([own[order] for own in keys.values()]).T
+    table = np.stack([values[order] for values in keys.values()]).T
 
     def describe(series: int, period: int) -> str:
         return calendar.describe(period) + (f" of {names[series]}" if dataset.group else "")
@@ -92,7 +95,7 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
 
 
 def complete_series(placed: RowIndex, frame: pd.DataFrame, needed: tuple[str, ...]) -> RowIndex:
-    """Only the series that have every needed column in every period where any series has them."""
+    """Keep the series that have every needed column in every period where any series has them."""
     if unknown := [name for name in needed if name not in frame.columns]:
         raise InputError(
             f'dataset.complete names no column "{unknown[0]}". {suggest(unknown[0], frame.columns)}'
@@ -103,12 +106,12 @@ def complete_series(placed: RowIndex, frame: pd.DataFrame, needed: tuple[str, ..
     if not len(complete):
         raise InputError(f"No series has {listed(needed)} in every period: see dataset.complete.")
     dropped, kept = len(placed.names) - len(complete), placed.take(np.isin(placed.series, complete))
+    left_out = Note("incomplete_series", f"Left out {counted(dropped, 'incomplete series')}.")
     return replace(
         kept,
         series=np.searchsorted(complete, kept.series),
         names=placed.names[complete],
-        notes=placed.notes
-        + (f"Left out {counted(dropped, 'incomplete series')}.",) * bool(dropped),
+        notes=(*placed.notes, left_out) if dropped else placed.notes,
     )
 
 
@@ -122,7 +125,7 @@ def _series(frame: pd.DataFrame, group: tuple[str, ...]) -> tuple[Ints, pd.Index
 
 
 def _are_serials(times: pd.Series) -> bool:
-    """Numbers that a spreadsheet would show as dates from 1960 to 2060."""
+    """Tell whether these are numbers that a spreadsheet would show as dates from 1960 to 2060."""
     return times.dtype.kind in "iuf" and times.min() >= 21_916 and times.max() <= 58_806
 
 
@@ -139,7 +142,7 @@ def _mostly_repeated(times: pd.Series, series: Ints) -> bool:
 def _releases(
     dataset: Dataset, source: str, frame: pd.DataFrame, calendar: Calendar, period: Ints
 ) -> tuple[Ints, Ints]:
-    """Each release date's rank, and the period that holds it. A row with no target needs none."""
+    """Give each row's release date as a rank and as a period. A row with no target needs none."""
     dates = parse_times(frame, [str(dataset.release)], source, dataset.date_format)
     dates = _from_serials(dates) if calendar.dated and _are_serials(dates.dropna()) else dates
     undated = dates.isna() & frame[list(dataset.target)].notna().any(axis=1)

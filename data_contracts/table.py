@@ -23,6 +23,7 @@ from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import respelled
 from outsample.data_contracts.index import RowIndex, complete_series, place
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.read import Sheet, missing_codes
 from outsample.data_contracts.time.calendar import Calendar
 from outsample.data_contracts.vintages import Vintages
@@ -40,7 +41,7 @@ class Values:
         return Values(self.numbers[rows], self.levels)
 
     def hashes(self) -> NDArray[np.uint64]:
-        """Of each row's own value, and so the same whatever other rows there are."""
+        """Hash each row's value, in a way that does not depend on the other rows."""
         if self.levels is None:
             return pd.util.hash_array(self.numbers)
         per_level = np.append(pd.util.hash_array(self.levels.to_numpy()), np.uint64(0))
@@ -68,7 +69,7 @@ class Table:
     release: Ints | None
     target: Floats
     features: Mapping[str, Values]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _records: dict[str | None, Vintages] = field(default_factory=dict, repr=False)
 
     @property
@@ -86,12 +87,12 @@ class Table:
         return self.dataset.season or self.calendar.season
 
     def delay(self, column: str | None = None) -> int:
-        """The publication delay of a column, or of the target, in periods."""
+        """Give the publication delay of a column, or of the target, in periods."""
         names = self.dataset.target if column is None else (column,)
         return max(self.dataset.delay.get(name, 0) for name in names)
 
     def record(self, column: str | None = None) -> Vintages:
-        """What was published when, of a feature or of the target."""
+        """Give a feature's values, or the target's, as they were published over time."""
         if column not in self._records:
             values = self.target if column is None else self.features[column].numbers
             released = self.period + self.delay(column)
@@ -106,11 +107,11 @@ class Table:
         return self._records[column]
 
     def rows_in_words(self, rows: Ints | Bools) -> str:
-        """Some of the table's rows, by their numbers in the file."""
+        """Name some of the table's rows by their numbers in the file, for a message."""
         return schema.rows_in_words(np.unique(self.sheet.frame.index[self.row[rows]]))
 
     def codes(self, column: str) -> Ints:
-        """A number per distinct value of any column of the sheet, for each row."""
+        """Number the distinct values of any column of the sheet, and give each row's number."""
         frame = self.sheet.frame
         if column not in frame.columns:
             raise InputError(
@@ -207,11 +208,11 @@ def _row_hashes(
 
 
 def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -> Iterator[str]:
-    """One series under two spellings would be taken for two, and tested against itself."""
+    """Report one series under two spellings, which would be tested against itself."""
     declared = all(dataset.columns.get(name, Column()).type == "text" for name in dataset.group)
     if not declared and (names := respelled(placed.names)):
-        own = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)
-        where = schema.rows_in_words(np.sort(frame.index[min(own, key=len)]))
+        positions = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)
+        where = schema.rows_in_words(np.sort(frame.index[min(positions, key=len)]))
         yield (
             f'column "{listed(dataset.group)}" has both "{names[0]}" and "{names[1]}" ({where}). '
             "If they are one, correct the spelling. If not, declare the column as text: "
@@ -219,12 +220,13 @@ def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -
         )
 
 
-def _respelled(dataset: Dataset, columns: Mapping[str, Values]) -> Iterator[str]:
+def _respelled(dataset: Dataset, columns: Mapping[str, Values]) -> Iterator[Note]:
     for name, values in columns.items():
         if values.levels is not None and name not in dataset.columns:
             spellings = [f'"{label}"' for label in respelled(values.levels)]
             if spellings:
-                yield f'Column "{name}" has both {listed(spellings)}, which count as two values.'
+                text = f'Column "{name}" has both {listed(spellings)}, which count as two values.'
+                yield Note("two_spellings", text)
 
 
 def _series_per_target(placed: RowIndex, targets: tuple[str, ...]) -> RowIndex:

@@ -8,6 +8,7 @@ import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE, Samples, make_samples
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.wording import counted, listed
@@ -15,12 +16,11 @@ from outsample.data_contracts.wording import counted, listed
 TEST_SHARE = 0.3
 FEWEST_SAMPLES = 4
 FEWEST_PATHS = 5
-RESTATES = "restates the target"
 
 
 @dataclass(frozen=True)
 class Question:
-    """How far ahead, and on which periods."""
+    """How far ahead to forecast, and which periods to test."""
 
     horizon: int
     path: bool = False
@@ -39,6 +39,8 @@ class Question:
 
 @dataclass(frozen=True, eq=False)
 class Task:
+    """A table, the question asked of it, its samples, and those that are tested."""
+
     table: Table
     question: Question
     samples: Samples
@@ -46,7 +48,7 @@ class Task:
     """The samples on which every scheme is scored."""
     history: int = 0
     """How many periods with a target the first test origin can look back on."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     built: dict[Any, Any] = field(default_factory=dict, repr=False)
     """Features and trials, kept for the next cell that wants the same."""
 
@@ -56,7 +58,7 @@ class Task:
         return max(self.question.horizon + self.table.delay(), 1)
 
     def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
-        """Some samples' targets as they stood at the cutoff, before any later revision."""
+        """Give some samples' targets as they stood at the cutoff, before any later revision."""
         samples = self.samples
         if cutoff is None or self.table.release is None:
             return samples.actual[positions]
@@ -65,7 +67,7 @@ class Task:
         return np.where(np.isnan(then), samples.actual[positions], then)
 
     def describe(self) -> str:
-        """The question, in one sentence."""
+        """State the question in one sentence."""
         table, horizon = self.table, self.question.horizon
         calendar, series = table.calendar, len(table.series_names)
         subject = f"{listed(table.dataset.target)} in {table.dataset.name}"
@@ -82,6 +84,7 @@ class Task:
 
 
 def make_task(table: Table, question: Question) -> Task:
+    """Build a table's samples, and choose those that every scheme is tested on."""
     samples = make_samples(table, question.steps)
     if len(samples) < FEWEST_SAMPLES:
         remedy = "Add rows, or lower the horizon." if question.horizon > 1 else "Add rows."
@@ -126,8 +129,8 @@ def _first_target(table: Table, question: Question, periods: Ints) -> int:
 
 def _unscored(
     table: Table, question: Question, samples: Samples, test: Ints, first_origin: int, end: int
-) -> tuple[str, ...]:
-    """A note on the targets in the test period that lack the history to be scored."""
+) -> tuple[Note, ...]:
+    """Note the targets in the test period that lack the history to be scored."""
     if table.cross_section:
         return ()
     record, size = table.record(), len(table.series_names)
@@ -143,29 +146,29 @@ def _unscored(
         return ()
     where = f" of {listed(table.series_names[lost > 0])}" if table.panel else ""
     needs = f"{CHANGES_FOR_A_SCALE} changes, not all zero," if table.panel else "a value"
-    return (
+    text = (
         f"{counted(int(lost.sum()), 'sample')}{where} could not be scored: "
-        f"a series needs {needs} before the origin.",
+        f"a series needs {needs} before the origin."
     )
+    return (Note("unscored", text),)
 
 
-def _restatements(table: Table) -> tuple[str, ...]:
-    """A note on each input of the target's own period that is the target in other units."""
+def _restatements(table: Table) -> tuple[Note, ...]:
+    """Warn of each input of the target's own period that is the target in other units."""
     notes = []
     for name, values in table.features.items():
         if values.levels is not None or not (table.cross_section or name in table.dataset.known):
             continue
         both = ~np.isnan(values.numbers) & ~np.isnan(table.target)
         pair = np.stack([values.numbers[both], table.target[both]])
-        if (
-            not table.cross_section
-        ):  # Changes, since series that only trend together restate nothing.
+        if not table.cross_section:  # Changes, since a shared trend restates nothing.
             pair = np.delete(np.diff(pair), run_starts(table.series[both])[1:] - 1, axis=1)
         spread = pair.std(axis=1) if pair.shape[1] > FEWEST_SAMPLES else np.zeros(2)
         varies = spread > 1e-9 * np.abs(pair).max(axis=1, initial=0)
         if varies.all() and np.abs(np.corrcoef(pair)).min() > 0.9995:
-            notes.append(
-                f'Column "{name}" {RESTATES}, so these scores say nothing about '
+            text = (
+                f'Column "{name}" restates the target, so these scores say nothing about '
                 f'prediction. Leave it out with --drop "{name}".'
             )
+            notes.append(Note("target_restated", text, "warning"))
     return tuple(notes)

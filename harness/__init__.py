@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from outsample.api import backtest, evaluate, splitter
     from outsample.data_contracts.errors import InputError
+    from outsample.metrics import Metric
     from outsample.models.protocols import History
     from outsample.runs.evaluation import Evaluation
     from outsample.schemes import Layout, Split
@@ -16,6 +17,7 @@ __all__ = [
     "History",
     "InputError",
     "Layout",
+    "Metric",
     "Split",
     "backtest",
     "evaluate",
@@ -28,6 +30,7 @@ _HOMES = {
     "History": "models.protocols",
     "InputError": "data_contracts.errors",
     "Layout": "schemes",
+    "Metric": "metrics",
     "Split": "schemes",
     "backtest": "api",
     "evaluate": "api",

@@ -11,11 +11,10 @@ import pandas as pd
 
 from outsample.config import Override, Request, Study, compose, expand
 from outsample.config.compose import AXES
-from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.arrays import Ints, as_index
 from outsample.data_contracts.dataset import as_list
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.task import make_task
-from outsample.execution.executor import executor_for
 from outsample.execution.workspace import Workspace
 from outsample.fit.folds import outer_folds
 from outsample.runs.evaluation import Evaluation, run_study
@@ -107,7 +106,7 @@ def backtest(
     cells = plan(study.with_options("baseline", []), workspace)
     frames = []
     # The run ends before a failure is raised, or the next call would resume it.
-    for task, results in list(run_tasks(cells, workspace, executor_for(settings))):
+    for task, results in list(run_tasks(cells, workspace, settings)):
         for result in (result for result in results if result.status != "ok"):
             error = RuntimeError if result.status == "failed" else InputError
             raise error(f"{result.cell.model.name}: {result.reason}")
@@ -211,5 +210,5 @@ def splitter(
         raise InputError(f"{error}.") from None
     row = task.samples.actual.astype(np.int64)
     return Splitter(
-        [(np.sort(row[fold.train]), np.sort(row[fold.test])) for fold in folds], len(data)
+        [(np.sort(row[as_index(fold.train)]), np.sort(row[fold.test])) for fold in folds], len(data)
     )

@@ -15,8 +15,9 @@ from outsample.data_contracts.table import make_table
 from outsample.data_contracts.task import Question, Task, make_task
 from outsample.data_contracts.wording import describe_error
 from outsample.fit.folds import outer_folds
+from outsample.fit.isolation import isolated
 from outsample.fit.predict import predict_folds
-from outsample.fit.threads import contained
+from outsample.fit.prediction import Prediction
 from outsample.specs import Model, Validation
 
 PERIODS, TESTED, HORIZON = 72, 6, 2
@@ -111,6 +112,6 @@ def _task(frame: pd.DataFrame) -> Task:
 
 def _predict(task: Task, model: Model, folds: slice = slice(None)) -> Floats:
     model = replace(model, use=None)  # Those features are another dataset's.
-    with contained(model):
+    with isolated(model):
         own = outer_folds(task, SCHEME, 0).folds[folds]
-        return np.concatenate(predict_folds(task, model, SCHEME, own, seed=0))
+        return Prediction.concatenate(predict_folds(task, model, SCHEME, own, seed=0)).points

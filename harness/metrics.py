@@ -1,91 +1,95 @@
-"""Scores of predictions, for many series at once. A score that is undefined is NaN."""
+"""Metrics: the one score that decides ranks, skill, tests, optimism and searches."""
 
-import math
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.arrays import Floats
 
-SCORES = ["rmse", "mae", "mse", "r2", "mbe", "r", "rrmse", "nse", "wi"]
-ROUNDING = 1e-12
-
-
-class Groups:
-    """Weighted means within groups of consecutive values."""
-
-    def __init__(self, starts: Ints, weights: Floats) -> None:
-        self.starts, self.sizes = starts, np.diff(starts, append=len(weights))
-        self.weights = weights / self.spread(self.sum(weights))
-
-    def sum(self, values: Floats | Bools) -> Floats:
-        return np.add.reduceat(values, self.starts, dtype=float)
-
-    def mean(self, values: Floats) -> Floats:
-        return self.sum(self.weights * values)
-
-    def mean_of_known(self, values: Floats) -> Floats:
-        """Over the values that are not NaN."""
-        known = ~np.isnan(values)
-        return _ratio(self.mean(np.where(known, values, 0)), self.sum(self.weights * known))
-
-    def range(self, values: Floats) -> Floats:
-        """NaN where the values are constant, up to rounding."""
-        high, low = (ends.reduceat(values, self.starts) for ends in (np.maximum, np.minimum))
-        return np.where(high - low > ROUNDING * np.maximum(high, -low), high - low, np.nan)
-
-    def spread(self, per_group: Floats) -> Floats:
-        return np.repeat(per_group, self.sizes)
+Rows = Mapping[str, NDArray[Any]]
+"""One model's predictions as columns of equal length. `Metric` lists the columns."""
 
 
-def score(actual: Floats, predicted: Floats, weights: Floats) -> tuple[dict[str, float], list[str]]:
-    """`SCORES` of one set of predictions, and the reasons for any that are empty."""
-    scores = score_groups(actual, predicted, Groups(np.zeros(1, dtype=np.int64), weights))
-    plain = {name: values.item() for name, values in scores.items()}
-    return plain, why_empty(plain)
+class Metric:
+    """A score of predictions, which is zero or more. Lower is better.
+
+    Define `losses` if the score is a mean over samples, as most are. Otherwise define `score`.
+    Without losses there are no significance tests, confidence sets or intervals for optimism.
+
+    Both methods get `rows`, a mapping of NumPy arrays with an entry per prediction:
+
+    - `actual` and `predicted`, in the target's unit;
+    - `series`, the series' number, and `step`, the periods ahead;
+    - `scale`, the series' mean absolute change up to the origin on a panel, and otherwise 1;
+    - `mase_scale`, what MASE divides by, or NaN;
+    - `weight`, which is 1 unless a sample was tested in several shuffles.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> class Shortfall(Metric):
+    ...     def losses(self, rows):
+    ...         error = rows["actual"] - rows["predicted"]
+    ...         return np.where(error > 0, 3 * error, -error)
+    >>> rows = {"actual": np.array([5, 5]), "predicted": np.array([4, 6]), "weight": np.ones(2)}
+    >>> Shortfall().score(rows)
+    2.0
+    """
+
+    power: ClassVar[float] = 1.0
+    """The score is the mean loss to this power: 0.5 takes its square root."""
+
+    def losses(self, rows: Rows) -> Floats | None:
+        """Return each prediction's loss, or None if the score is not a mean of losses."""
+        return None
+
+    def score(self, rows: Rows) -> float:
+        """Return the score of all the predictions together."""
+        if (losses := self.losses(rows)) is None:
+            raise TypeError(f"{type(self).__name__} must define losses or score")
+        return float((losses * rows["weight"]).sum() / rows["weight"].sum()) ** self.power
 
 
-def why_empty(scores: Mapping[str, float]) -> list[str]:
-    if math.isnan(scores["r2"]):
-        return ["r2, r, rrmse, nse and wi are empty: the actual values are constant"]
-    return ["r is empty: the predictions are constant"] * math.isnan(scores["r"])
+@dataclass(frozen=True)
+class RMSE(Metric):
+    """Root mean squared error. With `scaled`, each error is first divided by its `scale`."""
+
+    power: ClassVar[float] = 0.5
+    scaled: bool = False
+
+    def losses(self, rows: Rows) -> Floats:
+        return _errors(rows, self.scaled) ** 2
 
 
-def score_groups(actual: Floats, predicted: Floats, groups: Groups) -> dict[str, Floats]:
-    """`SCORES`. MBE is actual less predicted, RRMSE is relative to the range, and WI has the
-    absolute form. Those that divide by a spread are NaN where there is none."""
-    error, mean = actual - predicted, groups.spread(groups.mean(actual))
-    deviation, swing = actual - mean, predicted - groups.spread(groups.mean(predicted))
-    mse, mae, extent = groups.mean(error**2), groups.mean(np.abs(error)), groups.range(actual)
-    # Adding these makes NaN of a spread that is only rounding noise.
-    varies, moves = 0 * extent, 0 * groups.range(predicted)
-    variance = groups.mean(deviation**2) + varies
-    spreads = np.sqrt(variance) * np.sqrt(groups.mean(swing**2) + moves)
-    return {
-        "rmse": np.sqrt(mse),
-        "mae": mae,
-        "mse": mse,
-        "r2": 1 - _ratio(mse, variance),
-        "mbe": groups.mean(error),
-        "r": _ratio(groups.mean(deviation * swing), spreads),
-        "rrmse": np.sqrt(mse) / extent,
-        "nse": 1 - _ratio(mse, variance),
-        "wi": 1 - mae / (groups.mean(np.abs(deviation) + np.abs(predicted - mean)) + varies),
-    }
+@dataclass(frozen=True)
+class MAE(Metric):
+    """Mean absolute error. With `scaled`, each error is first divided by its `scale`."""
+
+    scaled: bool = False
+
+    def losses(self, rows: Rows) -> Floats:
+        return np.abs(_errors(rows, self.scaled))
 
 
-def interval_scores(
-    actual: Floats, low: Floats, high: Floats, groups: Groups, level: float
-) -> dict[str, Floats]:
-    """Coverage, mean width and the Winkler score, over the samples that have an interval."""
-    outside = np.maximum(low - actual, 0) + np.maximum(actual - high, 0)
-    covered = np.where(np.isnan(low), np.nan, outside <= ROUNDING * np.abs(actual))
-    return {
-        "coverage": groups.mean_of_known(covered),
-        "width": groups.mean_of_known(high - low),
-        "winkler": groups.mean_of_known(high - low + 2 / (1 - level) * outside),
-    }
+@dataclass(frozen=True)
+class MASE(Metric):
+    """Mean absolute scaled error, over the samples whose training data has any change."""
+
+    def losses(self, rows: Rows) -> Floats:
+        has_scale = ~np.isnan(rows["mase_scale"])
+        if not has_scale.any():
+            raise ValueError("MASE is undefined, since the training data has no change")
+        losses = np.where(has_scale, np.abs(_errors(rows, scaled=False)) / rows["mase_scale"], 0)
+        return losses / np.average(has_scale, weights=rows["weight"])
 
 
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return above / np.where(below > 0, below, np.nan)
+def _errors(rows: Rows, scaled: bool) -> Floats:
+    errors = rows["actual"] - rows["predicted"]
+    return errors / rows["scale"] if scaled else errors
+
+
+SQUARED, ABSOLUTE = RMSE(scaled=True), MAE(scaled=True)
+"""The two losses that every pair of models is tested on, whatever the metric."""

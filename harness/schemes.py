@@ -1,17 +1,19 @@
 """The six rules for splitting. A scheme sees when and whose each sample is, never a value."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Protocol
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from outsample.data_contracts.arrays import Ints, counting, partition, uniques
+from outsample.data_contracts.arrays import Ints, Positions, partition, uniques
 from outsample.data_contracts.dataset import Names
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.folds import Kind
+from outsample.data_contracts.table import Table
 
 MAX_FITS = 60
 MAX_FOLD_ENTRIES = 1_000_000_000
@@ -23,17 +25,23 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The samples to split, sorted by time. Times count periods."""
+    """What a scheme is told about the samples that it splits. They are sorted by time.
+
+    Times are period numbers. `len(layout)` is the number of samples.
+    """
 
     origin: Ints
+    """The period from which each sample is forecast."""
     time: Ints
+    """The period of each sample's target."""
     released: Ints
     """The first origin at which each target may be trained on."""
     series: Ints
+    """The number of each sample's series or group."""
     test: Ints
     """The positions that the task asks about. Only these are tested."""
     codes: Callable[[str], Ints]
-    """A column's values as numbers from 0, to stratify by."""
+    """Gives each sample's value in a column as a number from 0, to stratify by."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -41,17 +49,26 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """Positions in a layout."""
+    """One fold that a scheme yields, as positions in its `Layout`.
 
-    train: Ints
+    Examples
+    --------
+    >>> split = Split(train=np.arange(80), test=np.arange(80, 100))
+    """
+
+    train: Positions
     test: Ints
     shuffle: int = 0
+    """Which repeat it belongs to. Within one shuffle a sample is tested at most once."""
     validation: Ints | None = None
     """Samples set aside for choosing settings. They are neither trained nor tested on."""
 
 
 class Scheme(Protocol):
-    """`kind` sets the contract that its folds must keep. A temporal one may have a `gap`."""
+    """A rule for splitting. Its `kind` sets the contract that its folds must keep.
+
+    A temporal scheme may also have a `gap`, in periods, between training and testing.
+    """
 
     @property
     def kind(self) -> Kind: ...
@@ -86,7 +103,7 @@ class Sliding(Rolling):
             newest = layout.origin[split.test].min() - self.gap - lead
             window = window or max(newest - layout.time[0] + 1, 1)
             first = np.searchsorted(layout.time, newest - window, side="right")
-            yield Split(split.train[np.searchsorted(split.train, first) :], split.test)
+            yield Split(split.train[bisect_left(split.train, first) :], split.test)
 
 
 @dataclass(frozen=True)
@@ -171,19 +188,39 @@ class Grouped:
             yield from _k_fold(layout, deals.ravel()[rank][member], shuffle, shuffles)
 
 
+def honest_kinds(table: Table) -> tuple[Kind, ...]:
+    """List the kinds of split that test a table as its model would be used.
+
+    Series are tested on later periods. Separate rows are tested on later periods and on unseen
+    groups, where they have those. With neither, nothing is more honest than a random split.
+    """
+    if not table.cross_section:
+        return ("temporal",)
+    possible: dict[Kind, bool] = {
+        "temporal": table.calendar is not None and table.period.min() < table.period.max(),
+        "grouped": len(table.series_names) > 1,
+    }
+    return tuple(kind for kind in possible if possible[kind]) or ("random",)
+
+
+def judging_schemes(kinds: Mapping[str, Kind], table: Table) -> list[str]:
+    """Of some schemes, given with their kinds, name those whose ranking counts for a table.
+
+    For a panel that ran under no temporal scheme, unseen series are the next best test.
+    """
+    honest = [name for kind in honest_kinds(table) for name in kinds if kinds[name] == kind]
+    return honest or [name for name in kinds if kinds[name] == "grouped"]
+
+
 def _walk_forward(layout: Layout, fits: Ints, gap: int) -> Iterator[Split]:
-    """A split for each of `fits`, the number of the fit that serves each test sample."""
-    everything = counting(len(layout))
+    """Yield an expanding window for each fit. `fits` gives each test sample its fit's number."""
     in_order = bool((np.diff(layout.released) >= 0).all())
     tests = [layout.test[served] for _, served in partition(fits)]
     starts = np.cumsum([0, *map(len, tests[:-1])])
     cutoffs = np.minimum.reduceat(layout.origin[np.concatenate(tests)], starts) - gap
     ends = np.searchsorted(layout.released, cutoffs, side="right")
     for test, cutoff, end in zip(tests, cutoffs, ends.tolist(), strict=True):
-        # A view where possible, so that many folds take no more memory than one.
-        yield Split(
-            everything[:end] if in_order else np.flatnonzero(layout.released <= cutoff), test
-        )
+        yield Split(range(end) if in_order else np.flatnonzero(layout.released <= cutoff), test)
 
 
 def _k_fold(layout: Layout, folds: Ints, shuffle: int, shuffles: int) -> Iterator[Split]:

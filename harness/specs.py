@@ -1,7 +1,7 @@
 """The typed description of a cell. Configs stop at `outsample.config`; these go inward."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -21,10 +21,12 @@ from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind, Leak
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
+from outsample.metrics import RMSE, SQUARED, Metric
 from outsample.models.baselines import Baseline
 from outsample.models.protocols import Tags
 
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
+Status = Literal["ok", "failed", "not_applicable"]
 Level = Annotated[float, Field(gt=0, lt=1)]
 Workers = PositiveInt | Literal["auto"]
 Dependencies = Annotated[tuple[str | None, ...], BeforeValidator(as_list)] | None
@@ -52,6 +54,8 @@ class Preparation:
 
 @dataclass(frozen=True)
 class Model:
+    """A model as its YAML file describes it. `docs/models.md` explains the keys."""
+
     name: str
     component: SkipValidation[Component]
     about: str = ""
@@ -81,7 +85,7 @@ class Model:
     def tags(self) -> Tags:
         return Tags.of(self.factory)
 
-    @property
+    @cached_property
     def is_built_in(self) -> bool:
         """Whether it runs only the code of outsample and its core libraries."""
         return self.component.library == "outsample" and not self.tags.requires
@@ -105,29 +109,60 @@ class Model:
             return False
         return any(settings.get(name) is None for name in SEED_SETTINGS if name in accepted)
 
+    @property
+    def solves_from_gram(self) -> bool:
+        """Whether it is a `GramModel`, with settings that let the harness use that."""
+        return "uses_gram" in vars(self.factory) and self.factory.uses_gram(self.component.settings)
+
+    @property
+    def stage_setting(self) -> str:
+        """The setting that counts a boosted model's stages. Empty unless all of them are run."""
+        name = vars(self.factory).get("stages", "") if hasattr(self.factory, "shared") else ""
+        return name if name in self.component.settings and not self.stop_early else ""
+
+    @property
+    def fits_each_series(self) -> bool:
+        """Whether it is fitted on each series by itself, and one series at a time."""
+        if self.members:
+            return all(member.fits_each_series for member in self.members)
+        return self.input == "series" or (self.input == "rows" and not self.pooled)
+
+    def with_members(self) -> Iterator["Model"]:
+        """Yield this model, and then an ensemble's members at any depth."""
+        yield self
+        for member in self.members:
+            yield from member.with_members()
+
+    def load(self) -> None:
+        """Import the code of this model and its members."""
+        for model in self.with_members():
+            model.component.locate()
+
     def reads_rows_as_time(self, table: Table) -> bool:
+        """Tell whether it is fed separate rows as if they were periods (`row_order`)."""
         sequential = self.needs_history and self.input != "baseline"
         return table.cross_section and self.row_order and sequential
 
     def marks(self, table: Table) -> list[str]:
-        """What a reader of its results must know."""
-        own = {
+        """List the marks, such as "pretrained", that must qualify its results."""
+        applying = {
             "row_order_as_time": self.reads_rows_as_time(table),
             "pretrained": self.tags.pretrained,
         }
         inherited = {mark for member in self.members for mark in member.marks(table)}
-        return [mark for mark, applies in own.items() if applies or mark in inherited]
+        return [mark for mark, applies in applying.items() if applies or mark in inherited]
 
     def tuned(self, settings: Mapping[str, Any]) -> "Model":
-        """With a candidate's values, which may be the harness's keys or the model's own."""
-        ours = {name: value for name, value in settings.items() if name in TUNABLE}
-        own = {name: value for name, value in settings.items() if name not in TUNABLE}
-        tuned = replace(self, component=self.component.changed(own), **ours)
+        """Apply a candidate's values, which may be the harness's keys or the constructor's."""
+        harness_keys = {name: value for name, value in settings.items() if name in TUNABLE}
+        arguments = {name: value for name, value in settings.items() if name not in TUNABLE}
+        tuned = replace(self, component=self.component.changed(arguments), **harness_keys)
         vars(tuned).update(factory=self.factory, input=self.input, tags=self.tags)  # Found once.
         return tuned
 
     @cached_property
     def input(self) -> Input:
+        """What it is given, which follows from its methods."""
         factory = self.factory
         if not isinstance(factory, type):  # A function such as make_pipeline.
             factory = type(self.component.build())
@@ -147,6 +182,8 @@ class Model:
 
 @dataclass(frozen=True)
 class Validation:
+    """A scheme as its YAML file describes it, with its test periods and leak switches."""
+
     name: str
     component: SkipValidation[Component]
     about: str = ""
@@ -157,6 +194,8 @@ class Validation:
     """Fixes the split, so that only the models and searches vary with the run's seeds."""
     leaks: Annotated[tuple[Leak, ...], BeforeValidator(as_list)] = ()
     depends_on: Dependencies = None
+    option: str = ""
+    """The name of its option in the config. `name` may add which scheme it follows."""
 
     @cached_property
     def scheme(self) -> Any:
@@ -171,7 +210,7 @@ class Validation:
         return self.component.library == "outsample"
 
     def split_seed(self, seed: int) -> int:
-        """The built-in temporal schemes draw nothing at random."""
+        """Give the seed of the split. It is always 0 for a built-in temporal scheme."""
         if self.kind == "temporal" and self.is_built_in:
             return 0
         return seed if self.seed is None else self.seed
@@ -182,7 +221,7 @@ class Validation:
 
     @property
     def leaky(self) -> bool:
-        """Only a temporal scheme has future targets to keep out."""
+        """Whether a leak switch is on. `future_targets` counts only in a temporal scheme."""
         return any(leak != "future_targets" or self.kind == "temporal" for leak in self.leaks)
 
 
@@ -208,7 +247,8 @@ class Search:
     """Origins per search, in a temporal scheme."""
     folds: PositiveInt = 3
     """Inner folds."""
-    loss: Literal["rmse", "mae"] = "rmse"
+    loss: Literal["rmse", "mae", "metric"] = "rmse"
+    """What a search lowers. Choosing a metric makes "metric" the default."""
     optimum: Literal["auto"] | bool = "auto"
     """Whether to also score the whole space. `auto` does if it is at most twice the budget."""
     select: Selection = field(default_factory=Selection)
@@ -216,15 +256,61 @@ class Search:
 
 @dataclass(frozen=True)
 class Optimizer:
+    """An optimizer as its YAML file describes it, with the settings of its search."""
+
     name: str = "none"
     component: SkipValidation[Component | None] = None
     """None for no search."""
     about: str = ""
     search: Search = field(default_factory=Search)
     depends_on: Dependencies = None
+    suffix: str = ""
+    """The end of `name` that gives its stage and swept settings, such as "(budget=20)"."""
     proxy: SkipValidation[Model | None] = None
     selector: Any = None
     """The `Model` and the `Optimizer` that `search.select` names."""
+
+    @property
+    def is_built_in(self) -> bool:
+        """Whether a search would use only outsample's own algorithms."""
+        if self.selector and not self.selector.is_built_in:
+            return False
+        return self.component is None or self.component.target.partition(".")[0] == "outsample"
+
+
+@dataclass(frozen=True)
+class MetricSpec:
+    """A metric as its YAML file describes it."""
+
+    name: str
+    component: SkipValidation[Component]
+    about: str = ""
+    title: str = ""
+    """Its heading in tables and charts. By default, its name."""
+    depends_on: Dependencies = None
+    is_chosen: bool = True
+    """False for the default, which depends on the table."""
+
+    @classmethod
+    def default(cls, panel: bool) -> "MetricSpec":
+        """Give the metric for a run that chooses none."""
+        name, title = ("scaled_rmse", "Scaled RMSE") if panel else ("rmse", "RMSE")
+        component = Component(f"{RMSE.__module__}.RMSE", {"scaled": panel})
+        return cls(name, component, title=title, is_chosen=False)
+
+    @cached_property
+    def metric(self) -> Metric:
+        return self.component.build()
+
+    @property
+    def heading(self) -> str:
+        return self.title or self.name
+
+    def loss_name(self, panel: bool) -> str:
+        """Name its loss in tests.csv: "squared" if it equals the table's default metric."""
+        if self.metric == SQUARED or (self.metric == RMSE() and not panel):
+            return "squared"
+        return f"metric {self.name}" if self.name in ("squared", "absolute") else self.name
 
 
 @dataclass(frozen=True)
@@ -243,7 +329,7 @@ class RunSettings:
 
 @dataclass(frozen=True)
 class Cell:
-    """One point of the grid."""
+    """One point of the grid: a dataset and question, a model, a scheme, an optimizer and a seed."""
 
     dataset: Dataset
     question: Question
@@ -251,12 +337,24 @@ class Cell:
     validation: Validation
     optimizer: Optimizer
     seed: int
+    metric: MetricSpec
     interval: float | None = None
 
     @property
     def labels(self) -> dict[str, Any]:
         names = [part.name for part in (self.dataset, self.model, self.validation, self.optimizer)]
         return dict(zip(CELL_COLUMNS, [*names, self.question.horizon, self.seed], strict=True))
+
+    @property
+    def searches_by_metric(self) -> bool:
+        """Whether its metric can change its predictions, and not only their score."""
+        return self.optimizer.component is not None and self.optimizer.search.loss == "metric"
+
+    @property
+    def ignores_seed(self) -> bool:
+        """Whether every seed is sure to give the same predictions."""
+        has_fixed_split = self.validation.split_seed(0) == self.validation.split_seed(1)
+        return has_fixed_split and self.optimizer.component is None and not self.model.draws
 
     @property
     def entrant(self) -> tuple[str, str]:
@@ -278,7 +376,7 @@ def is_torch_module(factory: object) -> bool:
 
 
 def baselines(cross_section: bool, season: int) -> tuple[str, ...]:
-    """The models that always run, and that skill is measured against."""
+    """Name a table's baselines: the models that always run, and that skill is measured against."""
     if cross_section:
         return ("mean",)
     return ("naive", "seasonal_naive", "drift") if season > 1 else ("naive", "drift")

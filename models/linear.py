@@ -1,23 +1,13 @@
 """Least squares and ridge regression, solved from the Gram matrix."""
 
-from typing import Self
+from collections.abc import Mapping
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from outsample.data_contracts.arrays import Floats, Ints, chunks
-
-
-class Moments:
-    """The centred products of some inputs with themselves and with the target."""
-
-    def __init__(self, inputs: Floats, target: Floats) -> None:
-        self.means, self.mean = inputs.mean(axis=0), target.mean()
-        self.gram, self.products = np.zeros((len(self.means),) * 2), np.zeros(len(self.means))
-        for rows in chunks(len(target)):
-            centred = inputs[rows] - self.means
-            self.gram += centred.T @ centred
-            self.products += centred.T @ (target[rows] - self.mean)
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.models.protocols import Moments
 
 
 class Linear:
@@ -35,6 +25,11 @@ class Linear:
             raise ValueError(f"alpha must be zero or more, not {alpha}")
         self.alpha = alpha
 
+    @staticmethod
+    def uses_gram(settings: Mapping[str, Any]) -> bool:
+        """Tell whether a model with these settings is solved from the Gram matrix."""
+        return settings.get("alpha", 0) > 0
+
     def fit(self, inputs: Floats, target: Floats) -> Self:
         if self.alpha:
             return self.fit_moments(Moments(inputs, target), np.arange(inputs.shape[1]))
@@ -45,14 +40,14 @@ class Linear:
         return self
 
     def fit_moments(self, moments: Moments, kept: Ints) -> Self:
-        """Ridge on some of the inputs."""
+        """Fit on the inputs at the positions `kept`, from the moments of all the inputs."""
         gram = moments.gram.take(kept, 0).take(kept, 1)
         self.coefficients = self.solve(gram, moments.products[kept])
         self.constant = moments.mean - moments.means[kept] @ self.coefficients
         return self
 
     def solve(self, gram: Floats, products: Floats) -> Floats:
-        """The coefficients for one centred Gram matrix, or for each of a stack."""
+        """Solve for the coefficients of one centred Gram matrix, or of each in a stack."""
         penalised = gram + self.alpha * np.eye(gram.shape[-1])
         try:
             return np.linalg.solve(penalised, products[..., None])[..., 0].astype(float, copy=False)

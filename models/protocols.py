@@ -5,15 +5,19 @@ A model takes one of three inputs, told apart by its methods:
 - rows: `fit` and `predict`, as in scikit-learn;
 - windows: `fit_stack`, or a plain `torch.nn.Module`, which gets the shared trainer;
 - series: `fit` and `forecast`.
+
+Three optional fast paths give the same predictions sooner: `GramModel`, `fit_stack`, and the
+`stages` and `shared` of a boosted model, as in `outsample.models.trees`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
+import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.arrays import Floats, Ints, chunks
 from outsample.data_contracts.features import Feature
 
 
@@ -46,13 +50,40 @@ class Tags:
 
 class Predictor(Protocol):
     def predict(self, inputs: Floats, /) -> Floats:
-        """One value per sample."""
+        """Return one value per sample."""
 
 
 class Regressor(Predictor, Protocol):
     """A model on rows: `inputs` is sample × feature, already imputed, encoded and scaled."""
 
     def fit(self, inputs: Floats, target: Floats, /) -> object: ...
+
+
+class Moments:
+    """The centred products of some inputs with themselves and with the target."""
+
+    def __init__(self, inputs: Floats, target: Floats) -> None:
+        self.means, self.mean = inputs.mean(axis=0), target.mean()
+        self.gram, self.products = np.zeros((len(self.means),) * 2), np.zeros(len(self.means))
+        for rows in chunks(len(target)):
+            centred = inputs[rows] - self.means
+            self.gram += centred.T @ centred
+            self.products += centred.T @ (target[rows] - self.mean)
+
+
+class GramModel(Regressor, Protocol):
+    """A linear model that can be solved from a Gram matrix.
+
+    The harness then updates one matrix along an expanding window, and takes every candidate of a
+    search from one matrix. A subclass must define `uses_gram` again, since it may fit otherwise.
+    """
+
+    @staticmethod
+    def uses_gram(settings: Mapping[str, Any]) -> bool: ...
+
+    def fit_moments(self, moments: Moments, kept: Ints, /) -> Predictor: ...
+
+    def solve(self, gram: Floats, products: Floats, /) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -72,7 +103,7 @@ class Training:
 
 class WindowModel(Protocol):
     def fit_stack(self, trainings: Sequence[Training], /) -> Sequence[Predictor]:
-        """One fitted model per training, each as it would be if it were fitted alone."""
+        """Return one fitted model per training, each as it would be if it were fitted alone."""
 
 
 @dataclass(frozen=True)
@@ -101,4 +132,4 @@ class Forecaster(Protocol):
     def fit(self, history: History, /) -> object: ...
 
     def forecast(self, history: History, /) -> Floats:
-        """One value per step."""
+        """Return one value per step."""

@@ -1,4 +1,4 @@
-"""XGBoost through its native interface, which halves the cost of a small fit."""
+"""XGBoost through its native interface, which costs less for a small fit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,7 +6,6 @@ from typing import Any
 import xgboost
 
 from outsample.data_contracts.arrays import Floats
-from outsample.models.stopping import stop_if_abandoned
 
 SETTINGS_WITHOUT_SAMPLING = {
     *("n_estimators", "max_depth", "learning_rate", "min_child_weight", "reg_lambda"),
@@ -14,22 +13,12 @@ SETTINGS_WITHOUT_SAMPLING = {
 }
 
 
-class _Booster(xgboost.Booster):
-    def _assign_dmatrix_features(self, data: xgboost.DMatrix) -> None:
-        """Arrays have no names to compare, and looking takes a fifth of a small tree's time."""
-
-
-class _Abandoning(xgboost.callback.TrainingCallback):
-    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
-        stop_if_abandoned()
-        return False
-
-
 class XGBoost:
     """Takes the settings of `xgboost.XGBRegressor`, and gives the same predictions."""
 
     stages = "n_estimators"
-    """A fit with more of these holds every shorter fit, so a search trains only the longest."""
+    """The setting that counts the trees. A longer fit holds every shorter one, so a search
+    trains only its longest candidate, and passes `stage` to `predict` for the others."""
 
     def __init__(
         self, n_estimators: int = 100, patience: int = 20, random_state: int = 0, **settings: Any
@@ -40,7 +29,7 @@ class XGBoost:
 
     @staticmethod
     def other_settings() -> list[str]:
-        """The names that `**settings` accepts."""
+        """List the names that `**settings` accepts."""
         return list(xgboost.XGBRegressor().get_xgb_params())
 
     @staticmethod
@@ -54,7 +43,7 @@ class XGBoost:
 
     @staticmethod
     def shared(inputs: Floats, target: Floats) -> xgboost.DMatrix:
-        """Inputs for several fits on one thread, which then find their bins only once."""
+        """Wrap inputs for use in several fits, which then find their bins only once."""
         return xgboost.DMatrix(inputs, target, nthread=1)
 
     def fit(
@@ -65,9 +54,8 @@ class XGBoost:
     ) -> None:
         matrix = inputs if isinstance(inputs, xgboost.DMatrix) else self.shared(inputs, target)
         if not eval_set:  # `train` adds callbacks to every round, and copies the result.
-            self.booster: xgboost.Booster = _Booster(self.settings, [matrix])
+            self.booster = xgboost.Booster(self.settings, [matrix])
             for tree in range(self.n_estimators):
-                stop_if_abandoned()
                 self.booster.update(matrix, tree)
             return
         self.booster = xgboost.train(
@@ -77,7 +65,6 @@ class XGBoost:
             evals=[(xgboost.DMatrix(*pair, nthread=1), "inner") for pair in eval_set],
             early_stopping_rounds=self.patience,
             verbose_eval=False,
-            callbacks=[_Abandoning()],
         )
         self.stopped = {"n_estimators": self.booster.best_iteration + 1}
 

@@ -14,13 +14,13 @@ import pytest
 from making import monthly, panel, row_of, rows_of, write
 from scipy import stats
 
-from outsample import metrics
 from outsample.board import fill, scoring
 from outsample.board.build import entries_in
 from outsample.board.folder import add_entries, read_board
 from outsample.board.overall import overall
 from outsample.board.standings import rankings
 from outsample.config import Catalog, Request, compose
+from outsample.metrics import RMSE
 
 ROOT = Path(__file__).parents[1]
 BOARD = Path("leaderboard")
@@ -83,12 +83,12 @@ def test_the_board_agrees_with_the_run_that_it_was_made_from(add, shape):
         assert len(ranking.places) == len(rows_of(summary, validation=scheme))
         for model, place in places(ranking).items():
             row = row_of(summary, model=model, validation=scheme)
-            assert place.rank == row["rank"]
-            assert place.in_set == (None if pd.isna(row["in_mcs"]) else row["in_mcs"])
-            assert place.error == pytest.approx(row["scaled_rmse"])
-            assert place.skill == pytest.approx(row["skill"], abs=1e-4)
-            expected = row["p_baselines"] if row["beats_baselines"] else np.nan
-            assert np.array(place.p, float) == pytest.approx(expected, rel=1e-4, nan_ok=True)
+            assert place.standing.rank == row["rank"]
+            assert place.standing.in_mcs == (None if pd.isna(row["in_mcs"]) else row["in_mcs"])
+            assert place.standing.score == pytest.approx(row["scaled_rmse"])
+            assert place.standing.skill == pytest.approx(row["skill"], abs=1e-4)
+            p = place.standing.p_baselines
+            assert p == pytest.approx(row["p_baselines"], rel=1e-4, nan_ok=True)
             if scheme != "random":
                 pair = row_of(contrast, model=model, honest=scheme)
                 assert place.ranks == (pair["rank_honest"], pair["rank_random"])
@@ -130,8 +130,7 @@ def test_after_a_change_old_entries_stay_visible_but_do_not_rank_with_new_ones(
 ):
     add("model=ols")
     if what == "metric definitions":
-        usual = metrics.score
-        monkeypatch.setattr(metrics, "score", lambda a, p, w: usual(a, p, w**2))
+        monkeypatch.setattr(RMSE, "power", 0.4)
     else:
         frame = monthly()
         frame.loc[3, "x" if what == "feature" else "y"] += 0.01
@@ -186,7 +185,9 @@ def test_an_entry_holds_no_path_of_the_machine_and_no_source_data(add, folder):
 def test_many_periods_are_pooled_without_changing_the_mean_loss():
     error = np.random.default_rng(0).normal(size=9_001)
     rows = pd.DataFrame({"row": np.arange(len(error)), "actual": error, "predicted": 0.0})
-    losses = scoring.unit_losses(rows.assign(time=rows["row"], step=1, scale=1.0), "time", 12)
+    losses = scoring.unit_losses(
+        rows.assign(time=rows["row"], group="", step=1, scale=1.0, seed=0), "time", 12
+    )
     assert len(losses.squared) <= scoring.MOST_UNITS
     assert np.average(losses.squared, weights=losses.counts) == pytest.approx((error**2).mean())
     assert (losses.periods[:2], losses.overlap) == ([0, 5], 4)
@@ -228,7 +229,7 @@ def test_line_ends_and_layout_are_no_edit(add):
 
 
 def test_an_entry_from_a_later_release_asks_for_an_upgrade(cli):
-    write(BOARD / "entries/0123456789abcdef.json", '{"format": 2, "kind": "new"}')
+    write(BOARD / "entries/0123456789abcdef.json", '{"format": 3, "kind": "new"}')
     done = cli("leaderboard", "show")
     assert (done.status, "later release" in done.err) == (1, True)
 
@@ -289,7 +290,7 @@ def test_rerun_carries_entries_to_grown_data_and_scores_the_later_periods(add, c
     assert "New entries: 0" in cli("leaderboard", "rerun").out
 
     new = boards()[0]
-    assert [own.newer for own in boards()] == [None, new, new]
+    assert [own.newer and own.newer.version for own in boards()] == [None, *[new.version] * 2]
     assert {"ridge", "ols", "svr"} & set(places(new)) == {"ridge", "ols"}
     later = pd.read_parquet(out / "predictions.parquet").query(
         "validation == 'rolling' & row >= 72"

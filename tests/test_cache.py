@@ -21,6 +21,7 @@ from test_executors import (  # noqa: F401
     posix,
     project,
     run,
+    run_plainly,
     until,
     write_data,
     write_probes,
@@ -31,10 +32,9 @@ from outsample.cli import cache as cache_command
 from outsample.data_contracts.errors import InputError
 from outsample.execution import fingerprint, local
 from outsample.execution.cache import BLOCK, Cache, decode, encode, fit_cache
-from outsample.execution.executor import Serial
 from outsample.execution.job import Job, Outcome
-from outsample.execution.reuse import Memory
-from outsample.fit.intervals import Errors
+from outsample.execution.reuse import JobCache
+from outsample.fit.prediction import Prediction
 
 pytestmark = pytest.mark.usefixtures("project")
 KEYS = [f"{number:064x}" for number in range(40)]
@@ -50,20 +50,19 @@ def fitted(monkeypatch):
         return run_job(job, workspace)
 
     monkeypatch.setattr(local, "run_job", counted)
-    monkeypatch.setattr(local, "is_quick", lambda *_: True)
-    monkeypatch.setattr(local.LocalPool, "_warmed_up", lambda _: False)
-    monkeypatch.setattr(
-        fingerprint, "IMPORTED", float("inf")
-    )  # Our source may be edited as tests run.
+    monkeypatch.setattr(local, "is_safe", lambda _: True)
+    monkeypatch.setattr(local, "START_INTERVAL", 3600)
+    # Our source may be edited as the tests run.
+    monkeypatch.setattr(fingerprint, "IMPORTED", float("inf"))
     monkeypatch.setattr(fingerprint, "our_digest", lambda: "unedited")
     return ran
 
 
 def key(*overrides, change=lambda cell: cell, **where):
-    """The lasting key of the last cell's first fold, if it has one."""
+    """The key of the last cell's first fold, if it has one."""
     cells, workspace, _ = planned(*overrides, "model.depends_on=[]", **where)
-    claim = Memory(workspace, fit_cache()).claim(Job(change(cells[-1]), range(1)))
-    return claim.key if claim and claim.lasting else None
+    found = JobCache(workspace, fit_cache()).key(Job(change(cells[-1]), range(1)))
+    return found and found.digest
 
 
 def test_a_second_run_fits_nothing_and_keeps_the_first_ones_results_and_seconds(fitted):
@@ -74,7 +73,7 @@ def test_a_second_run_fits_nothing_and_keeps_the_first_ones_results_and_seconds(
     fitted.clear()
     second = run(*sweep)
     assert fitted == []
-    assert_same(second, run(*sweep, executor=Serial()))
+    assert_same(second, run_plainly(*sweep))
     for table in ("scores", "trials", "choices"):
         pd.testing.assert_frame_equal(getattr(first, table), getattr(second, table))
 
@@ -83,7 +82,7 @@ def test_a_changed_setting_data_or_model_code_under_the_same_name_is_refitted(fo
     def refits(*overrides):
         fitted.clear()
         asked = ["model=mine", "model.depends_on=[]", *overrides]
-        assert_same(run(*asked), run(*asked, executor=Serial()))
+        assert_same(run(*asked), run_plainly(*asked))
         return ("mine", 0) in fitted
 
     write_probes(folder, mine="")
@@ -209,7 +208,7 @@ def test_seeds_share_a_fit_only_where_the_seed_cannot_matter(folder, fitted, cac
     write_probes(folder, noisy="")
     sweep = ["model=ridge,svr,xgboost,random_forest,noisy", "model.n_estimators=3", "seed=0,1"]
     sweep += ["model.subsample=1,0.7", f"cache={cache}"]
-    assert_same(run(*sweep), run(*sweep, executor=Serial()))
+    assert_same(run(*sweep), run_plainly(*sweep))
     again = {model for model, seed in fitted if seed == 1}
     assert again == {"xgboost(subsample=0.7)", "random_forest", "noisy"}
     run("model=ridge", "seed=0,1", sweep[-1], validation="random")
@@ -233,7 +232,7 @@ def test_a_killed_sweep_does_only_the_rest_and_equals_a_clean_run(folder):
     assert done.stderr.count("Resuming an interrupted run") == 1
     assert "Reused 12 of 16 fits" in done.stdout
     resumed = pd.read_parquet(folder / "out" / "predictions.parquet")
-    clean = run("model=first,second", executor=Serial()).predictions
+    clean = run_plainly("model=first,second").predictions
     assert resumed["predicted"].tolist() == clean["predicted"].tolist()
     (folder / "fits.log").unlink()
     subprocess.run(asked, check=True)
@@ -265,9 +264,9 @@ def test_a_full_or_unwritable_disk_does_not_fail_the_run(folder, monkeypatch):
 
 
 def test_plain_data_comes_back_as_it_was():
-    errors = Errors(np.arange(6, dtype=np.int32).reshape(2, 3).T, np.array([]))
+    errors = Prediction.of_points(np.arange(6, dtype=np.int32).reshape(2, 3).T, np.array([]))
     value = {(1, "a"): [None, True, 2**70, 0.1, "\n温度", np.float32(2), (), errors]}
-    back = decode(encode(replace(Outcome("ok"), predicted=value))).predicted
+    back = decode(encode(replace(Outcome("ok"), predictions=value))).predictions
     assert repr(back) == repr(value)
     assert back[1, "a"][-1].sample.flags.writeable
 

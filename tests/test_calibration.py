@@ -7,9 +7,9 @@ import pytest
 from making import IN_PROCESS, autoregression, numbered
 
 from outsample.config import Override, Request, compose
-from outsample.execution.executor import executor_for
 from outsample.execution.workspace import Workspace
-from outsample.runs.run import plan, run_cells
+from outsample.runs.run import plan, run_tasks
+from outsample.scoring.compare import compare
 
 
 def contrasts(series, keys):
@@ -23,7 +23,8 @@ def contrasts(series, keys):
         workspace = Workspace(numbered(values))
         cells = plan(replace(study, seeds=[seed]), workspace)
         cells = [cell for cell in cells if cell.model.name == keys["model"]]
-        (row,) = run_cells(cells, workspace, executor_for(settings)).answers[0].comparison.contrast
+        ((task, results),) = run_tasks(cells, workspace, settings)
+        (row,) = compare(task, results).tables["contrast"]
         assert not np.isnan(row["low"])
         yield row
 

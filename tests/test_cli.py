@@ -35,7 +35,7 @@ def test_the_default_run_asks_answers_and_writes_its_files(cli, folder):
         assert list(table.columns[: len(leading)]) == leading
         assert set(columns.split()) <= set(table.columns)
     manifest = json.loads((out / "manifest.json").read_text())
-    assert (manifest["format"], manifest["seeds"]) == (1, [0])
+    assert (manifest["format"], manifest["seeds"]) == (2, [0])
     assert len(manifest["data"][0]["sha256"]) == 64
     assert manifest["packages"]["pandas"] == pd.__version__
 
@@ -370,12 +370,11 @@ def test_results_are_written_even_if_the_reader_of_the_output_leaves(folder):
     assert len(pd.read_csv("out/scores.csv")) == 8
 
 
-def test_a_sweep_too_large_for_memory_or_for_all_pairs_gives_the_same_numbers(cli, monkeypatch):
+def test_a_sweep_too_large_for_one_batch_or_for_all_pairs_gives_the_same_numbers(cli, monkeypatch):
     sweep = ["run", "-m", *QUICK, "model.alpha=1,10,100,1000"]
     cli(*sweep, "out=whole")
-    monkeypatch.setattr("outsample.scoring.shelf.IN_MEMORY", 0)
-    monkeypatch.setattr("outsample.scoring.answers.BATCH_ROWS", 1)
-    monkeypatch.setattr("outsample.compare.MOST_PAIRED", 3)
+    monkeypatch.setattr("outsample.scoring.tables.BATCH_ROWS", 1)
+    monkeypatch.setattr("outsample.scoring.standings.MOST_PAIRED", 3)
     cli(*sweep, "out=pieces")
     for name, read in (("predictions.parquet", pd.read_parquet), ("contrast.csv", pd.read_csv)):
         pd.testing.assert_frame_equal(read(f"whole/{name}"), read(f"pieces/{name}"))

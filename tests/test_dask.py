@@ -17,12 +17,13 @@ from test_executors import (  # noqa: F401
     posix,
     project,
     run,
+    run_plainly,
     until,
     write_probes,
 )
 
 from outsample.data_contracts.errors import InputError
-from outsample.execution.executor import Serial, executor_for
+from outsample.execution.dispatch import run_jobs
 
 distributed = pytest.importorskip("distributed")
 pytestmark = [posix, pytest.mark.usefixtures("project")]
@@ -65,13 +66,12 @@ def test_closing_early_ends_a_job_that_hangs(folder, cluster):
     cells, workspace, settings = planned("model=hangs", *cluster.asked, validation="holdout")
 
     def interrupted():
-        for _ in range(2):  # A job is sent only once the next has been drawn.
-            yield from jobs_of(cells[-1:], workspace)
+        yield from jobs_of(cells[-1:], workspace)
         until(lambda: logged(folder, "child"), 60)
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        list(executor_for(settings).run(interrupted(), workspace))
+        list(run_jobs(interrupted(), workspace, settings))
     until(lambda: all(map(gone, logged(folder))), 10)
 
 
@@ -95,7 +95,7 @@ def test_predictions_are_identical_on_dask_though_a_worker_is_killed_mid_run(fol
     assert not remote.failed, remote.scores["reason"].tolist()
     assert sum(worker.poll() is None for worker in cluster.workers) == 1
     until(lambda: all(map(gone, logged(folder))), 10)
-    assert_same(remote, run(*sweep, executor=Serial()))
+    assert_same(remote, run_plainly(*sweep))
 
 
 def test_a_worker_with_other_versions_is_refused(cluster, monkeypatch):

@@ -8,23 +8,28 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from threading import active_count, get_ident
+from threading import active_count
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from making import panel
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from outsample.config import Request, compose
-from outsample.data_contracts.errors import InputError
-from outsample.execution import local, worker
-from outsample.execution.executor import Serial, executor_for
-from outsample.execution.job import cell_jobs, run_job
+from outsample.data_contracts.errors import InputError, NotApplicable
+from outsample.execution import local
+from outsample.execution.dispatch import check_settings, run_jobs
+from outsample.execution.job import Job, cell_jobs, run_job
+from outsample.execution.ticket import CellClock, Ticket
 from outsample.execution.workspace import Workspace
-from outsample.fit.threads import lent, side_by_side
-from outsample.models.trees import XGBoost
-from outsample.runs.run import plan, run_cells
+from outsample.fit.predict import require_applicable
+from outsample.runs.evaluation import run_study
+from outsample.runs.run import plan, run_tasks
+from outsample.scoring.results import join_outcomes
+from outsample.scoring.tables import predictions_frame
 from outsample.specs import RunSettings
 
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
@@ -67,7 +72,10 @@ class Probe:
     def hang(self):
         self.start_child()
         re.match("(a+)+$", "a" * 99 + "b")  # Holds the interpreter's lock.
-    def must_be_a_fork(self): assert "outsample.cli.run" in sys.modules
+    def chatter(self):
+        print("from Python")
+        os.write(1, b"from C\\n")
+        assert sys.stdin.read() == ""
     def dawdle(self): time.sleep(0.3)
     def wait(self):
         while os.path.exists(f"{FOLDER}/hold"):
@@ -99,17 +107,37 @@ def logged(folder, name=None):
     return [int(pid) for own, pid in lines if name in (None, own)]
 
 
-def planned(*overrides, path="data.csv", validation="rolling"):
+def composed(*overrides, path="data.csv", validation="rolling"):
     asked = [f"validation={validation}", "validation.last=4", *overrides]
     data = {"name": Path(path).stem, "path": path, "target": ["y"], "time": ["t"]}
-    study, settings = compose(Request(asked, multirun=True, data=data))
+    return compose(Request(asked, multirun=True, data=data))
+
+
+def planned(*overrides, **where):
+    study, settings = composed(*overrides, **where)
     workspace = Workspace()
     return plan(study, workspace), workspace, settings
 
 
-def run(*overrides, executor=None, watcher=None, **where):
-    cells, workspace, settings = planned(*overrides, **where)
-    return run_cells(cells, workspace, executor or executor_for(settings), watcher)
+def run(*overrides, **where):
+    study, settings = composed(*overrides, **where)
+    return run_study(study, settings, Workspace(), save=False)
+
+
+def run_plainly(*overrides, **where):
+    """Each cell's folds in one go in this process, with no jobs, cache or shared fits."""
+    cells, workspace, _ = planned(*overrides, **where)
+    results = []
+    for cell in cells:
+        task, folds = workspace.task(cell), workspace.folds(cell)
+        job = Job(cell, range(len(folds.folds)))
+        try:
+            require_applicable(task, cell.model, cell.validation)
+            cell_jobs(cell, task, folds.folds)
+        except NotApplicable:
+            continue
+        results.append(join_outcomes(cell, task, folds, {job: run_job(job, workspace)}))
+    return SimpleNamespace(predictions=predictions_frame(task, results))
 
 
 def jobs_of(cells, workspace):
@@ -158,63 +186,73 @@ def test_one_worker_or_two_give_identical_predictions(project, monkeypatch):
     sweep = ["model=ridge,xgboost,noisy", "model.subsample=0.7", "seed=0,1", "interval=0.5"]
     sweep += ["model.n_estimators=5", "cache=false"]
     where = {"validation": "rolling,random"}
-    expected = run(*sweep, executor=Serial(), **where)
-    assert not expected.failed
+    expected = run_plainly(*sweep, **where)
+    assert set(expected.predictions["model"]) >= {"ridge", "xgboost", "noisy"}
     assert_same(run(*sweep, "workers=1", **where), expected)
     (project / "fits.log").unlink()
-    monkeypatch.setattr(local, "is_quick", lambda *_: False)
+    monkeypatch.setattr(local, "is_safe", lambda _: False)
     assert_same(run(*sweep, "workers=2", **where), expected)
     assert len(set(logged(project)) - {os.getpid()}) == 2
 
 
-@pytest.mark.parametrize("search", [[], ["optimizer=random", "search.budget=4"]])
-def test_xgboost_on_lent_threads_predicts_the_same(project, no_workers, monkeypatch, search):
-    asked = ["model=xgboost", "model.subsample=0.7", "cache=false", *search]
-    where = {"validation": "holdout" if search else "rolling"}
-    expected, threads, fit = run(*asked, executor=Serial(), **where), set(), XGBoost.fit
-    monkeypatch.setattr(XGBoost, "fit", lambda *given: threads.add(get_ident()) or fit(*given))
-    before = active_count()
-    assert_same(run(*asked, "workers=3", **where), expected)
-    assert len(threads) > 1
-    assert active_count() == before
+@pytest.mark.parametrize("model", ["theta", "ridge", "xgboost"])
+@pytest.mark.parametrize("scheme", ["holdout", "rolling"])
+def test_a_panel_is_cut_by_series_and_predicts_the_same(project, model, scheme):
+    panel(7, 40).drop(index=range(80, 90)).drop(index=[278, 279]).to_csv("data.csv", index=False)
+    asked = [f"model={model}", "model.pooled=false", "dataset.group=g", "steps=2", "interval=0.5"]
+    asked += ["model.n_estimators=3"] if model == "xgboost" else []
+    cells, workspace, _ = planned(*asked, validation=scheme)
+    assert len({job.series for job in jobs_of(cells[-1:], workspace)}) > 1
+    assert_same(run(*asked, validation=scheme), run_plainly(*asked, validation=scheme))
 
 
-@pytest.mark.parametrize("watched", [False, True])
-def test_ctrl_c_ends_the_fits_on_lent_threads(project, watched):
-    def interrupted():
-        yield XGBoost(10**8, patience=10**8, max_depth=1)
-        raise KeyboardInterrupt
-
-    def fit(endless):
-        endless.fit(*rows, eval_set=[rows] * watched)
-
-    rows, model = (np.eye(5), np.arange(5.0)), planned("model=xgboost")[0][-1].model
-    before = active_count()
-    with lent(2), pytest.raises(KeyboardInterrupt):
-        list(side_by_side(model, fit, interrupted()))
-    assert active_count() == before
+def test_a_search_has_a_job_for_each_fold_that_it_runs_on(project):
+    cells, workspace, _ = planned("model=ridge", "optimizer=random", "search.every=2")
+    assert [job.folds for job in jobs_of(cells[-1:], workspace)] == [range(2), range(2, 4)]
 
 
-def test_xgboost_on_a_wide_table_is_no_small_job(project):
-    frame = pd.DataFrame(np.random.default_rng(0).random((40, 600))).add_prefix("x")
-    write_data(project).join(frame).to_csv("wide.csv", index=False)
-    for path, jobs in (("data.csv", 1), ("wide.csv", 4)):
-        cells, workspace, _ = planned("model=xgboost", path=path)
-        assert len(list(jobs_of(cells[-1:], workspace))) == jobs
+def test_this_process_and_a_worker_share_the_jobs_of_built_in_models(project, monkeypatch):
+    here, sent, run_in_worker = [], [], local.LocalPool._run_in_worker
+
+    def counted(pool, number, ticket, job):
+        sent.extend(job.folds)
+        return run_in_worker(pool, number, ticket, job)
+
+    def patient(job, workspace):
+        until(lambda: sent)
+        here.append(job)
+        return run_job(job, workspace)
+
+    monkeypatch.setattr(local.LocalPool, "_run_in_worker", counted)
+    monkeypatch.setattr(local, "run_job", patient)
+    asked = ["model=xgboost", "model.n_estimators=3", "workers=2", "cache=false"]
+    assert_same(run(*asked), run_plainly(*asked))
+    assert here
 
 
-def test_a_fit_that_fails_on_a_lent_thread_fails_its_cell(project, no_workers):
-    scores = run("model=xgboost", "model.subsample=7", "workers=3").scores.set_index("model")
-    assert list(scores.index[scores["status"] == "failed"]) == ["xgboost"]
-    assert "subsample" in scores.loc["xgboost", "reason"]
+@pytest.mark.parametrize(
+    ("asked", "rows", "safe"),
+    [
+        (["model=ensemble", "optimizer=random"], 6000, True),
+        (["model=svr"], 40, True),
+        (["model=svr"], 6000, False),
+        (["model=mine"], 40, False),
+        (["model=ensemble", "model.members=[ridge,mine]"], 40, False),
+        (["model=ridge", "timeout=5"], 40, False),
+    ],
+)
+def test_only_jobs_that_cannot_hang_or_crash_may_run_in_this_process(project, asked, rows, safe):
+    write_probes(project, mine="")
+    write_data(project, rows=rows)
+    cells, workspace, settings = planned(*asked)
+    table, clock = workspace.task(cells[-1]).table, CellClock(settings.timeout)
+    assert local.is_safe(Ticket(Job(cells[-1], range(1)), table, clock, print)) == safe
 
 
-@pytest.mark.parametrize("setting", ["model.max_depth=0", "model.n_estimators=100000"])
-def test_xgboost_that_could_run_long_is_cut_into_jobs_for_workers(project, setting):
-    cells, workspace, _ = planned("model=xgboost", setting)
-    task, folds = workspace.task(cells[-1]), workspace.folds(cells[-1]).folds
-    assert len(list(jobs_of(cells[-1:], workspace))) == len(folds)
-    assert not local.is_quick(task, cells[-1], folds[:1])
+def test_what_a_model_prints_or_reads_cannot_disturb_its_worker(project, capfd):
+    write_probes(project, chatty="chatter")
+    assert not run("model=chatty", validation="holdout").failed
+    assert capfd.readouterr() == ("", "from Python\nfrom C\n")
 
 
 def test_the_callers_thread_limits_come_back_after_workers(project):
@@ -226,28 +264,15 @@ def test_the_callers_thread_limits_come_back_after_workers(project):
         } == {2}
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.parametrize("name", ["data.csv", "data.parquet"])
-def test_reading_a_file_does_not_rule_out_forks(project, name):
-    write_data(project).to_parquet("data.parquet")
-    write_probes(project, forked="must_be_a_fork")
-    asked = [word.replace("data.csv", name) for word in command("model=forked")]
-    done = subprocess.run(asked, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def test_with_one_worker_built_in_models_start_no_process(project, no_workers):
+    assert not run("model=ridge,xgboost,lstm", "model.epochs=1", "workers=1").failed
 
 
-def test_jobs_that_are_not_worth_sending_start_no_process(project, no_workers, monkeypatch):
-    def brief(job, workspace):
-        return replace(run_job(job, workspace), seconds=0.001)
-
-    monkeypatch.setattr(local, "run_job", brief)
-    assert not run(
-        "model=ridge", "seed=range(120)", "workers=8", validation="random_holdout"
-    ).failed
-
-
-def test_a_tiny_run_of_built_in_models_starts_no_process(project, no_workers):
-    assert not run("model=ridge", "workers=8").failed
+def test_a_run_leaves_no_thread_behind(project):
+    write_probes(project, fine="")
+    before = active_count()
+    assert not run("model=ridge,fine", "workers=3").failed
+    until(lambda: active_count() <= before, 10)
 
 
 @posix
@@ -313,10 +338,10 @@ def test_jobs_are_drawn_lazily_and_closing_early_ends_the_workers(project):
     cells, workspace, settings = planned("model=fine", "seed=range(50)", "workers=2")
     drawn = []
     jobs = jobs_of([cell for cell in cells if cell.model.name == "fine"], workspace)
-    arriving = executor_for(settings).run((drawn.append(job) or job for job in jobs), workspace)
+    arriving = run_jobs((drawn.append(job) or job for job in jobs), workspace, settings)
     returned = [next(arriving)[0] for _ in range(10)]
     arriving.close()
-    assert len(drawn) <= 12
+    assert len(drawn) <= 10 + 2 * local.QUEUED_PER_WORKER
     assert len({id(job) for job in returned} & {id(job) for job in drawn}) == 10
     assert all(map(gone, logged(project)))
 
@@ -324,7 +349,6 @@ def test_jobs_are_drawn_lazily_and_closing_early_ends_the_workers(project):
 def test_a_table_goes_to_a_worker_once(project, monkeypatch):
     write_probes(project, fine="")
     packed, pack = [], local.pack
-    monkeypatch.setattr(worker, "may_fork", lambda: False)
     monkeypatch.setattr(local, "pack", lambda value: packed.append(value) or pack(value))
     assert not run("model=fine", "horizon=1,2", "workers=1").failed
     assert [type(value).__name__ for value in packed if not hasattr(value, "cell")] == ["Table"]
@@ -380,18 +404,16 @@ def test_a_model_that_cannot_be_sent_fails_only_its_cell(project):
     cells, workspace, settings = planned("model=ridge")
     component = replace(cells[-1].model.component, instance=Unsendable(), settings={})
     cells[-1] = replace(cells[-1], model=replace(cells[-1].model, component=component))
-    scores = run_cells(cells, workspace, executor_for(settings)).scores
-    assert scores.loc[scores["status"] != "ok", "reason"].tolist() == [
-        "TypeError: holds a connection"
-    ]
+    ((_, results),) = run_tasks(cells, workspace, settings)
+    assert [r.reason for r in results if r.status != "ok"] == ["TypeError: holds a connection"]
 
 
 def test_a_scheduler_without_the_dask_executor_is_refused():
     with pytest.raises(InputError, match="executor=dask"):
-        executor_for(RunSettings(scheduler="tcp://127.0.0.1:8786"))
+        check_settings(RunSettings(scheduler="tcp://127.0.0.1:8786"))
 
 
 def test_a_missing_dask_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r'pip install "\.\[dask\]"'):
-        executor_for(RunSettings(executor="dask"))
+        check_settings(RunSettings(executor="dask"))

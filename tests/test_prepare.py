@@ -17,7 +17,7 @@ from outsample.fit import incremental as growing
 from outsample.fit.prepare import Preparer
 from outsample.models.linear import Linear
 from outsample.models.trees import XGBoost
-from outsample.scoring import answers
+from outsample.scoring import tables
 from outsample.specs import Preparation
 
 NUMBERS = [Feature(name, name, "past") for name in "abcd"]
@@ -190,7 +190,7 @@ def test_working_in_chunks_changes_no_prediction(size, monkeypatch):
     assert not expected.failed
     whole = expected.predictions
     monkeypatch.setattr(arrays, "CHUNK", size)
-    monkeypatch.setattr(answers, "BATCH_ROWS", size)
+    monkeypatch.setattr(tables, "BATCH_ROWS", size)
     found = evaluate(frame, ["ridge", "ols"], ["rolling", "sliding"], **asked)
     pd.testing.assert_frame_equal(found.predictions, whole, rtol=1e-9)
 

@@ -291,7 +291,7 @@ def test_size_matched_schemes_see_the_future_with_no_more_samples():
     honest = list(Rolling().split(layout, 0))
     for own, matched in zip(honest, FutureMatched(Rolling()).split(layout, 0), strict=True):
         assert len(matched.train) == len(own.train)
-        assert (own.train.max(), matched.train.max()) == (own.test[0] - 3, own.test[0] - 1)
+        assert (max(own.train), matched.train.max()) == (own.test[0] - 3, own.test[0] - 1)
     splits = list(RandomMatched(Rolling()).split(layout, 0))
     assert {len(split.train) for split in splits} == {82}  # The mean of 68 to 97, rounded.
     assert sorted(np.concatenate([split.test for split in splits])) == list(range(70, 100))

@@ -14,8 +14,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from outsample.report import vega
-from outsample.report.export import as_latex, as_markdown
-from outsample.report.page import Entry, listing
+from outsample.report.document import Entry, listing
+from outsample.report.export import as_latex
+from outsample.report.markdown import markdown_table
 from outsample.runs.forecast import Forecast
 from outsample.runs.forecast_chart import forecast_chart
 
@@ -153,7 +154,7 @@ def test_a_page_made_from_the_files_equals_the_runs_own(run, cli, name):
 
 def test_users_text_stays_text_in_markdown():
     table = listing("t", "T", {HOSTILE[3]: HOSTILE, "n": [Entry("1", 1.0)] * len(HOSTILE)})
-    assert [row[0] for row in cells(as_markdown(table))] == [HOSTILE[3], *HOSTILE]
+    assert [row[0] for row in cells(markdown_table(table))] == [HOSTILE[3], *HOSTILE]
 
 
 def test_users_text_stays_text_in_latex():

@@ -160,10 +160,10 @@ def test_a_negative_variance_estimate_gives_no_test_and_a_reason():
 
 
 def test_the_verdict_does_not_call_an_untested_gain_luck():
-    answer = evaluate(monthly(200), ["ridge", "ols"]).answers[0]
-    for row in answer.comparison.summary:
+    (result,) = evaluate(monthly(200), ["ridge", "ols"]).tasks
+    for row in result.rows("summary"):
         row["p_baselines"] = np.nan if row["model"] == "ridge" else 0.4
-    assert verdict(answer)[1:] == [
+    assert verdict(result)[1:] == [
         "The gain of ridge cannot be tested: see tests.csv.",
         "No other gain is significant (lowest adjusted p 0.400): it may be luck.",
     ]

@@ -20,6 +20,7 @@ from outsample.execution import inputs, local
 from outsample.execution.cache import fit_cache
 from outsample.execution.job import run_job
 from outsample.execution.resume import Attempt
+from outsample.runs.run import run_tasks
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -69,9 +70,9 @@ def save_weights(value, monkeypatch):
 
 
 def prediction_and_source():
-    done = run("model=mine", validation="holdout")
-    (value,) = set(rows_of(done.predictions, model="mine")["predicted"])
-    (result,) = (r for r in done.answers[0].results if r.cell.model.name == "mine")
+    ((_, results),) = run_tasks(*planned("model=mine", validation="holdout"))
+    (result,) = (result for result in results if result.cell.model.name == "mine")
+    (value,) = set(result.rows["predicted"])
     return value, "cached" if result.reused else "fitted"
 
 

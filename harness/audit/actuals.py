@@ -15,6 +15,7 @@ from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE
 from outsample.data_contracts.table import Table
 from outsample.execution.workspace import Workspace
+from outsample.scoring.tables import predictions_frame
 
 WARM_UP = 2
 """Changes that drift gets to learn from before the first row is compared."""
@@ -24,7 +25,7 @@ SERIAL = 0.5
 
 @dataclass(frozen=True, eq=False)
 class Actuals:
-    """Its frames and series are indexed as the forecast's rows are."""
+    """A forecast's actual values as a table. Its frames are indexed as the forecast's rows are."""
 
     setup: Setup
     asked: int | None
@@ -81,11 +82,11 @@ class Actuals:
     def rebuilt(self) -> tuple[pd.DataFrame, pd.DataFrame] | InputError:
         """`actual` and `scale` of the rows that have enough history, and a column per baseline."""
         try:
-            made = self._baselines()
+            predictions = self._baselines()
         except InputError as error:
             return error
-        baselines = made.pivot(index="row", columns="model", values="predicted").dropna()
-        rows = made.drop_duplicates("row").set_index("row").loc[baselines.index]
+        baselines = predictions.pivot(index="row", columns="model", values="predicted").dropna()
+        rows = predictions.drop_duplicates("row").set_index("row").loc[baselines.index]
         return rows[["actual", "scale"]], baselines
 
     def _baselines(self) -> pd.DataFrame:
@@ -108,10 +109,10 @@ class Actuals:
             setup.workspace.folds(cells[0])
         except (InputError, NotApplicable):  # Its remedy names settings that are not the user's.
             raise InputError("the series are too short or too flat.") from None
-        made = setup.run(cells, seeds=1).predictions
-        if made.empty:
+        predictions = predictions_frame(*setup.run(cells, seeds=1))
+        if predictions.empty:
             raise InputError("there are too few rows.")
-        return made
+        return predictions
 
 
 def _in_time(rows: pd.DataFrame, group: Sequence[str]) -> bool:

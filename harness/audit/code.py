@@ -13,18 +13,21 @@ import pandas as pd
 from outsample.audit.checks.finding import Finding
 from outsample.audit.checks.lookahead import Output, check_lookahead, gap_cuts, spread_cuts
 from outsample.components import locate
-from outsample.config import Override, Request, compose, expand
+from outsample.config.compose import load_option
+from outsample.config.plan import spec_of
 from outsample.conformance import DATASET, HORIZON, example_frame
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import choose_features
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read import ReadOptions
+from outsample.data_contracts.task import Question
 from outsample.data_contracts.time.parse import parse_times
 from outsample.data_contracts.wording import describe_error, suggest
 from outsample.execution.workspace import Workspace
+from outsample.fit.isolation import isolated
 from outsample.fit.predict import predict_folds
-from outsample.fit.threads import contained
+from outsample.specs import Cell, MetricSpec, Optimizer
 
 FUNCTION_CUTS, MODEL_CUTS = 4, 1
 FIRST_CUTS = (0, 1)
@@ -182,12 +185,12 @@ def _model(
     if table.calendar is None:
         return Finding("lookahead", "not_checked", f"Needs a time column (--time) to test {name}.")
     horizon = int(not table.cross_section) if horizon is None else horizon
-    asked = {"model": name, "validation": "holdout", "horizon": horizon}
-    overrides = [Override(key, (value,)) for key, value in asked.items()]
-    study, _ = compose(Request(overrides, data={"name": "data"}, estimators={name: model}))
+    spec = spec_of(load_option("model", name, instance=model), horizon)
+    scheme = spec_of(load_option("validation", "holdout"), horizon)
     # The corrupted values must not be refused by the dataset's own contract.
     bare = replace(dataset, path=None, source=None, columns={}, read=ReadOptions(), filter={})
-    cell = replace(expand(study, lambda *_: table)[-1], dataset=bare)
+    question = Question(horizon, start=dataset.start, last=dataset.last)
+    cell = Cell(bare, question, spec, scheme, Optimizer(), seed, MetricSpec.default(table.panel))
     rows, first = np.unique(table.row, return_index=True)
     frame, period = table.sheet.frame.iloc[rows].reset_index(drop=True), table.period[first]
 
@@ -195,13 +198,15 @@ def _model(
         own = Workspace(changed)
         task, folds = own.task(cell), own.folds(cell).folds
         try:
-            with contained(cell.model):
+            with isolated(cell.model):
                 (predicted,) = predict_folds(task, cell.model, cell.validation, folds, seed)
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"--code {name} failed on the table: {describe_error(error)}"
             ) from None
-        return Output(pd.DataFrame({"prediction": predicted}), task.samples.origin[folds[0].test])
+        return Output(
+            pd.DataFrame({"prediction": predicted.points}), task.samples.origin[folds[0].test]
+        )
 
     origins = compute(frame).period
     if np.ptp(origins) == 0:

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.arrays import as_array, uniques
 from outsample.data_contracts.folds import Kind
 from outsample.schemes import Layout, Random, Scheme, Split
 
@@ -41,7 +41,8 @@ class FutureMatched:
     def split(self, layout: Layout, seed: int) -> Iterator[Split]:
         random, time = np.random.default_rng(seed), layout.time
         for split in self.honest.split(layout, seed):
-            earlier = (time < time[split.test].min()) & (time >= time[split.train[0]])
-            future = np.setdiff1d(np.flatnonzero(earlier), split.train, True)[-len(split.train) :]
-            kept = random.permutation(split.train)[len(future) :]
+            train = as_array(split.train)
+            earlier = (time < time[split.test].min()) & (time >= time[train[0]])
+            future = np.setdiff1d(np.flatnonzero(earlier), train, True)[-len(train) :]
+            kept = random.permutation(train)[len(future) :]
             yield Split(uniques(kept, future), split.test)

@@ -230,6 +230,7 @@ def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
 def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[list[Key], list[Key]]:
     """The times and the groups: those declared, or else the columns that look like one."""
     dataset = table.dataset
+    # Separate rows can be trained on only from the period after their own.
     overlap = max(horizon, 1) + table.delay()
     times = [Key(dataset.time, samples.time, ordered=True, overlap=overlap)]
     if not dataset.time:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
-import pandas as pd
 
 from outsample.audit.claim import Entrant
 from outsample.audit.controls import FutureMatched, RandomMatched
@@ -14,10 +14,14 @@ from outsample.components import Component
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import counted, listed
 from outsample.fit.predict import feature_sources
+from outsample.schemes import honest_kinds
+from outsample.scoring.compare import losses_by_scheme
 from outsample.specs import Cell, Validation
 
 SEEDS = 5
 STAND_INS = {name: Entrant(name) for name in ("ridge", "xgboost")}
+CLAIMED_KINDS = {"new_periods": "temporal", "new_groups": "grouped"}
+SCHEMES = {"temporal": "rolling", "grouped": "grouped"}
 REPAIRS = {
     "no_test_set": "Scored on rows not trained on",
     "selection": "Selected without the test rows",
@@ -176,18 +180,12 @@ def _column_rungs(
 
 
 def _honest_scheme(setup: Setup, horizon: int, start: Validation) -> str | None:
-    """The scheme to end on, if the protocol's own is not of that kind."""
-    table = setup.table(horizon)
-    possible = {
-        "rolling": table.calendar is not None and bool(np.ptp(table.period)),
-        "grouped": table.cross_section and len(table.series_names) > 1,
-    }
-    claimed = {"new_periods": "rolling", "new_groups": "grouped"}.get(
-        setup.claim.generalises_to or ""
-    )
-    if claimed and possible[claimed]:
-        return None if start.kind == {"rolling": "temporal"}.get(claimed, claimed) else claimed
-    return next((name for name, can in possible.items() if can and start.kind == "random"), None)
+    """Name the scheme to end on, if the protocol's own is not of that kind."""
+    kinds = [kind for kind in honest_kinds(setup.table(horizon)) if kind != "random"]
+    claimed = CLAIMED_KINDS.get(setup.claim.generalises_to or "")
+    if claimed in kinds:
+        return None if start.kind == claimed else SCHEMES[claimed]
+    return SCHEMES[kinds[0]] if kinds and start.kind == "random" else None
 
 
 def _matched(kind: type, honest: Validation) -> Validation:
@@ -206,43 +204,27 @@ def _without(setup: Setup, cell: Cell, columns: Sequence[str]) -> Cell:
 def _priced(
     setup: Setup, title: str, rungs: Sequence[_Rung], cells: Sequence[Cell], notes: list[str]
 ) -> Ladder:
-    answer = setup.run(cells, SEEDS)
-    scores, made = pd.DataFrame(answer.comparison.scores), answer.predictions
-    failed = scores[scores["status"] != "ok"].drop_duplicates(["model", "validation"])
-    if made.empty:
-        raise InputError(f"The ladder cannot run: {failed['reason'].iloc[0]}.")
-    loss = ((made["actual"] - made["predicted"]) / made["scale"]) ** 2
-    keys = [
-        made[key].fillna("") if key == "group" else made[key]
-        for key in ("group", "row", "validation", "model")
-    ]
-    # Averaged over seeds first, so that every sample counts once.
-    squared = loss.groupby(keys).mean().unstack(["validation", "model"])
-    lost = list(zip(failed["validation"], failed["model"], strict=True))
-    squared = squared.drop(columns=lost, errors="ignore").dropna()
-    errors, sizes = np.sqrt(squared.mean()), scores.groupby("validation")["n_train"].mean()
-    models = list(dict.fromkeys(cell.model.name for cell in cells))
-    steps = [
-        Step(
-            rung.label,
-            rung.repairs,
-            float(sizes[rung.validation.name]),
-            {model: float(errors.get((rung.validation.name, model), np.nan)) for model in models},
-        )
-        for rung in rungs
-    ]
-    notes = [*notes, f"Every step is scored on the same {counted(len(squared), 'sample')}."]
+    """Run every rung, and score them all on the samples that they share."""
+    task, results = setup.run(cells, SEEDS)
+    failures = {r.cell.model.name: r.reason for r in reversed(results) if r.status != "ok"}
+    if not (schemes := losses_by_scheme(task, results)):
+        raise InputError(f"The ladder cannot run: {results[0].reason}.")
+    shared = np.logical_and.reduce([scheme.tested for scheme in schemes.values()])
+    steps = []
+    for rung in rungs:
+        errors, size = dict.fromkeys((cell.model.name for cell in cells), np.nan), np.nan
+        if (scheme := schemes.get(rung.validation.name)) and shared.any():
+            rmse = np.sqrt(scheme.losses["squared"][:, shared].mean(axis=1)).tolist()
+            errors |= {model: error for (model, _), error in zip(scheme.seeds, rmse, strict=True)}
+            size = fmean(r.training_size for seeds in scheme.seeds.values() for r in seeds)
+        steps.append(Step(rung.label, rung.repairs, size, errors))
+    count = int(shared.sum())
+    notes = [*notes, f"Every step is scored on the same {counted(count, 'sample')}."]
     if any(rung.repairs == "training_size" for rung in rungs):
         notes.append(
             "A size-matched step trains on as many samples as the next. Its cost is that of "
             "training size, and the next step's is that of what was seen."
         )
-    notes += [
-        f"{row.model} lacks a step: {row.reason}."
-        for row in failed.drop_duplicates("model").itertuples()
-    ]
-    baselines = [cell.model.name for cell in cells if cell.model.input == "baseline"]
-    horizon = cells[0].question.horizon
-    return Ladder(
-        title, horizon, len(squared), answer.scaled, list(dict.fromkeys(baselines)), steps, notes
-    )
+    notes += [f"{model} lacks a step: {reason}." for model, reason in failures.items()]
+    baselines = list(dict.fromkeys(c.model.name for c in cells if c.model.input == "baseline"))
+    return Ladder(title, task.question.horizon, count, task.table.panel, baselines, steps, notes)

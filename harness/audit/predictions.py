@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample import metrics
 from outsample.audit.actuals import WARM_UP, Actuals
 from outsample.audit.checks.finding import Finding, Status
 from outsample.audit.checks.predictions import check_skill
@@ -20,6 +19,7 @@ from outsample.audit.setup import Setup
 from outsample.audit.tolerance import match_rows
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import listed
+from outsample.scoring.scores import score
 from outsample.specs import BASELINES
 
 FEWEST_ROWS = 8
@@ -31,7 +31,7 @@ NO_NAIVE = (
 
 def rescored(forecast: Forecast) -> dict[str, Any]:
     actual, predicted = (forecast.rows[name].to_numpy(float) for name in ("actual", "predicted"))
-    scores, _ = metrics.score(actual, predicted, np.full(len(actual), 1 / len(actual)))
+    scores, _ = score(actual, predicted, np.full(len(actual), 1 / len(actual)))
     return {"name": forecast.name, "n": len(actual), **scores}
 
 

@@ -16,12 +16,13 @@ from outsample.audit.claim import Entrant
 from outsample.audit.setup import Setup, model_name, periods_in, under
 from outsample.audit.tolerance import Match, match_rows, match_shap, match_tests, seed_scores
 from outsample.audit.versions import version_slack, widened, without_stated_seeds
-from outsample.data_contracts.arrays import uniques
+from outsample.data_contracts.arrays import as_array, uniques
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Leak
 from outsample.data_contracts.table import Table
 from outsample.explain.explain import mean_abs_shap
-from outsample.scoring.answers import Answer
+from outsample.scoring.results import CellResult
+from outsample.scoring.tables import predictions_frame
 from outsample.specs import Cell
 
 NEGLIGIBLE = 0.01
@@ -36,7 +37,7 @@ SEEDS = 10
 FOLD_MEANS = "means over folds (lift: pooled)"
 UNSCALED = "a target that is not scaled (prepare.scale_target: false)"
 OTHER_VERSIONS = "an allowance for other versions of the libraries"
-Run = Callable[[Sequence[Cell]], tuple[Answer, list[Reading]]]
+Run = Callable[[Sequence[Cell]], tuple[list[CellResult], list[Reading]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,13 +134,13 @@ def versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
 def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
     """The tables that can be replayed, and for each other table of scores what it lacks."""
     claim, replays, lacking = setup.claim, [], {}
-    runs: dict[str, tuple[Answer, list[Reading]]] = {}
+    runs: dict[str, tuple[list[CellResult], list[Reading]]] = {}
 
-    def run(cells: Sequence[Cell]) -> tuple[Answer, list[Reading]]:
+    def run(cells: Sequence[Cell]) -> tuple[list[CellResult], list[Reading]]:
         if (key := repr(cells)) not in runs:
             readings = _readings(setup, cells)
             every = [cell for reading in readings for cell in _read_as(cells, reading)]
-            runs[key] = setup.run(every, SEEDS), readings
+            runs[key] = setup.run(every, SEEDS)[1], readings
         return runs[key]
 
     for name, table in claim.tables.items():
@@ -287,7 +288,7 @@ def _readings(setup: Setup, cells: Sequence[Cell]) -> list[Reading]:
         digest = hashlib.sha256(b"selection" * ("selection" in reading))
         for fold in setup.workspace.folds(_read_as(cells[:1], reading)[0]).folds:
             for positions in (fold.train, fold.prepare):
-                digest.update(np.sort(positions).tobytes() + b"/")
+                digest.update(np.sort(as_array(positions)).tobytes() + b"/")
         distinct.setdefault(digest.digest(), reading)
     return list(distinct.values())
 
@@ -297,14 +298,13 @@ def _compared(
     name: str,
     cells: Sequence[Cell],
     entrants: Mapping[str, Entrant],
-    answer: Answer,
+    results: Sequence[CellResult],
     readings: Sequence[Reading],
 ) -> Iterator[Replay]:
     """One for each way in which the figures may have been computed, the most usual first."""
     printed, task = setup.claim.tables[name], setup.workspace.task(cells[0])
     # A model counts only if all its cells ran, so that every reading is judged on the same rows.
-    failures = [row for row in answer.comparison.scores if row["status"] != "ok"]
-    broken = {row["model"]: row["reason"] for row in reversed(failures)}
+    broken = {r.cell.model.name: r.reason for r in reversed(results) if r.status != "ok"}
     models = {row: model_name(row, entrant) for row, entrant in entrants.items()}
     skipped = {
         row: broken[models[row]] if row in models else "it is not under protocol.models"
@@ -313,7 +313,7 @@ def _compared(
     }
     if not (models := {row: model for row, model in models.items() if row not in skipped}):
         raise NotApplicable("; ".join(f"{row}: {skipped[row]}" for row in entrants))
-    made = answer.predictions[~answer.predictions["model"].isin(list(broken))]
+    made = predictions_frame(task, [r for r in results if r.cell.model.name not in broken])
     predictions = {r: made[made["validation"] == _scheme_name(cells, r)] for r in readings}
     tests = {r: match_tests(printed, own, models, task.overlap) for r, own in predictions.items()}
     n = int(predictions[HONEST].groupby(["model", "seed", "shuffle"]).size().max())

@@ -1,14 +1,9 @@
-"""An audit for people: as sections, and as a page."""
+"""An audit as a document for people, and that document as a page and as Markdown."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
-
-from rich import box
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
 
 from outsample.audit.checks.finding import Finding
 from outsample.audit.checks.printed import LABELS
@@ -29,19 +24,16 @@ from outsample.audit.verdict import (
 from outsample.data_contracts.wording import counted, listed
 from outsample.report import charts
 from outsample.report.charts import Chart
-from outsample.report.export import markdown_text
-from outsample.report.page import Entry, Listing, Section, figure, listing, render_page
-from outsample.report.terminal import plain, say
-from outsample.report.verdict import number, p_value, percent
-
-FINDINGS = "findings"
-STYLES = {"found": "bold red", "needs judgement": "bold yellow", "not checked": "dim"}
+from outsample.report.document import Entry, Item, Listing, Section, figure, listing
+from outsample.report.markdown import markdown_document
+from outsample.report.numbers import number, p_value, percent
+from outsample.report.page import render_page
 
 
-def sections(audit: Audit) -> list[Section]:
-    """The findings, their evidence, and last the verdict."""
+def sections(audit: Audit, as_prose: bool = False) -> list[Section]:
+    """Lay out the findings, their evidence, and last the verdict. `as_prose` suits plain text."""
     return [
-        _findings(audit),
+        _findings_as_prose(audit) if as_prose else _findings(audit),
         *map(_replay, audit.replays),
         *map(_ladder, audit.ladders, range(1, len(audit.ladders) + 1)),
         *([_predictions(audit)] if audit.predictions else []),
@@ -89,7 +81,7 @@ def _findings(audit: Audit) -> Section:
         "Assumed": [assumptions_of([one]) for one in own],
         "Leakage type": list(map(leakage_type, own)),
     }
-    return Section("Findings", blocks=[listing(FINDINGS, "", columns)], notes=[LEFT_TO_JUDGEMENT])
+    return Section("Findings", blocks=[listing("findings", "", columns)], notes=[LEFT_TO_JUDGEMENT])
 
 
 def _replay(replay: Replay) -> Section:
@@ -208,83 +200,22 @@ def _predictions(audit: Audit) -> Section:
     return Section("Scores from the predictions", [], [listing("scores", "", columns)], [note])
 
 
-def print_audit(console: Console, audit: Audit) -> None:
-    say(console, audit.title, "bold")
-    for section in sections(audit):
-        console.print()
-        say(console, section.title, "bold underline")
-        for sentence in section.sentences:
-            say(console, sentence)
-        for block in (block for block in section.blocks if isinstance(block, Listing)):
-            if block.name == FINDINGS:
-                _print_findings(console, audit)
-            else:
-                console.print(_rich_table(block))
-        for note in section.notes:
-            say(console, note, "dim")
-
-
 def markdown(audit: Audit) -> str:
-    *body, verdict = sections(audit)
-    lines = [f"# {markdown_text(audit.title)}", ""]
-    for section in (verdict, *body):
-        lines += [f"## {markdown_text(section.title)}", ""]
-        lines += [line for sentence in section.sentences for line in (markdown_text(sentence), "")]
-        for block in (block for block in section.blocks if isinstance(block, Listing)):
-            lines += _markdown_findings(audit) if block.name == FINDINGS else _markdown_table(block)
-            lines.append("")
-        lines += [line for note in section.notes for line in (markdown_text(note), "")]
-    return "\n".join(lines)
+    *body, verdict = sections(audit, as_prose=True)
+    return markdown_document(Section(audit.title), [verdict, *body])
 
 
-def _prose(audit: Audit) -> Iterator[tuple[str, str, list[str]]]:
-    """The findings as each status and heading, with the lines under it."""
+def _findings_as_prose(audit: Audit) -> Section:
+    """List the findings by status and check, since a table of long sentences needs a page."""
+    items = []
     for (check, status), group in groupby(told(audit), lambda one: (one.check, one.status)):
-        own = list(group)
-        kind = leakage_type(own[0])
-        yield words(status), check + f" ({kind})" * bool(kind), evidence_lines(own)
-
-
-def _print_findings(console: Console, audit: Audit) -> None:
-    for status, heading, lines in _prose(audit):
-        say(console, f"{status}: {heading}", STYLES.get(status, "green"))
-        for line in lines:
-            if console.is_terminal:
-                console.print(Padding(plain(line), (0, 0, 0, 2), expand=False))
-            else:
-                say(console, f"  {line}")
-
-
-def _text(entry: Entry) -> str:
-    return f"{entry.text} {entry.mark}".strip()
-
-
-def _rich_table(block: Listing) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for heading, numeric in zip(block.headings, block.numeric, strict=True):
-        table.add_column(
-            plain(heading.strip()), justify="right" if numeric else "left", overflow="fold"
+        findings = list(group)
+        kind = leakage_type(findings[0])
+        label = Entry(
+            words(status),
+            strong=status in SEVERITY[:2],
+            faint=status == "not_checked",
+            alarm=status == "found",
         )
-    for row in block.rows:
-        table.add_row(*(plain(_text(entry), "red" * entry.alarm) for entry in row))
-    return table
-
-
-def _markdown_findings(audit: Audit) -> list[str]:
-    return [
-        line
-        for status, heading, lines in _prose(audit)
-        for line in (
-            f"- **{status}:** {markdown_text(heading)}",
-            *(f"  - {markdown_text(one)}" for one in lines),
-        )
-    ]
-
-
-def _markdown_table(block: Listing) -> list[str]:
-    rows = [
-        [markdown_text(heading) for heading in block.headings],
-        ["---:" if numeric else "---" for numeric in block.numeric],
-        *([markdown_text(_text(entry)) for entry in row] for row in block.rows),
-    ]
-    return [f"| {' | '.join(row)} |" for row in rows]
+        items.append(Item(label, f"{check} ({kind})" if kind else check, evidence_lines(findings)))
+    return Section("Findings", blocks=items, notes=[LEFT_TO_JUDGEMENT])

@@ -1,8 +1,7 @@
 """From a claim's names to ordinary cells, and their results."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from outsample.audit.claim import Claim, Entrant, settings_of
 from outsample.config import Catalog, Override, Request, Study, compose, expand
+from outsample.config.compose import load_option
 from outsample.config.options import Option, merged
 from outsample.config.plan import spec_of
 from outsample.data_contracts.dataset import Dataset
@@ -19,15 +19,24 @@ from outsample.data_contracts.sources import pins
 from outsample.data_contracts.sources.fetch import fetch
 from outsample.data_contracts.sources.folders import find_local
 from outsample.data_contracts.table import Table
+from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import suggest
-from outsample.execution.executor import executor_for
 from outsample.execution.workspace import Workspace
-from outsample.runs.run import Watcher, run_cells
-from outsample.scoring.answers import Answer
+from outsample.runs.run import Watcher, run_tasks
+from outsample.scoring.results import CellResult
 from outsample.specs import BASELINES, Cell, RunSettings, Validation
 
 COLUMN_KEYS = ("target", "time", "group", "features", "drop", "known")
-OWN_KEYS = ("model", "validation", "optimizer", "search", "experiment", "steps", "interval")
+OWN_KEYS = (
+    "model",
+    "validation",
+    "optimizer",
+    "search",
+    "experiment",
+    "steps",
+    "interval",
+    "metric",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,16 +51,14 @@ class Setup:
     dataset: Dataset | None
     published: Path | None
     """The file whose rows the source counted, if it is not the dataset's own."""
-    watching: Callable[[int], Watcher] | None = None
-    """Makes a watcher for a number of cells."""
-    _options: dict[tuple[str, str], Option] = field(default_factory=dict)
+    watcher: Watcher | None = None
 
     @property
     def seed(self) -> int:
         return self.study.seeds[0]
 
     def horizon(self, printed: int | None = None) -> int | None:
-        """A table's own, or else the command's or the dataset's. None lets the data decide."""
+        """Choose a printed table's horizon, else the command's or the dataset's, else None."""
         choices = (printed, self.study.horizons[0], self.dataset and self.dataset.horizon)
         return next((choice for choice in choices if isinstance(choice, int)), None)
 
@@ -62,9 +69,7 @@ class Setup:
     def cells(
         self, entrants: Mapping[str, Entrant], horizon: int | None, scheme: Option
     ) -> list[Cell]:
-        """A cell for each baseline and each entrant, which takes its name from `model_name`."""
-        names = [("model", e.model) for e in entrants.values()]
-        self._load([*names, *(("optimizer", e.optimizer) for e in entrants.values())])
+        """Make a cell for each baseline and each entrant. `model_name` gives an entrant's name."""
         cells: dict[str, Cell] = {}
         for label, entrant in entrants.items():
             model = self.option("model", entrant.model, entrant.settings)
@@ -88,12 +93,14 @@ class Setup:
         return list(cells.values())
 
     def option(self, group: str, name: str, settings: Mapping[str, Any] | None = None) -> Option:
-        """A configured option. The claim's settings are literal: they interpolate nothing."""
-        self._load([(group, name)])
-        return replace(self._options[group, name], literal=settings_of(dict(settings or {})))
+        """Load a configured option. The claim's settings are literal: they interpolate nothing."""
+        option = load_option(
+            group, _configured(self.request, group, name), self.request.config_dirs
+        )
+        return replace(option, literal=settings_of(dict(settings or {})))
 
     def claimed_scheme(self) -> Option:
-        """The protocol's scheme. What it leaves unsaid comes from the sample sizes.
+        """Load the protocol's scheme. What it leaves unsaid comes from the sample sizes.
 
         Its seed is left out, since another program draws another split from the same seed.
         """
@@ -113,40 +120,26 @@ class Setup:
         return spec_of(self.claimed_scheme()).kind
 
     def keyed(self, keys: Mapping[str, Any]) -> "Setup":
-        """With columns declared as the `time` or the `group` of separate rows."""
+        """Declare some columns as the `time` or the `group` of separate rows."""
         if self.dataset is None or self.dataset.time or not any(keys.values()):
             return self
         features = tuple(self.table(0).features)
         dataset = replace(self.dataset, features=features, horizon=0, **keys)
         return replace(self, dataset=dataset)
 
-    def run(self, cells: Sequence[Cell], seeds: int) -> Answer:
-        """The cells of one task. Each that draws at random runs under so many seeds."""
+    def run(self, cells: Sequence[Cell], seeds: int) -> tuple[Task, list[CellResult]]:
+        """Run the cells of one task. Each that draws at random runs under `seeds` seeds."""
         seeded = [
-            replace(cell, seed=self.seed + more)
+            replace(cell, seed=self.seed + offset)
             for cell in cells
-            for more in range(seeds if _draws(cell) else 1)
+            for offset in range(1 if cell.ignores_seed else seeds)
         ]
-        executor = executor_for(self.settings)
-        with closing(self.watching(len(seeded))) if self.watching else nullcontext() as watcher:
-            (answer,) = run_cells(seeded, self.workspace, executor, watcher).answers
-        return answer
-
-    def _load(self, wanted: Sequence[tuple[str, str]]) -> None:
-        if not (wanted := [pair for pair in dict.fromkeys(wanted) if pair not in self._options]):
-            return
-        groups: dict[str, list[str]] = {}
-        for group, name in wanted:
-            groups.setdefault(group, []).append(_configured(self.request, group, name))
-        asked = [Override(group, tuple(names)) for group, names in groups.items()]
-        asked.append(Override("dataset", (Catalog.here().names("dataset")[0],)))
-        options = compose(Request(asked, True, self.request.config_dirs))[0].options
-        for group, names in groups.items():
-            self._options.update(zip(((group, n) for n in names), options[group], strict=True))
+        (finished,) = run_tasks(seeded, self.workspace, self.settings, self.watcher)
+        return finished
 
 
 def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspace) -> Setup:
-    """`folder` holds the claim. The command's flags and overrides come before the claim's data."""
+    """Find a claim's data and settings. `folder` holds the claim, and the command's flags win."""
     catalog = Catalog.here(request.config_dirs)
     asked = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
     for override in asked:
@@ -172,8 +165,8 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
         path = _find_file(data.file, folder)
         keys |= {"name": path.stem, "path": str(path.absolute())}
     has_data = supplied or data.dataset or data.file
-    if not has_data:  # Any will do, since only the run's settings are read.
-        asked.append(Override("dataset", (catalog.names("dataset")[0],)))
+    if not has_data:
+        keys["name"] = "none"  # A dataset without a file, since only the run's settings are read.
     request = replace(request, overrides=asked, data=merged(keys, request.data))
     study, settings = compose(request)
     dataset = spec_of(study.options["dataset"][0], study.horizons[0]) if has_data else None
@@ -181,7 +174,7 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
 
 
 def model_name(label: str, entrant: Entrant) -> str:
-    """The row's label, except that baselines are known by their own names."""
+    """Name a replayed model after its printed row, except that baselines keep their own names."""
     if entrant.model in BASELINES:
         return entrant.model
     return f"{label} ({entrant.model})" if label in BASELINES else label
@@ -195,14 +188,8 @@ def periods_in(table: Table) -> int:
     return int(np.ptp(table.period[~np.isnan(table.target)])) + 1
 
 
-def _draws(cell: Cell) -> bool:
-    validation, optimizer = cell.validation, cell.optimizer
-    shuffled = validation.kind != "temporal" and validation.seed is None
-    return shuffled or cell.model.draws or optimizer.component is not None
-
-
 def _configured(request: Request, group: str, name: str) -> str:
-    """A claim may choose among the configured options, but never reach another file by a path."""
+    """Refuse a name that is no configured option, so that a claim cannot reach a file by a path."""
     names = Catalog.here(request.config_dirs).names(group)
     if name not in names:
         raise InputError(f'The claim names a {group} "{name}". {suggest(name, names)}')
@@ -210,7 +197,7 @@ def _configured(request: Request, group: str, name: str) -> str:
 
 
 def _find_file(name: str, folder: Path) -> Path:
-    """Beside the claim, in the data folder, or among the built-in datasets' sources."""
+    """Find a file beside the claim, in the data folder, or among the built-in datasets' sources."""
     beside = folder / Path(name).expanduser()
     if beside.exists():
         return beside

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from outsample import metrics
 from outsample.audit.checks.figures import Figure
 from outsample.audit.checks.printed import PrintedTable, given
 from outsample.audit.claim import pair_of
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import suggest
+from outsample.scoring.scores import score
 from outsample.scoring.statistics import diebold_mariano
 
 # What solvers' tolerances may move, as a share of a figure's natural size.
@@ -80,11 +80,11 @@ class Match:
 
 
 def seed_scores(predictions: pd.DataFrame, pooled: bool = True) -> pd.DataFrame:
-    """`metrics.SCORES` for each model and seed, over all test rows or as a mean over folds."""
+    """The standard scores for each model and seed, over all test rows or as a mean over folds."""
     keys = ["model", "seed", "shuffle", *([] if pooled else ["fold"])]
     actual, predicted = (predictions[name].to_numpy() for name in ("actual", "predicted"))
     scores = {
-        key: metrics.score(actual[own], predicted[own], np.full(len(own), 1 / len(own)))[0]
+        key: score(actual[own], predicted[own], np.full(len(own), 1 / len(own)))[0]
         for key, own in predictions.groupby(keys).indices.items()
     }
     return pd.DataFrame.from_dict(scores, orient="index").groupby(level=[0, 1]).mean()

@@ -1,7 +1,7 @@
-"""Entries from a finished run or audit. Both are read as data: nothing in them is imported."""
+"""Build entries from a finished run or audit. Nothing that they name is imported."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -26,25 +26,22 @@ from outsample.config import Study
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import describe_error
-from outsample.runs import store
 from outsample.runs.evaluation import Evaluation
 from outsample.runs.files import MANIFEST
 from outsample.runs.reload import stored_study
-from outsample.runs.store import read_tables
-from outsample.specs import BASELINES
+from outsample.runs.store import read_run
+from outsample.scoring.task_result import Row, TaskResult, entrant
 
-Tables = Mapping[str, pd.DataFrame]
-GROUPED = "outsample.schemes.Grouped"
 AUDIT = "audit.json"
+UNIT_COLUMN = {"temporal": "time", "grouped": "group", "random": "row"}
 
 
 def entries_in(folder: Path) -> list[Entry]:
-    """The entries for the folder of a run, or of a claim's audit."""
+    """Build the entries for the folder of a run, or of a claim's audit."""
     try:
         if (folder / AUDIT).is_file() and not (folder / MANIFEST).exists():
             return [claim_entry(json.loads((folder / AUDIT).read_bytes()))]
-        manifest = store.read_manifest(folder)
-        entries: list[Entry] = list(result_entries(read_tables(folder), manifest))
+        entries: list[Entry] = list(result_entries(*read_run(folder)))
     except InputError:
         raise
     except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
@@ -59,27 +56,20 @@ def entries_in(folder: Path) -> list[Entry]:
     return entries
 
 
-def as_stored(evaluation: Evaluation) -> tuple[Tables, dict[str, Any]]:
-    """A run's tables and manifest, as its folder would give them back."""
-    manifest = json.loads(json.dumps(evaluation.manifest, default=repr))
-    return store.run_tables(evaluation), manifest | {"created": now()}
+def stored_manifest(evaluation: Evaluation) -> dict[str, Any]:
+    """Give a live run's manifest as its folder would give it back."""
+    return json.loads(json.dumps(evaluation.manifest, default=repr)) | {"created": now()}
 
 
-def result_entries(tables: Tables, manifest: Mapping[str, Any]) -> Iterator[Result]:
-    """One per question, honest scheme and model."""
+def result_entries(manifest: Mapping[str, Any], tasks: Sequence[TaskResult]) -> Iterator[Result]:
+    """Build an entry for each task, judging scheme and model of a run."""
     study = stored_study(manifest)
-    for question in manifest["questions"]:
-        own = {
-            name: _where(tables[name], question)
-            for name in ("predictions", "scores", "contrast", "folds")
-        }
-        if len(own["predictions"]):
-            own["predictions"] = scoring.with_times(own["predictions"])
-            yield from _Question(own, manifest, study, question).entries()
+    for task in tasks:
+        yield from _TaskEntries(task, manifest, study).entries()
 
 
 def claim_entry(audit: Mapping[str, Any]) -> Claim:
-    """From `audit.json`."""
+    """Build an entry from the content of `audit.json`."""
     if not audit["verdict"]:
         raise InputError("That audit is of a table. Only a claim's audit has a verdict to show.")
     return Claim(
@@ -90,159 +80,155 @@ def claim_entry(audit: Mapping[str, Any]) -> Claim:
     )
 
 
-def _where(table: pd.DataFrame, question: Mapping[str, Any]) -> pd.DataFrame:
-    if not len(table):
-        return table
-    own = (table["dataset"] == question["dataset"]) & (table["horizon"] == question["horizon"])
-    return table[own & table["validation"].isin(question["validations"])]
-
-
 @dataclass(frozen=True, eq=False)
-class _Question:
-    tables: Tables
+class _TaskEntries:
+    """Builds one task's entries. A `row` here is a row of its summary: a model under a scheme."""
+
+    task: TaskResult
     manifest: Mapping[str, Any]
     study: Study
-    asked: Mapping[str, Any]
 
     def entries(self) -> Iterator[Result]:
-        for scheme in self._judges():
-            made = [rows for key, rows in self.predictions.items() if key[0] == scheme]
-            tested = scoring.tested_fingerprint(made[0], self.kinds[scheme] == "temporal")
-            times = made[0]["time"].dropna()
+        for scheme in self.task.outline.judges:
+            rows = self.task.rows("summary", scheme)
+            predictions = self._predictions(next(row for row in rows if row["status"] == "ok"))
+            temporal = self.task.outline.schemes[scheme].kind == "temporal"
+            tested = scoring.tested_fingerprint(predictions, temporal)
+            times = predictions["time"].dropna()
             last = scoring.as_periods(pd.Index([times.max()]))[0] if len(times) else None
-            for key in (key for key in self.cells if key[0] == scheme):
-                yield self._entry(key, tested, last)
+            yield from (self._entry(row, tested, last) for row in rows)
 
     @cached_property
-    def cells(self) -> dict[Any, pd.DataFrame]:
-        """Rows of `scores.csv`, by scheme, model and optimizer."""
-        return self._by_entrant("scores")
+    def _all_predictions(self) -> dict[Any, pd.DataFrame]:
+        predictions = scoring.with_times(self.task.predictions())
+        return dict(iter(predictions.groupby(["validation", "model", "optimizer"], sort=False)))
 
-    @cached_property
-    def predictions(self) -> dict[Any, pd.DataFrame]:
-        return self._by_entrant("predictions")
+    def _predictions(self, row: Row) -> pd.DataFrame:
+        return self._all_predictions[row["validation"], row["model"], row["optimizer"]]
 
-    @cached_property
-    def schemes(self) -> dict[str, Option]:
-        return {key[0]: self._options(key)["validation"] for key in self.predictions}
+    def _same_entrant(self, table: str, row: Row, scheme: str) -> list[Row]:
+        return [other for other in self.task.rows(table, scheme) if entrant(other) == entrant(row)]
 
-    @cached_property
-    def kinds(self) -> dict[str, str]:
-        """From what the run recorded, since a user's scheme must not be imported to ask it."""
-        folds = self.tables["folds"]
-        temporal = set(folds.loc[folds["cutoff"] != "", "validation"])
-        grouped = {self.asked["leading"], *self.tables["contrast"]["honest"]}
-        grouped |= {n for n, own in self.schemes.items() if own.values["_target_"] == GROUPED}
-        return {
-            name: "temporal" if name in temporal else "grouped" if name in grouped else "random"
-            for name in self.schemes
-        }
+    def _options(self, row: Row) -> dict[str, Option]:
+        names = {group: row[group] for group in ("dataset", "model", "optimizer")}
+        scheme = self.task.outline.schemes[row["validation"]].option
+        return recipe.find_options(self.study, names | {"validation": scheme})
 
-    @cached_property
-    def data(self) -> Mapping[str, Any]:
-        """A dataset has a table for horizon 0 and one for the rest, or else one per horizon."""
-        name, horizon = self.asked["dataset"], self.asked["horizon"]
-        tables = [own for own in self.manifest["data"] if own["dataset"] == name]
-        asked = list({q["horizon"]: 0 for q in self.manifest["questions"] if q["dataset"] == name})
-        if len(tables) == len(asked):
-            return tables[asked.index(horizon)]
-        return tables[(horizon == 0) != (asked[0] == 0)]
-
-    def _by_entrant(self, table: str) -> dict[Any, pd.DataFrame]:
-        groups = self.tables[table].groupby(["validation", "model", "optimizer"], sort=False)
-        return dict(iter(groups))
-
-    def _judges(self) -> list[str]:
-        """The schemes that rank, and those that would but for a leak switch."""
-        temporal, grouped, random = (
-            [name for name, own in self.kinds.items() if own == kind]
-            for kind in ("temporal", "grouped", "random")
+    def _scored(self, row: Row) -> Scored:
+        """Gather a model's seeds. One that failed fails them all, or the rest would flatter it."""
+        cells = sorted(
+            self._same_entrant("scores", row, row["validation"]), key=lambda c: c["seed"]
         )
-        if self.tables["predictions"][["time", "group"]].isna().all(axis=None):
-            return random
-        return (temporal or grouped) if self.asked["horizon"] else temporal + grouped
-
-    def _options(self, key: tuple[str, str, str]) -> dict[str, Option]:
-        names = dict(zip(("validation", "model", "optimizer"), key, strict=True))
-        return recipe.find_options(self.study, names | {"dataset": self.asked["dataset"]})
-
-    def _scored(self, key: tuple[str, str, str]) -> Scored:
-        """One seed that failed fails them all, since the survivors would flatter the model."""
-        cells = self.cells[key].sort_values("seed")
-        name, seconds = key[0].partition(" beside ")[0], round(float(cells["seconds"].sum()), 2)
-        seeds, unrun = cells["seed"].tolist(), cells[cells["status"] != "ok"]
-        if len(unrun):
-            status, reason = unrun.iloc[0][["status", "reason"]]
-            return Scored(name, status, recipe.without_paths(reason), seconds, seeds)
-        n, fits = map(int, cells.iloc[0][["n", "fits"]])
-        return Scored(
-            name, "ok", "", seconds, seeds, scoring.seed_scores(self.predictions[key]), n, fits
+        name = self.task.outline.schemes[row["validation"]].option
+        seeds, seconds = (
+            [cell["seed"] for cell in cells],
+            round(sum(c["seconds"] for c in cells), 2),
         )
+        if row["status"] != "ok":
+            return Scored(name, row["status"], recipe.without_paths(row["reason"]), seconds, seeds)
+        scores = scoring.seed_scores(self._predictions(row))
+        if self.task.outline.metric.loss != "squared":
+            scores["score"] = [rounded(cell["score"]) for cell in cells]
+        return Scored(name, "ok", "", seconds, seeds, scores, int(row["n"]), int(row["fits"]))
 
-    def _beside(self, key: tuple[str, str, str]) -> tuple[str, str, str] | None:
-        """The same model's cells under the first random scheme that has no leak."""
-        for scheme, kind in self.kinds.items():
-            cells = self.cells.get(other := (scheme, *key[1:]))
-            if kind == "random" != self.kinds[key[0]] and cells is not None:
-                same_seeds = set(cells["seed"]) == set(self.cells[key]["seed"])
-                if same_seeds and not cells["leaky"].any():
+    def _random_row(self, row: Row) -> Row | None:
+        """Find the same model, with the same seeds, under the first leak-free random scheme."""
+
+        def seeds(scheme: str) -> set[int]:
+            return {cell["seed"] for cell in self._same_entrant("scores", row, scheme)}
+
+        schemes, honest = self.task.outline.schemes, row["validation"]
+        for name, scheme in schemes.items():
+            if scheme.kind == "random" != schemes[honest].kind and seeds(name) == seeds(honest):
+                (other,) = self._same_entrant("summary", row, name)
+                if not other["leaky"]:
                     return other
         return None
 
-    def _optimism(self, honest: str, key: tuple[str, str, str]) -> Optimism | None:
-        rows = self.tables["contrast"]
-        rows = rows[
-            (rows[["honest", "validation", "model", "optimizer"]] == [honest, *key]).all(axis=1)
-        ]
-        if not len(rows):
-            return None
-        row = rows.iloc[0]
-        return Optimism(int(row["n"]), *(rounded(row[k]) for k in ("optimism", "low", "high")))
+    def _optimism(self, row: Row, random: Row) -> Optimism | None:
+        for pair in self._same_entrant("contrast", row, random["validation"]):
+            if pair["honest"] == row["validation"]:
+                figures = (rounded(pair[key]) for key in ("optimism", "low", "high"))
+                return Optimism(int(pair["n"]), *figures)
+        return None
 
-    def _entry(self, key: tuple[str, str, str], tested: str, last: Any) -> Result:
-        (scheme, model, optimizer), horizon = key, self.asked["horizon"]
-        options, beside, honest = self._options(key), self._beside(key), self._scored(key)
-        random = self._options(beside)["validation"] if beside else None
-        dataset, kind = options["dataset"], self.kinds[scheme]
-        periods = recipe.periods_of(dataset, list(self.schemes.values()))
-        own = {group: [option] for group, option in options.items()}
-        own["validation"] = [
-            replace(o, values=o.values | periods) for o in (options["validation"], random) if o
+    def _study(
+        self, row: Row, random: Row | None, seeds: list[int]
+    ) -> tuple[Study, dict[str, Any]]:
+        """Cut the run's study down to one entry's cells. Also give its test periods."""
+        options, outline = self._options(row), self.task.outline
+        ran = [
+            next(r for r in self.task.rows("summary", s) if r["status"] == "ok")
+            for s in outline.schemes
         ]
-        study = Study(own, False, [horizon], self.study.path, honest.seeds, self.study.interval)
-        task = recipe.task_of(dataset, horizon, self.study.path)
-        split = recipe.split_of(options["validation"], kind, honest.seeds)
-        metrics, losses = scoring.metrics_fingerprint(), None
+        periods = recipe.periods_of(
+            options["dataset"], [self._options(r)["validation"] for r in ran]
+        )
+        schemes = [self._options(scheme)["validation"] for scheme in (row, random) if scheme]
+        groups = {group: [option] for group, option in options.items()}
+        groups["validation"] = [
+            replace(option, values=option.values | periods) for option in schemes
+        ]
+        if outline.metric.loss != "squared":
+            groups["metric"] = list(self.study.options["metric"])
+        return Study(
+            groups, False, [outline.horizon], self.study.path, seeds, self.study.interval
+        ), periods
+
+    def _entry(self, row: Row, tested: str, last: Any) -> Result:
+        outline, options, random = self.task.outline, self._options(row), self._random_row(row)
+        dataset, kind = options["dataset"], outline.schemes[row["validation"]].kind
+        honest, losses = self._scored(row), None
         if honest.status == "ok":
-            delay = max(int(task["delay"].get(name, 0)) for name in task["target"])
-            by = {"temporal": "time", "grouped": "group", "random": "row"}[kind]
-            losses = scoring.unit_losses(self.predictions[key], by, max(horizon + delay, 1))
-        columns = {k: recipe.settings(dataset).get(k) for k in ("features", "drop", "filter")}
-        baseline = model in BASELINES and (model == "mean") == (horizon == 0)
-        leaky = bool(self.cells[key]["leaky"].any())
-        manifest = recipe.own_manifest(self.manifest, study, self.data)
+            losses = scoring.unit_losses(self._predictions(row), UNIT_COLUMN[kind], outline.overlap)
+        study, periods = self._study(row, random, honest.seeds)
+        data = next(
+            table
+            for table in self.manifest["data"]
+            if (table["dataset"], table["sha256"]) == (outline.dataset, outline.data)
+        )
+        manifest = recipe.entry_manifest(self.manifest, study, data)
+        basis = Basis(
+            dataset.name,
+            outline.data,
+            recipe.task_of(dataset, outline.horizon, self.study.path),
+            recipe.split_of(options["validation"], kind, honest.seeds),
+            tested,
+            recipe.metrics_version(study, self.manifest),
+        )
+        asked = {key: recipe.settings(dataset).get(key) for key in ("features", "drop", "filter")}
+        if "metric" in study.options:
+            asked["metric"] = outline.metric.name
+        is_baseline, leaky = row["model"] in outline.baselines, bool(row["leaky"])
         variant = recipe.variant_of(study, manifest["code"])
-        if baseline:  # Every run repeats them, so settings count only where they change the score.
-            variant = fingerprint([model, leaky, honest.scores.get("scaled_rmse", [])[:1]])
+        if (
+            is_baseline
+        ):  # Every run repeats them, so settings count only where they change the score.
+            variant = fingerprint([row["model"], leaky, honest.scores.get("scaled_rmse", [])[:1]])
         ran = datetime.fromisoformat(self.manifest["created"]).astimezone(UTC)
         return Result(
-            model=model,
-            optimizer=optimizer,
+            model=row["model"],
+            family=options["model"].base_name,
+            optimizer=row["optimizer"],
             variant=variant,
             ran=ran.isoformat(timespec="seconds"),
-            baseline=baseline,
+            baseline=is_baseline,
             leaky=leaky,
-            marks=self.cells[key]["marks"].iloc[0].split(),
-            choices=recipe.choices_of(options, random),
-            question=self.asked["question"],
-            warnings=[note for note in self.asked["notes"] if "restates the target" in note],
-            scaled=self.asked["scaled"],
+            marks=row["marks"].split(),
+            choices=recipe.choices_of(
+                options, self._options(random)["validation"] if random else None
+            ),
+            question=outline.question,
+            warnings=[note.text for note in outline.notes if note.code == "target_restated"],
+            scaled=outline.scaled,
+            metric=outline.metric,
+            scheme=options["validation"].base_name,
             last=last,
-            basis=Basis(dataset.name, self.data["sha256"], task, split, tested, metrics),
-            asked=periods | columns,
+            basis=basis,
+            asked=periods | asked,
             honest=honest,
-            random=self._scored(beside) if beside else None,
-            optimism=self._optimism(scheme, beside) if beside else None,
+            random=self._scored(random) if random else None,
+            optimism=self._optimism(row, random) if random else None,
             losses=losses,
             manifest=manifest,
         )

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from outsample.board.entry import Result
@@ -12,14 +13,26 @@ from outsample.runs.reload import stored_study
 UNSET = "(unset)"
 
 
-def changes(old: Any, new: Any, key: str = "") -> Iterator[str]:
-    """`key: old → new` for each value that differs, at any depth."""
+@dataclass(frozen=True)
+class Change:
+    """One value that differs, under its dotted key."""
+
+    key: str
+    old: Any
+    new: Any
+
+    def __str__(self) -> str:
+        return f"{self.key}: {as_word(self.old)} → {as_word(self.new)}"
+
+
+def changes(old: Any, new: Any, key: str = "") -> Iterator[Change]:
+    """Yield each value that differs between two nested mappings."""
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for name in {**old, **new}:
             inner = f"{key}.{name}" if key else str(name)
             yield from changes(old.get(name, UNSET), new.get(name, UNSET), inner)
     elif old != new:
-        yield f"{key}: {as_word(old)} → {as_word(new)}"
+        yield Change(key, old, new)
 
 
 def as_word(value: Any) -> str:
@@ -27,13 +40,13 @@ def as_word(value: Any) -> str:
 
 
 def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """Between two manifests: the data, the code and the packages."""
+    """List what differs between two manifests in the data, the code and the packages."""
     sides = [
         {
             "data": _data(manifest),
             "code": {
-                file: own[:12]
-                for file, own in manifest.get("code", {}).items()
+                file: checksum[:12]
+                for file, checksum in manifest.get("code", {}).items()
                 if file.endswith(".py")
             },
             "packages": {"python": manifest.get("python"), **manifest.get("packages", {})},
@@ -50,8 +63,8 @@ def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
     ]
 
 
-def basis_changes(old: Result, new: Result) -> list[str]:
-    """Why two entries are of different versions, apart from the data's checksum."""
+def basis_changes(old: Result, new: Result) -> list[Change]:
+    """List why two entries are of different versions, apart from the data's checksum."""
     names = {"tested": "test samples or folds", "metrics": "metric definitions"}
     sides = [
         {names.get(key, key): value for key, value in vars(entry.basis).items() if key != "data"}
@@ -66,14 +79,14 @@ def config_changes(old: Result, new: Result) -> list[str]:
 
 def _config(entry: Result) -> dict[str, Any]:
     def shown(option: Option) -> dict[str, Any]:
-        own = {key: value for key, value in settings(option).items() if key != "about"}
-        return {"name": option.name, **own, **{m.name: shown(m) for m in option.members}}
+        values = {key: value for key, value in settings(option).items() if key != "about"}
+        return {"name": option.name, **values, **{m.name: shown(m) for m in option.members}}
 
     study = stored_study(entry.manifest)
     options = {
-        group if at == 0 else "random": shown(option)
-        for group, own in study.options.items()
-        for at, option in enumerate(own)
+        group if position == 0 else "random": shown(option)
+        for group, choices in study.options.items()
+        for position, option in enumerate(choices)
     }
     return {**options, "seeds": list(study.seeds)}
 
@@ -83,4 +96,4 @@ def _data(manifest: Mapping[str, Any]) -> dict[str, str]:
     for table in manifest.get("data", ()):
         size = f"{table['rows']:,} rows with checksum {table['sha256'][:12]}"
         tables.setdefault(table["dataset"], []).append(size)
-    return {name: ", ".join(own) for name, own in tables.items()}
+    return {name: ", ".join(sizes) for name, sizes in tables.items()}

@@ -10,10 +10,11 @@ from pydantic import NonNegativeFloat, PositiveInt
 
 from outsample.config.validate import typed
 from outsample.data_contracts.errors import InputError
-from outsample.execution.job import Status
 from outsample.runs.reload import check_manifest
+from outsample.scoring.task_result import MetricLabel, entrant_name
+from outsample.specs import MetricSpec, Status
 
-FORMAT = 1
+FORMAT = 2
 DIGITS = 8
 Period = str | int | float
 """A time as ISO text, or a number such as a year."""
@@ -24,7 +25,7 @@ def now() -> str:
 
 
 def fingerprint(value: object) -> str:
-    """Of JSON values, whatever their layout, line ends or order of keys."""
+    """Hash JSON values, whatever their layout, line ends or order of keys."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -63,8 +64,9 @@ class Scored:
 
     @property
     def error(self) -> float | None:
-        """What ranks: the RMSE, scaled on a panel, averaged over seeds."""
-        errors = [value for value in self.scores.get("scaled_rmse", ()) if value is not None]
+        """What ranks: the metric, averaged over seeds. A chosen metric is stored as `score`."""
+        by_seed = self.scores.get("score") or self.scores.get("scaled_rmse", [])
+        errors = [value for value in by_seed if value is not None]
         return sum(errors) / len(errors) if errors else None
 
 
@@ -89,6 +91,8 @@ class Losses:
     """Empty unless the units are periods."""
     overlap: PositiveInt
     block: PositiveInt
+    metric: list[NonNegativeFloat] = field(default_factory=list)
+    """The losses of a chosen metric, if it has any."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.squared) == len(self.absolute) == len(self.counts):
@@ -122,6 +126,8 @@ class Result(Signed):
 
     kind: Literal["result"] = "result"
     model: str
+    family: str
+    """The model's name, whatever its settings and its optimizer."""
     optimizer: str
     variant: str
     """The fingerprint of the model's config, seeds and code, which survives a change of data."""
@@ -134,6 +140,9 @@ class Result(Signed):
     question: str
     warnings: list[str]
     scaled: bool
+    metric: MetricLabel
+    scheme: str
+    """The honest scheme's name, whatever its settings."""
     last: Period | None
     """The last period that was tested."""
     basis: Basis
@@ -148,12 +157,14 @@ class Result(Signed):
 
     @property
     def label(self) -> str:
-        return self.model + ("" if self.optimizer == "none" else f" + {self.optimizer}")
+        return entrant_name(self.model, self.optimizer)
 
     @property
-    def family(self) -> str:
-        """The model, whatever its settings and its optimizer."""
-        return self.model.partition("(")[0]
+    def tested_losses(self) -> list[float]:
+        """The metric's losses by unit, which the tests use. Empty if there are none."""
+        if self.losses is None:
+            return []
+        return self.losses.squared if self.metric.loss == "squared" else self.losses.metric
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -183,18 +194,31 @@ KINDS: dict[str, type] = {"result": Result, "claim": Claim, "retraction": Retrac
 
 
 def from_stored(stored: Any) -> Entry:
+    """Read an entry of any format so far from its JSON values."""
     if not isinstance(stored, dict) or type(stored.get("format")) is not int:
         raise InputError("it is not a leaderboard entry")
     if stored["format"] > FORMAT:
         raise InputError(f"it has format {stored['format']}, from a later release: upgrade")
     if (kind := KINDS.get(str(stored.get("kind")))) is None:
         raise InputError(f'its kind, "{stored.get("kind")}", is unknown')
+    if stored["format"] == 1 and kind is Result:
+        stored = _from_format_1(stored)
     entry = typed(kind, stored, "")
     if isinstance(entry, Result):
         check_manifest(entry.manifest)
     return entry
 
 
+def _from_format_1(result: dict[str, Any]) -> dict[str, Any]:
+    """Add what format 1 lacked. It had one metric, and the plain names only within its labels."""
+    metric, honest = MetricSpec.default(bool(result.get("scaled"))), result.get("honest")
+    return result | {
+        "family": str(result.get("model")).partition("(")[0],
+        "scheme": str(honest.get("name")).partition("(")[0] if isinstance(honest, dict) else "",
+        "metric": {"name": metric.name, "title": metric.title, "loss": "squared"},
+    }
+
+
 def rounded(value: float | None) -> float | None:
-    """None for a number that JSON cannot hold."""
+    """Round to `DIGITS` significant digits. A number that JSON cannot hold becomes None."""
     return float(f"{value:.{DIGITS}g}") if value is not None and abs(value) < float("inf") else None

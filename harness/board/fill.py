@@ -75,47 +75,54 @@ def read_plan(folder: Path) -> Plan | None:
 
 
 def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[Step]:
-    """Only for `datasets` and `models`, where any are given."""
+    """List the runs of a plan. If `datasets` or `models` are given, list only those."""
     known = Catalog.here().names("model")
-    named = [m for own in plan.datasets.values() for part in own.choices for m in part.models]
-    named += [m for own in plan.datasets.values() for part in own.left_out for m in part.models]
+    named = [
+        m for planned in plan.datasets.values() for part in planned.choices for m in part.models
+    ]
+    named += [
+        m for planned in plan.datasets.values() for part in planned.left_out for m in part.models
+    ]
     for kind, names, choices in (
         ("dataset", datasets, list(plan.datasets)),
         ("model", [*models, *named, *(plan.models or ())], known),
     ):
         for name in set(names) - set(choices):
             raise InputError(f'The plan can have no {kind} "{name}". {suggest(name, choices)}')
-    found = []
+    runs = []
     for dataset in datasets or plan.datasets:
-        own = plan.datasets[dataset]
-        apart = {model for part in own.left_out for model in part.models}
-        apart = apart.difference(*(part.models for part in own.choices)).union(BASELINES)
-        found.append(Step(dataset, None, own.overrides))
+        planned = plan.datasets[dataset]
+        apart = {model for part in planned.left_out for model in part.models}
+        apart = apart.difference(*(part.models for part in planned.choices)).union(BASELINES)
+        runs.append(Step(dataset, None, planned.overrides))
         for model in (name for name in models or plan.models or known if name not in apart):
-            more = [word for part in own.choices if model in part.models for word in part.overrides]
-            found.append(Step(dataset, model, [*own.overrides, *more]))
-    return found
+            more = [
+                word for part in planned.choices if model in part.models for word in part.overrides
+            ]
+            runs.append(Step(dataset, model, [*planned.overrides, *more]))
+    return runs
 
 
 def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list[Result]:
-    """A library that is missing is this machine's lack, and so no entry."""
+    """Run one step, and build its entries. A missing library is an error, not a failed entry."""
     asked = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
     study, settings = compose(Request([*asked, *step.overrides, *overrides], multirun=True))
     for model in models_of(study):
         if (library := model.tags.requires) and not find_spec(library):
             raise InputError(f'{library} is not installed: pip install ".[{model.tags.extra}]"')
     evaluation = run_study(study, settings, workspace, save=False)
-    entries = build.result_entries(*build.as_stored(evaluation))
+    entries = build.result_entries(build.stored_manifest(evaluation), evaluation.tasks)
     return [e for e in entries if step.model in (None, e.family)]
 
 
 def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:
-    """Only those about `datasets`, if any are given."""
+    """Name the plan's claims. If `datasets` are given, name only the claims about those."""
     about = {n: read_claim(find_claim(n, Catalog.here())).data.dataset for n in plan.claims}
     return [name for name in about if not datasets or about[name] in datasets]
 
 
 def audited(name: str, overrides: Sequence[str]) -> list[Claim]:
+    """Audit a claim, and build its entry."""
     from outsample.audit.run import run_audit
     from outsample.audit.setup import make_setup
 
@@ -126,7 +133,7 @@ def audited(name: str, overrides: Sequence[str]) -> list[Claim]:
 
     def best() -> Iterator[str]:
         for title, table in claim.tables.items():
-            if errors := {row: own.rmse for row, own in table.rows.items() if own.rmse}:
+            if errors := {row: scores.rmse for row, scores in table.rows.items() if scores.rmse}:
                 row = min(errors, key=lambda row: errors[row].value)
                 yield f"{title}: {row}, RMSE {errors[row].text}"
 

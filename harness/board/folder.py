@@ -29,16 +29,18 @@ class Board:
 
     @property
     def results(self) -> dict[str, Result]:
-        return {name: own for name, own in self.entries.items() if isinstance(own, Result)}
+        return {name: entry for name, entry in self.entries.items() if isinstance(entry, Result)}
 
     @property
     def claims(self) -> dict[str, Claim]:
-        return {name: own for name, own in self.entries.items() if isinstance(own, Claim)}
+        return {name: entry for name, entry in self.entries.items() if isinstance(entry, Claim)}
 
     @property
     def retractions(self) -> dict[str, Retraction]:
         """By the name of the entry that each withdraws."""
-        return {own.entry: own for own in self.entries.values() if isinstance(own, Retraction)}
+        return {
+            entry.entry: entry for entry in self.entries.values() if isinstance(entry, Retraction)
+        }
 
 
 def read_board(folder: Path) -> Board:
@@ -73,22 +75,22 @@ def read_entry(path: Path) -> Entry:
 
 
 def find_entry(folder: Path, name: str) -> Path:
-    """An entry's file, from its path or from the start of its name."""
+    """Find an entry's file, from its path or from the start of its name."""
     if (path := Path(name).expanduser()).is_file():
         return path
-    found = [own for own in (folder / ENTRIES).glob("*.json") if own.stem.startswith(name)]
-    if len(name) < SHORTEST_NAME or not found:
+    matches = [file for file in (folder / ENTRIES).glob("*.json") if file.stem.startswith(name)]
+    if len(name) < SHORTEST_NAME or not matches:
         raise InputError(
             f'{folder} has no entry "{name}". Give a file, or at least {SHORTEST_NAME} characters '
             "of a name from `outsample leaderboard show`."
         )
-    if len(found) > 1:
-        raise InputError(f'"{name}" may mean {listed(sorted(own.stem for own in found))}.')
-    return found[0]
+    if len(matches) > 1:
+        raise InputError(f'"{name}" may mean {listed(sorted(file.stem for file in matches))}.')
+    return matches[0]
 
 
 def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry, bool]]:
-    """Each entry's name, and whether it is new. One that says nothing new is not written again."""
+    """Write the entries that say anything new. Give every one's name, and whether it was new."""
     (folder / ENTRIES).mkdir(parents=True, exist_ok=True)
     known = {_gist(entry): name for name, entry in read_board(folder).entries.items()}
     added = []
@@ -103,16 +105,16 @@ def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry
 
 
 def _gist(entry: Entry) -> str:
-    """What an entry says, apart from who said it, when, and how long it took."""
+    """Hash what an entry says, apart from who said it, when, and how long it took."""
     if not isinstance(entry, Result):
-        return fingerprint(asdict(replace(entry, added="", author="", note="")))
+        return fingerprint(asdict(replace(entry, format=0, added="", author="", note="")))
     schemes = [] if entry.baseline else filter(None, [entry.honest, entry.random])
-    outcomes = [(own.status, own.scores) for own in schemes]
+    outcomes = [(scheme.status, scheme.scores) for scheme in schemes]
     return fingerprint([entry.basis.version, entry.variant, outcomes, bool(entry.since)])
 
 
 def _laid_out(value: Any, depth: int = 0) -> str:
-    """JSON with a line for each key of the first two levels."""
+    """Write JSON with a line for each key of the first two levels."""
     if depth > 1 or not (isinstance(value, dict) and value):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     lines = [

@@ -34,7 +34,7 @@ class Overall:
 
 
 def overall(rankings: Sequence[Ranking]) -> list[Overall]:
-    """Each model by its best variant. A dataset counts once, however many questions it has.
+    """Sum up each model by its best variant. A dataset counts once, however many questions it has.
 
     A win is a lower error than another model's on the same question. A tie is half a win, and a
     failure loses to every score.
@@ -45,32 +45,32 @@ def overall(rankings: Sequence[Ranking]) -> list[Overall]:
     for ranking in rankings:
         dataset = ranking.first.basis.dataset
         best = {place.entry.family: place for place in reversed(ranking.places)}
-        failed = [n for n, why in ranking.unranked.items() if why.startswith("Failed")]
+        failed = [n for n, why in ranking.unranked.items() if why.status == "failed"]
         ranks = {ranking.entries[name].family: math.inf for name in failed}
-        ranks |= {model: place.rank for model, place in best.items()}
+        ranks |= {model: place.standing.rank for model, place in best.items()}
         for model, rank in ranks.items():
-            others = [own for other, own in ranks.items() if other != model]
-            won = [(rank < own) + (rank == own) / 2 for own in others]
+            others = [ranks[other] for other in ranks if other != model]
+            won = [(rank < other) + (rank == other) / 2 for other in others]
             wins[model][dataset] += [fmean(won)] if won else []
             failures[model] += model not in best
-            if model in best and (skill := best[model].skill) is not None:
+            if model in best and not math.isnan(skill := best[model].standing.skill):
                 skills[model][dataset].append(skill)
     rows = [
         Overall(
             model,
-            list(own),
+            list(by_dataset),
             failures[model],
             _estimate(skills[model], -math.inf),
-            _estimate(own, 0),
+            _estimate(by_dataset, 0),
         )
-        for model, own in sorted(wins.items())
+        for model, by_dataset in sorted(wins.items())
     ]
     return sorted(rows, key=lambda row: -np.nan_to_num(row.wins.mean))
 
 
 def _estimate(datasets: Mapping[str, Sequence[float]], least: float) -> Estimate:
-    """The mean over datasets, with a 95% bootstrap interval that is widened as optimism's is."""
-    values = np.array([fmean(own) for own in datasets.values() if own])
+    """Take the mean over datasets, with a 95% bootstrap interval, widened as optimism's is."""
+    values = np.array([fmean(shares) for shares in datasets.values() if shares])
     if (count := len(values)) < FEWEST_DATASETS:
         return Estimate(values.mean() if count else math.nan)
     means = np.random.default_rng(0).choice(values, (statistics.RESAMPLES, count)).mean(axis=1)

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from outsample.board.entry import fingerprint
+from outsample.board.scoring import metrics_fingerprint
 from outsample.config import Study
 from outsample.config.catalog import BUILT_IN
 from outsample.config.options import Option, merged
@@ -33,8 +34,7 @@ def settings(option: Option) -> dict[str, Any]:
 
 
 def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
-    """A cell's option of each group, by the names in its row, from the stage that ran it."""
-    names = {**names, "validation": names["validation"].partition(" beside ")[0]}
+    """Find a cell's option of each group, by the names in its row, from the stage that ran it."""
     for _, grid in study.grids():
         known = {group: list(grid.options[group]) for group in GROUPS}
         known["model"] = [*grid.options["baseline"], *known["model"]]
@@ -48,7 +48,7 @@ def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
 
 
 def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
-    """`start`, `last` and `step` of a question, which any of its schemes or its dataset may set."""
+    """Find a question's `start`, `last` and `step`, which any scheme or the dataset may set."""
     own = [settings(option) for option in (*schemes, dataset)]
     ends = next((s for s in own if (s.get("start"), s.get("last")) != (None, None)), {})
     start = None if ends.get("start") is None else str(ends["start"])
@@ -73,7 +73,7 @@ def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
 
 
 def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str, Any]:
-    """What is the model's own to choose, where it differs from the built-in option of its name."""
+    """List the model's settings that differ from those of the built-in option of its name."""
     found = {k: v for k, v in _changed(options["model"]).items() if k not in (*NO_EFFECT, "space")}
     found |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
     found |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}
@@ -87,10 +87,10 @@ def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str
     return portable({key: value for key, value in found.items() if key != "_target_"})
 
 
-def own_manifest(
+def entry_manifest(
     manifest: Mapping[str, Any], study: Study, data: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """`study` has the entry's cells alone. Of a user's code it keeps each file's checksum."""
+    """Cut a run's manifest down to `study`. Of a user's code it keeps each file's checksum."""
     options = {group: list(map(_moved, own)) for group, own in study.options.items()}
     config = portable(replace(study, options=options).stored())
     own_code = any(foreign_targets(option) for own in options.values() for option in own)
@@ -99,7 +99,11 @@ def own_manifest(
         for file, checksum in manifest["code"].items()
         if own_code and file.endswith(".py")
     )
-    kept = {key: manifest[key] for key in ("python", "packages", "source") if key in manifest}
+    kept = {
+        key: manifest[key]
+        for key in ("python", "packages", "source", "metric_code")
+        if key in manifest
+    }
     return {
         "format": manifest["format"],
         **kept,
@@ -109,8 +113,20 @@ def own_manifest(
     }
 
 
+def metrics_version(study: Study, manifest: Mapping[str, Any]) -> str:
+    """Hash the definitions of the standard scores, and a chosen metric's config and code."""
+    if "metric" not in study.options:
+        return metrics_fingerprint()
+    (option,) = study.options["metric"]
+    config = {
+        key: value for key, value in settings(option).items() if key not in (*NO_EFFECT, "title")
+    }
+    code = sorted(manifest.get("metric_code", {}).values())
+    return fingerprint([metrics_fingerprint(), portable(config), code])
+
+
 def variant_of(study: Study, code: Mapping[str, str]) -> str:
-    """The fingerprint of what an entry's author chose, apart from the data and the question."""
+    """Hash what an entry's author chose, apart from the data and the question."""
 
     def chosen(option: Option) -> list[Any]:
         own = {k: v for k, v in settings(option).items() if k not in NO_EFFECT}
@@ -123,7 +139,7 @@ def variant_of(study: Study, code: Mapping[str, str]) -> str:
 
 
 def portable(value: Any, key: object = None) -> Any:
-    """With each absolute path made relative to the working folder, or else cut to its last part."""
+    """Make each absolute path relative to the working folder, or else cut it to its last part."""
     if isinstance(value, Mapping):
         return {key: portable(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -139,7 +155,7 @@ def portable(value: Any, key: object = None) -> Any:
 
 
 def without_paths(text: str) -> str:
-    """A message with only the last part of each path."""
+    """Cut each path in a message to its last part."""
     return _PATH.sub("", text)
 
 
@@ -150,7 +166,7 @@ def _moved(option: Option) -> Option:
 
 
 def _changed(option: Option) -> dict[str, Any]:
-    return _differing(settings(option), _built_in(option.group, option.name.partition("(")[0]))
+    return _differing(settings(option), _built_in(option.group, option.base_name))
 
 
 def _differing(own: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """Running a stored config again."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 from outsample.board import build
 from outsample.board.entry import Result
 from outsample.board.recipe import settings
-from outsample.config import Request, Study, compose
+from outsample.config import Study
+from outsample.config.compose import load_option
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.sources.folders import find_local
@@ -17,7 +18,7 @@ from outsample.execution.workspace import Workspace
 from outsample.runs.evaluation import Evaluation, run_study
 from outsample.runs.reload import require_allowed, stored_study, trusted_study
 from outsample.runs.run import Watcher
-from outsample.specs import RunSettings
+from outsample.specs import BASELINES, RunSettings
 
 
 @dataclass(frozen=True)
@@ -30,49 +31,52 @@ class Replayer:
     allow_all: bool = False
     data: str | None = None
     """A file to use in place of the stored one."""
-    watching: Callable[[int], Watcher] | None = None
+    watcher: Watcher | None = None
 
     def study(self, manifest: Mapping[str, Any], folder: Path | None = None) -> Study:
-        for option in (o for own in stored_study(manifest).options.values() for o in own):
-            if str(option.values.get("_target_")).startswith("the Python object"):
+        """Turn a manifest into a study that can run here."""
+        for option in (o for group in stored_study(manifest).options.values() for o in group):
+            if " " in str(option.values.get("_target_")):  # No dotted path, but an object's repr.
                 raise InputError(
                     f"{option.name} was a Python object, which a manifest cannot rebuild. "
                     "Name its class with _target_ in a YAML file, and run it from there."
                 )
         study = trusted_study(manifest, folder, self.allow, self.allow_all)
         if "baseline" not in study.options:  # An entry holds its own model alone.
-            study = study.with_options("baseline", compose(Request())[0].options["baseline"])
+            study = study.with_options(
+                "baseline", [load_option("model", name) for name in BASELINES]
+            )
         paths = {table["dataset"]: table.get("path") for table in manifest["data"]}
-        datasets = [self._found(own, paths.get(own.name)) for own in study.options["dataset"]]
+        datasets = [
+            self._with_data(option, paths.get(option.name)) for option in study.options["dataset"]
+        ]
         if self.data and len(datasets) > 1:
             raise InputError("--data replaces the file of one dataset, and the run has several.")
         return study.with_options("dataset", datasets)
 
     def require_trusted(self, manifests: Iterable[Mapping[str, Any]]) -> None:
-        """One refusal that lists everything, before any of them runs."""
-        groups = (own for manifest in manifests for own in stored_study(manifest).options.values())
+        """Refuse once, before any of the configs runs, with a list of all that needs allowing."""
+        groups = (
+            group for manifest in manifests for group in stored_study(manifest).options.values()
+        )
         if not self.allow_all:
-            require_allowed([option for own in groups for option in own], self.allow)
+            require_allowed([option for group in groups for option in group], self.allow)
 
     def run(self, study: Study) -> Evaluation:
-        return run_study(study, self.settings, self.workspace, save=False, watching=self.watching)
+        return run_study(study, self.settings, self.workspace, save=False, watcher=self.watcher)
 
-    def again(self, entry: Result) -> tuple[Result, list[Result], build.Tables]:
-        """The entry as it comes out now, the baselines beside it, and the run's tables."""
+    def again(self, entry: Result) -> tuple[Result, list[Result], Evaluation]:
+        """Rerun an entry. Give the fresh entry, the baselines beside it, and the whole run."""
         evaluation = self.run(self.study(entry.manifest))
-        tables, manifest = build.as_stored(evaluation)
-        made = [
-            own
-            for own in build.result_entries(tables, manifest)
-            if own.honest.name == entry.honest.name
-        ]
-        if not (same := [own for own in made if own.label == entry.label]):
+        entries = build.result_entries(build.stored_manifest(evaluation), evaluation.tasks)
+        fresh = [other for other in entries if other.honest.name == entry.honest.name]
+        if not (same := [other for other in fresh if other.label == entry.label]):
             reasons = evaluation.scores["reason"]
             raise InputError(f"No cell of {entry.label} ran: {listed(list(set(reasons)), 2)}")
-        return same[0], [own for own in made if own.baseline], tables
+        return same[0], [other for other in fresh if other.baseline], evaluation
 
-    def _found(self, dataset: Option, stored: str | None) -> Option:
-        """`stored` is the file that was read then."""
+    def _with_data(self, dataset: Option, stored: str | None) -> Option:
+        """Point a dataset at its file on this machine. `stored` is the path that was read then."""
         if self.data is not None:
             path: Path | None = Path(self.data).expanduser()
         elif stored is None:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from outsample.board.differences import as_word, basis_changes
@@ -10,16 +11,22 @@ from outsample.board.entry import Result
 from outsample.board.fill import Plan
 from outsample.board.folder import Board
 from outsample.board.overall import FEWEST_DATASETS, Estimate, overall
-from outsample.board.standings import Place, Ranking, rankings
+from outsample.board.standings import Place, Ranking, Unranked, rankings
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.wording import counted, listed
-from outsample.report.page import Columns, Entry, Listing, Section, figure, listing
-from outsample.report.verdict import MARKS, SIGNIFICANT, number, percent
-from outsample.scoring.compare import CONFIDENCE
+from outsample.report.document import Columns, Entry, Listing, Section, Sentence, figure, listing
+from outsample.report.numbers import number, percent, with_interval
+from outsample.report.verdict import MARKS
+from outsample.scoring.standings import CONFIDENCE
+from outsample.scoring.statistics import SIGNIFICANT
 
 SHORT = 8
 """Characters of an entry's name that are shown."""
+NARROW_WITHOUT = ("Added", "Seconds", "Seeds", "Fits", "Under random", "Own choices", "Optimism")
+"""The columns of a ranking that a narrow terminal loses, in this order."""
 LEGEND = (
-    "Rank is by the honest RMSE, averaged over seeds; on a panel errors are scaled per series.",
+    "Rank is by the honest score, averaged over seeds. Unless a question names its metric, that is "
+    "the RMSE, and on a panel errors are scaled per series.",
     "Skill is the error saved against the best baseline. † marks a model that is significantly "
     f"better than every baseline (Diebold–Mariano, Holm-adjusted, p < {SIGNIFICANT}).",
     f"Set is the {CONFIDENCE:.0%} model confidence set: those that cannot be told from the best.",
@@ -35,64 +42,71 @@ LEGEND = (
 
 
 def board_sections(board: Board, plan: Plan | None, dataset: str | None = None) -> list[Section]:
-    """With `dataset`, only its questions and claims."""
+    """Lay out a whole board, or only the questions and claims on one dataset."""
     every = rankings(board)
-    shown = [own for own in every if dataset in (None, own.first.basis.dataset)]
-    current = [own for own in shown if not own.newer]
+    shown = [ranking for ranking in every if dataset in (None, ranking.first.basis.dataset)]
+    current = [ranking for ranking in shown if not ranking.newer]
     sections = [] if dataset else [_overview(current, plan)]
-    sections += [_version(own, plan) for own in sorted(shown, key=lambda own: bool(own.newer))]
+    sections += [
+        _version(ranking, plan)
+        for ranking in sorted(shown, key=lambda ranking: bool(ranking.newer))
+    ]
     sections += _claims(board, dataset)
-    return sections + [Section("How to read the tables", notes=LEGEND)] * bool(shown)
+    return [*sections, Section("How to read the tables", notes=LEGEND)] if shown else sections
 
 
 def _overview(current: Sequence[Ranking], plan: Plan | None) -> Section:
-    ranked = [own for own in current if own.places]
+    ranked = [ranking for ranking in current if ranking.places]
     if not ranked:
         sentence = "No results rank yet. Add a run with `outsample leaderboard add DIR`."
         return Section("Leaderboard", [sentence])
-    sure = sum(any(_significant(place) for place in own.places) for own in ranked)
+    sure = sum(any(_significant(place) for place in ranking.places) for ranking in ranked)
     sentences = [
         f"On {sure} of {counted(len(ranked), 'question')}, a model is significantly better than "
         "every baseline."
     ]
     sentences += {
-        f"{own.first.basis.dataset}: {caution}": 0
-        for own in ranked
-        for caution in _cautions(own, plan)
+        f"{ranking.first.basis.dataset}: {caution}": 0
+        for ranking in ranked
+        for caution in _cautions(ranking, plan)
     }
     blocks = [_leaders(ranked)]
     for title, ahead in (("Forecasting", True), ("Estimating separate rows", False)):
-        own = [r for r in ranked if bool(r.first.basis.task.get("horizon")) == ahead]
-        if len({ranking.first.basis.dataset for ranking in own}) > 1:
-            blocks.append(_across(f"{title}, across datasets", own))
+        alike = [r for r in ranked if bool(r.first.basis.task.get("horizon")) == ahead]
+        if len({ranking.first.basis.dataset for ranking in alike}) > 1:
+            blocks.append(_across(f"{title}, across datasets", alike))
     return Section("Leaderboard", sentences, blocks)
 
 
 def _leaders(ranked: Sequence[Ranking]) -> Listing:
-    firsts = [own.places[0] for own in ranked]
+    firsts = [ranking.places[0] for ranking in ranked]
     columns: Columns = {
-        "Question": [title_of(own) for own in ranked],
+        "Question": [title_of(ranking) for ranking in ranked],
         "Lowest honest error": [_model(place) for place in firsts],
         "Skill": [_skill(place) for place in firsts],
         "In the set": [
-            Entry(f"{count} of {len(own.places)}" * bool(count), count)
-            for own in ranked
-            for count in [sum(bool(place.in_set) for place in own.places)]
+            Entry(f"{count} of {len(ranking.places)}" if count else "", count)
+            for ranking in ranked
+            for count in [sum(bool(place.standing.in_mcs) for place in ranking.places)]
         ],
         "First under a random split": [
-            next((p.entry.label for p in own.places if p.ranks and p.ranks[1] == 1), "")
-            for own in ranked
+            next((p.entry.label for p in ranking.places if p.ranks and p.ranks[1] == 1), "")
+            for ranking in ranked
         ],
     }
-    return listing("leaders", "Leaders", columns, " ".join(_marks(firsts)))
+    return listing("leaders", "Leaders", columns)
 
 
 def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
-    rows, total = overall(ranked), len({own.first.basis.dataset for own in ranked})
-    marked = [place for own in ranked for place in own.places if place.entry.marks]
-    starred = {place.entry.family for place in marked}
+    rows, total = overall(ranked), len({ranking.first.basis.dataset for ranking in ranked})
+    marked = {
+        p.entry.family: p.entry for ranking in ranked for p in ranking.places if p.entry.marks
+    }
     columns: Columns = {
-        "Model": [row.model + " *" * (row.model in starred) for row in rows],
+        "Model": [
+            _starred(row.model, marked[row.model]) if row.model in marked else row.model
+            for row in rows
+        ],
         "Win rate (95% interval)": [_estimate(row.wins) for row in rows],
         "Mean skill (95% interval)": [_estimate(row.skill) for row in rows],
         "Datasets": [Entry(f"{len(row.datasets)} of {total}", len(row.datasets)) for row in rows],
@@ -103,7 +117,7 @@ def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
         f"loses. Intervals resample whole datasets, and need {FEWEST_DATASETS}. Means over "
         "different datasets are not comparable."
     )
-    return listing("across", title, columns, " ".join([caption, *_marks(marked)]))
+    return listing("across", title, columns, caption)
 
 
 def _version(ranking: Ranking, plan: Plan | None) -> Section:
@@ -111,22 +125,22 @@ def _version(ranking: Ranking, plan: Plan | None) -> Section:
     sentences = [first.question, *_cautions(ranking, plan)]
     if newer := ranking.newer:
         title = f"Older: {title}"
-        what = ["data"] * (first.basis.data != newer.first.basis.data)
-        what += [change.partition(":")[0] for change in basis_changes(first, newer.first)]
+        what = ["data"] if first.basis.data != newer.first.basis.data else []
+        what += [change.key for change in basis_changes(first, newer.first)]
         sentences.append(
             f"These entries do not rank with those of version {newer.version}, which has other "
             f"{listed(what)}."
         )
-    notes = list(_unranked(ranking))
+    notes: list[Sentence] = list(_unranked(ranking))
     if plan and not newer and (planned := plan.datasets.get(first.basis.dataset)):
         present = {entry.family for entry in ranking.entries.values()}
         for part in planned.left_out:
             if lacking := [model for model in part.models if model not in present]:
                 notes.append(f"Left out: {listed(lacking, 20)}. {part.why}")
     signed: dict[str, list[str]] = defaultdict(list)
-    for own in ranking.places:
-        words = [own.entry.author and f"Added by {own.entry.author}", own.entry.note]
-        signed[". ".join(filter(None, words))].append(f"{own.entry.label} ({own.name[:SHORT]})")
+    for place in ranking.places:
+        words = [place.entry.author and f"Added by {place.entry.author}", place.entry.note]
+        signed[". ".join(filter(None, words))].append(f"{place.entry.label} ({place.name[:SHORT]})")
     notes += [f"{listed(labels, 100)}: {words}" for words, labels in signed.items() if words]
     notes += [t["credit"] for t in first.manifest.get("data", ()) if t.get("credit")]
     blocks = [_places(ranking)] if ranking.places else []
@@ -140,14 +154,14 @@ def _cautions(ranking: Ranking, plan: Plan | None) -> list[str]:
 
 def _places(ranking: Ranking) -> Listing:
     places = ranking.places
-    entries, score = [p.entry for p in places], "Scaled RMSE" if ranking.first.scaled else "RMSE"
-    write = partial(number, like=places[0].error or None)
+    entries, score = [p.entry for p in places], ranking.first.metric.title
+    write = partial(number, like=places[0].standing.score or None)
     columns: Columns = {
-        "Rank": [figure(place.rank, str) for place in places],
+        "Rank": [figure(place.standing.rank, str) for place in places],
         "Model": [_model(place) for place in places],
-        score: [figure(place.error, write) for place in places],
+        score: [figure(place.standing.score, write) for place in places],
         "Skill": [_skill(place) for place in places],
-        "Set": [{True: "in", False: "out", None: ""}[place.in_set] for place in places],
+        "Set": [{True: "in", False: "out", None: ""}[place.standing.in_mcs] for place in places],
         "Under random": [
             figure(e.random.error, write)
             if e.random and e.random.status != "failed"
@@ -167,30 +181,37 @@ def _places(ranking: Ranking) -> Listing:
         "Entry": [place.name[:SHORT] for place in places],
         "Added": [entry.added[:10] for entry in entries],
     }
-    return listing("ranking", "Ranking", columns, " ".join(_marks(places)))
+    return replace(listing("ranking", "Ranking", columns), expendable=NARROW_WITHOUT)
 
 
-def _unranked(ranking: Ranking) -> Iterator[str]:
-    together: dict[str, list[str]] = defaultdict(list)
+def _unranked(ranking: Ranking) -> Iterator[Note]:
+    together: dict[Unranked, set[str]] = defaultdict(set)
     for name, why in ranking.unranked.items():
         entry = ranking.entries[name]
-        error = "" if entry.honest.error is None else f", RMSE {number(entry.honest.error)}"
-        named = f" ({name[:SHORT]}{error})" * (entry.honest.status != "not_applicable")
-        together[why].append(entry.label + named)
+        error = (
+            ""
+            if entry.honest.error is None
+            else f", {entry.metric.title} {number(entry.honest.error)}"
+        )
+        applies = entry.honest.status != "not_applicable"
+        together[why].add(f"{entry.label} ({name[:SHORT]}{error})" if applies else entry.label)
     for why, labels in sorted(together.items()):
-        what, _, reason = why.partition(": ")
-        what = what.upper() if what == "Failed" else what
-        yield f"{what}: {listed(sorted(set(labels)), 100)}" + f" — {reason}" * bool(reason)
+        text = f"{why.heading}: {listed(sorted(labels), 100)}"
+        text = f"{text} — {why.reason}" if why.reason else text
+        yield Note(why.status, text, "warning" if why.status in ("failed", "leaky") else "info")
 
 
 def _claims(board: Board, dataset: str | None) -> list[Section]:
     retracted = board.retractions
-    claims = {name: own for name, own in board.claims.items() if dataset in (None, own.dataset)}
-    newest = {own.title: name for name, own in claims.items() if name not in retracted}
+    claims = {
+        name: claim for name, claim in board.claims.items() if dataset in (None, claim.dataset)
+    }
+    newest = {claim.title: name for name, claim in claims.items() if name not in retracted}
     verdicts = [
         f"retracted: {retracted[name].note}"
         if name in retracted
-        else claim.verdict.replace("_", " ") + " (an earlier audit)" * (newest[claim.title] != name)
+        else claim.verdict.replace("_", " ")
+        + ("" if newest[claim.title] == name else " (an earlier audit)")
         for name, claim in claims.items()
     ]
     columns: Columns = {
@@ -207,34 +228,40 @@ def _claims(board: Board, dataset: str | None) -> list[Section]:
 
 
 def title_of(ranking: Ranking) -> str:
-    entry = ranking.first
-    horizon = entry.basis.task.get("horizon")
-    ahead = f"{'steps 1 to' if entry.basis.task.get('path') else 'horizon'} {horizon}, "
-    return f"{entry.basis.dataset}, {ahead * bool(horizon)}{entry.honest.name.partition('(')[0]}"
+    """Name a ranking's question: its dataset, horizon and scheme, and a chosen metric."""
+    entry, parts = ranking.first, [ranking.first.basis.dataset]
+    if horizon := entry.basis.task.get("horizon"):
+        parts.append(
+            f"steps 1 to {horizon}" if entry.basis.task.get("path") else f"horizon {horizon}"
+        )
+    parts.append(entry.scheme)
+    if entry.metric.loss != "squared":
+        parts.append(f"by {entry.metric.title}")
+    return ", ".join(parts)
 
 
 def _model(place: Place) -> Entry:
     entry = place.entry
-    label = entry.label + " (baseline)" * entry.baseline + " *" * bool(entry.marks)
-    return Entry(label, strong=place.rank == 1)
+    label = f"{entry.label} (baseline)" if entry.baseline else entry.label
+    return replace(_starred(label, entry), strong=place.standing.rank == 1)
 
 
-def _marks(places: Sequence[Place]) -> list[str]:
-    found = {(p.entry.family, mark): 0 for p in places for mark in p.entry.marks}
-    return [f"* {model}: {MARKS.get(mark, mark)}." for model, mark in found]
+def _starred(label: str, entry: Result) -> Entry:
+    """Add a star to a label, with its legend, if the entry has marks."""
+    legend = tuple(f"* {entry.family}: {MARKS.get(mark, mark)}." for mark in entry.marks)
+    return Entry(f"{label} *" if legend else label, legend=legend)
 
 
 def _significant(place: Place) -> bool:
-    return bool(place.p is not None and place.p < SIGNIFICANT)
+    return bool(place.standing.p_baselines < SIGNIFICANT)
 
 
 def _skill(place: Place) -> Entry:
-    return figure(place.skill, percent, mark="†" * _significant(place))
+    return figure(place.standing.skill, percent, mark="†" if _significant(place) else "")
 
 
-def _estimate(own: Estimate) -> Entry:
-    interval = f" ({percent(own.low)}, {percent(own.high)})" if own.low < own.high - 1e-9 else ""
-    return figure(own.mean, lambda mean: percent(mean) + interval)
+def _estimate(estimate: Estimate) -> Entry:
+    return figure(estimate.mean, partial(with_interval, low=estimate.low, high=estimate.high))
 
 
 def _optimism(entry: Result) -> Entry:

@@ -9,11 +9,17 @@ import pandas as pd
 from outsample.board import scoring
 from outsample.board.entry import Result, Since, rounded
 from outsample.board.folder import Board
+from outsample.board.recipe import metrics_version
 from outsample.board.replay import Replayer
 from outsample.board.standings import question_of, rankings
 from outsample.config import expand
+from outsample.config.plan import spec_of
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import suggest
+from outsample.metrics import SQUARED
+from outsample.runs.evaluation import Evaluation
+from outsample.runs.manifest import describe_study
+from outsample.scoring.standings import skill
 
 
 @dataclass(frozen=True)
@@ -29,67 +35,71 @@ class Variant:
 
 
 def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
-    """Of `datasets`, if any are given. Leaky and retracted ones are left behind."""
+    """List the variants to carry, on `datasets` if any are given. Leaky and retracted ones stay."""
     known = sorted({entry.basis.dataset for entry in board.results.values()})
     for dataset in set(datasets) - set(known):
         raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
     results, retracted = board.results, board.retractions
-    current = {own.version for own in rankings(board) if not own.newer}
+    current = {ranking.version for ranking in rankings(board) if not ranking.newer}
     lines: dict[object, list[str]] = defaultdict(list)
     for name, entry in results.items():
         if not (entry.leaky or entry.baseline) and entry.basis.dataset in (datasets or known):
             lines[question_of(entry), entry.variant].append(name)
-    found = []
+    carrying = []
     for names in (names for names in lines.values() if names[-1] not in retracted):
-        own = {name: results[name] for name in names if name not in retracted}
-        name, first = next(iter(own.items()))
+        entries = {name: results[name] for name in names if name not in retracted}
+        name, first = next(iter(entries.items()))
         start = first.since or Since(name, first.last)
         settled = any(
             entry.basis.version in current and (entry.since or entry is first)
-            for entry in own.values()
+            for entry in entries.values()
         )
-        found.append(Variant(names[-1], own[names[-1]], Since(start.first, start.after), settled))
-    return found
+        carrying.append(
+            Variant(names[-1], entries[names[-1]], Since(start.first, start.after), settled)
+        )
+    return carrying
 
 
 def carried(variant: Variant, replayer: Replayer) -> Iterator[Result]:
-    """The variant and the baselines on today's version. Nothing, if the board has them."""
+    """Yield the variant and the baselines on today's version, unless the board has them."""
     entry = variant.newest
     if variant.settled and _unchanged(entry, replayer):
         return
-    fresh, baselines, tables = replayer.again(entry)
+    fresh, baselines, evaluation = replayer.again(entry)
     yield from baselines
     fresh = replace(fresh, author=entry.author, note=entry.note)
     # Code that was edited may have seen the later periods, so it starts afresh.
     if fresh.manifest["code"].items() <= entry.manifest["code"].items():
-        since = _scored_since(variant.since, fresh, baselines, tables["predictions"])
+        since = _scored_since(variant.since, fresh, evaluation)
         fresh = replace(fresh, variant=entry.variant, since=since)
     yield fresh
 
 
 def _unchanged(entry: Result, replayer: Replayer) -> bool:
-    cell = expand(replayer.study(entry.manifest), replayer.workspace.table)[0]
-    data = replayer.workspace.table(cell.dataset, cell.question.horizon).checksum
-    return (data, scoring.metrics_fingerprint()) == (entry.basis.data, entry.basis.metrics)
+    study = replayer.study(entry.manifest)
+    cells = expand(study, replayer.workspace.table)
+    manifest, _ = describe_study(study, cells, replayer.workspace)
+    now = manifest["data"][0]["sha256"], metrics_version(study, manifest)
+    return now == (entry.basis.data, entry.basis.metrics)
 
 
-def _scored_since(
-    since: Since, entry: Result, baselines: Sequence[Result], predictions: pd.DataFrame
-) -> Since:
+def _scored_since(since: Since, entry: Result, evaluation: Evaluation) -> Since:
+    """Score an entry on the periods after those that its first version had."""
     if since.after is None or entry.honest.status != "ok":
         return since
-    rows = scoring.after(scoring.with_times(predictions), since.after)
-    rows = rows[rows["validation"] == entry.honest.name]
-    errors = {
-        model: pd.Series(scoring.seed_scores(own)["scaled_rmse"], dtype=float).mean()
-        for model, own in rows.groupby("model")
-    }
-    if entry.model not in errors:
+    (task,) = (task for task in evaluation.tasks if entry.honest.name in task.outline.schemes)
+    rows = scoring.with_times(task.predictions(validation=entry.honest.name))
+    after = pd.Timestamp(since.after) if isinstance(since.after, str) else since.after
+    rows = rows[rows["time"] > after]
+    chosen = evaluation.study.options.get("metric")
+    metric = spec_of(chosen[0]).metric if chosen else SQUARED
+    scores = {model: scoring.mean_score(part, metric) for model, part in rows.groupby("model")}
+    if entry.model not in scores:
         return since
-    lowest = min((errors[own.model] for own in baselines if own.model in errors), default=0)
+    lowest = min((scores[model] for model in task.outline.baselines if model in scores), default=0)
     return replace(
         since,
-        n=len(rows[["row", "step"]].drop_duplicates()),
-        error=rounded(errors[entry.model]),
-        skill=rounded(1 - errors[entry.model] / lowest) if lowest else None,
+        n=len(rows[["group", "row", "step"]].drop_duplicates()),
+        error=rounded(scores[entry.model]),
+        skill=rounded(skill(scores[entry.model], lowest)),
     )

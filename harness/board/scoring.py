@@ -1,41 +1,65 @@
-"""An entry's scores and losses, from rows of `predictions.parquet`."""
+"""An entry's scores and losses, from one model's rows of a run's table of predictions."""
 
 import hashlib
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from outsample import metrics
 from outsample.board.entry import Losses, Period, fingerprint, rounded
-from outsample.data_contracts.arrays import Floats, Ints
-from outsample.scoring.losses import EXACT, Units
-from outsample.scoring.statistics import block_length
+from outsample.data_contracts.arrays import Floats
+from outsample.metrics import ABSOLUTE, MAE, RMSE, SQUARED, Metric, Rows
+from outsample.scoring import scores
+from outsample.scoring.losses import Units, sample_losses, without_noise
 
 MOST_UNITS = 2_000
 """More are pooled with their neighbours, to keep an entry small."""
 
 
-def seed_scores(rows: pd.DataFrame) -> dict[str, list[float | None]]:
-    """Each score for each seed, from one model's predictions under one scheme."""
-    seeds = [_scores(own) for _, own in rows.groupby("seed")]
-    return {name: [rounded(own[name]) for own in seeds] for name in seeds[0]}
+class _RecordedLoss(Metric):
+    """The losses that a run stored. Adding a run to a board must not import a user's metric."""
+
+    def losses(self, rows: Rows) -> Floats | None:
+        return rows["loss"] if "loss" in rows and not np.isnan(rows["loss"]).any() else None
 
 
-def unit_losses(rows: pd.DataFrame, by: str, overlap: int) -> Losses:
-    """`by` is the column that names the units: `time`, `group` or `row`."""
-    samples, error = _samples(rows), _errors(rows)
-    losses = Units(samples, 1, 1).means(np.stack([error**2, error]))
-    first = np.unique(samples, return_index=True)[1]
-    member, labels = pd.factorize(rows[by].iloc[first], sort=True)
-    size, timed = math.ceil(len(labels) / MOST_UNITS), by == "time"
-    overlap = 1 + math.ceil((overlap - 1) / size) if timed else 1
-    labels = labels[::size]
-    units = Units(member // size, overlap, block_length(len(labels), overlap) if timed else 1)
-    squared, absolute = ([rounded(loss) or 0.0 for loss in own] for own in units.means(losses))
-    periods = as_periods(labels) if timed else []
+def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
+    """Compute the standard scores of each seed."""
+    by_seed = []
+    for rows in _seeds(predictions):
+        r2 = scores.score(rows["actual"], rows["predicted"], rows["weight"])[0]["r2"]
+        by_seed.append(
+            {
+                "rmse": RMSE().score(rows),
+                "mae": MAE().score(rows),
+                "r2": r2,
+                "scaled_rmse": SQUARED.score(without_noise(rows)),
+                "scaled_mae": ABSOLUTE.score(without_noise(rows)),
+            }
+        )
+    return {name: [rounded(seed[name]) for seed in by_seed] for name in by_seed[0]}
+
+
+def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> Losses:
+    """Average the losses within each unit. `by` names the units: `time`, `group` or `row`."""
+    seeds = list(map(without_noise, _seeds(predictions)))
+    samples, first_rows = np.unique(_sample_numbers(predictions), return_index=True)
+    member, labels = pd.factorize(predictions[by].iloc[first_rows], sort=True)
+    pooled = math.ceil(len(labels) / MOST_UNITS)
+    units, periods = Units(member // pooled), list[Period]()
+    if by == "time":
+        units = Units.of_periods(units.member, 1 + math.ceil((overlap - 1) / pooled))
+        periods = as_periods(labels[::pooled])
+
+    def means(metric: Metric) -> list[float]:
+        losses = sample_losses(seeds, metric, samples)
+        return [] if losses is None else [rounded(x) or 0.0 for x in units.means(losses[None])[0]]
+
+    counts = np.bincount(units.member).tolist()
+    squared, absolute = means(SQUARED), means(ABSOLUTE)
     return Losses(
-        squared, absolute, np.bincount(units.member).tolist(), periods, overlap, units.block
+        squared, absolute, counts, periods, units.overlap, units.block, means(_RecordedLoss())
     )
 
 
@@ -45,32 +69,33 @@ def as_periods(times: pd.Index) -> list[Period]:
     return [time.isoformat().removesuffix("T00:00:00") for time in times]
 
 
-def with_times(rows: pd.DataFrame) -> pd.DataFrame:
-    """A run that mixes years and dates stores both as text. This gives one task's their type."""
-    times = rows["time"]
+def with_times(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Give one task's times their type. A run that mixes years and dates stores both as text."""
+    times = predictions["time"]
     if times.dtype == "str" and times.notna().any():
         numbers = pd.to_numeric(times, errors="coerce")
         times = numbers if numbers.notna().all() else pd.to_datetime(times, utc=True)
     if isinstance(times.dtype, pd.DatetimeTZDtype):
         times = times.dt.tz_convert(None)
-    return rows.assign(time=times)
+    return predictions.assign(time=times)
 
 
-def after(rows: pd.DataFrame, period: Period) -> pd.DataFrame:
-    return rows[rows["time"] > (pd.Timestamp(period) if isinstance(period, str) else period)]
+def mean_score(predictions: pd.DataFrame, metric: Metric) -> float:
+    """Score one model's predictions as a run does: seed by seed, and then the mean."""
+    return float(np.mean([metric.score(without_noise(rows)) for rows in _seeds(predictions)]))
 
 
-def tested_fingerprint(rows: pd.DataFrame, temporal: bool) -> str:
-    """Of the samples, their scales, and the folds. In time the folds follow from `refit`."""
-    keys = ["row", "step"] + ([] if temporal else ["shuffle", "fold"])
+def tested_fingerprint(predictions: pd.DataFrame, temporal: bool) -> str:
+    """Hash the test samples, their scales and the folds. In time the folds follow from `refit`."""
+    keys = ["row", "step"] if temporal else ["row", "step", "shuffle", "fold"]
     # Single precision, so that a machine's last bits make no other version.
-    tested = rows[keys].assign(scale=rows["scale"].astype("float32")).drop_duplicates()
-    values = tested.sort_values(keys).to_numpy("<f8")
+    tested = predictions[keys].assign(scale=predictions["scale"].astype("float32"))
+    values = tested.drop_duplicates().sort_values(keys).to_numpy("<f8")
     return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()[:16]
 
 
 def metrics_fingerprint() -> str:
-    """The scores and losses of fixed predictions, which change when any definition does."""
+    """Hash the scores and losses of fixed predictions, which change when any definition does."""
     probe = pd.DataFrame(
         {
             "row": [0, 1, 2, 3, 3],
@@ -79,26 +104,23 @@ def metrics_fingerprint() -> str:
             "predicted": [2.0, 1.5, 4.25, 6.0, 13.0],
             "scale": [1.0, 2.0, 1.0, 4.0, 4.0],
         }
-    ).assign(step=1, seed=0)
+    ).assign(group="", step=1, seed=0)
     losses = unit_losses(probe, "time", 1)
     return fingerprint([seed_scores(probe), losses.squared, losses.absolute])
 
 
-def _samples(rows: pd.DataFrame) -> Ints:
-    return rows.groupby(["row", "step"]).ngroup().to_numpy()
+def _sample_numbers(predictions: pd.DataFrame) -> np.ndarray:
+    return predictions.groupby(["group", "row", "step"], dropna=False).ngroup().to_numpy()
 
 
-def _errors(rows: pd.DataFrame) -> Floats:
-    error, size = (rows["actual"] - rows["predicted"]).abs(), rows["actual"].abs()
-    return (error.where(error > EXACT * size, 0) / rows["scale"]).to_numpy()
-
-
-def _scores(rows: pd.DataFrame) -> dict[str, float]:
-    samples = _samples(rows)
-    weights = 1 / np.bincount(samples)[samples]
-    weights /= weights.sum()
-    raw, _ = metrics.score(rows["actual"].to_numpy(), rows["predicted"].to_numpy(), weights)
-    scaled, _ = metrics.score(_errors(rows), np.zeros(len(rows)), weights)
-    return {name: raw[name] for name in ("rmse", "mae", "r2")} | {
-        f"scaled_{name}": scaled[name] for name in ("rmse", "mae")
-    }
+def _seeds(predictions: pd.DataFrame) -> Sequence[Rows]:
+    """Cut one model's predictions by seed, into the columns that a metric gets."""
+    numbered = predictions.select_dtypes("number").assign(
+        sample=_sample_numbers(predictions),
+        series=pd.factorize(predictions["group"], sort=True)[0].clip(0),
+    )
+    seeds = []
+    for _, frame in numbered.groupby("seed"):
+        rows = {str(name): values.to_numpy() for name, values in frame.items()}
+        seeds.append(rows | {"weight": 1 / np.bincount(rows["sample"])[rows["sample"]]})
+    return seeds

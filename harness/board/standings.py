@@ -4,29 +4,36 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from outsample.board.entry import Result, fingerprint
+from outsample.board.entry import Result, Retraction, fingerprint
 from outsample.board.folder import Board
 from outsample.scoring import statistics
-from outsample.scoring.compare import CONFIDENCE
+from outsample.scoring.standings import Standing, standings
 
 
 @dataclass(frozen=True)
 class Place:
+    """A ranked entry."""
+
     name: str
     entry: Result
-    error: float
-    rank: int
+    standing: Standing
     ranks: tuple[int, int] | None
     """Honest and random, among the entries that have both on the same samples."""
-    skill: float | None
-    p: float | None
-    """For being better than every baseline, if it is."""
-    in_set: bool | None
     variants: int
+    """How many configs of its model were tried on the question."""
+
+
+@dataclass(frozen=True, order=True)
+class Unranked:
+    """Why an entry has no place."""
+
+    status: Literal["failed", "leaky", "not_applicable", "repeated", "retracted"]
+    heading: str
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ class Ranking:
 
     entries: dict[str, Result]
     places: list[Place]
-    unranked: dict[str, str]
+    unranked: dict[str, Unranked]
     """By name, why an entry has no place."""
     newer: "Ranking | None"
     """The question's current version, unless this is it."""
@@ -50,33 +57,30 @@ class Ranking:
 
 
 def rankings(board: Board) -> list[Ranking]:
-    """Question by question, the current version first."""
+    """Rank the entries of every version: question by question, the current version first."""
     versions: dict[str, dict[str, Result]] = defaultdict(dict)
     for name, entry in board.results.items():
         versions[entry.basis.version][name] = entry
     questions: dict[Any, list[dict[str, Result]]] = defaultdict(list)
     for entries in versions.values():
         questions[question_of(next(iter(entries.values())))].append(entries)
-    retracted = {
-        name: f"Retracted on {own.added[:10]}{f' by {own.author}' * bool(own.author)}: {own.note}"
-        for name, own in board.retractions.items()
-    }
-    found: list[Ranking] = []
-    for _, own in sorted(questions.items()):
+    retracted = board.retractions
+    ranked: list[Ranking] = []
+    for _, of_question in sorted(questions.items()):
         tried: dict[str, set[str]] = defaultdict(set)
-        for entry in (entry for entries in own for entry in entries.values()):
+        for entry in (entry for entries in of_question for entry in entries.values()):
             tried[entry.family].add("" if entry.baseline else entry.variant)
         current = None
-        for entries in sorted(own, key=lambda e: _recency(e, retracted), reverse=True):
+        for entries in sorted(of_question, key=lambda e: _recency(e, retracted), reverse=True):
             unranked = dict(_unranked(entries, retracted))
-            ranked = {name: entry for name, entry in entries.items() if name not in unranked}
-            found.append(Ranking(entries, _places(ranked, tried), unranked, current))
-            current = current or found[-1]
-    return found
+            placed = {name: entry for name, entry in entries.items() if name not in unranked}
+            ranked.append(Ranking(entries, _places(placed, tried), unranked, current))
+            current = current or ranked[-1]
+    return ranked
 
 
 def question_of(entry: Result) -> tuple[Any, ...]:
-    """What stays the same from one version to the next."""
+    """Give the key of an entry's question, which stays the same from one version to the next."""
     basis = entry.basis
     return (
         basis.dataset,
@@ -86,8 +90,8 @@ def question_of(entry: Result) -> tuple[Any, ...]:
     )
 
 
-def _recency(entries: Mapping[str, Result], retracted: Mapping[str, str]) -> tuple[Any, ...]:
-    """The current version has the latest period, or else was begun last."""
+def _recency(entries: Mapping[str, Result], retracted: Mapping[str, Retraction]) -> tuple[Any, ...]:
+    """Give a sort key by which the current version is last: by latest period, then by date."""
     first = next(iter(entries.values()))
     last = (first.last, 0) if isinstance(first.last, str) else ("", first.last or 0)
     standing = any(not (e.leaky or e.baseline or n in retracted) for n, e in entries.items())
@@ -95,29 +99,38 @@ def _recency(entries: Mapping[str, Result], retracted: Mapping[str, str]) -> tup
 
 
 def _unranked(
-    entries: Mapping[str, Result], retracted: Mapping[str, str]
-) -> Iterator[tuple[str, str]]:
+    entries: Mapping[str, Result], retracted: Mapping[str, Retraction]
+) -> Iterator[tuple[str, Unranked]]:
     repeats: dict[str, list[str]] = defaultdict(list)
     for name, entry in entries.items():
         if name not in retracted and not entry.leaky:
             repeats[entry.model if entry.baseline else entry.variant].append(name)
-    standing = {name: _standing(own, entries) for own in repeats.values() for name in own}
+    chosen = {name: _representative(names, entries) for names in repeats.values() for name in names}
     for name, entry in entries.items():
-        if name in retracted:
-            yield name, retracted[name]
+        if retraction := retracted.get(name):
+            by = f" by {retraction.author}" if retraction.author else ""
+            yield (
+                name,
+                Unranked("retracted", f"Retracted on {retraction.added[:10]}{by}", retraction.note),
+            )
         elif entry.leaky:
-            yield name, "LEAKY: a leak switch was on, so the score is not honest"
-        elif standing[name] != name:
-            yield name, f"Repeated: {standing[name][:8]} stands for it"
+            yield (
+                name,
+                Unranked("leaky", "LEAKY", "a leak switch was on, so the score is not honest"),
+            )
+        elif chosen[name] != name:
+            yield name, Unranked("repeated", "Repeated", f"{chosen[name][:8]} stands for it")
         elif entry.honest.status == "not_applicable":
-            yield name, f"Not applicable: {entry.honest.reason}"
+            yield name, Unranked("not_applicable", "Not applicable", entry.honest.reason)
         elif entry.honest.error is None or entry.losses is None:
-            yield name, f"Failed: {entry.honest.reason}"
+            yield name, Unranked("failed", "FAILED", entry.honest.reason)
 
 
-def _standing(names: Sequence[str], entries: Mapping[str, Result]) -> str:
-    """Of one variant's runs, the latest result, from the entry that says most about it. Of a
-    baseline's, the hardest to beat."""
+def _representative(names: Sequence[str], entries: Mapping[str, Result]) -> str:
+    """Choose the entry that stands for several runs of one variant.
+
+    It has the latest result, and says the most about it. For a baseline, it is the hardest to beat.
+    """
     chosen = entries[names[-1]]
     if chosen.baseline:
         chosen = min((entries[name] for name in names), key=_error_or_worst)
@@ -132,40 +145,31 @@ def _error_or_worst(entry: Result) -> float:
 def _places(entries: Mapping[str, Result], tried: Mapping[str, set[str]]) -> list[Place]:
     if not entries:
         return []
-    own = list(entries.values())
-    errors = np.array([entry.honest.error for entry in own], dtype=float)
-    units = [entry.losses for entry in own if entry.losses]
-    baseline = np.array([entry.baseline for entry in own])
-    p, membership = np.full((2, len(own)), np.nan)
-    if len({len(losses.squared) for losses in units}) == 1:
-        squared = np.array([losses.squared for losses in units])
-        membership = statistics.confidence_set(squared, units[0].block)
-        p = statistics.against_baselines(squared, errors, baseline, units[0].overlap)
-    lowest = errors[baseline].min() if baseline.any() else 0
+    first = next(iter(entries.values())).losses
+    assert first is not None
+    losses = [entry.tested_losses for entry in entries.values()]
+    testable = losses[0] and len(set(map(len, losses))) == 1
+    places = standings(
+        np.array([entry.honest.error for entry in entries.values()], dtype=float),
+        np.array([entry.baseline for entry in entries.values()]),
+        np.array(losses) if testable else None,
+        first.overlap,
+        first.block,
+    )
     both = {
-        name: (errors[at], entry.random.error)
-        for at, (name, entry) in enumerate(entries.items())
+        name: (entry.honest.error, entry.random.error)
+        for name, entry in entries.items()
         if entry.random and entry.random.error is not None and entry.random.n == entry.honest.n
     }
     honest, random = (_ranks([pair[side] for pair in both.values()]) for side in (0, 1))
-    pairs = dict(zip(both, zip(honest, random, strict=True), strict=True))
-    places = [
-        Place(
-            name,
-            entry,
-            errors[at],
-            rank,
-            pairs.get(name),
-            1 - errors[at] / lowest if lowest else None,
-            p[at] if errors[at] < lowest and not np.isnan(p[at]) else None,
-            None if np.isnan(membership[at]) else bool(membership[at] > 1 - CONFIDENCE),
-            len(tried[entry.family]),
-        )
-        for at, ((name, entry), rank) in enumerate(
-            zip(entries.items(), _ranks(errors), strict=True)
-        )
+    ranks = dict(zip(both, zip(honest, random, strict=True), strict=True))
+    ranked = [
+        Place(name, entry, standing, ranks.get(name), len(tried[entry.family]))
+        for (name, entry), standing in zip(entries.items(), places, strict=True)
     ]
-    return sorted(places, key=lambda p: (p.rank, not p.entry.baseline, p.entry.label, p.name))
+    return sorted(
+        ranked, key=lambda p: (p.standing.rank, not p.entry.baseline, p.entry.label, p.name)
+    )
 
 
 def _ranks(errors: Any) -> list[int]:

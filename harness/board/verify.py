@@ -13,17 +13,22 @@ from outsample.board import build
 from outsample.board.differences import environment_changes
 from outsample.board.entry import Result
 from outsample.board.replay import Replayer
-from outsample.config.study import GROUPS
+from outsample.config.study import SPECS
 from outsample.config.validate import defaults
 from outsample.data_contracts.wording import listed
-from outsample.runs import store
-from outsample.runs.files import MANIFEST
+from outsample.runs import manifest as manifests
+from outsample.runs.files import MANIFEST, PREDICTIONS
 from outsample.runs.reload import stored_study
-from outsample.runs.store import read_tables
+from outsample.runs.store import read_predictions, read_tables
 from outsample.specs import CELL_COLUMNS
 
 COMPARED = ("predictions", "scores", "summary", "contrast", "tests")
 UNCOMPARED = ("seconds", "reason")
+BY_POOLED_SEEDS = {
+    "summary": ["rank", "skill", "beats_baselines", "p_baselines"],
+    "contrast": ["rank_honest", "rank_random", "rank_change"],
+}
+"""The columns that format 1 took from the errors of all seeds together."""
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,11 @@ class _Tally:
     largest: float = 0.0
 
     def off(self, stored: Any, fresh: Any, unit: float = 0.0) -> np.ndarray:
-        """Where two arrays differ, relative to the larger of each stored number, their mean size
-        and `unit`. So a number near zero is not held to more digits than its neighbours."""
+        """Mark where two arrays differ by more than the tolerance.
+
+        A difference is relative to the largest of the stored number, the stored numbers' mean size
+        and `unit`. So a number near zero is not held to more digits than its neighbours.
+        """
         old, new = np.asarray(stored, dtype=float), np.asarray(fresh, dtype=float)
         both = np.isfinite(old) & np.isfinite(new)
         size = np.maximum(
@@ -59,6 +67,7 @@ class _Tally:
 
 
 def verify_entry(entry: Result, replayer: Replayer, tolerance: float) -> Verification:
+    """Run an entry again, and compare everything that the board takes from it."""
     fresh, _, _ = replayer.again(entry)
     tally, mismatches = _Tally(tolerance), []
     old, new = _figures(entry), _figures(fresh)
@@ -67,30 +76,42 @@ def verify_entry(entry: Result, replayer: Replayer, tolerance: float) -> Verific
             if stored != new.get(name):
                 mismatches.append(f"{name}: {_brief(stored)} stored, {_brief(new.get(name))} now")
         elif (off := tally.off(stored, new[name], float(name.endswith(("optimism", "r2"))))).any():
-            at = int(off.argmax())
-            count = f"{off.sum():,} of {len(off):,} differ, such as " * (len(off) > 1)
-            mismatches.append(f"{name}: {count}{stored[at]} stored, {new[name][at]} now")
+            first = int(off.argmax())
+            count = f"{off.sum():,} of {len(off):,} differ, such as " if len(off) > 1 else ""
+            mismatches.append(f"{name}: {count}{stored[first]} stored, {new[name][first]} now")
     # The run may have had other models, whose files this one does not use.
     code = {
-        file: own for file, own in entry.manifest["code"].items() if file in fresh.manifest["code"]
+        file: value
+        for file, value in entry.manifest["code"].items()
+        if file in fresh.manifest["code"]
     }
     changes = environment_changes(entry.manifest | {"code": code}, fresh.manifest)
     if entry.basis.data not in (table["sha256"] for table in entry.manifest["data"]):
         mismatches.append("its version names other data than its manifest does")
-    changes += ["code: the metric definitions"] * (entry.basis.metrics != fresh.basis.metrics)
+    if entry.basis.metrics != fresh.basis.metrics:
+        changes.append("code: the metric definitions")
     changes += _new_settings(entry.manifest)
     return Verification(tally.numbers, tally.largest, mismatches, changes)
 
 
 def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verification:
-    manifest, stored = store.read_manifest(folder), read_tables(folder)
+    """Run a stored run again, and compare its tables with the fresh ones."""
+    manifest = manifests.read_manifest(folder)
+    stored = read_tables(folder, manifest) | {"predictions": read_predictions(folder / PREDICTIONS)}
     study, edits = replayer.study(manifest, folder), list(_edits(folder, manifest))
-    fresh, now = build.as_stored(replayer.run(study))
+    evaluation = replayer.run(study)
+    now = build.stored_manifest(evaluation)
+    if manifest["format"] == 1 and len(study.seeds) > 1:
+        stored = {
+            name: table.drop(columns=BY_POOLED_SEEDS.get(name, []), errors="ignore")
+            for name, table in stored.items()
+        }
+        edits.append("code: ranks and skill now follow the mean over seeds, and were not compared")
     tally = _Tally(tolerance)
     mismatches = [
         f"{name}: {mismatch}"
         for name in COMPARED
-        for mismatch in _table_mismatches(stored[name], fresh[name], tally)
+        for mismatch in _table_mismatches(stored[name], getattr(evaluation, name), tally)
     ]
     # The code is that of the kept copies, which `_edits` has checked.
     changes = environment_changes(manifest | {"code": {}}, now | {"code": {}})
@@ -99,40 +120,37 @@ def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verificati
 
 
 def _figures(entry: Result) -> dict[str, Any]:
-    """Everything that the board takes from an entry: words, and lists of numbers."""
+    """Gather everything that the board takes from an entry: words, and lists of numbers."""
     figures: dict[str, Any] = {
         key: str(getattr(entry, key)) for key in ("leaky", "baseline", "marks", "scaled")
     }
     basis = entry.basis
     figures["test samples and folds"] = basis.tested
-    figures |= {f"task's {key}": str(own) for key, own in basis.task.items()}
-    figures |= {f"split's {key}": str(own) for key, own in basis.split.items()}
+    figures |= {f"task's {key}": str(value) for key, value in basis.task.items()}
+    figures |= {f"split's {key}": str(value) for key, value in basis.split.items()}
     for scheme in filter(None, [entry.honest, entry.random]):
         figures[f"{scheme.name} status"] = scheme.status
         figures[f"{scheme.name} samples, fits and seeds"] = str(
             [scheme.n, scheme.fits, scheme.seeds]
         )
-        figures |= {f"{scheme.name} {name}": own for name, own in scheme.scores.items()}
-    if own := entry.optimism:
-        figures["optimism"] = [own.optimism, own.low, own.high]
+        figures |= {f"{scheme.name} {name}": value for name, value in scheme.scores.items()}
+    if optimism := entry.optimism:
+        figures["optimism"] = [optimism.optimism, optimism.low, optimism.high]
     if losses := entry.losses:
         figures |= {"squared losses": losses.squared, "absolute losses": losses.absolute}
+        figures["the metric's losses"] = losses.metric
         figures["overlap and block"] = str([losses.overlap, losses.block])
     return figures
 
 
 def _brief(figure: Any) -> str:
-    return (
-        "none"
-        if figure is None
-        else figure
-        if isinstance(figure, str)
-        else f"{len(figure):,} values"
-    )
+    if figure is None:
+        return "none"
+    return figure if isinstance(figure, str) else f"{len(figure):,} values"
 
 
 def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) -> Iterator[str]:
-    """A column that an earlier release did not write is not compared."""
+    """Describe how two tables differ. A column that the stored one lacks is not compared."""
     if len(stored) != len(fresh):
         yield f"{len(stored):,} rows stored, {len(fresh):,} now"
         return
@@ -144,7 +162,9 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
     for name in columns:
         old, new = stored[name], fresh.get(name, pd.Series(None, fresh.index, dtype=float))
         if old.dtype.kind in "fiu" and new.dtype.kind in "fiu":
-            old_values, new_values = (own.to_numpy(float, na_value=np.nan) for own in (old, new))
+            old_values, new_values = (
+                value.to_numpy(float, na_value=np.nan) for value in (old, new)
+            )
             off = np.zeros(len(old), dtype=bool)
             for rows in cells.values():
                 off[rows] = tally.off(old_values[rows], new_values[rows], _unit(stored, name, rows))
@@ -158,20 +178,22 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
             differing[name] = off
     if differing:
         name, off = next(iter(differing.items()))
-        at, rows = int(off.argmax()), np.any(list(differing.values()), axis=0).sum()
-        cell = " ".join(f"{label}={stored[label].iloc[at]}" for label in labels)
-        now = fresh[name].iloc[at] if name in fresh else "none"
+        first, rows = int(off.argmax()), np.any(list(differing.values()), axis=0).sum()
+        cell = " ".join(f"{label}={stored[label].iloc[first]}" for label in labels)
+        now = fresh[name].iloc[first] if name in fresh else "none"
         yield (
             f"{rows:,} of {len(stored):,} rows differ, in {listed(list(differing))}. "
-            f"At {cell}, {name} is {stored[name].iloc[at]} stored and {now} now"
+            f"At {cell}, {name} is {stored[name].iloc[first]} stored and {now} now"
         )
 
 
 def _unit(table: pd.DataFrame, column: str, rows: np.ndarray) -> float:
-    """The size that a score near zero is measured against."""
-    if column in ("mbe", "rmse_sd", "mae_sd", "winkler_sd"):
+    """Choose the size that a score near zero is measured against."""
+    if column in ("mbe", "rmse_sd", "mae_sd", "winkler_sd", "score_sd"):
         return float(np.nan_to_num(table["rmse"].iloc[rows[0]]))
-    in_target_units = column.startswith(("rmse", "mae", "mse", "scaled_")) or "actual" in table
+    in_target_units = (
+        column.startswith(("rmse", "mae", "mse", "scaled_", "score")) or "actual" in table
+    )
     return 0.0 if in_target_units and not column.endswith("_sd") else 1.0
 
 
@@ -179,7 +201,7 @@ def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
     described = {
         key: manifest[key] for key in ("config", "data", "code", "kept") if key in manifest
     }
-    if store.fingerprint(described) != manifest.get("study"):
+    if manifests.fingerprint(described) != manifest.get("study"):
         yield f"config: {MANIFEST} was edited after the run"
     for name, checksum in manifest.get("code", {}).items():
         file = folder / name
@@ -189,6 +211,6 @@ def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
 
 def _new_settings(manifest: Mapping[str, Any]) -> Iterator[str]:
     for group, options in stored_study(manifest).options.items():
-        known = defaults(GROUPS.get(group, GROUPS["model"]))
+        known = defaults(SPECS.get(group, SPECS["model"]))
         if new := sorted({key for option in options for key in known if key not in option.values}):
             yield f"config: {listed(new)} of {group} did not exist then, and took today's defaults"

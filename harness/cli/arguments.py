@@ -113,7 +113,7 @@ def _run(parser: Parser) -> None:
 
 
 def _list(parser: Parser) -> None:
-    groups = ["dataset", "model", "validation", "optimizer", "experiment"]
+    groups = ["dataset", "model", "validation", "optimizer", "metric", "experiment"]
     parser.add_argument("group", nargs="?", choices=groups, help="only this group")
     parser.set_defaults(groups=groups)
     _config_flags(parser)
@@ -242,5 +242,5 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "leaderboard": ("Keep runs on a versioned leaderboard, and build its pages.", _leaderboard),
     "verify": ("Run an entry or a run again, and compare the results.", _verify),
     "cache": ("Show or clear the cache of fits.", _cache),
-    "list": ("Show the datasets, models, schemes, optimizers and experiments.", _list),
+    "list": ("Show the datasets, models, schemes, optimizers, metrics and experiments.", _list),
 }

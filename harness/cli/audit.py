@@ -7,26 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from outsample.audit.claim import Claim, find_claim, read_claim, write_template
-from outsample.audit.report import markdown, page, print_audit
+from outsample.audit.report import markdown, page, sections
 from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
 from outsample.cli.arguments import dataset_keys
+from outsample.cli.progress import ProgressWatcher
 from outsample.config import Catalog, Request
 from outsample.data_contracts.errors import InputError
 from outsample.execution.workspace import Workspace
-from outsample.report.terminal import TerminalWatcher, make_console, say
+from outsample.report.terminal import make_console, print_sections, say
 from outsample.runs.output_folder import AUDIT_FILES, OutputFolder
-from outsample.scoring.answers import Answer
-
-
-class Progress(TerminalWatcher):
-    """Only the progress and the failures, on standard error."""
-
-    def asking(self, question: str) -> None:
-        self.progressed(0)
-
-    def answered(self, answer: Answer) -> None:
-        self.close()
 
 
 def main(arguments: Namespace) -> int:
@@ -42,7 +32,9 @@ def main(arguments: Namespace) -> int:
         claim_file = find_claim(name, Catalog.here(arguments.config_dir))
         claim, folder = read_claim(claim_file), claim_file.parent
     request = Request(overrides, False, arguments.config_dir, dataset_keys(arguments))
-    setup = replace(make_setup(claim or Claim(), folder, request, Workspace()), watching=Progress)
+    setup = replace(
+        make_setup(claim or Claim(), folder, request, Workspace()), watcher=ProgressWatcher()
+    )
     if not (claim or setup.dataset or arguments.predictions or arguments.code):
         raise InputError(
             "Give a claim, as in `outsample audit china_paper`, or a table, as in "
@@ -63,7 +55,8 @@ def main(arguments: Namespace) -> int:
         if arguments.json or arguments.markdown:
             print(as_json if arguments.json else as_markdown, flush=True)
         else:
-            print_audit(make_console(), audit)
+            say(make_console(), audit.title, "bold")
+            print_sections(make_console(), sections(audit, as_prose=True))
         with output.writing() as staging:
             for file, text in zip(AUDIT_FILES, (as_json, as_markdown, page(audit)), strict=True):
                 (staging / file).write_text(text, encoding="utf-8")

@@ -11,8 +11,9 @@ from outsample.execution.workspace import Workspace
 from outsample.report.charts import save_charts
 from outsample.report.terminal import make_console, print_frame, say
 from outsample.runs import store
-from outsample.runs.evaluation import forecast_study
+from outsample.runs.forecast import forecast_study
 from outsample.runs.forecast_chart import forecast_chart
+from outsample.runs.manifest import edited_files, input_files, read_manifest
 from outsample.runs.output_folder import OutputFolder
 from outsample.runs.reload import own_study
 
@@ -21,7 +22,7 @@ TABLE, CHART = "forecast.csv", "forecast.png"
 
 def main(arguments: Namespace) -> int:
     folder = Path(arguments.folder).expanduser()
-    manifest = store.read_manifest(folder)
+    manifest = read_manifest(folder)
     study, questions = (
         own_study(manifest, arguments.allow, arguments.allow_all),
         manifest["questions"],
@@ -39,7 +40,7 @@ def main(arguments: Namespace) -> int:
             for o in study.options["dataset"]
         ]
         study = study.with_options("dataset", moved)
-    inputs = [arguments.data, *store.input_files(manifest)]
+    inputs = [arguments.data, *input_files(manifest)]
     output = OutputFolder(arguments.out or folder, "forecast", manifest["study"], inputs)
     output.check([TABLE, CHART])
     workspace = Workspace()
@@ -62,7 +63,7 @@ def main(arguments: Namespace) -> int:
     (table,) = workspace.tables.values()
     if table.checksum not in (data["sha256"] for data in manifest["data"]):
         say(console, "The data has changed since the run. The forecast uses it as it is now.")
-    if edited := store.edited_files(manifest):
+    if edited := edited_files(manifest):
         say(console, f"Changed since the run, and used as it is now: {listed(edited)}.")
     for note in made.notes[1:]:
         say(console, note)

@@ -19,6 +19,7 @@ from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.wording import listed
 from outsample.execution.workspace import Workspace
 from outsample.inspection.charts import profile_charts
@@ -26,8 +27,9 @@ from outsample.inspection.dataset_file import dataset_yaml
 from outsample.inspection.profile import guess_roles, make_profile
 from outsample.inspection.report import column_listing, profile_sentences
 from outsample.report.charts import Chart
-from outsample.report.page import Listing, Section, render_page
-from outsample.report.terminal import empty_table, make_console, plain, say
+from outsample.report.document import Listing, Section, Sentence
+from outsample.report.page import render_page
+from outsample.report.terminal import make_console, plain, print_listing, say
 from outsample.runs.output_folder import OutputFolder, write_once
 from outsample.runs.run import plan
 
@@ -50,16 +52,17 @@ def main(arguments: Namespace) -> int:
         workspace = Workspace()
     rows, findings = _try_run(study, dataset, workspace)
     profile = make_profile(dataset, workspace.sheet(dataset), rows)
-    refusal = "" if rows is not None else findings[0]
-    problems = [own for own in profile.sheet.problems.values() if own not in refusal]
+    refusal = "" if rows is not None else str(findings[0])
+    # The refusal already states the problems of the columns that a run would use.
+    problems = [problem for problem in profile.sheet.problems.values() if problem not in refusal]
     sentences = [*profile_sentences(profile), *problems, *_guessed(guesses, bool(taken)), *findings]
     columns = column_listing(profile, taken)
     say(console, sentences[0], "bold")
-    _print_listing(console, columns)
+    print_listing(console, columns, MOST_COLUMNS)
     for note in profile.sheet.notes:
         say(console, note, "dim")
     for sentence in sentences[1:]:
-        say(console, sentence, "bold red" if sentence is refusal else "")
+        say(console, sentence)
     named = (*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ()))
     if {*named, *dataset.known, *dataset.static} - set(profile.columns):
         raise InputError("Nothing was written. Correct the column names above.")
@@ -91,7 +94,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _sort_positionals(arguments: Namespace) -> None:
-    """Into `data` and `overrides`."""
+    """Sort the words of the command into `data` and `overrides`."""
     words = [word for word in (arguments.file, *arguments.overrides) if word is not None]
     files = [w for w in words if Path(w).is_file() or not ("=" in w or re.match(r"~\w+\.", w))]
     arguments.overrides = [word for word in words if word not in files]
@@ -114,8 +117,10 @@ def _described(arguments: Namespace) -> tuple[Study, Dataset]:
     return study, spec_of(option, study.horizons[0])
 
 
-def _try_run(study: Study, dataset: Dataset, workspace: Workspace) -> tuple[Ints | None, list[str]]:
-    """The rows that a run would use and what it would ask, or else why it would stop."""
+def _try_run(
+    study: Study, dataset: Dataset, workspace: Workspace
+) -> tuple[Ints | None, list[Sentence]]:
+    """Give the rows that a run would use and what it would ask, or else why it would stop."""
     baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
     try:
         horizon = study.horizons[0]
@@ -124,7 +129,9 @@ def _try_run(study: Study, dataset: Dataset, workspace: Workspace) -> tuple[Ints
             return table.row, [*table.notes, "The table keeps its contract."]
         task = workspace.task(plan(baselines, workspace)[0])
     except InputError as error:
-        return None, [f"REFUSED by `outsample run` as it stands: {error}"]
+        return None, [
+            Note("refused", f"REFUSED by `outsample run` as it stands: {error}", "warning")
+        ]
     return table.row, [*table.notes, *task.notes, f"A run asks: {task.describe()}"]
 
 
@@ -145,16 +152,6 @@ def _flags(keys: Mapping[str, Sequence[str] | None]) -> list[str]:
         for value in values or ()
         for word in ([f"{flags[key]}={value}"] if value.startswith("-") else [flags[key], value])
     ]
-
-
-def _print_listing(console: Console, columns: Listing) -> None:
-    more = len(columns.rows) - MOST_COLUMNS
-    table = empty_table(columns.headings, f"{more:,} more in the profile" if more > 0 else None)
-    for column, numeric in zip(table.columns, columns.numeric, strict=True):
-        column.justify = "right" if numeric else "left"
-    for row in columns.rows[:MOST_COLUMNS]:
-        table.add_row(*(plain(entry.text) for entry in row))
-    console.print(table)
 
 
 def _dataset_file(
@@ -184,7 +181,7 @@ def _dataset_file(
 
 
 def _settings(content: bytes) -> object:
-    """What a dataset file says, apart from its comments."""
+    """Read what a dataset file says, apart from its comments."""
     try:
         return yaml.safe_load(content)
     except yaml.YAMLError:
@@ -194,7 +191,7 @@ def _settings(content: bytes) -> object:
 def _commands(
     arguments: Namespace, name: str | None, out: Path, guesses: Guesses, taken: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    keys = {key: [own] for key in ("data", "sheet") if (own := getattr(arguments, key))}
+    keys = {key: [value] for key in ("data", "sheet") if (value := getattr(arguments, key))}
     keys |= {key: getattr(arguments, key) for _, key, _ in COLUMN_FLAGS}
     searched = _flags({"config_dir": arguments.config_dir})
     direct = [*_flags(keys), *arguments.overrides, *searched]

@@ -13,13 +13,13 @@ from outsample.board import build, fill, rerun
 from outsample.board.diff import boards_diff, entries_diff
 from outsample.board.entry import Claim, Entry, Result, Retraction
 from outsample.board.folder import Board, add_entries, find_entry, read_board, read_entry
-from outsample.board.pages import check_pages, print_sections, stale_pages, write_pages
+from outsample.board.pages import check_pages, stale_pages, write_pages
 from outsample.board.report import SHORT, board_sections
 from outsample.cli.verify import replayer_for, run_settings
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import listed, suggest
 from outsample.execution.workspace import Workspace
-from outsample.report.terminal import make_console, say
+from outsample.report.terminal import make_console, print_sections, say
 
 Work = dict[str, Callable[[], Iterable[Entry]]]
 REBUILD = "Run `outsample leaderboard build` to bring the pages up to date."
@@ -99,7 +99,7 @@ def _retract(arguments: Namespace, folder: Path) -> int:
 def _rerun(arguments: Namespace, folder: Path) -> int:
     if _faults(board := read_board(folder)):
         return 1
-    replayer = replace(replayer_for(arguments, run_settings(arguments.words)), watching=None)
+    replayer = replace(replayer_for(arguments, run_settings(arguments.words)), watcher=None)
     variants = rerun.variants(board, arguments.dataset)
     if arguments.data and len({own.newest.basis.dataset for own in variants}) > 1:
         raise InputError("--data replaces the file of one dataset. Name it with --dataset.")
@@ -178,7 +178,8 @@ def _described(entry: Entry) -> str:
         return f"{entry.verdict.replace('_', ' ')}: {entry.title}"
     state = "LEAKY, and never ranked" if entry.leaky else entry.honest.status.replace("_", " ")
     where = f"{entry.basis.dataset}, {entry.honest.name}, version {entry.basis.version}"
-    return f"{entry.label} on {where}" + f" ({state})" * (state != "ok")
+    is_ranked = entry.honest.status == "ok" and not entry.leaky
+    return f"{entry.label} on {where}" if is_ranked else f"{entry.label} on {where} ({state})"
 
 
 def _faults(board: Board) -> int:

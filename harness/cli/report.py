@@ -5,33 +5,31 @@ from pathlib import Path
 
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import counted, describe_error
-from outsample.report.asked import questions
 from outsample.report.export import export
-from outsample.report.html import report_page, result_sections, sources
+from outsample.report.results import result_sections, results_page
 from outsample.report.terminal import make_console, say
-from outsample.runs import store
 from outsample.runs.files import MANIFEST, REPORT
 from outsample.runs.output_folder import OutputFolder
-from outsample.runs.store import read_tables
+from outsample.runs.store import read_run
 
 
 def main(arguments: Namespace) -> int:
     paths = [Path(folder).expanduser() for folder in arguments.folders]
     folders = list({path.resolve(): path for path in paths}.values())
-    manifests = [store.read_manifest(folder) for folder in folders]
     out = Path(arguments.out).expanduser()
-    if (out / MANIFEST).exists() and [out.resolve()] != [own.resolve() for own in folders]:
+    if (out / MANIFEST).exists() and [out.resolve()] != [folder.resolve() for folder in folders]:
         raise InputError(f"{out} holds a run, with a report of its own. Choose another --out.")
     names = [folder.resolve().name for folder in folders]
     names = names if len(set(names)) == len(names) else list(map(str, folders))
+    runs = [
+        read_run(folder, name if len(folders) > 1 else "")
+        for folder, name in zip(folders, names, strict=True)
+    ]
+    manifests = [manifest for manifest, _ in runs]
+    results = [result for _, tasks in runs for result in tasks]
     try:
-        asked = [
-            own
-            for folder, manifest, name in zip(folders, manifests, names, strict=True)
-            for own in questions(read_tables(folder), manifest, name * (len(folders) > 1))
-        ]
-        sections = result_sections(asked, len(asked))
-        page = report_page(asked, [*sections, sources(manifests)])
+        sections = result_sections(results, len(results))
+        page = results_page(results, manifests, sections)
     except (KeyError, IndexError) as error:
         raise InputError(
             f"A run's files are incomplete ({describe_error(error)}). Run the study again."

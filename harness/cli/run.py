@@ -6,9 +6,10 @@ from argparse import Namespace
 import yaml
 
 from outsample.cli.arguments import dataset_keys
+from outsample.cli.progress import ResultsWatcher
 from outsample.config import Request, compose
 from outsample.execution.workspace import Workspace
-from outsample.report.terminal import TerminalWatcher, make_console, say
+from outsample.report.terminal import make_console, say
 from outsample.runs.evaluation import run_study
 
 
@@ -22,7 +23,9 @@ def main(arguments: Namespace) -> int:
             study.shown() | vars(settings), sys.stdout, sort_keys=False, allow_unicode=True
         )
         return 0
-    evaluation = run_study(study, settings, Workspace(), watching=TerminalWatcher)
+    evaluation = run_study(
+        study, settings, Workspace(), watcher=ResultsWatcher(), keep_predictions=False
+    )
     if note := evaluation.reuse_note:
         say(make_console(), note)
     say(make_console(), f"Results are in {evaluation.folder}")

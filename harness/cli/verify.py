@@ -10,7 +10,7 @@ from outsample.board.entry import Result
 from outsample.board.folder import Edited, find_entry, read_entry
 from outsample.board.replay import Replayer
 from outsample.board.verify import verify_entry, verify_run
-from outsample.cli.audit import Progress
+from outsample.cli.progress import ProgressWatcher
 from outsample.config import Request, compose
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import counted
@@ -72,4 +72,4 @@ def run_settings(overrides: Sequence[str]) -> RunSettings:
 
 def replayer_for(arguments: Namespace, settings: RunSettings) -> Replayer:
     allowed = arguments.allow, arguments.allow_all
-    return Replayer(settings, Workspace(), *allowed, arguments.data, Progress)
+    return Replayer(settings, Workspace(), *allowed, arguments.data, ProgressWatcher())

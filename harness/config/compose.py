@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from outsample.components import forget_loaded_files, named_paths
 from outsample.config.catalog import BUILT_IN, Catalog, Override, resolve
 from outsample.config.options import Option, dotted, merged, require_keys, variants
-from outsample.config.study import GROUPS, Request, Study
+from outsample.config.study import GROUPS, SPECS, Request, Study
 from outsample.config.validate import defaults, typed
 from outsample.data_contracts.dataset import as_list
 from outsample.data_contracts.errors import InputError
@@ -18,7 +18,7 @@ from outsample.data_contracts.wording import suggest
 from outsample.specs import BASELINES, Level, RunSettings, Search
 
 AXES = (*GROUPS, "horizon", "steps", "seed")
-ROOT_KEYS = (*AXES, "interval", "search", *defaults(RunSettings))
+ROOT_KEYS = (*AXES, "metric", "interval", "search", *defaults(RunSettings))
 STAGE_KEYS = (*GROUPS, "seed", "search", "about", "settings")
 AUTOMATIC_SCHEMES = ("rolling", "grouped", "random")
 DEFAULT_EXPERIMENT = "demo"
@@ -28,19 +28,21 @@ OWN_DATA = "--data"
 
 @dataclass(frozen=True)
 class Loader:
+    """Loads an option: first the defaults, then its file, then an experiment's `settings`."""
+
     catalog: Catalog
     request: Request
     root: Mapping[str, Any]
 
     def load(self, wanted: Sequence[tuple[str, str]]) -> list[Option]:
-        """An option for each (group, name)."""
+        """Load an option for each (group, name)."""
         supplied = {("model", name) for name in self.request.estimators} | {("dataset", OWN_DATA)}
         in_files = sorted(set(wanted) - supplied)
         files = dict(zip(in_files, self.catalog.options(in_files), strict=True))
         return [self._option(group, name, files.get((group, name))) for group, name in wanted]
 
     def with_members(self, option: Option, inside: tuple[str, ...] = ()) -> Option:
-        """With the options that it names: an ensemble's members, or what a search selects with."""
+        """Load the options that an option names: an ensemble's members, or a search's selectors."""
         wanted = [("model", str(name)) for name in as_list(option.values.get("members"))]
         if option.group == "optimizer" and not inside:
             select = as_mapping(as_mapping(option.values, "search"), "select")
@@ -55,14 +57,14 @@ class Loader:
         )
 
     def _option(self, group: str, name: str, content: Mapping[str, Any] | None) -> Option:
-        values = defaults(GROUPS[group])
+        values = defaults(SPECS[group])
         if group == "optimizer":
             values = values | {"search": self.root["search"]}
         settings = as_mapping(as_mapping(as_mapping(self.root, "settings"), group), name)
         values = merged(merged(values, content or {}), settings)
         file = self.catalog.file(group, name) if content is not None else None
-        own = file is not None and len(self.catalog.folders) > 1 and file.parents[1] != BUILT_IN
-        folders = (str(file.parent), str(Path.cwd())) if file and own else ()
+        user_file = file if file and not file.is_relative_to(BUILT_IN) else None
+        folders = (str(user_file.parent), str(Path.cwd())) if user_file else ()
         literal = dict(self.request.data) if group == "dataset" else {}
         given = literal.pop("name", None)
         instance = self.request.estimators.get(name) if group == "model" else None
@@ -70,10 +72,11 @@ class Loader:
             kind = instance if isinstance(instance, type) else type(instance)
             values["_target_"] = f"{kind.__module__}.{kind.__qualname__}"
         label = given if name == OWN_DATA else name
-        return Option(label, values, folders, (), literal, instance, str(file) * own, group)
+        return Option(label, values, folders, (), literal, instance, str(user_file or ""), group)
 
 
 def compose(request: Request) -> tuple[Study, RunSettings]:
+    """Turn a request into a study, and the settings for running it. No data is read."""
     forget_loaded_files()
     catalog = Catalog.here(request.config_dirs)
     experiment, given, inner = _overrides(catalog, request)
@@ -107,10 +110,19 @@ def compose(request: Request) -> tuple[Study, RunSettings]:
     return study, typed(RunSettings, resolve(settings) if "${" in str(settings) else settings, "")
 
 
+def load_option(
+    group: str, name: str, config_dirs: Sequence[str] = (), instance: Any = None
+) -> Option:
+    """Load one configured option by itself. With `instance`, make one of that model object."""
+    request = Request(estimators={} if instance is None else {name: instance})
+    loader = Loader(Catalog.here(config_dirs), request, {"search": defaults(Search)})
+    return loader.with_members(loader.load([(group, name)])[0])
+
+
 def _overrides(
     catalog: Catalog, request: Request
 ) -> tuple[dict[str, Any], dict[str, Any], list[Override]]:
-    """The experiment's top-level keys, those that overrides set, and the overrides in groups."""
+    """Give the experiment's top-level keys, those that overrides set, and the nested overrides."""
     asked = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
     for override in asked:
         if override.sweep and not request.multirun:
@@ -123,7 +135,7 @@ def _overrides(
     if others:
         raise InputError("Run one experiment at a time.")
     experiment = catalog.root(None if name is None else str(name))
-    experiment = merged({"search": defaults(Search), **defaults(RunSettings)}, experiment)
+    experiment = merged(defaults(RunSettings), experiment)
     _require_known(
         experiment, (*ROOT_KEYS, "about", "settings", "overrides", "stages"), f"Experiment {name}"
     )
@@ -144,7 +156,10 @@ def _overrides(
             given[key] = list(values) if len(values) > 1 else values[0]
     if given.keys() & {"horizon", "steps"}:  # Either one replaces the experiment's other.
         given = {"horizon": None, "steps": None} | given
-    return experiment, given, inner
+    search = defaults(Search)
+    if (experiment | given)["metric"] != "auto":
+        search = search | {"loss": "metric"}
+    return merged({"search": search}, experiment), given, inner
 
 
 def _options(
@@ -154,33 +169,41 @@ def _options(
     overrides: Sequence[Override],
     automatic: bool,
 ) -> dict[str, list[Option]]:
-    """Every stage's options by group, with the overrides applied."""
+    """Load every stage's options by group, and apply the overrides."""
     loaders = {stage: Loader(catalog, request, root) for stage, root in roots.items()}
     loaded: list[Option] = []
     for stage, root in roots.items():
         names = {group: _axis(root, group) for group in GROUPS}
         names["validation"] = list(AUTOMATIC_SCHEMES) if automatic else names["validation"]
-        if empty := [group for group in GROUPS if not names[group]]:
+        if root["metric"] != "auto" and not loaded:
+            names["metric"] = _axis(root, "metric")
+        if empty := [group for group in names if not names[group]]:
             raise InputError(f"{empty[0]} is empty, so there is nothing to run.")
-        wanted = [(group, str(name)) for group in GROUPS for name in names[group]]
+        wanted = [(group, str(name)) for group in names for name in names[group]]
         found = loaders[stage].load([*wanted, *(("model", name) for name in BASELINES)])
         loaded += [_in_stage(option, stage) for option in found[: len(wanted)]]
     options = {"baseline": found[len(wanted) :]}
-    for group in GROUPS:
-        own = [option for option in loaded if option.group == group]
+    for group in SPECS:
+        in_group = [option for option in loaded if option.group == group]
         keys = [
             replace(o, key=o.key.removeprefix(f"{group}.")) for o in overrides if _group(o) == group
         ]
-        require_keys(group, own, keys)
-        options[group] = [loaders[o.stage].with_members(o) for o in variants(own, keys)]
-        for option in options[group]:
-            _check_dependencies(option)
+        require_keys(group, in_group, keys)
+        for option in variants(in_group, keys):
+            options.setdefault(group, []).append(loaders[option.stage].with_members(option))
+            _check_dependencies(options[group][-1])
+    if "metric" in options:
+        if len(options["metric"]) > 1:
+            raise InputError(
+                "metric cannot be swept. Give it one value: scores.csv has the others."
+            )
+        options["metric"] = [replace(options["metric"][0], stage="")]  # It serves every stage.
     return options
 
 
 def _check_settings(catalog: Catalog, request: Request, settings: Mapping[str, Any]) -> None:
     """Refuse an experiment's `settings` under a mistyped group or option, which none would get."""
-    _require_known(settings, list(GROUPS), "settings")
+    _require_known(settings, list(SPECS), "settings")
     for group in settings:
         for name in as_mapping(settings, group):
             if name not in (OWN_DATA, *request.estimators):
@@ -200,9 +223,9 @@ def _check_dependencies(option: Option) -> None:
 
 
 def _in_stage(option: Option, stage: str) -> Option:
-    """An optimizer is labelled with its stage, since each stage has its own search."""
+    """Assign an option to a stage. An optimizer gets it in its label: each stage searches anew."""
     searches = stage and option.group == "optimizer" and not option.inert
-    return replace(option, stage=stage, name=f"{option.name}({stage})" if searches else option.name)
+    return replace(option.with_suffix(stage) if searches else option, stage=stage)
 
 
 def _axis(root: Mapping[str, Any], key: str) -> list[Any]:
@@ -210,7 +233,7 @@ def _axis(root: Mapping[str, Any], key: str) -> list[Any]:
 
 
 def _seeds(catalog: Catalog, root: Mapping[str, Any]) -> list[int]:
-    """A file may give them as `range(30)` too."""
+    """Read the seeds, which a file may also give as `range(30)`."""
     seed = root["seed"]
     values = catalog.parse(f"seed={seed}").values if isinstance(seed, str) else _axis(root, "seed")
     if not values:
@@ -225,6 +248,7 @@ def _require_known(values: Mapping[str, Any], known: Sequence[str], owner: str) 
 
 
 def _near_keys(key: str) -> str:
+    """Suggest the keys that a mistyped or misplaced one may have meant."""
     nested = [f"{group}.{k}" for group, kind in GROUPS.items() for k in dotted(defaults(kind))]
     nested = [name.replace("optimizer.search", "search") for name in nested]
     if misplaced := [name for name in nested if name.endswith(f".{key}")]:
@@ -233,14 +257,14 @@ def _near_keys(key: str) -> str:
 
 
 def _group(override: Override) -> str | None:
-    """The group whose options an override reaches into."""
+    """Name the group whose options an override reaches into, if any."""
     first, dot, _ = override.key.partition(".")
     group = "optimizer" if first == "search" else first
-    return group if dot and group in GROUPS else None
+    return group if dot and group in SPECS else None
 
 
 def as_mapping(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    """What a key holds, which must be further keys, if anything."""
+    """Give the mapping under a key, or an empty one. Anything else is refused."""
     if not isinstance(found := values.get(key) or {}, Mapping):
         raise InputError(f"{key} is {found!r}, but must hold keys and their values.")
     return found

@@ -40,21 +40,34 @@ class Option:
     group: str = "model"
     stage: str = ""
     """The stage of the experiment that it belongs to, or empty for all."""
+    suffix: str = ""
+    """The end of `name` that gives its stage and swept settings, such as "(alpha=10)"."""
+
+    @property
+    def base_name(self) -> str:
+        """Its name without the stage and the swept settings."""
+        return self.name.removesuffix(self.suffix)
+
+    def with_suffix(self, words: str) -> "Option":
+        """Add some words to its label, in brackets."""
+        return replace(self, name=f"{self.name}({words})", suffix=f"{self.suffix}({words})")
 
     @property
     def inert(self) -> bool:
-        """Baselines and `optimizer=none` stay the same throughout a sweep."""
-        is_baseline = self.group == "model" and self.name in BASELINES
+        """Whether overrides pass it by, as they do the baselines and `optimizer=none`."""
+        is_baseline = self.group == "model" and self.base_name in BASELINES
         return is_baseline or self.values.get("_target_", "") is None
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Option":
         members = tuple(map(cls.from_stored, stored["members"]))
         option = cls(**{**stored, "folders": tuple(stored["folders"]), "members": members})
+        if "suffix" not in stored:  # Format 1 had only the label.
+            option = replace(option, suffix="".join(option.name.partition("(")[1:]))
         return replace(option, values=ADDED_KEYS.get(option.group, {}) | option.values)
 
     def stored(self) -> dict[str, Any]:
-        """An estimator object is kept only as text, and the option cannot be built from that."""
+        """Give it as plain values. An estimator object becomes text, and cannot be rebuilt."""
         plain = {key: value for key, value in vars(self).items() if key != "instance"}
         if self.instance is not None:
             plain["values"] = self.values | {"_target_": f"the Python object {self.instance!r}"}
@@ -62,7 +75,7 @@ class Option:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key. A search space, and anything else, is replaced."""
+    """Lay `changes` over `base`. Mappings merge key by key, but a search space is replaced."""
     result = dict(base)
     for key, value in ((str(key), value) for key, value in changes.items()):
         if isinstance(value, Mapping) and key != "space":
@@ -72,6 +85,7 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def require_keys(group: str, options: Sequence[Option], overrides: Sequence[Override]) -> None:
+    """Refuse an override whose key none of the options has."""
     for override in overrides:
         if not override.add and not any(_has(option.values, override.key) for option in options):
             prefix = "" if override.key.startswith("search.") else f"{group}."
@@ -83,24 +97,27 @@ def require_keys(group: str, options: Sequence[Option], overrides: Sequence[Over
 
 
 def variants(options: Sequence[Option], overrides: Sequence[Override]) -> list[Option]:
-    """The options with each override applied to those that have its key, once per swept value."""
-    found: list[Option] = []
+    """Apply each override to the options that have its key, making a variant per swept value."""
+    results: list[Option] = []
     for option in options:
-        own = [o for o in overrides if not option.inert and (o.add or _has(option.values, o.key))]
-        for choice in product(*(override.values for override in own)):
-            values, swept = deepcopy(option.values) if own else option.values, []
-            for override, value in zip(own, choice, strict=True):
+        applying = [
+            o for o in overrides if not option.inert and (o.add or _has(option.values, o.key))
+        ]
+        for choice in product(*(override.values for override in applying)):
+            values, swept = deepcopy(option.values) if applying else option.values, []
+            for override, value in zip(applying, choice, strict=True):
                 _put(values, override, value)
                 if len(override.values) > 1:
                     swept.append(f"{override.key.removeprefix('search.')}={_short(value)}")
-            name = f"{option.name}({', '.join(swept)})" if swept else option.name
-            found.append(replace(option, name=name, values=values))
-            if len(found) > MAX_CELLS:
+            variant = replace(option, values=values)
+            results.append(variant.with_suffix(", ".join(swept)) if swept else variant)
+            if len(results) > MAX_CELLS:
                 raise InputError(f"The sweep is past the limit of {MAX_CELLS:,} cells.")
-    return list({(option.stage, option.name): option for option in found}.values())
+    return list({(option.stage, option.name): option for option in results}.values())
 
 
 def dotted(values: Mapping[str, Any]) -> Iterator[str]:
+    """Yield every key, the nested ones as `prepare.scale`."""
     for key, value in values.items():
         yield key
         if isinstance(value, Mapping) and key not in OPEN_MAPPINGS:
@@ -133,6 +150,6 @@ def _put(values: dict[str, Any], override: Override, value: Any) -> None:
 def _short(value: Any) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(_short, value))}]"
-    return (
-        "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-    )
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -5,28 +5,31 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from outsample.components import Component
 from outsample.config.catalog import MAX_CELLS, resolve
 from outsample.config.options import Option, merged
-from outsample.config.study import GROUPS, Study
+from outsample.config.study import GROUPS, SPECS, Study
 from outsample.config.validate import accepts, checked_settings, defaults, typed
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.folds import Kind
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question
 from outsample.data_contracts.wording import listed
+from outsample.metrics import Metric
 from outsample.optimizers.space import Space
-from outsample.specs import BASELINES, Cell, Model, Optimizer, Validation, baselines
+from outsample.schemes import honest_kinds
+from outsample.specs import BASELINES, Cell, MetricSpec, Model, Optimizer, Validation, baselines
 
 Tables = Callable[[Dataset, int | None], Table]
 
 
 def expand(study: Study, table_for: Tables) -> list[Cell]:
-    """The cells, task by task. One that several stages share is there once."""
+    """List a study's cells, task by task. A cell that several stages share is there once."""
     cells: dict[tuple[Any, ...], Cell] = {}
     for _, grid in study.grids():
         for cell in _grid_cells(grid, table_for):
@@ -41,15 +44,13 @@ def expand(study: Study, table_for: Tables) -> list[Cell]:
 
 
 def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
-    sizes = [len(study.options[group]) for group in GROUPS] + [
-        len(study.horizons),
-        len(study.seeds),
-    ]
-    if (count := math.prod(sizes)) > MAX_CELLS:
+    axes = [*(study.options[group] for group in GROUPS), study.horizons, study.seeds]
+    if (count := math.prod(map(len, axes))) > MAX_CELLS:
         raise InputError(f"The sweep has {count:,} cells, and the limit is {MAX_CELLS:,}.")
     specs = _Specs()
-    for group in ("model", "validation", "optimizer"):  # Mistakes show before any data is read.
-        for option in study.options[group]:
+    # Mistakes show before any data is read.
+    for group in ("model", "validation", "optimizer", "metric"):
+        for option in study.options.get(group, ()):
             if not specs.interpolates(option):
                 specs.get(group, option, {})
     for option, asked in product(study.options["dataset"], study.horizons):
@@ -61,7 +62,7 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
 
 
 def spec_of(option: Option, horizon: int | None = None) -> Any:
-    """One option as its typed spec, without reading any data."""
+    """Convert one option to its typed spec, without reading any data."""
     return _Specs().get(option.group, option, {"horizon": horizon, "seed": 0})
 
 
@@ -76,15 +77,21 @@ def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterato
     around = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
     schemes = [specs.get("validation", option, around) for option in study.options["validation"]]
     if study.automatic_validation:
-        schemes = _automatic(schemes, table)
+        schemes = [s for s in schemes if s.kind == "random" or s.kind in honest_kinds(table)]
+    chosen = [specs.get("metric", option, around) for option in study.options.get("metric", ())]
+    metric = chosen[0] if chosen else MetricSpec.default(table.panel)
     for validation, question in _questions(schemes, dataset, horizon, study.path):
         for option, seed in product(models, study.seeds):
             model = specs.get("model", option, around | {"seed": seed})
-            optimizers = [specs.get("optimizer", own, around) for own in study.options["optimizer"]]
+            optimizers = [
+                specs.get("optimizer", choice, around) for choice in study.options["optimizer"]
+            ]
             for optimizer in [Optimizer()] if model.input == "baseline" else optimizers:
                 if optimizer.component and model.space and seed == study.seeds[0]:
                     _check_space(model)
-                yield Cell(dataset, question, model, validation, optimizer, seed, study.interval)
+                yield Cell(
+                    dataset, question, model, validation, optimizer, seed, metric, study.interval
+                )
 
 
 def _check_space(model: Model) -> None:
@@ -93,36 +100,21 @@ def _check_space(model: Model) -> None:
     checked_settings(model.tuned(candidate).component, "model.space")
 
 
-def _automatic(schemes: Sequence[Validation], table: Table) -> list[Validation]:
-    """The honest scheme beside `random`. A cross-section with both time and groups has two."""
-    timed = table.calendar is not None and table.period.min() < table.period.max()
-    wanted = {
-        "temporal": timed or not table.cross_section,
-        "grouped": table.cross_section and len(table.series_names) > 1,
-        "random": True,
-    }
-    return [scheme for scheme in schemes if wanted[scheme.kind]]
-
-
 def _questions(
     schemes: Sequence[Validation], dataset: Dataset, horizon: int, path: bool
 ) -> Iterator[tuple[Validation, Question]]:
-    """Each scheme's test periods. A shuffled scheme that sets none follows the temporal ones."""
+    """Pair each scheme with its test periods. A shuffled one may follow a temporal one."""
 
     def question(scheme: Validation) -> Question:
         if scheme.start is not None and scheme.last is not None:
             raise InputError("Give validation.start or validation.last, not both.")
-        own = dataset if scheme.start is None and scheme.last is None else scheme
-        return Question(horizon, path and horizon > 1, own.start, own.last, scheme.step)
+        source = dataset if scheme.start is None and scheme.last is None else scheme
+        return Question(horizon, path and horizon > 1, source.start, source.last, scheme.step)
 
     temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
     for scheme in schemes:
-        follows = scheme.kind != "temporal" and (scheme.start, scheme.last, scheme.step) == (
-            None,
-            None,
-            1,
-        )
-        if not follows or not temporal:
+        sets_periods = (scheme.start, scheme.last, scheme.step) != (None, None, 1)
+        if scheme.kind == "temporal" or sets_periods or not temporal:
             yield scheme, question(scheme)
         elif len(temporal) == 1:
             yield scheme, next(iter(temporal))
@@ -140,8 +132,8 @@ class _Specs:
 
     def interpolates(self, option: Option) -> bool:
         if id(option) not in self.dynamic:
-            own = "${" in repr(option.values)
-            self.dynamic[id(option)] = own or any(map(self.interpolates, option.members))
+            in_values = "${" in repr(option.values)
+            self.dynamic[id(option)] = in_values or any(map(self.interpolates, option.members))
         return self.dynamic[id(option)]
 
     def get(self, group: str, option: Option, around: dict[str, Any]) -> Any:
@@ -164,10 +156,10 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
         return typed(Dataset, values | {"name": option.name}, group)
     if "_target_" not in values:
         raise InputError(f"The {group} {option.name} needs a _target_: the class that it builds.")
-    kind, target = GROUPS[group], values.pop("_target_")
+    kind, target = SPECS[group], values.pop("_target_")
     harness_keys = [*defaults(kind), "members"] if group == "model" else defaults(kind)
-    own = {key: values.pop(key) for key in harness_keys if key in values}
-    spec = typed(kind, own | {"name": option.name, "component": None}, group)
+    spec_values = {key: values.pop(key) for key in harness_keys if key in values}
+    spec = typed(kind, spec_values | {"name": option.name, "component": None}, group)
     if target is None and group == "optimizer":
         return spec
     component = Component(str(target), values, option.folders, option.instance)
@@ -178,7 +170,7 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
         "model": ("module", "n_features", "lookback", "columns"),
     }
     spec = replace(
-        spec, component=checked_settings(component, group, given.get(group, ()), list(own))
+        spec, component=checked_settings(component, group, given.get(group, ()), list(spec_values))
     )
     if group == "optimizer":
         if (spec.search.over, spec.search.budget, spec.search.select.budget) == ("both", 1, None):
@@ -186,7 +178,10 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
                 "search.over=both shares the budget, so search.budget must be 2 or more."
             )
         named = {type(member): member for member in members}
-        spec = replace(spec, proxy=named.get(Model), selector=named.get(Optimizer))
+        proxy, selector = named.get(Model), named.get(Optimizer)
+        spec = replace(spec, suffix=option.suffix, proxy=proxy, selector=selector)
+    if group == "metric" and not isinstance(spec.metric, Metric):
+        raise InputError(f"The metric {spec.name} must be a subclass of outsample.Metric.")
     if group == "model":
         spec = replace(spec, members=members)
         if spec.name in BASELINES and spec.input != "baseline":
@@ -195,12 +190,10 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
             raise InputError(
                 f"Model {spec.name}: an ensemble needs members, and no other model has any."
             )
-    if group == "validation" and getattr(spec.scheme, "kind", None) not in (
-        "temporal",
-        "grouped",
-        "random",
-    ):
-        raise InputError(f'Scheme {spec.name} needs a kind: "temporal", "grouped" or "random".')
+    if group == "validation":
+        spec = replace(spec, option=option.name)
+        if getattr(spec.scheme, "kind", None) not in get_args(Kind):
+            raise InputError(f'Scheme {spec.name} needs a kind: "temporal", "grouped" or "random".')
     return spec
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from outsample.config.catalog import Override
 from outsample.config.options import Option, merged
 from outsample.data_contracts.dataset import Dataset
-from outsample.specs import Model, Optimizer, Validation
+from outsample.specs import MetricSpec, Model, Optimizer, Validation
 
 GROUPS: dict[str, type] = {
     "dataset": Dataset,
@@ -15,6 +15,8 @@ GROUPS: dict[str, type] = {
     "validation": Validation,
     "optimizer": Optimizer,
 }
+"""The axes of a sweep that are config groups, each with the type of its options."""
+SPECS = GROUPS | {"metric": MetricSpec}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Study:
     """Everything that decides a run's results, apart from the data and the code."""
 
     options: Mapping[str, Sequence[Option]]
-    """By group, and under `baseline` the models that run unasked."""
+    """By group. `baseline` has the models that run unasked, and `metric` is there if chosen."""
     automatic_validation: bool
     horizons: Sequence[int | None]
     path: bool
@@ -45,11 +47,11 @@ class Study:
     """For an experiment with several grids, each one's `about` and `seeds`."""
 
     def grids(self) -> Iterator[tuple[str, "Study"]]:
-        """Each stage as a study of its own. Without stages, this one."""
+        """Yield each stage as a study of its own. A study without stages yields itself."""
         for name, stage in (self.stages or {"": {"seeds": self.seeds}}).items():
             options = {
-                group: [replace(o, stage="") for o in own if o.stage in ("", name)]
-                for group, own in self.options.items()
+                group: [replace(o, stage="") for o in choices if o.stage in ("", name)]
+                for group, choices in self.options.items()
             }
             yield name, replace(self, options=options, seeds=stage["seeds"], stages={})
 
@@ -59,21 +61,25 @@ class Study:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Study":
         options = {
-            key: list(map(Option.from_stored, own)) for key, own in stored["options"].items()
+            key: list(map(Option.from_stored, choices))
+            for key, choices in stored["options"].items()
         }
         return cls(**{**stored, "options": options})
 
     def stored(self) -> dict[str, Any]:
-        options = {key: [option.stored() for option in own] for key, own in self.options.items()}
+        options = {
+            key: [option.stored() for option in choices] for key, choices in self.options.items()
+        }
         return {**vars(self), "options": options}
 
     def shown(self) -> dict[str, Any]:
-        """As `--cfg job` prints it. An axis with several values is a list."""
+        """Give the config as `--cfg job` prints it. An axis with several values is a list."""
         if self.stages:
             return {"stages": {name: grid.shown() for name, grid in self.grids()}}
         axes: dict[str, list[Any]] = {
             group: [{"name": o.name} | merged(o.values, o.literal) for o in self.options[group]]
-            for group in GROUPS
+            for group in SPECS
+            if group in self.options
         }
         axes |= {"steps" if self.path else "horizon": [*self.horizons], "seed": [*self.seeds]}
         shown = {key: values[0] if len(values) == 1 else values for key, values in axes.items()}

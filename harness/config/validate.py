@@ -15,7 +15,7 @@ from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import suggest
 from outsample.specs import is_torch_module
 
-BUILT = ("name", "component", "members", "proxy", "selector")
+BUILT = ("name", "component", "members", "proxy", "selector", "option", "suffix", "is_chosen")
 """The fields of a spec that the harness fills in."""
 _RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 

@@ -12,11 +12,10 @@ from distributed import Client, Future, KilledWorker
 
 from outsample.data_contracts.errors import InputError
 from outsample.execution import fingerprint, remote
-from outsample.execution.dispatch import Ticket
-from outsample.execution.job import Outcome, failure
+from outsample.execution.job import Job, Outcome, failure
 from outsample.execution.serialize import pack
+from outsample.execution.ticket import Ticket
 from outsample.execution.worker import TICK
-from outsample.execution.workspace import Workspace
 
 CONNECT_SECONDS = 15
 LOST = "Lost the Dask scheduler. Run the same command again to resume."
@@ -25,7 +24,9 @@ AHEAD = 2
 
 
 class Cluster:
-    def __init__(self, address: str, workspace: Workspace) -> None:
+    """A pool of Dask workers."""
+
+    def __init__(self, address: str) -> None:
         try:
             self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
@@ -33,43 +34,35 @@ class Cluster:
                 f"No Dask scheduler answers at {address}: {error}. Start one with "
                 "`dask scheduler`, and give the address that it prints."
             ) from None
-        self.workspace, self.run, self.versions = workspace, uuid4().hex, remote.versions()
+        self.run, self.versions = uuid4().hex, remote.versions()
         self.sent: dict[object, Future] = {}
         self.flying: dict[Future, Ticket] = {}
         self.done: SimpleQueue[Future] = SimpleQueue()
-        self.ended: list[tuple[Ticket, Outcome]] = []
+        self.unsendable: list[tuple[Job, Outcome]] = []
         self.threads, self.counted = 0, -float("inf")
 
     @property
-    def full(self) -> bool:
+    def capacity(self) -> int:
         self._require_scheduler()
         if time.monotonic() - self.counted > 1:  # Workers come and go.
             self.threads, self.counted = sum(self.client.nthreads().values()), time.monotonic()
-        return len(self.flying) >= AHEAD * max(self.threads, 1)
+        return AHEAD * max(self.threads, 1)
 
     def submit(self, ticket: Ticket) -> None:
         self._require_scheduler()
-        cell, account = ticket.job.cell, ticket.account
+        cell = ticket.job.cell
         try:
             parcel = pack(ticket.job, _folder_name)
-            own = fingerprint.user_code(cell, parcel.modules).files
+            sources = fingerprint.user_code(cell, parcel.modules).files
         except Exception as error:
-            self.ended.append((ticket, failure(error)))
+            self.unsendable.append(ticket.finish(failure(error)))
             return
-        files = tuple(((_folder_name(root), name), source) for (root, name), source in own.items())
+        files = tuple(((_folder_name(root), name), text) for (root, name), text in sources.items())
         if files not in self.sent:
             self.sent[files] = self._send(files)
         if cell.table_key not in self.sent:
-            table = self.workspace.table(cell.dataset, cell.question.horizon)
-            self.sent[cell.table_key] = self._send(table)
-        order = remote.Order(
-            self.run,
-            parcel.content,
-            cell.table_key,
-            account.timeout,
-            account.spent,
-            self.versions,
-        )
+            self.sent[cell.table_key] = self._send(ticket.table)
+        order = remote.Order(self.run, parcel.content, cell.table_key, ticket.clock, self.versions)
         future = self.client.submit(
             remote.run_order,
             order,
@@ -80,18 +73,17 @@ class Cluster:
         self.flying[future] = ticket
         future.add_done_callback(self.done.put)
 
-    def collect(self, wait: bool) -> list[tuple[Ticket, Outcome]]:
-        ended, self.ended = self.ended, []
-        for future, ticket in list(self.flying.items()):
-            if ticket.account.failure:
-                future.cancel()
-                ended.append((self.flying.pop(future), ticket.account.failure))
-        with suppress(Empty):
-            while True:
-                future = self.done.get(wait and not ended, TICK)
-                if future in self.flying:
-                    ended.append((self.flying.pop(future), self._outcome(future)))
-        return ended
+    def next_finished(self) -> tuple[Job, Outcome]:
+        while not self.unsendable:
+            self._require_scheduler()
+            for future, ticket in self.flying.items():
+                if ticket.clock.failure:
+                    future.cancel()
+                    return self.flying.pop(future).job, ticket.clock.failure
+            with suppress(Empty):
+                if (future := self.done.get(timeout=TICK)) in self.flying:
+                    return self.flying.pop(future).finish(self._outcome(future))
+        return self.unsendable.pop()
 
     def close(self) -> None:
         with suppress(Exception):  # Without a scheduler, the processes end by themselves.
@@ -105,7 +97,7 @@ class Cluster:
             raise ConnectionError(LOST)
 
     def _send(self, value: object) -> Future:
-        """As a task, which the scheduler can redo. Scattered data is lost with its worker."""
+        """Send a value as a task, which can be redone. Scattered data is lost with its worker."""
         with warnings.catch_warnings(action="ignore"):  # That the task is large.
             return self.client.submit(bytes, pack(value).content, key=f"data-{uuid4().hex}")
 
@@ -121,5 +113,5 @@ class Cluster:
 
 
 def _folder_name(folder: str | Path) -> str:
-    """Stands for a folder of users' code, until the worker knows where its copy is."""
+    """Name a folder of users' code, until the worker knows where its own copy is."""
     return hashlib.sha256(str(folder).encode()).hexdigest()[:16]

@@ -16,7 +16,7 @@ from typing import Any
 
 from outsample.components import Component
 from outsample.models.protocols import Tags
-from outsample.specs import Cell, Dependencies, Model, Optimizer, Validation
+from outsample.specs import Cell, Dependencies, MetricSpec, Model, Optimizer, Validation
 
 IMPORTED = time.time()
 OUR_PACKAGES = ("outsample", "outsample.models", "outsample.data_contracts")
@@ -111,10 +111,12 @@ def components(spec: Any) -> Iterator[tuple[Component, Dependencies]]:
             yield from components(part)
     elif isinstance(spec, Cell):
         yield from components((spec.model, spec.validation, spec.optimizer))
+        if spec.searches_by_metric:
+            yield from components(spec.metric)
     elif isinstance(spec, Model):  # A candidate's values may have a `_target_` or a path too.
         yield spec.component.changed({"space": spec.space}), spec.depends_on
         yield from components(spec.members)
-    elif isinstance(spec, Validation):
+    elif isinstance(spec, Validation | MetricSpec):
         yield spec.component, spec.depends_on
     elif isinstance(spec, Optimizer) and spec.component:
         yield spec.component, spec.depends_on

@@ -1,96 +1,103 @@
-"""A job: a fixed chunk of one cell's folds, and the unit of dispatch."""
+"""A job is a fixed chunk of one cell's folds and series. It is what gets run, sent and cached."""
 
 import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
-from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import describe_error
-from outsample.execution.effort import is_small
 from outsample.execution.workspace import Workspace
-from outsample.fit.intervals import Errors, calibrate
-from outsample.fit.predict import accumulates, predict_folds
-from outsample.fit.search import Searched, search, search_starts, stages
-from outsample.fit.threads import contained, lent
-from outsample.specs import Cell
-
-Status = Literal["ok", "failed", "not_applicable"]
+from outsample.fit.intervals import calibrate
+from outsample.fit.isolation import isolated
+from outsample.fit.predict import fits_folds_together, predict_folds
+from outsample.fit.prediction import Prediction
+from outsample.fit.search import SearchRecord, search_spaces, search_starts, tuned_models
+from outsample.specs import Cell, Status
 
 JOBS_PER_CELL = 8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
-    """Plain picklable data that depends only on the cell."""
+    """What to fit. It depends only on the cell, never on the number of workers."""
 
     cell: Cell
     folds: range
-    threads: int = 1
-    """Idle cores that an executor lends to it."""
+    series: range | None = None
+    """The numbers of the series to predict. None for all."""
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
+    """What came of a job."""
+
     status: Status
     reason: str = ""
     seconds: float = 0.0
-    predicted: Sequence[Floats] = ()
-    """For each fold, a value per test sample."""
-    calibration: Sequence[Errors] = ()
-    """For each fold, its inner folds' predictions, if the cell asks for intervals."""
-    searches: Sequence[Searched] = ()
+    predictions: Sequence[Prediction] = ()
+    """One for each of the job's folds."""
+    calibration: Sequence[Prediction] = ()
+    """For each fold, the predictions on its inner folds, if the cell asks for intervals."""
+    searches: Sequence[SearchRecord] = ()
     reused: bool = False
     """Whether it was read from the cache."""
 
 
 def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
-    """Folds that share a search stay together, and so do a network's, to train as one stack."""
+    """Cut a cell into jobs: first by its folds, and then, if those are few, by its series.
+
+    Folds stay together if they share a search, or if the model fits them together.
+    """
     if cell.optimizer.component:
-        stages(task, cell)
-        starts = search_starts(task, cell, folds)
-    else:
-        model = cell.model
-        together = is_small(task, model, folds) or model.input == "windows"
-        together = together or accumulates(task, model, folds)
-        starts = [0] if together else list(range(len(folds)))
-    starts = starts[:: math.ceil(len(starts) / JOBS_PER_CELL)]
-    return [Job(cell, range(*ends)) for ends in pairwise([*starts, len(folds)])]
+        search_spaces(task, cell)  # Raises if there is nothing to search.
+        return [Job(cell, chunk) for chunk in _chunks(search_starts(task, cell, folds), len(folds))]
+    starts = [0] if fits_folds_together(task, cell.model, folds) else range(len(folds))
+    fold_chunks, count = _chunks(starts, len(folds)), len(task.table.series_names)
+    series_chunks = _chunks(range(count), count, JOBS_PER_CELL // len(fold_chunks))
+    if not (task.table.panel and cell.model.fits_each_series and len(series_chunks) > 1):
+        return [Job(cell, chunk) for chunk in fold_chunks]
+    return [Job(cell, chunk, series) for chunk in fold_chunks for series in series_chunks]
 
 
 def run_job(job: Job, workspace: Workspace) -> Outcome:
-    """Whatever goes wrong in a model becomes the outcome's status."""
+    """Fit and predict. Whatever goes wrong in a model becomes the outcome's status."""
     cell, started = job.cell, time.perf_counter()
-    predicted, calibration, searches = list[Floats](), list[Errors](), list[Searched]()
+    predictions: list[Prediction] = []
+    calibration: list[Prediction] = []
+    searches: list[SearchRecord] = []
     try:
         task, folds = workspace.task(cell), workspace.folds(cell).folds
-        with contained(cell.model, cell.optimizer.proxy), lent(job.threads):
+        with isolated(cell.model, cell.optimizer.proxy):
             started = time.perf_counter()
-            starts = (
-                search_starts(task, cell, folds) if cell.optimizer.component else [job.folds.start]
-            )
-            ends = [*(start for start in starts if start in job.folds), job.folds.stop]
-            for start, stop in pairwise(ends):
-                model, own = cell.model, folds[start:stop]
-                if cell.optimizer.component:
-                    model, records = search(task, cell, own[0], range(start, stop))
-                    searches += records
-                predicted += predict_folds(task, model, cell.validation, own, cell.seed)
+            for model, served, records in tuned_models(task, cell, folds, job.folds):
+                arguments = (
+                    task,
+                    model,
+                    cell.validation,
+                    folds[served.start : served.stop],
+                    cell.seed,
+                )
+                predictions += predict_folds(*arguments, job.series)
                 if cell.interval:
-                    calibration += calibrate(
-                        task, model, cell.validation, own, cell.seed, start == 0
-                    )
+                    calibration += calibrate(*arguments, 0 in served, job.series)
+                searches += records
     except (Exception, SystemExit) as error:
         return failure(error, time.perf_counter() - started)
-    return Outcome("ok", "", time.perf_counter() - started, predicted, calibration, searches)
+    return Outcome("ok", "", time.perf_counter() - started, predictions, calibration, searches)
 
 
 def failure(error: BaseException, seconds: float = 0.0) -> Outcome:
+    """Turn an exception into an outcome."""
     if isinstance(error, NotApplicable):
         return Outcome("not_applicable", str(error))
     return Outcome("failed", describe_error(error), seconds)
+
+
+def _chunks(starts: Sequence[int], end: int, most: int = JOBS_PER_CELL) -> list[range]:
+    """Cut 0 to `end` into at most `most` ranges, each of which begins at one of `starts`."""
+    chosen = starts[:: math.ceil(len(starts) / most)]
+    return [range(*ends) for ends in pairwise([*chosen, end])]

@@ -1,136 +1,140 @@
-"""This machine's cores. Quick jobs of known models skip the workers until those would pay."""
+"""Run jobs on this machine's cores.
 
-import math
-import time
-from contextlib import ExitStack
+There is one rule for where a job runs. Jobs wait in one queue, and whichever process is free takes
+the next. This process counts as one of the `workers`, but takes only the jobs that are safe for it.
+"""
+
+import threading
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
-from multiprocessing.connection import wait as wait_for
+from queue import Empty, SimpleQueue
 
-from outsample.execution.dispatch import Ticket, timed_out
-from outsample.execution.effort import boosts, is_quick, searches_quick_fits
-from outsample.execution.forks import may_fork
 from outsample.execution.job import Job, Outcome, failure, run_job
 from outsample.execution.serialize import pack
+from outsample.execution.ticket import Ticket
 from outsample.execution.worker import TICK, Worker
 from outsample.execution.workspace import Workspace
-from outsample.fit.families import known_family
-from outsample.fit.threads import cores, one_thread
 from outsample.specs import Workers
 
-WORTH_A_WORKER = 0.25
-"""Seconds of quick jobs in this process that justify starting one more worker."""
-WORTH_SENDING = 0.002
-"""Seconds that a job must take, or sending it to a worker costs this process more than doing it."""
-WORTH_A_FORK = 10_000
-"""Training samples, over all its folds, from which a cell goes to forked workers at once."""
-GRACE = 2.0
-"""Seconds that a job may go on in a failed cell. Most end sooner than a new worker starts."""
+START_INTERVAL = 0.25
+"""Seconds between the starts of the workers that help with safe jobs. A tiny run starts none."""
+SAFE_SAMPLES = 5_000
+"""Up to this size, a fit of scikit-learn ends soon. Ctrl-C cannot interrupt a longer one."""
+QUEUED_PER_WORKER = 4
+
+
+def is_safe(ticket: Ticket) -> bool:
+    """Tell whether a job can be trusted not to crash or hang the process that runs it."""
+    cell, optimizer = ticket.job.cell, ticket.job.cell.optimizer
+    if ticket.clock.timeout is not None or not optimizer.is_built_in:
+        return False
+    is_small = len(ticket.table.target) * len(cell.question.steps) <= SAFE_SAMPLES
+    return all(
+        model.is_built_in or (is_small and model.component.library == "sklearn")
+        for top in filter(None, [cell.model, optimizer.proxy])
+        for model in top.with_members()
+    )
 
 
 class LocalPool:
-    def __init__(self, size: Workers, workspace: Workspace) -> None:
-        self.asked, self.workspace = size, workspace
-        self.workers: dict[Worker, Ticket | None] = {}
-        self.ended: list[tuple[Ticket, Outcome]] = []
-        self.seconds_here = 0.0
-        self.trivial: dict[object, bool] = {}
-        """For each kind of job, whether the last one was not worth sending."""
-        self.limits = ExitStack()
+    """A queue of jobs, with a thread for each worker that feeds it from the queue."""
 
-    @cached_property
-    def size(self) -> int:
-        return cores(self.asked)
+    def __init__(self, workers: Workers, workspace: Workspace) -> None:
+        from joblib import cpu_count
 
-    @property
-    def busy(self) -> int:
-        return sum(ticket is not None for ticket in self.workers.values())
-
-    @property
-    def full(self) -> bool:
-        return self.busy > 0 and self.busy >= self.size
+        self.size = cpu_count() if workers == "auto" else workers
+        self.capacity = QUEUED_PER_WORKER * self.size
+        self.workspace = workspace
+        self._queue: dict[Ticket, bool] = {}
+        """The waiting jobs in order, and whether each is safe."""
+        self._finished: SimpleQueue[tuple[Job, Outcome]] = SimpleQueue()
+        self._changed = threading.Condition()
+        self._closed = False
+        self._helpers = 0
+        """How many of the workers take safe jobs by now."""
+        self._workers: dict[int, Worker] = {}
+        self._threads = [threading.Thread(target=self._add_helpers, daemon=True)]
+        self._threads += [
+            threading.Thread(target=self._feed, args=[number], daemon=True)
+            for number in range(self.size)
+        ]
+        for thread in self._threads:
+            thread.start()
 
     def submit(self, ticket: Ticket) -> None:
-        job = ticket.job
-        if ticket.account.timeout == math.inf and self._belongs_here(ticket):
-            job = replace(job, threads=self.size - self.busy) if boosts(job.cell.model) else job
-            self.ended.append((ticket, outcome := run_job(job, self.workspace)))
-            self.seconds_here += outcome.seconds * (outcome.seconds >= WORTH_SENDING)
-            return
-        if ticket.last:
-            job = replace(job, threads=self.size - self.busy)
-        try:
-            parcel = pack(job)
-            idle = [worker for worker, held in self.workers.items() if held is None]
-            worker = max(idle, key=lambda w: w.ready) if idle else self._new_worker()
-        except Exception as error:
-            self.ended.append((ticket, failure(error)))
-            return
-        self.workers[worker] = ticket
-        cell = job.cell
-        table = self.workspace.table(cell.dataset, cell.question.horizon)
-        worker.give(parcel.content, cell.table_key, lambda: pack(table).content, places={})
+        safe = is_safe(ticket)
+        with self._changed:
+            self._queue[ticket] = safe
+            self._changed.notify_all()
 
-    def collect(self, wait: bool) -> list[tuple[Ticket, Outcome]]:
-        if wait and not self.ended:
-            wait_for([worker.connection for worker in self.workers], TICK)
-        ended, self.ended = self.ended, []
-        for worker, ticket in list(self.workers.items()):
-            if (outcome := worker.poll()) and ticket:
-                ended.append((ticket, outcome))
-                self.workers[worker] = None
-        running = [(worker, ticket) for worker, ticket in self.workers.items() if ticket]
-        now = time.monotonic()
-        for worker, ticket in running:
-            account, seconds = ticket.account, worker.seconds(now)
-            spent = sum(w.seconds(now) for w, other in running if other.account is account)
-            if account.spent + spent > account.timeout:
-                ended.append((ticket, timed_out(account.timeout, seconds)))
-                worker.stop()
-            elif account.failure and seconds > GRACE:
-                ended.append((ticket, replace(account.failure, seconds=seconds)))
-                worker.stop()
-        self.trivial |= {_kind(own.job): made.seconds < WORTH_SENDING for own, made in ended}
-        self.workers = {worker: held for worker, held in self.workers.items() if not worker.stopped}
-        return ended
+    def next_finished(self) -> tuple[Job, Outcome]:
+        while True:
+            with self._changed:
+                safe_tickets = (ticket for ticket, safe in self._queue.items() if safe)
+                ticket = next(safe_tickets, None) if self._finished.empty() else None
+                if ticket:
+                    del self._queue[ticket]
+            if ticket:
+                return ticket.finish(ticket.clock.failure or run_job(ticket.job, self.workspace))
+            with suppress(Empty):  # Without a timeout, Windows would not hear Ctrl-C.
+                return self._finished.get(timeout=TICK)
 
     def close(self) -> None:
-        for worker in self.workers:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+        for worker in self._workers.values():
             worker.stop()
-        self.limits.close()
+        for thread in self._threads:
+            thread.join()
 
-    def _belongs_here(self, ticket: Ticket) -> bool:
-        job, task = ticket.job, self.workspace.task(ticket.job.cell)
-        folds = self.workspace.folds(job.cell).folds[job.folds.start : job.folds.stop]
-        if ticket.last and not self.workers and searches_quick_fits(task, job.cell, folds):
-            return True  # Its threads fill the cores, and nothing waits for this process.
-        if not is_quick(task, job.cell, folds):
-            return False
-        if self.trivial.get(_kind(job)):
-            return True
-        return not self._warmed_up() and not self._worth_forking(job)
+    def _add_helpers(self) -> None:
+        with self._changed:
+            while self._helpers < self.size - 1:
+                if self._changed.wait_for(lambda: self._closed, START_INTERVAL):
+                    return
+                self._helpers += 1
+                self._changed.notify_all()
 
-    def _new_worker(self) -> Worker:
-        """From now on this process keeps to one thread, and a fork starts with that limit."""
-        self.limits.enter_context(one_thread())
-        return Worker(self.workspace)
+    def _feed(self, number: int) -> None:
+        """Run waiting jobs in one worker until the pool is closed."""
+        prepared_for = None
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed or self._next_for(number))
+                if self._closed or not (ticket := self._next_for(number)):
+                    return
+                needs = ticket.job.cell.task_key, ticket.job.cell.model.component.target
+                must_prepare = self._queue[ticket] and prepared_for != needs
+                if not must_prepare:
+                    del self._queue[ticket]
+            if must_prepare:
+                # The job stays in the queue while the worker loads its table and library, so that
+                # nothing waits for a worker that this process could do without.
+                self._run_in_worker(number, ticket, replace(ticket.job, folds=range(0)))
+                prepared_for = needs
+            else:
+                outcome = ticket.clock.failure or self._run_in_worker(number, ticket, ticket.job)
+                self._finished.put(ticket.finish(outcome))
 
-    def _worth_forking(self, job: Job) -> bool:
-        """Whether a cell plainly outlasts a fork, so that waiting to see would only lose time."""
-        folds = self.workspace.folds(job.cell).folds
-        if len(job.folds) == len(folds) or known_family(job.cell.model.component) == "linear":
-            return False
-        return sum(len(f.train) for f in folds) > WORTH_A_FORK and self.size > 1 and may_fork()
+    def _next_for(self, number: int) -> Ticket | None:
+        helps = number < self._helpers
+        return next((ticket for ticket, safe in self._queue.items() if helps or not safe), None)
 
-    def _warmed_up(self) -> bool:
-        """Whether a quick job is better off in a worker. One may be started for later jobs."""
-        if any(worker.ready for worker in self.workers):
-            return self.size > 1
-        wanted = int(self.seconds_here / WORTH_A_WORKER)
-        if wanted > len(self.workers) and self.size > max(len(self.workers), 1):
-            self.workers[self._new_worker()] = None
-        return False
-
-
-def _kind(job: Job) -> object:
-    return job.cell.model.component.target, job.cell.task_key, job.cell.validation.name
+    def _run_in_worker(self, number: int, ticket: Ticket, job: Job) -> Outcome:
+        try:
+            packed = pack(job).content
+            with self._changed:
+                if self._closed:
+                    raise InterruptedError
+                if number not in self._workers or self._workers[number].stopped:
+                    self._workers[number] = Worker()
+            return self._workers[number].run(
+                packed,
+                job.cell.table_key,
+                lambda: pack(ticket.table).content,
+                {},
+                ticket.clock.interruption,
+            )
+        except BaseException as error:
+            return failure(error)

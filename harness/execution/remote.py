@@ -3,9 +3,8 @@
 import pickle
 import sys
 import threading
-import time
 from dataclasses import dataclass, field
-from multiprocessing.connection import wait as wait_for
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,16 +12,17 @@ from distributed import Reschedule, get_worker
 
 from outsample.data_contracts.wording import listed
 from outsample.execution import fingerprint
-from outsample.execution.dispatch import timed_out
 from outsample.execution.job import Outcome
 from outsample.execution.serialize import Places
-from outsample.execution.worker import TICK, Worker
+from outsample.execution.ticket import CellClock
+from outsample.execution.worker import Worker
 
 IDLE_SECONDS = 60
 """How long a process waits for another job, in case its run was killed."""
 
 
 def versions() -> frozenset[str]:
+    """List the versions that every machine of a cluster must share."""
     installed = {path.stem for path in fingerprint.libraries(everything=False)}
     ours = f"outsample source {fingerprint.our_digest()[:12]}"
     return frozenset({"Python {}.{}".format(*sys.version_info), ours, *installed})
@@ -30,11 +30,12 @@ def versions() -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Order:
+    """A packed job, as it is sent to a Dask worker."""
+
     run: str
     job: bytes
     table_key: object
-    timeout: float
-    spent: float
+    clock: CellClock
     versions: frozenset[str]
 
 
@@ -57,15 +58,15 @@ _LOCK = threading.Lock()
 
 
 def run_order(order: Order, table: bytes, files: bytes) -> Outcome:
+    """Run a job in a child process of this Dask worker, and keep that process for the next."""
     seat = _take(order.run)
     if seat is None and (missing := sorted(order.versions - versions())):
         remedy = "Install the same versions on every machine."
         return Outcome("failed", f"A Dask worker lacks {listed(missing)}. {remedy}")
     seat = seat or _Seat(order.run)
     try:
-        home = Path(seat.folder.name)
-        seat.worker.give(order.job, order.table_key, lambda: table, _unpack(files, home))
-        outcome = _watch(seat.worker, order)
+        places, watch = _unpack(files, Path(seat.folder.name)), partial(_interruption, order.clock)
+        outcome = seat.worker.run(order.job, order.table_key, lambda: table, places, watch)
     except BaseException:
         seat.close()
         raise
@@ -92,20 +93,13 @@ def _unpack(files: bytes, home: Path) -> Places:
     return {folder: str(home / folder) for folder in sorted(folders)}
 
 
-def _watch(worker: Worker, order: Order) -> Outcome:
+def _interruption(clock: CellClock, seconds: float) -> Outcome | None:
     host = get_worker()
-    key = host.get_current_task()
-    while (outcome := worker.poll()) is None:
-        seconds = worker.seconds(time.monotonic())
-        # Dask cannot interrupt a task. It only marks one that nobody waits for.
-        cancelled = getattr(host.state.tasks.get(key), "state", "cancelled") == "cancelled"
-        if cancelled or order.spent + seconds > order.timeout:
-            worker.stop()
-            if cancelled:
-                raise Reschedule
-            return timed_out(order.timeout, seconds)
-        wait_for([worker.connection], TICK)
-    return outcome
+    # Dask cannot interrupt a task. It only marks one that nobody waits for.
+    task = host.state.tasks.get(host.get_current_task())
+    if getattr(task, "state", "cancelled") == "cancelled":
+        raise Reschedule
+    return clock.interruption(seconds)
 
 
 def _take(run: str) -> _Seat | None:
@@ -114,13 +108,14 @@ def _take(run: str) -> _Seat | None:
         if seat and seat.timer:
             _idle.remove(seat)
             seat.timer.cancel()
-    if seat and seat.worker.poll():  # It died while it waited.
+    if seat and seat.worker.process.poll() is not None:  # It died while it waited.
         seat.close()
         return None
     return seat
 
 
 def release(run: str, only: _Seat | None = None) -> None:
+    """End a run's idle processes, or only one of them."""
     with _LOCK:
         seats = [seat for seat in _idle if seat.run == run and only in (None, seat)]
         _idle[:] = [seat for seat in _idle if seat not in seats]

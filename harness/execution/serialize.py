@@ -12,7 +12,8 @@ from typing import Any
 import cloudpickle
 
 from outsample.components import Component
-from outsample.specs import Cell, Model, Validation
+from outsample.data_contracts.table import Table
+from outsample.specs import Cell, MetricSpec, Model, Validation
 
 Places = Mapping[str, str]
 """Where a worker keeps its copy of each folder of users' code."""
@@ -48,7 +49,9 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
                     item = replace(item, instance=item.locate())
                 folders: Any = tuple(_Folder(folder_for(folder)) for folder in item.folders)
                 return _from_fields(replace(item, folders=folders))
-            elif isinstance(item, Cell | Model | Validation):
+            elif isinstance(item, Table):  # Another thread may be adding to what it remembers.
+                return _from_fields(replace(item, _records={}))
+            elif isinstance(item, Cell | Model | Validation | MetricSpec):
                 return _from_fields(item)
             return super().reducer_override(item)
 

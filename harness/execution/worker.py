@@ -1,7 +1,10 @@
-"""A process that runs one job at a time, and can be killed with everything that it started."""
+"""A worker: a fresh interpreter that runs one job at a time, and can be killed at any moment.
 
-import atexit
-import multiprocessing
+It reads pickled requests from its standard input, and writes pickled answers to its standard
+output. Unlike a fork it inherits no threads or locks, and unlike a process of `multiprocessing` it
+does not run the user's script again.
+"""
+
 import os
 import pickle
 import signal
@@ -9,160 +12,145 @@ import subprocess
 import sys
 import threading
 import time
-import warnings
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from multiprocessing.connection import Connection
-from typing import Any
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import IO
 
-from outsample.execution.forks import forked_safely, may_fork
 from outsample.execution.job import Outcome, failure, run_job
 from outsample.execution.serialize import Places, unpack
 from outsample.execution.workspace import Workspace
-from outsample.specs import Model
 
 TICK = 0.1
 """Seconds between looks at the clock, and at whether a process still lives."""
-_STARTING = threading.Lock()
+_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_STARTED, _CLOSED = "started", "closed"
 
 
 class Worker:
-    """With a workspace, it may be a fork that shares the tables and needs no imports."""
+    """The calling process's handle on a worker."""
 
-    def __init__(self, workspace: Workspace | None = None) -> None:
-        self.ready = self.stopped = False
-        self.tables: set[object] = set()
-        self.began: float | None = None
-        self.unsent: list[bytes] = []
-        if workspace is not None and may_fork():
-            self._start(multiprocessing.get_context("fork"), workspace)
-            if forked_safely():
-                self.tables = set(workspace.tables)
-                return
-            self.stop()
-        # Unlike multiprocessing's own, loky's fresh interpreter does not run the main script again.
-        from joblib.externals.loky.backend import get_context
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self.stopped = False
+        self._guard = _start_guard(self.process.pid)
+        self._table_key: object = None
+        self._answers: SimpleQueue[Outcome | str] = SimpleQueue()
+        self._stopping = threading.Lock()
+        threading.Thread(target=self._listen, args=[self.process.stdout], daemon=True).start()
 
-        self._start(get_context("loky"), None)
+    def run(
+        self,
+        job: bytes,
+        table_key: object,
+        table: Callable[[], bytes],
+        places: Places,
+        interruption: Callable[[float], Outcome | None],
+    ) -> Outcome:
+        """Run a packed job, and wait for its outcome. The worker's death is an outcome too.
 
-    def give(
-        self, job: bytes, table_key: object, table: Callable[[], bytes], places: Places
-    ) -> None:
-        """`table` is called only if the worker does not have it yet."""
-        self.unsent = [pickle.dumps((job, places)), b"" if table_key in self.tables else table()]
-        self.tables.add(table_key)
-        self._send()
-
-    def poll(self) -> Outcome | None:
-        """The job's outcome, once it has ended. The worker's death is an outcome too."""
-        alive = self.process.is_alive()
-        try:
-            while self.connection.poll():
-                message = self.connection.recv()
-                if isinstance(message, Outcome):
-                    self.began = None
-                    return message
-                self.ready, self.began = True, message
-                self._send()
-        except (EOFError, OSError):
-            self.process.join(1)
-            alive = False
-        if alive:
-            return None
-        seconds = self.seconds(time.monotonic())
-        self.stop()
-        return Outcome("failed", f"Crash: its process {_fate(self.process.exitcode)}", seconds)
-
-    def seconds(self, now: float) -> float:
-        """How long the job has run, not counting the worker's start, imports and data."""
-        return 0.0 if self.began is None else max(now - self.began, 0.0)
+        `table` is called only if the worker's last job was on another table. `interruption` is
+        called often, with the job's seconds so far. If it gives an outcome, the worker is killed.
+        """
+        assert self.process.stdin is not None
+        new_table = None if table_key == self._table_key else table()
+        self._table_key = table_key
+        with suppress(OSError, ValueError):  # The worker has died, as the loop below finds.
+            pickle.dump((job, new_table, places), self.process.stdin)
+            self.process.stdin.flush()
+        del new_table
+        started = None
+        while True:
+            try:
+                answer = self._answers.get(timeout=TICK)
+            except Empty:  # A child of the model may keep the pipe of a dead worker open.
+                answer = "" if self.process.poll() is None else _CLOSED
+            if isinstance(answer, Outcome):
+                return answer
+            if answer == _STARTED:
+                started = time.monotonic()
+            seconds = 0.0 if started is None else time.monotonic() - started
+            if outcome := self._crash(seconds) if answer == _CLOSED else interruption(seconds):
+                self.stop()
+                return outcome
 
     def stop(self) -> None:
-        if self.stopped:
-            return
-        self.stopped = True
-        _kill_tree(self.process.pid, self.process.is_alive())
-        self.process.join()
-        self.connection.close()
-        if self.guard:
-            self.guard.kill()
-            self.guard.wait()
-            assert self.guard.stdin is not None
-            self.guard.stdin.close()
-        atexit.unregister(self.stop)
+        """Kill the worker and everything that it started. Any thread may call this."""
+        with self._stopping:
+            if self.stopped:
+                return
+            self.stopped = True
+            _kill_tree(self.process.pid, self.process.poll() is None)
+            for process in filter(None, [self.process, self._guard]):
+                process.kill()
+                process.wait()
+                with suppress(OSError):
+                    assert process.stdin is not None
+                    process.stdin.close()
 
-    def _send(self) -> None:
-        """Only to a worker that is listening, since a large table would block until then."""
-        while self.ready and self.unsent:
-            with suppress(OSError):  # `poll` reports its death.
-                self.connection.send_bytes(self.unsent.pop(0))
+    def _listen(self, stream: IO[bytes]) -> None:
+        with stream, suppress(Exception):
+            while True:
+                self._answers.put(pickle.load(stream))
+        self._answers.put(_CLOSED)
 
-    def _start(self, context: Any, workspace: Workspace | None) -> None:
-        self.connection, far = multiprocessing.Pipe()
-        self.process = context.Process(target=_serve, args=(far, workspace, os.getpid()))
-        with _STARTING, ExitStack() as stack:
-            stack.enter_context(warnings.catch_warnings(action="ignore"))
-            # A daemon, such as a Dask worker, may not have children, lest they outlive it.
-            this = multiprocessing.current_process()
-            stack.callback(setattr, this, "daemon", this.daemon)
-            this.daemon = self.process.daemon = False
-            self.process.start()
-        far.close()
-        self.stopped, self.guard = False, _guard(self.process.pid)
-        atexit.register(self.stop)
+    def _crash(self, seconds: float) -> Outcome:
+        with suppress(subprocess.TimeoutExpired):
+            self.process.wait(1)
+        self.stop()
+        if (code := self.process.returncode) >= 0:
+            return Outcome("failed", f"Crash: its process exited with status {code}", seconds)
+        hint = ", as happens when memory runs out" if code == -9 else ""
+        fate = f"was killed by signal {-code} ({signal.strsignal(-code)}){hint}"
+        return Outcome("failed", f"Crash: its process {fate}", seconds)
 
 
-def _serve(connection: Connection, workspace: Workspace | None, parent: int) -> None:
+def serve() -> None:
+    """Answer requests until the calling process closes the pipe. This runs in the worker."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # From here on a model reads nothing, and prints to standard error.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        threading.Thread(target=_follow, args=(parent,), daemon=True).start()
-    else:
-        os.setsid()
-    # Standard output is for results. A new stream also has no lock that a fork left held.
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr = open(2, "w", 1, errors="replace", closefd=False)  # noqa: SIM115
-    workspace = workspace or Workspace()
+        threading.Thread(target=_die_with, args=[os.getppid()], daemon=True).start()
+
+    def answer(message: Outcome | str) -> None:
+        answers.write(pickle.dumps(message))
+        answers.flush()
+
+    workspace = Workspace()
     with suppress(EOFError, OSError):
-        connection.send(None)
         while True:
-            connection.send(_outcome(connection, workspace))
+            packed_job, packed_table, places = pickle.load(requests)
+            try:
+                if packed_table:
+                    workspace = Workspace.of(pickle.loads(packed_table))
+                del packed_table
+                job = unpack(packed_job, places)
+                # Imports and data are not the model's time.
+                workspace.folds(job.cell)
+                job.cell.model.load()
+                answer(_STARTED)
+                answer(run_job(job, workspace))
+            except BaseException as error:
+                answer(failure(error))
 
 
-def _outcome(connection: Connection, workspace: Workspace) -> Outcome:
-    packed, table = connection.recv_bytes(), connection.recv_bytes()
-    try:
-        if table:
-            _add_table(workspace, table)
-            del table
-        job = unpack(*pickle.loads(packed))
-        workspace.folds(job.cell)
-        _import(job.cell.model)
-        connection.send(time.monotonic())
-        return run_job(job, workspace)
-    except BaseException as error:
-        return failure(error)
-
-
-def _add_table(workspace: Workspace, packed: bytes) -> None:
-    table = pickle.loads(packed)
-    workspace.tables[repr(table.dataset), table.cross_section] = table
-
-
-def _import(model: Model) -> None:
-    model.component.locate()
-    for member in model.members:
-        _import(member)
-
-
-def _guard(pid: int) -> "subprocess.Popen[bytes] | None":
-    """A shell that kills the worker's group when this process dies and so closes its input.
+def _start_guard(pid: int) -> "subprocess.Popen[bytes] | None":
+    """Start a shell that kills the worker's process group as soon as this process dies.
 
     A thread in the worker would not do: a model may hang while it holds the interpreter's lock.
     """
     if sys.platform == "win32":
         return None
     return subprocess.Popen(
-        ["/bin/sh", "-c", f"read line; kill -9 -{pid} || kill -9 {pid}"],
+        ["/bin/sh", "-c", f"read line; kill -9 -{pid}"],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -170,7 +158,7 @@ def _guard(pid: int) -> "subprocess.Popen[bytes] | None":
     )
 
 
-def _follow(parent: int) -> None:
+def _die_with(parent: int) -> None:
     import psutil
 
     with suppress(psutil.Error):
@@ -179,7 +167,7 @@ def _follow(parent: int) -> None:
 
 
 def _kill_tree(pid: int, alive: bool) -> None:
-    """Descendants may have left the process group, and orphans are found only through it."""
+    """Kill a process's descendants, which may have left its group, and then the group's orphans."""
     import psutil
 
     with suppress(psutil.Error):
@@ -190,10 +178,3 @@ def _kill_tree(pid: int, alive: bool) -> None:
     if sys.platform != "win32":
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
-
-
-def _fate(code: int) -> str:
-    if code >= 0:
-        return f"exited with status {code}"
-    hint = ", as happens when memory runs out" if code == -9 else ""
-    return f"was killed by signal {-code} ({signal.strsignal(-code)}){hint}"

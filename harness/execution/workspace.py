@@ -14,67 +14,102 @@ from outsample.data_contracts.lru import kept
 from outsample.data_contracts.read import Sheet, from_frame, read_table
 from outsample.data_contracts.table import Table, make_table
 from outsample.data_contracts.task import Task, make_task
-from outsample.execution.forks import arrow_threads
 from outsample.fit.folds import Folds, outer_folds
 from outsample.specs import Cell
 
-KEPT = 16
+KEPT_FOLDS = 16
+KEPT_TASKS = 3
+KEPT_VALUES = 50_000_000
+"""Past this many numbers in all, the tables used least recently are freed, and read again later."""
+
+TableKey = tuple[str, bool]
+"""A dataset's settings, and whether its rows are separate."""
+
+
+@dataclass(frozen=True)
+class TableFacts:
+    """What a run has to know of a table when the table itself is no longer in memory."""
+
+    checksum: str
+    rows: int
+    panel: bool
+    time_type: str
 
 
 @dataclass(eq=False)
 class Workspace:
-    """Builds each thing once. Pickled, it holds the tables alone: a worker rebuilds the rest."""
+    """Builds tables, tasks and folds when they are first needed, and keeps the latest."""
 
     frame: pd.DataFrame | None = None
     """The data, when it comes from the Python API."""
-    tables: dict[tuple[str, bool], Table] = field(default_factory=dict)
+    tables: dict[TableKey, Table] = field(default_factory=dict)
+    _facts: dict[TableKey, TableFacts] = field(default_factory=dict)
     _sheets: dict[str, Sheet] = field(default_factory=dict)
     _default_horizons: dict[str, int] = field(default_factory=dict)
     _tasks: dict[Any, Task] = field(default_factory=dict)
     _folds: dict[Any, Folds] = field(default_factory=dict)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Workspace, (None, self.tables)
+    @classmethod
+    def of(cls, table: Table) -> "Workspace":
+        """Make a worker's workspace, from the one table that it has been sent."""
+        return cls(tables={(repr(table.dataset), table.cross_section): table})
 
     def table(self, dataset: Dataset, horizon: int | None) -> Table:
-        """The table for a horizon. Without one, the data decides between 0 and 1."""
+        """Read and check a dataset's table. Without a horizon, the data decides between 0 and 1."""
         name = repr(dataset)
         horizon = self._default_horizons.get(name) if horizon is None else horizon
-        if horizon is not None and (name, horizon == 0) in self.tables:
-            return self.tables[name, horizon == 0]
-        table = make_table(dataset, self.sheet(dataset), horizon)
-        if horizon is None:
-            self._default_horizons[name] = int(not table.cross_section)
+        table = None if horizon is None else self.tables.pop((name, horizon == 0), None)
+        if table is None:
+            table = make_table(dataset, self.sheet(dataset), horizon)
+            facts = self._facts.get((name, table.cross_section))
+            if facts and facts.checksum != table.checksum:
+                raise InputError(f"The data of {dataset.name} changed while it was in use.")
+            if horizon is None:
+                self._default_horizons[name] = int(not table.cross_section)
+            self._make_room(_size(table))
         return self.tables.setdefault((name, table.cross_section), table)
 
+    def facts(self, cell: Cell) -> TableFacts:
+        """Give the facts on a cell's table, without reading the table again."""
+        if cell.table_key not in self._facts:
+            self._facts[cell.table_key] = _facts_of(self.table(cell.dataset, cell.question.horizon))
+        return self._facts[cell.table_key]
+
+    def _make_room(self, needed: int) -> None:
+        while self.tables and needed + sum(map(_size, self.tables.values())) > KEPT_VALUES:
+            key = next(iter(self.tables))
+            self._facts[key] = _facts_of(self.tables.pop(key))
+
     def sheet(self, dataset: Dataset) -> Sheet:
+        """Read a dataset's file or frame, without checking it."""
         typed_text = [name for name, column in dataset.columns.items() if column.type == "text"]
         options = replace(
             dataset.read, text=(*dataset.read.text, *typed_text, *key_columns(dataset))
         )
-        key = repr((dataset.path, dataset.source, options))
-        if key not in self._sheets:
+
+        def read() -> Sheet:
             if dataset.path is not None:
-                with arrow_threads():
-                    sheet = read_table(Path(dataset.path).expanduser(), options)
-            else:
-                # Dates in a frame already have their type, which text would lose.
-                typed = replace(options, text=(*dataset.read.text, *typed_text, *dataset.group))
-                sheet = from_frame(self._source_frame(dataset), typed, dataset.name)
-            self._sheets[key] = sheet
-        return self._sheets[key]
+                return read_table(Path(dataset.path).expanduser(), options)
+            # Dates in a frame already have their type, which text would lose.
+            typed = replace(options, text=(*dataset.read.text, *typed_text, *dataset.group))
+            return from_frame(self._source_frame(dataset), typed, dataset.name)
+
+        return kept(self._sheets, repr((dataset.path, dataset.source, options)), read, KEPT_TASKS)
 
     def task(self, cell: Cell) -> Task:
         def make() -> Task:
             return make_task(self.table(cell.dataset, cell.question.horizon), cell.question)
 
-        return kept(self._tasks, cell.task_key, make, KEPT)
+        return kept(self._tasks, cell.task_key, make, KEPT_TASKS)
 
     def folds(self, cell: Cell) -> Folds:
         validation = cell.validation
         key = cell.task_key, repr(validation), validation.split_seed(cell.seed)
         return kept(
-            self._folds, key, lambda: outer_folds(self.task(cell), validation, cell.seed), KEPT
+            self._folds,
+            key,
+            lambda: outer_folds(self.task(cell), validation, cell.seed),
+            KEPT_FOLDS,
         )
 
     def _source_frame(self, dataset: Dataset) -> pd.DataFrame:
@@ -85,8 +120,17 @@ class Workspace:
         return source_of(dataset).build()
 
 
+def _size(table: Table) -> int:
+    return len(table.target) * (len(table.features) + 1) + table.sheet.frame.size
+
+
+def _facts_of(table: Table) -> TableFacts:
+    time_type = table.calendar.labels(table.period[:1]).dtype if table.calendar else "str"
+    return TableFacts(table.checksum, len(table.target), table.panel, str(time_type))
+
+
 def source_of(dataset: Dataset) -> Component:
-    """The function that a dataset's `source` names."""
+    """Give the function that a dataset's `source` names."""
     settings = dict(dataset.source or {})
     folders = tuple(settings.pop("_folders_", ()))
     return Component(settings.pop("_target_", ""), settings, folders)

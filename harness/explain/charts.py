@@ -26,7 +26,7 @@ from outsample.report.charts import (
     thinned,
     tooltip,
 )
-from outsample.report.verdict import percent
+from outsample.report.numbers import percent
 
 MOST_FEATURES = 15
 MOST_DOTS = 400

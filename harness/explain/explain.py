@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,10 +18,10 @@ from outsample.explain.explanation import Explanation
 from outsample.explain.moves import Move, moved_levels, require_movable
 from outsample.explain.shapley import is_quick, method_for, on_level, shapley, sources_of
 from outsample.fit.design import recipe_for
-from outsample.fit.fitting import Problem, checked
+from outsample.fit.fitting import FitData, checked
+from outsample.fit.isolation import isolated
 from outsample.fit.predict import feature_sources, fit_folds, predict_folds, require_applicable
-from outsample.fit.search import search, search_starts
-from outsample.fit.threads import contained
+from outsample.fit.search import tuned_models
 from outsample.models.ensemble import Ensemble
 from outsample.specs import Cell, Model
 
@@ -97,14 +96,11 @@ def explain(
         defaultdict(lambda: np.full(count, np.nan)),
     )
     sums.shap.update({feature.source: np.zeros(count) for feature in _features(task, model)})
-    with contained(model, cell.optimizer.proxy):
-        starts = search_starts(task, cell, folds) if cell.optimizer.component else [0]
-        for start, stop in pairwise([*starts, len(folds)]):
-            if not (needed := [at for at in range(start, stop) if (places[at] >= 0).any()]):
-                continue
-            if cell.optimizer.component:
-                model, _ = search(task, cell, folds[start], range(start, stop))
-            batch = _Batch([folds[at] for at in needed], [places[at] for at in needed])
+    with isolated(model, cell.optimizer.proxy):
+        needed = [number for number in range(len(folds)) if (places[number] >= 0).any()]
+        for model, served, _ in tuned_models(task, cell, folds, needed):
+            numbers = [number for number in needed if number in served]
+            batch = _Batch([folds[n] for n in numbers], [places[n] for n in numbers])
             _add_model(sums, task, cell, model, batch, 1.0)
 
     samples = _described(task, sample[chosen]).assign(predicted=sums.predicted, base=sums.base)
@@ -159,13 +155,13 @@ def _add_model(
     if _features(task, model):
         # A series that has no training samples of its own keeps its last value.
         plain = [task.samples.last[fold.test] for fold in batch.folds]
-        for problem, fitted in fit_folds(*arguments):
-            places = batch.places[problem.fold][problem.served]
-            left[problem.fold][problem.served] = -1
+        for data, fitted in fit_folds(*arguments):
+            places = batch.places[data.fold][data.test_positions]
+            left[data.fold][data.test_positions] = -1
             if (places >= 0).any():
-                _add_fit(sums, model, problem, fitted, places, share)
+                _add_fit(sums, model, data, fitted, places, share)
     else:
-        plain = predict_folds(*arguments)
+        plain = [prediction.points for prediction in predict_folds(*arguments)]
     # What no feature bears on belongs to the base.
     for places, values in zip(left, plain, strict=True):
         for total in (sums.predicted, sums.base, *sums.moved.values()):
@@ -173,26 +169,26 @@ def _add_model(
 
 
 def _add_fit(
-    sums: _Sums, model: Model, problem: Problem, fitted: Any, places: Ints, share: float
+    sums: _Sums, model: Model, data: FitData, fitted: Any, places: Ints, share: float
 ) -> None:
-    rows, raw = np.flatnonzero(places >= 0), problem.raw
+    rows, raw = np.flatnonzero(places >= 0), data.raw
     assert raw is not None
-    at, output = places[rows], checked(fitted.predict(problem.test), len(places))
-    found = shapley(method_for(model), problem, fitted, rows, output[rows])
-    base, values = on_level(problem, found, rows)
+    at, output = places[rows], checked(fitted.predict(data.test), len(places))
+    found = shapley(method_for(model), data, fitted, rows, output[rows])
+    base, values = on_level(data, found, rows)
     sums.methods.add(found.method)
-    sums.predicted[at] += share * problem.level(output)[rows]
+    sums.predicted[at] += share * data.level(output)[rows]
     sums.base[at] += share * base
-    for name, column in zip(sources_of(problem), values.T, strict=True):
+    for name, column in zip(sources_of(data), values.T, strict=True):
         sums.shap[name][at] += share * column
     for move, total in sums.moved.items():
-        total[at] += share * moved_levels(problem, fitted, move)[rows]
+        total[at] += share * moved_levels(data, fitted, move)[rows]
     newest = raw.features.values[raw.test[rows]].reshape(len(rows), -1, len(raw.features.columns))
     for feature, column in zip(raw.features.columns, newest[:, -1].T, strict=True):
         if feature.name == feature.source:  # A cycle's sine and cosine make no single value.
             sums.values[feature.name][at], sums.features[feature.name] = column, feature
     if share == 1 and model.input == "windows" and hasattr(fitted, "details"):
-        for kind, table in fitted.details(problem.test[rows]).items():
+        for kind, table in fitted.details(data.test[rows]).items():
             if kind in WEIGHTS:
                 long = table.rename(columns=str).set_axis(at).stack()
                 long = long.rename_axis(["sample", "name"]).reset_index(name="weight")

@@ -10,7 +10,7 @@ from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import Feature
 from outsample.data_contracts.wording import suggest
-from outsample.fit.fitting import Problem
+from outsample.fit.fitting import FitData
 from outsample.models.protocols import Predictor
 
 
@@ -46,10 +46,10 @@ def require_movable(moves: Sequence[Move], features: Sequence[Feature], model: s
         raise InputError(f'{model} has no input "{name}" to move. {suggest(name, numbers)}'.strip())
 
 
-def moved_levels(problem: Problem, fitted: Predictor, move: Move) -> Floats:
-    """The predictions for the problem's test samples. In a window, every step moves."""
-    raw = problem.raw
+def moved_levels(data: FitData, fitted: Predictor, move: Move) -> Floats:
+    """Predict a fit's test samples with one input moved. In a window, every step moves."""
+    raw = data.raw
     assert raw is not None
     moves = np.array([column.source == move.feature for column in raw.features.columns])
     values = raw.features.values[raw.test] * np.where(moves, 1 + move.percent / 100, 1)
-    return problem.level(fitted.predict(raw.prepared(values)))
+    return data.level(fitted.predict(raw.prepared(values)))

@@ -5,22 +5,16 @@ from collections.abc import Sequence
 import pandas as pd
 from rich.console import Console
 
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.wording import counted, listed
 from outsample.explain import charts
 from outsample.explain.explanation import Explanation
 from outsample.explain.shapley import BACKGROUND
-from outsample.report.page import (
-    ALARMS,
-    Columns,
-    Entry,
-    Listing,
-    Section,
-    figure,
-    listing,
-    render_page,
-)
-from outsample.report.terminal import print_frame, say
-from outsample.report.verdict import number, percent
+from outsample.report.document import Columns, Entry, Listing, Section, Sentence, figure, listing
+from outsample.report.numbers import number, percent
+from outsample.report.page import render_page
+from outsample.report.terminal import MOST_ROWS, print_sections, say
+from outsample.scoring.task_result import entrant_name
 
 CAUTION = "These figures describe the fitted model. They are not causal effects."
 CORRELATED = "Of features that move together, one may take the credit for all."
@@ -37,50 +31,50 @@ WEIGHTS = {
 MOST_FEATURES = 200
 
 
-def explanation_page(made: Explanation, notes: Sequence[str]) -> str:
-    return render_page(_title(made), _sections(made, notes), made.question)
+def explanation_page(explanation: Explanation, notes: Sequence[Sentence]) -> str:
+    return render_page(_title(explanation), _sections(explanation, notes), explanation.question)
 
 
-def print_explanation(console: Console, made: Explanation, notes: Sequence[str]) -> None:
-    say(console, made.question, "bold")
-    for section in _sections(made, notes):
-        say(console, section.title, "bold")
-        for table in (block for block in section.blocks if isinstance(block, Listing)):
-            rows = [[entry.text for entry in row] for row in table.rows]
-            print_frame(console, pd.DataFrame(rows, columns=list(table.headings)))
-        for style, sentences in (("", section.sentences), ("dim", section.notes)):
-            for sentence in sentences:
-                say(console, sentence, "bold red" if sentence.startswith(ALARMS) else style)
-        console.print()
+def print_explanation(
+    console: Console, explanation: Explanation, notes: Sequence[Sentence]
+) -> None:
+    say(console, explanation.question, "bold")
+    print_sections(console, _sections(explanation, notes), MOST_ROWS)
 
 
-def _title(made: Explanation) -> str:
-    name = " + ".join(part for part in made.cell.entrant if part != "none")
-    return f"What {name} relies on{' (LEAKY)' * made.cell.validation.leaky}"
+def _title(explanation: Explanation) -> str:
+    title = f"What {entrant_name(*explanation.cell.entrant)} relies on"
+    return f"{title} (LEAKY)" if explanation.cell.validation.leaky else title
 
 
-def _sections(made: Explanation, notes: Sequence[str]) -> list[Section]:
-    blocks = [charts.importance(made), charts.beeswarm(made), *charts.stability(made)]
+def _sections(explanation: Explanation, notes: Sequence[Sentence]) -> list[Section]:
+    blocks = [
+        charts.importance(explanation),
+        charts.beeswarm(explanation),
+        *charts.stability(explanation),
+    ]
     sections = [
         Section(
-            _title(made),
-            [*_warnings(made), *_findings(made), f"{CAUTION} {CORRELATED}"],
-            [_importance(made), *blocks],
-            [*_method(made), *notes],
+            _title(explanation),
+            [*_warnings(explanation), *_findings(explanation), f"{CAUTION} {CORRELATED}"],
+            [_importance(explanation), *blocks],
+            [*_method(explanation), *notes],
         )
     ]
-    if made.moved:
+    if explanation.moved:
         how = "One input moves at a time, before preparation, and the models are not refitted."
         sections.append(
             Section(
                 "Sensitivity",
-                [*_responses(made), CAUTION],
-                [_sensitivity(made), *charts.sensitivity(made)],
+                [*_responses(explanation), CAUTION],
+                [_sensitivity(explanation), *charts.sensitivity(explanation)],
                 [how],
             )
         )
-    if len(made.weights):
-        means = made.weights.groupby(["kind", "name"], sort=False)["weight"].mean().reset_index()
+    if len(explanation.weights):
+        means = (
+            explanation.weights.groupby(["kind", "name"], sort=False)["weight"].mean().reset_index()
+        )
         sections.append(
             Section(
                 "The network's own weights",
@@ -91,82 +85,86 @@ def _sections(made: Explanation, notes: Sequence[str]) -> list[Section]:
     return sections
 
 
-def _warnings(made: Explanation) -> list[str]:
-    validation = made.cell.validation
+def _warnings(explanation: Explanation) -> list[Sentence]:
+    validation = explanation.cell.validation
     if validation.leaky:
-        return [f"LEAKY: these models were fitted with {listed(validation.leaks)} switched on."]
-    if validation.kind == "random" and {"origin", "group"} & set(made.samples):
+        text = f"LEAKY: these models were fitted with {listed(validation.leaks)} switched on."
+        return [Note("leaky", text, "warning")]
+    if validation.kind == "random" and {"origin", "group"} & set(explanation.samples):
         return [f"There is no honest scheme here, so this explains {validation.name}."]
     return []
 
 
-def _findings(made: Explanation) -> list[str]:
-    table, units = made.importance, made.samples[made.unit].nunique()
+def _findings(explanation: Explanation) -> list[str]:
+    table, units = explanation.importance, explanation.samples[explanation.unit].nunique()
     top = table.iloc[0]
     if not top["mean_abs_shap"]:
         return ["No feature changes any of these predictions."]
-    found = [
+    sentences = [
         f'"{top["feature"]}" weighs most, with {percent(top["share"])} of the mean |SHAP|. It '
-        f"moves a prediction of {made.target} by {number(top['mean_abs_shap'])} on average."
+        f"moves a prediction of {explanation.target} by {number(top['mean_abs_shap'])} on average."
     ]
     if units > 1:
-        found[0] += f" It comes first in {round(top['first'] * units):,} of {units:,} {made.unit}s."
+        sentences[0] += (
+            f" It comes first in {round(top['first'] * units):,} of {units:,} {explanation.unit}s."
+        )
     if unused := [f'"{name}"' for name in table["feature"][table["mean_abs_shap"] == 0]]:
-        found.append(f"No prediction draws on {listed(unused)}.")
-    return found
+        sentences.append(f"No prediction draws on {listed(unused)}.")
+    return sentences
 
 
-def _method(made: Explanation) -> list[str]:
-    count, cell = len(made.samples), made.cell
+def _method(explanation: Explanation) -> list[str]:
+    count, cell = len(explanation.samples), explanation.cell
     which = counted(count, "test sample")
-    if count < made.tested:
-        which = f"A seeded sample of {count:,} of the {made.tested:,} test samples (--rows)"
-    how = " and ".join(METHODS[method] for method in made.methods) or "no fitted model"
+    if count < explanation.tested:
+        which = f"A seeded sample of {count:,} of the {explanation.tested:,} test samples (--rows)"
+    how = " and ".join(METHODS[method] for method in explanation.methods) or "no fitted model"
     notes = [
         f"{which} under {cell.validation.name}, with seed {cell.seed}. Each is explained by its "
         f"own fold's model: {how}."
     ]
     scaled = "Shares, ranks and charts divide by each series' scale, or the largest would decide."
-    return notes + [scaled] * made.scaled
+    return [*notes, scaled] if explanation.scaled else notes
 
 
-def _importance(made: Explanation) -> Listing:
-    table = made.importance.head(MOST_FEATURES)
+def _importance(explanation: Explanation) -> Listing:
+    table = explanation.importance.head(MOST_FEATURES)
 
     def sizes(name: str) -> list[Entry]:
         return [figure(v, lambda v: number(v, table[name].max())) for v in table[name]]
 
     columns: Columns = {"Feature": list(table["feature"]), "Mean |SHAP|": sizes("mean_abs_shap")}
-    if made.scaled:
+    if explanation.scaled:
         columns["Scaled"] = sizes("scaled_mean_abs_shap")
     columns["Share"] = [figure(share, percent) for share in table["share"]]
-    if made.samples[made.unit].nunique() > 1:
-        columns[f"First, % of {made.unit}s"] = [figure(v, percent) for v in table["first"]]
+    if explanation.samples[explanation.unit].nunique() > 1:
+        columns[f"First, % of {explanation.unit}s"] = [figure(v, percent) for v in table["first"]]
         for name in ("median", "best", "worst"):
             ranks = table[f"{name}_rank"]
             columns[f"{name.title()} rank"] = [figure(rank, "{:g}".format) for rank in ranks]
-    caption = f"In the unit of {made.target}. Ranks are taken within each {made.unit}."
-    if len(table) < len(made.importance):
-        caption += f" The first {len(table)} of {len(made.importance):,} features."
+    caption = (
+        f"In the unit of {explanation.target}. Ranks are taken within each {explanation.unit}."
+    )
+    if len(table) < len(explanation.importance):
+        caption += f" The first {len(table)} of {len(explanation.importance):,} features."
     return listing("importance", "Mean |SHAP| and its stability", columns, caption)
 
 
-def _responses(made: Explanation) -> list[str]:
+def _responses(explanation: Explanation) -> list[str]:
     sentences = []
-    for name, own in made.sensitivity.groupby("feature", sort=False):
-        moves = listed([f"{value:+g}%" for value in own["percent"]])
+    for name, rows in explanation.sensitivity.groupby("feature", sort=False):
+        moves = listed([f"{value:+g}%" for value in rows["percent"]])
         effect = "changes no prediction"
-        if most := own["changed"].max():
-            size = number(own[["low", "high"]].abs().max(axis=None))
-            effect = (
-                f"changes up to {most:,} of {len(made.samples):,} predictions, by at most {size}"
-            )
+        if most := rows["changed"].max():
+            size = number(rows[["low", "high"]].abs().max(axis=None))
+            count = len(explanation.samples)
+            effect = f"changes up to {most:,} of {count:,} predictions, by at most {size}"
         sentences.append(f'Moving "{name}" by {moves} {effect}.')
     return sentences
 
 
-def _sensitivity(made: Explanation) -> Listing:
-    table = made.sensitivity
+def _sensitivity(explanation: Explanation) -> Listing:
+    table = explanation.sensitivity
     like = table[["low", "high"]].abs().max(axis=None)
     columns: Columns = {
         "Input": list(table["feature"]),
@@ -175,7 +173,8 @@ def _sensitivity(made: Explanation) -> Listing:
     }
     for name, heading in (("mean", "Mean change"), ("low", "Lowest"), ("high", "Highest")):
         columns[heading] = [figure(v, lambda v: number(v, like)) for v in table[name]]
-    caption = f"Over {counted(len(made.samples), 'prediction')}, in the unit of {made.target}."
+    predictions = counted(len(explanation.samples), "prediction")
+    caption = f"Over {predictions}, in the unit of {explanation.target}."
     return listing("sensitivity", "How the predictions respond", columns, caption)
 
 

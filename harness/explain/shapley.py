@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
-from outsample.fit.fitting import Problem, checked
+from outsample.fit.fitting import FitData, checked
 from outsample.models.linear import Linear
 from outsample.specs import Model
 
@@ -50,31 +50,31 @@ def is_quick(model: Model) -> bool:
     return method_for(model) != "kernel" and model.factory.__name__ not in FORESTS
 
 
-def sources_of(problem: Problem) -> list[str]:
-    return list(dict.fromkeys(column.source for column in problem.columns))
+def sources_of(data: FitData) -> list[str]:
+    return list(dict.fromkeys(column.source for column in data.columns))
 
 
-def shapley(method: Method, problem: Problem, fitted: Any, rows: Ints, output: Floats) -> Shapley:
-    """For some rows of the problem's test inputs, whose predictions are `output`."""
-    raw, names = problem.raw, sources_of(problem)
+def shapley(method: Method, data: FitData, fitted: Any, rows: Ints, output: Floats) -> Shapley:
+    """Compute SHAP values for some rows of a fit's test inputs, whose predictions are `output`."""
+    raw, names = data.raw, sources_of(data)
     assert raw is not None
-    source = np.array([names.index(column.source) for column in problem.columns], dtype=np.int64)
+    source = np.array([names.index(column.source) for column in data.columns], dtype=np.int64)
     inputs = raw.prepared(raw.features.values[raw.test[rows]])
     if not names:
         return Shapley(method, output, np.empty((len(rows), 0)))
-    if method != "kernel" and (exact := _exact(method, fitted, problem, inputs)):
+    if method != "kernel" and (exact := _exact(method, fitted, data, inputs)):
         base, values = exact
         size = np.abs(base) + np.abs(values).sum(axis=1)
         # With a link function, as in Poisson regression, they add up to something else.
         if (np.abs(base + values.sum(axis=1) - output) <= ROUNDING * size).all():
             return Shapley(method, base, values @ (source[:, None] == np.arange(len(names))))
-    random = np.random.default_rng(problem.seed)
+    random = np.random.default_rng(data.seed)
     background = raw.prepared(raw.features.values[random.permutation(raw.train)[:BACKGROUND]])
-    np.random.seed(problem.seed)  # noqa: NPY002  (shap draws its coalitions from it.)
+    np.random.seed(data.seed)  # noqa: NPY002  (shap draws its coalitions from it.)
     return Shapley("kernel", *_kernel(fitted, inputs, background, source))
 
 
-def on_level(problem: Problem, found: Shapley, rows: Ints) -> tuple[Floats, Floats]:
+def on_level(data: FitData, found: Shapley, rows: Ints) -> tuple[Floats, Floats]:
     """The base and the contributions in the target's unit.
 
     A sample's contributions are multiplied by the slope of the level between its base and its
@@ -83,9 +83,9 @@ def on_level(problem: Problem, found: Shapley, rows: Ints) -> tuple[Floats, Floa
     """
 
     def level(output: Floats) -> Floats:
-        whole = np.zeros(len(problem.served))
+        whole = np.zeros(len(data.test_positions))
         whole[rows] = output
-        return problem.level(whole)[rows]
+        return data.level(whole)[rows]
 
     total, least = found.values.sum(axis=1), 1e-7 * np.abs(found.values).sum(axis=1)
     step = np.where(np.abs(total) > least, total, np.where(least > 0, least, 1))
@@ -94,7 +94,7 @@ def on_level(problem: Problem, found: Shapley, rows: Ints) -> tuple[Floats, Floa
 
 
 def _exact(
-    method: Method, fitted: Any, problem: Problem, inputs: Floats
+    method: Method, fitted: Any, data: FitData, inputs: Floats
 ) -> tuple[Floats, Floats] | None:
     """The base, and sample × input. None if shap cannot read this model."""
     import shap
@@ -107,7 +107,7 @@ def _exact(
         else:
             return None
         # For a linear model, the mean of the training samples stands for all of them.
-        raw, trained = problem.raw, problem.inputs
+        raw, trained = data.raw, data.inputs
         if raw and not isinstance(fitted, Linear):  # Another model may have written to its inputs.
             trained = raw.prepared(raw.features.values[raw.train])
         explainer = shap.LinearExplainer(line, trained.mean(axis=0, keepdims=True))

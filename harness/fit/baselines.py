@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from outsample.data_contracts.arrays import Floats, Ints, as_slice, begins_with
+from outsample.data_contracts.arrays import Floats, Positions, as_index, begins_with
 from outsample.data_contracts.features import last_season
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
@@ -15,15 +15,16 @@ from outsample.specs import Model
 def predict_baseline(
     task: Task, model: Model, folds: Sequence[Fold]
 ) -> Iterator[tuple[Part, Floats]]:
+    """Yield each part of the folds with the baseline's predictions for it."""
     anchors = _anchors(task, model.tags.needs_season)
-    fitted: dict[int, tuple[Any, Ints]] = {}
+    fitted: dict[int, tuple[Any, Positions]] = {}
     for part in parts(task, folds, None, pooled=True):
         baseline, seen = fitted.get(part.piece, (None, part.train[:0]))
         # A revision changes targets that were already learned.
         if baseline is None or task.table.release is not None or not begins_with(part.train, seen):
             baseline, seen = model.component.build(), part.train[:0]
         if baseline.learns:
-            new = as_slice(part.train[len(seen) :])
+            new = as_index(part.train[len(seen) :])
             baseline.partial_fit(anchors.take(new), task.target_at(new, part.cutoff))
         fitted[part.piece] = baseline, part.train
         yield part, baseline.predict(anchors.take(part.test))

@@ -1,190 +1,166 @@
-"""Many variants of one model on the same folds, sharing whatever work they can."""
+"""Evaluate many variants of one model on the same folds, sharing whatever work they can."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
-from threading import Lock, get_ident
 from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.lru import kept
 from outsample.data_contracts.task import Task
-from outsample.fit.design import make_problems
-from outsample.fit.families import tree_levels
-from outsample.fit.fitting import Problem, checked, network_for, solve, training_for
+from outsample.fit.design import make_fit_data
+from outsample.fit.fitting import FitData, checked, fit_models, network_for, training_for
 from outsample.fit.predict import predict_folds
-from outsample.fit.threads import side_by_side
-from outsample.models.linear import Linear, Moments
+from outsample.fit.prediction import Prediction
+from outsample.models.protocols import GramModel, Moments
 from outsample.specs import Model, Validation, is_torch_module
 
-Outputs = Iterator[tuple[int, Problem, Any, dict[str, int]]]
-"""A candidate's position, a problem, the model's output for it, and where training stopped."""
+Outputs = Iterator[tuple[int, FitData, Any, dict[str, int]]]
+"""For each candidate and fit: the candidate's position, the fit's arrays, the model's output, and
+the settings at which its training stopped early."""
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
-    predicted: Floats | None
+class CandidateResult:
+    prediction: Prediction | None
     """For the folds' test samples, end to end. None if the candidate failed."""
     error: Exception | None = None
     stopped: dict[str, int] = field(default_factory=dict)
     """The settings, such as epochs, at which early stopping ended: the median over the folds."""
 
 
-class Bench:
-    """Inner folds, prepared once for all candidates. A candidate that stops early watches the
-    same samples that it is scored on."""
+class CandidateEvaluator:
+    """Fits a search's candidates on inner folds, which are prepared once for all of them.
+
+    A candidate that stops early watches the same samples that it is scored on.
+    """
 
     def __init__(
         self, task: Task, validation: Validation, folds: Sequence[Fold], seed: int
     ) -> None:
         self.task, self.validation, self.folds, self.seed = task, validation, folds, seed
-        self._preparing = Lock()
         self.test = np.concatenate([fold.test for fold in folds])
-        self._starts = np.cumsum([0, *(len(fold.test) for fold in folds)])
-        self._problems: dict[Any, list[Problem]] = {}
-        self._shared: dict[int, dict[Any, list[Problem]]] = {}
-        self._moments: dict[int, Moments] = {}
+        self._fold_starts = np.cumsum([0, *(len(fold.test) for fold in folds)])
+        self._prepared: dict[Any, list[FitData]] = {}
+        self._shared: dict[Any, list[FitData]] = {}
+        self._moments: dict[FitData, Moments] = {}
 
-    def attempt(self, models: Sequence[Model]) -> list[Attempt]:
-        """A candidate's result does not depend on the others, and its failure is its own."""
+    def evaluate(self, models: Sequence[Model]) -> list[CandidateResult]:
+        """Fit each candidate. Its result, or its failure, does not depend on the others."""
         groups = defaultdict(list)
-        for at, model in enumerate(models):
-            groups[_inputs_key(model), _family_key(model)].append(at)
-        # The longest first, so that threads end at about the same time.
-        ordered = sorted(
-            groups.values(), key=lambda own: -max(tree_levels(models[at].component) for at in own)
-        )
-        families = [[models[at] for at in members] for members in ordered]
-        found = side_by_side(models[0], self._guarded, families)
-        attempts = dict(zip(chain(*ordered), chain(*found), strict=True))
-        return [attempts[at] for at in range(len(models))]
+        for position, model in enumerate(models):
+            groups[_inputs_key(model), _group_key(model)].append(position)
+        results: dict[int, CandidateResult] = {}
+        for positions in groups.values():
+            group = [models[position] for position in positions]
+            results.update(zip(positions, self._try_group(group), strict=True))
+        return [results[position] for position in range(len(models))]
 
-    def _guarded(self, models: Sequence[Model]) -> list[Attempt]:
+    def _try_group(self, models: Sequence[Model]) -> list[CandidateResult]:
+        """Fit candidates together. If that fails, fit each alone, to find those at fault."""
         try:
-            return self._together(models)
+            return self._fit_group(models)
         except Exception as error:
             if len(models) == 1:
-                return [Attempt(None, error)]
-        return [attempt for model in models for attempt in self._guarded([model])]
+                return [CandidateResult(None, error)]
+        return [result for model in models for result in self._try_group([model])]
 
-    def _together(self, models: Sequence[Model]) -> list[Attempt]:
+    def _fit_group(self, models: Sequence[Model]) -> list[CandidateResult]:
         first = models[0]
         if first.input not in ("rows", "windows") or first.reads_rows_as_time(self.task.table):
-            found = predict_folds(self.task, first, self.validation, self.folds, self.seed)
-            return [Attempt(np.concatenate(found))]
-        key = _inputs_key(first)
-        with self._preparing:
-            if key not in self._problems:
-                whole, stops = replace(first, use=None), self.folds if first.stop_early else None
-                made = make_problems(self.task, whole, self.folds, stops, self.seed)
-                self._problems[key] = list(made)
-        predicted = np.tile(self.task.samples.last[self.test], (len(models), 1))
-        stops_at: list[dict[str, list[int]]] = [defaultdict(list) for _ in models]
-        for at, problem, output, stopped in self._method(first)(models, self._problems[key]):
-            predicted[at, self._starts[problem.fold] + problem.served] = problem.level(output)
+            predictions = predict_folds(self.task, first, self.validation, self.folds, self.seed)
+            return [CandidateResult(Prediction.concatenate(predictions))]
+
+        if (key := _inputs_key(first)) not in self._prepared:
+            stops = self.folds if first.stop_early else None
+            fits = make_fit_data(self.task, replace(first, use=None), self.folds, stops, self.seed)
+            self._prepared[key] = list(fits)
+        points = np.tile(self.task.samples.last[self.test], (len(models), 1))
+        stopping_points: list[dict[str, list[int]]] = [defaultdict(list) for _ in models]
+        for candidate, data, output, stopped in self._outputs(models, self._prepared[key]):
+            positions = self._fold_starts[data.fold] + data.test_positions
+            points[candidate, positions] = data.level(output)
             for name, value in stopped.items():
-                stops_at[at][name].append(value)
+                stopping_points[candidate][name].append(value)
         return [
-            Attempt(
-                checked(row, len(row)), None, {k: round(np.median(v)) for k, v in stops.items()}
+            CandidateResult(
+                Prediction.of_points(self.test, checked(values, len(values))),
+                stopped={name: round(np.median(ends)) for name, ends in stopped.items()},
             )
-            for row, stops in zip(predicted, stops_at, strict=True)
+            for values, stopped in zip(points, stopping_points, strict=True)
         ]
 
-    def _method(self, model: Model) -> Callable[[Sequence[Model], Sequence[Problem]], Outputs]:
-        if _is_ridge(model):
-            return self._from_moments
-        return (
-            _stacked
-            if is_torch_module(model.factory)
-            else self._staged
-            if _stages(model)
-            else _alone
-        )
+    def _outputs(self, models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
+        if models[0].solves_from_gram:
+            return self._from_gram(models, fits)
+        if is_torch_module(models[0].factory):
+            return _from_stack(models, fits)
+        if models[0].stage_setting:
+            return self._from_longest(models, fits)
+        return _from_own_fit(models[0], fits)
 
-    def _staged(self, models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
-        """Boosted trees: the longest fit holds the shorter ones."""
-        lengths = [model.component.settings[_stages(model)] for model in models]
+    def _from_longest(self, models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
+        """Fit only the candidate with the most stages, since it holds the shorter ones."""
+        lengths = [model.component.settings[model.stage_setting] for model in models]
         longest = models[int(np.argmax(lengths))]
-        share = getattr(longest.factory, "shared", lambda inputs, _: inputs)
 
-        def shared(problem: Problem) -> Problem:
-            own = problem.using(longest.use)
-            return replace(own, inputs=share(own.inputs, own.target))
+        def with_shared_inputs() -> list[FitData]:
+            selected = (data.using(longest.use) for data in fits)
+            share = longest.factory.shared
+            return [replace(data, inputs=share(data.inputs, data.target)) for data in selected]
 
-        key, store = (id(problems), longest.use), self._shared.setdefault(get_ident(), {})
+        shared = kept(self._shared, (id(fits), longest.use), with_shared_inputs, 1)
         fitted: Any
-        for problem, fitted in solve(
-            longest, kept(store, key, lambda: [*map(shared, problems)], 1)
-        ):
-            for at, length in enumerate(lengths):
-                yield at, problem, fitted.predict(problem.test, length), {}
+        for data, fitted in fit_models(longest, shared):
+            for candidate, length in enumerate(lengths):
+                yield candidate, data, fitted.predict(data.test, length), {}
 
-    def _from_moments(self, models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
-        """Every subset of features and every penalty is a block of one Gram matrix."""
-        for problem in problems:
-            if id(problem) not in self._moments:
-                self._moments[id(problem)] = Moments(problem.inputs, problem.target)
-            for at, model in enumerate(models):
-                columns = problem.positions(model.use)
-                fitted = model.component.build().fit_moments(self._moments[id(problem)], columns)
-                yield at, problem, fitted.predict(problem.test.take(columns, axis=1)), {}
+    def _from_gram(self, models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
+        """Solve every subset of features and every penalty from one Gram matrix."""
+        for data in fits:
+            if data not in self._moments:
+                self._moments[data] = Moments(data.inputs, data.target)
+            for candidate, model in enumerate(models):
+                columns = data.positions(model.use)
+                unfitted: GramModel = model.component.build()
+                fitted = unfitted.fit_moments(self._moments[data], columns)
+                yield candidate, data, fitted.predict(data.test.take(columns, axis=1)), {}
 
 
-def _alone(models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
-    (model,) = models
+def _from_own_fit(model: Model, fits: Sequence[FitData]) -> Outputs:
     # Copies, since a model may write to its inputs and the next candidate needs them whole.
-    own = (problem.using(model.use) for problem in problems)
     copies = (
-        replace(p, inputs=p.inputs.copy(), target=p.target.copy(), test=p.test.copy()) for p in own
+        replace(data, inputs=data.inputs.copy(), target=data.target.copy(), test=data.test.copy())
+        for data in (data.using(model.use) for data in fits)
     )
-    for problem, fitted in solve(model, copies):
-        yield 0, problem, fitted.predict(problem.test), getattr(fitted, "stopped", {})
+    for data, fitted in fit_models(model, copies):
+        yield 0, data, fitted.predict(data.test), getattr(fitted, "stopped", {})
 
 
-def _stacked(models: Sequence[Model], problems: Sequence[Problem]) -> Outputs:
+def _from_stack(models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
     from outsample.models.networks.trainer import fit_candidates
 
-    problems = [problem.using(models[0].use) for problem in problems]
-    networks = fit_candidates(list(map(network_for, models)), list(map(training_for, problems)))
-    for at, own in enumerate(networks):
-        for problem, fitted in zip(problems, own, strict=True):
-            yield at, problem, fitted.predict(problem.test), fitted.stopped
+    fits = [data.using(models[0].use) for data in fits]
+    networks = fit_candidates(list(map(network_for, models)), list(map(training_for, fits)))
+    for candidate, fitted_networks in enumerate(networks):
+        for data, fitted in zip(fits, fitted_networks, strict=True):
+            yield candidate, data, fitted.predict(data.test), fitted.stopped
 
 
 def _inputs_key(model: Model) -> tuple[Any, ...]:
-    return (
-        model.learn,
-        model.add_lags,
-        model.pooled,
-        model.lookback,
-        model.stop_early,
-        model.prepare,
-    )
+    """Give a key that candidates share if they can use the same prepared arrays."""
+    shape = model.learn, model.add_lags, model.pooled, model.lookback
+    return *shape, model.stop_early, model.prepare
 
 
-def _family_key(model: Model) -> Any:
-    """Candidates with one key are fitted together."""
-    if _is_ridge(model):
-        return "ridge"
+def _group_key(model: Model) -> Any:
+    """Give a key that candidates share if they can be fitted together."""
+    if model.solves_from_gram:
+        return "gram"
     if is_torch_module(model.factory) and not model.row_order:
         return "network", model.use
-    if stages := _stages(model):
-        return model.use, repr(
-            [item for item in model.component.settings.items() if item[0] != stages]
-        )
+    if model.stage_setting:
+        return model.use, repr({**model.component.settings, model.stage_setting: None})
     return id(model)
-
-
-def _is_ridge(model: Model) -> bool:
-    return model.factory is Linear and bool(model.component.settings.get("alpha"))
-
-
-def _stages(model: Model) -> str:
-    """The setting that counts the model's stages, if it has one and all of them are run."""
-    name = getattr(model.factory, "stages", "")
-    return name if name in model.component.settings and not model.stop_early else ""

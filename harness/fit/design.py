@@ -1,11 +1,11 @@
-"""Rows and windows: each fit's arrays, prepared inside its fold."""
+"""Build the arrays of each fit of a model on rows or windows, prepared inside its fold."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints, Positions, as_array
 from outsample.data_contracts.dataset import Learn
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.features import (
@@ -18,7 +18,7 @@ from outsample.data_contracts.features import (
 )
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit.fitting import Problem, Raw, checked
+from outsample.fit.fitting import FitData, RawInputs, checked
 from outsample.fit.folds import stream
 from outsample.fit.parts import Part, parts
 from outsample.fit.prepare import Preparer, fit_scaler
@@ -28,7 +28,7 @@ LOOKBACK_RANGE = (6, 36)
 
 
 @dataclass(frozen=True, eq=False)
-class Material:
+class Design:
     """What one model learns from in one task: its features, and the target in its own terms."""
 
     task: Task
@@ -37,7 +37,7 @@ class Material:
     features: Features
 
     @classmethod
-    def of(cls, task: Task, model: Model) -> "Material":
+    def of(cls, task: Task, model: Model) -> "Design":
         recipe = recipe_for(task, model)
         features = task_features(task, recipe)
         if not features.columns:
@@ -45,20 +45,24 @@ class Material:
         return cls(task, model, recipe, features)
 
     def complete(self, positions: Ints) -> Bools:
+        """Mark the samples that have all their lags and a scale."""
         return self.features.complete[positions] & ~np.isnan(self._scale(positions))
 
-    def usable(self, positions: Ints) -> Ints:
-        """Without samples that lack a scale, nor, if any others remain, those that lack lags."""
+    def usable(self, positions: Positions) -> Ints:
+        """Drop the samples that lack a scale, and those that lack lags if any others remain."""
+        positions = as_array(positions)
         complete = positions[self.complete(positions)]
         if len(complete) or not self.recipe.scaled:
             return complete if len(complete) else positions
         return positions[~np.isnan(self._scale(positions))]
 
     def learned(self, positions: Ints, cutoff: int | None) -> Floats:
+        """Give the targets as the model learns them: as levels, changes or growth, scaled."""
         value, last = self.task.target_at(positions, cutoff), self.task.samples.last[positions]
         return to_learned(self.recipe.learn, value, last) / self._scale(positions)
 
     def level(self, positions: Ints, learned: Floats) -> Floats:
+        """Undo `learned`."""
         last = self.task.samples.last[positions]
         return to_level(self.recipe.learn, learned * self._scale(positions), last)
 
@@ -67,10 +71,12 @@ class Material:
 
 
 def learns(task: Task, model: Model) -> Learn:
+    """Tell whether a model learns the target's level, its change or its growth."""
     return "level" if task.table.cross_section else model.learn or task.table.dataset.learn
 
 
 def recipe_for(task: Task, model: Model) -> Recipe:
+    """Choose the lags, scaling and window of a model's features."""
     table, learn, windows = task.table, learns(task, model), model.input == "windows"
     if table.cross_section:
         return Recipe(learn, lookback=1 if windows else None)
@@ -87,45 +93,45 @@ def recipe_for(task: Task, model: Model) -> Recipe:
     return replace(recipe, lags=(1,) if lags else (), lookback=lookback)
 
 
-def make_problems(
+def make_fit_data(
     task: Task, model: Model, folds: Sequence[Fold], stops: Sequence[Fold] | None, seed: int
-) -> Iterator[Problem]:
-    """`stops` are the folds for stopping early, one for each of `folds`."""
-    material = Material.of(task, model)
-    use = model.use if model.takes_features else [f"{material.recipe.learn} lag 1"]
+) -> Iterator[FitData]:
+    """Yield the arrays of each fit. `stops` has a fold for stopping early for each of `folds`."""
+    design = Design.of(task, model)
+    use = model.use if model.takes_features else [f"{design.recipe.learn} lag 1"]
     for part in parts(task, folds, stops, model.pooled):
-        if problem := _prepared(material, part, stream(seed, part.identity)):
-            yield problem.using(use)
+        if data := _prepared(design, part, stream(seed, part.identity)):
+            yield data.using(use)
 
 
-def _prepared(material: Material, part: Part, seed: int) -> Problem | None:
-    features, how = material.features, material.model.prepare
-    train = material.usable(part.train)
+def _prepared(design: Design, part: Part, seed: int) -> FitData | None:
+    features, how = design.features, design.model.prepare
+    train = design.usable(part.train)
     if not len(train):
         return None
-    values, target = features.values[train], material.learned(train, part.cutoff)
+    values, target = features.values[train], design.learned(train, part.cutoff)
     seen_values, seen_target = values, target
     if part.prepare is not part.train:
-        seen = material.usable(part.prepare)
-        seen_values, seen_target = features.values[seen], material.learned(seen, part.cutoff)
+        seen = design.usable(part.prepare)
+        seen_values, seen_target = features.values[seen], design.learned(seen, part.cutoff)
     preparer = Preparer(seen_values, features.columns, how)
-    scaled = material.model.input == "windows" if how.scale_target == "auto" else how.scale_target
+    scaled = design.model.input == "windows" if how.scale_target == "auto" else how.scale_target
     scaler = fit_scaler(seen_target, how.scale if scaled else "none")
     watched = None
     if part.watch is not None:
         # A series with nothing in the inner test period is stopped on its training error.
-        watch = material.usable(part.watch) if len(part.watch) else train
-        learned = material.learned(watch, part.cutoff)
+        watch = design.usable(part.watch) if len(part.watch) else train
+        learned = design.learned(watch, part.cutoff)
         watched = preparer.apply(features.values[watch]), scaler.apply(learned)
-    return Problem(
+    return FitData(
         part.fold,
-        part.served,
+        part.test_positions,
         seed,
         preparer.apply(values),
         scaler.apply(target),
         preparer.apply(features.values[part.test]),
         watched,
-        tuple(features.columns[at] for at in preparer.features),
-        lambda output: material.level(part.test, scaler.undo(checked(output, len(part.test)))),
-        Raw(features, train, part.test, preparer, np.arange(len(preparer.features))),
+        tuple(features.columns[feature] for feature in preparer.features),
+        lambda output: design.level(part.test, scaler.undo(checked(output, len(part.test)))),
+        RawInputs(features, train, part.test, preparer, np.arange(len(preparer.features))),
     )

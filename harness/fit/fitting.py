@@ -11,7 +11,6 @@ import numpy as np
 from outsample.data_contracts.arrays import LARGEST, Floats, Ints
 from outsample.data_contracts.features import Feature, Features
 from outsample.fit.prepare import Preparer
-from outsample.fit.threads import side_by_side
 from outsample.models.protocols import Predictor, Training
 from outsample.specs import Model, is_torch_module
 
@@ -23,8 +22,8 @@ class ModelError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Raw:
-    """What a problem's inputs were prepared from. `train` and `test` are rows of `features`."""
+class RawInputs:
+    """What a fit's inputs were prepared from. `train` and `test` are rows of `features`."""
 
     features: Features
     train: Ints
@@ -38,11 +37,11 @@ class Raw:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    """One fit. Inputs are sample × input, or sample × step × input."""
+class FitData:
+    """The arrays of one fit. Inputs are sample × input, or sample × step × input."""
 
     fold: int
-    served: Ints
+    test_positions: Ints
     """Which of the fold's test samples `test` holds."""
     seed: int
     inputs: Floats
@@ -53,14 +52,14 @@ class Problem:
     columns: tuple[Feature, ...] = ()
     """The feature that each input comes from."""
     to_level: Callable[[Any], Floats] | None = None
-    raw: Raw | None = None
+    raw: RawInputs | None = None
 
     def level(self, output: Any) -> Floats:
-        """A model's output for `test`, on the target's own scale."""
-        return self.to_level(output) if self.to_level else checked(output, len(self.served))
+        """Convert a model's output for `test` to the target's own scale."""
+        return self.to_level(output) if self.to_level else checked(output, len(self.test_positions))
 
     def positions(self, features: Collection[str] | None) -> Ints:
-        """The inputs that come from some features, or all of them."""
+        """Find the inputs that come from the named features. None means all features."""
         names, source = self._sources
         kept = np.array([features is None or name in features for name in names], dtype=bool)
         return np.flatnonzero(kept[source])
@@ -71,7 +70,8 @@ class Problem:
         source = [numbers.setdefault(column.source, len(numbers)) for column in self.columns]
         return list(numbers), np.array(source, dtype=np.int64)
 
-    def using(self, features: Collection[str] | None) -> "Problem":
+    def using(self, features: Collection[str] | None) -> "FitData":
+        """Keep only the inputs that come from the named features."""
         if features is None:
             return self
         kept = self.positions(features)
@@ -80,30 +80,28 @@ class Problem:
             inputs=self.inputs.take(kept, axis=-1),
             test=self.test.take(kept, axis=-1),
             watched=self.watched and (self.watched[0].take(kept, axis=-1), self.watched[1]),
-            columns=tuple(self.columns[at] for at in kept),
+            columns=tuple(self.columns[position] for position in kept),
             raw=self.raw and replace(self.raw, kept=self.raw.kept[kept]),
         )
 
 
-def solve(model: Model, problems: Iterable[Problem]) -> Iterator[tuple[Problem, Predictor]]:
-    """Each problem with a fresh model fitted on it."""
+def fit_models(model: Model, fits: Iterable[FitData]) -> Iterator[tuple[FitData, Predictor]]:
+    """Fit a fresh model on each set of arrays, and yield the two together."""
     if model.input == "windows":
-        for stack in _stacks(problems):
+        for stack in _stacks(fits):
             fitted = network_for(model).fit_stack(list(map(training_for, stack)))
             yield from zip(stack, fitted, strict=True)
         return
-
-    def fit(problem: Problem) -> tuple[Problem, Predictor]:
-        regressor = fresh(model, problem.seed)
-        watching = {} if problem.watched is None else {"eval_set": [problem.watched]}
-        regressor.fit(problem.inputs, problem.target, **watching)
-        return problem, regressor
-
-    yield from side_by_side(model, fit, problems)
+    for data in fits:
+        regressor = fresh(model, data.seed)
+        watching = {} if data.watched is None else {"eval_set": [data.watched]}
+        regressor.fit(data.inputs, data.target, **watching)
+        yield data, regressor
 
 
 def fresh(model: Model, seed: int) -> Any:
-    if not model.component.target.startswith("outsample."):
+    """Build an unfitted, seeded model."""
+    if not model.is_built_in:
         # Outside code may draw from the global generators.
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002
@@ -111,7 +109,7 @@ def fresh(model: Model, seed: int) -> Any:
 
 
 def checked(output: Any, count: int) -> Floats:
-    """A model's output as `count` finite numbers. Anything else fails the whole cell."""
+    """Return a model's output as `count` finite numbers, or raise `ModelError`."""
     values = np.asarray(output, dtype=float)
     if values.shape not in ((count,), (count, 1)):
         raise ModelError(f"the model returned shape {values.shape} for {count:,} samples")
@@ -122,8 +120,8 @@ def checked(output: Any, count: int) -> Floats:
     return values.reshape(count)
 
 
-def training_for(problem: Problem) -> Training:
-    return Training(problem.inputs, problem.target, problem.seed, problem.watched, problem.columns)
+def training_for(data: FitData) -> Training:
+    return Training(data.inputs, data.target, data.seed, data.watched, data.columns)
 
 
 def network_for(model: Model) -> Any:
@@ -134,13 +132,13 @@ def network_for(model: Model) -> Any:
     return Network(model.factory, **model.component.arguments())
 
 
-def _stacks(problems: Iterable[Problem]) -> Iterator[list[Problem]]:
-    """As many problems at a time as the memory bound allows."""
-    stack: list[Problem] = []
+def _stacks(fits: Iterable[FitData]) -> Iterator[list[FitData]]:
+    """Group fits into batches that are as large as the memory bound allows."""
+    stack: list[FitData] = []
     numbers = 0
-    for problem in problems:
-        stack.append(problem)
-        if (numbers := numbers + problem.inputs.size) > STACK_NUMBERS:
+    for data in fits:
+        stack.append(data)
+        if (numbers := numbers + data.inputs.size) > STACK_NUMBERS:
             yield stack
             stack, numbers = [], 0
     if stack:

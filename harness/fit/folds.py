@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Ints, uniques
+from outsample.data_contracts.arrays import Ints, Positions, as_array, as_index, uniques
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.folds import Fold, check_folds
 from outsample.data_contracts.task import TEST_SHARE, Task
+from outsample.fit.actuals import rows_to_score
+from outsample.metrics import Rows
 from outsample.schemes import Grouped, Layout, Random, Rolling, Scheme, Sliding
 from outsample.specs import Validation
 
@@ -22,13 +24,22 @@ STOPPING_SHARE = 1 / INNER_FOLDS
 
 @dataclass(frozen=True, eq=False)
 class Folds:
+    """A scheme's outer folds on one task."""
+
     folds: Sequence[Fold]
     table: pd.DataFrame
     """What the contract checked, a row per fold."""
-    built: dict[str, Any] = field(default_factory=dict)
+    _rows: dict[str, Any] = field(default_factory=dict)
+
+    def rows(self, task: Task) -> Rows:
+        """Give the columns that predictions on these folds are scored against."""
+        if not self._rows:
+            self._rows.update(rows_to_score(task, self.folds))
+        return self._rows
 
 
 def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:
+    """Split a task by a scheme, apply any leak switches, and check the folds' contract."""
     if validation.kind == "temporal" and task.table.calendar is None:
         raise NotApplicable(f"{validation.name} needs a time column (--time)")
     folds = _split(task, validation.scheme, None, task.test, validation.split_seed(seed))
@@ -46,14 +57,14 @@ def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:
 def inner_folds(
     task: Task, validation: Validation, outers: Sequence[Fold], seed: int, count: int
 ) -> list[list[Fold]]:
-    """Each outer fold's selection samples, split again by the outer kind into up to `count` folds.
+    """Split each outer fold's selection samples again, the same way, into up to `count` folds.
 
     With `count=1` a fifth is held out, as for stopping early. A list is empty if there are too few.
     """
     seed = validation.split_seed(seed)
     inners = [_inner(task, validation, outer, seed, count) for outer in outers]
     # Each outer fold's inner folds are a round of their own.
-    rounds = [replace(fold, shuffle=at) for at, folds in enumerate(inners) for fold in folds]
+    rounds = [replace(fold, shuffle=outer) for outer, folds in enumerate(inners) for fold in folds]
     if rounds:
         everything = np.arange(len(task.samples))
         check_folds(task.samples, everything, rounds, validation.kind, validation.gap, ())
@@ -63,7 +74,7 @@ def inner_folds(
 def stopping_folds(
     task: Task, validation: Validation, outers: Sequence[Fold], seed: int
 ) -> list[Fold]:
-    """For each outer fold, what a model that stops early trains on, and what it watches."""
+    """For each outer fold, make the inner fold that a model trains and watches on to stop early."""
     if "selection" in validation.leaks:
         return list(outers)
     inners = inner_folds(task, validation, outers, seed, count=1)
@@ -71,17 +82,19 @@ def stopping_folds(
         raise NotApplicable("too few training samples to stop early: set model.stop_early=false")
     if "preprocessing" in validation.leaks:
         return [
-            replace(inner, prepare=o.prepare) for (inner,), o in zip(inners, outers, strict=True)
+            replace(inner, prepare=outer.prepare)
+            for (inner,), outer in zip(inners, outers, strict=True)
         ]
     return [inner for (inner,) in inners]
 
 
 def _inner(task: Task, validation: Validation, outer: Fold, seed: int, count: int) -> list[Fold]:
-    samples, pool = task.samples, outer.select
+    samples, pool = task.samples, as_array(outer.select)
     if outer.validation is not None and "selection" not in validation.leaks:
-        train, identity = outer.train[~np.isin(outer.train, outer.validation)], (*outer.identity, 0)
+        train = as_array(outer.train)
+        train = train[~np.isin(train, outer.validation)]
         test = outer.validation[~np.isnan(samples.scale[outer.validation])]
-        return [Fold(train, train, train, test, identity)] if len(test) else []
+        return [Fold(train, train, train, test, (*outer.identity, 0))] if len(test) else []
     test = np.flatnonzero(~np.isnan(samples.scale[pool]))
     scheme: Scheme
     if validation.kind == "temporal":
@@ -109,13 +122,13 @@ def _inner(task: Task, validation: Validation, outer: Fold, seed: int, count: in
 
 
 def stream(seed: int, identity: Sequence[int]) -> int:
-    """A seed of its own for each fold, step and series."""
+    """Derive an independent seed for one fold, step or series from the run's seed."""
     words = [len(identity), seed, *(part % 2**64 for part in identity)]
     return int(np.random.SeedSequence(words).generate_state(1)[0] >> 1)
 
 
 def _split(task: Task, scheme: Scheme, pool: Ints | None, test: Ints, seed: int) -> list[Fold]:
-    """Folds over `pool` (all samples if None), in which `test` holds the positions to test."""
+    """Split the samples in `pool`, or all if it is None. `test` holds positions in the pool."""
     samples = task.samples
     part = slice(None) if pool is None else pool
     layout = Layout(
@@ -127,20 +140,24 @@ def _split(task: Task, scheme: Scheme, pool: Ints | None, test: Ints, seed: int)
         codes=lambda column: task.table.codes(column)[samples.entry[part]],
     )
 
-    def placed(positions: Ints) -> Ints:
+    def in_task(positions: Positions) -> Ints:
         return np.asarray(positions, dtype=np.int64) if pool is None else pool[positions]
 
     folds, numbers = [], Counter[int]()
     for split in scheme.split(layout, seed):
-        train, tested = placed(split.train), placed(split.test)
+        train, tested = split.train, in_task(split.test)
+        if not (isinstance(train, range) and train.step == 1 and 0 <= train.start <= train.stop):
+            train = in_task(train)
+        elif pool is not None:
+            train = pool[as_index(train)]
         identity: tuple[int, ...] = (split.shuffle, numbers[split.shuffle])
         numbers[split.shuffle] += 1
         cutoff = None
         if scheme.kind == "temporal" and len(tested):
             cutoff = int(samples.origin[tested].min()) - getattr(scheme, "gap", 0)
             identity = (cutoff,)
-        validation = None if split.validation is None else placed(split.validation)
-        select = train if validation is None else uniques(train, validation)
+        validation = None if split.validation is None else in_task(split.validation)
+        select = train if validation is None else uniques(as_array(train), validation)
         folds.append(
             Fold(train, select, train, tested, identity, split.shuffle, cutoff, validation)
         )
@@ -151,7 +168,7 @@ def _leak(task: Task, fold: Fold, validation: Validation) -> Fold:
     """Apply the leak switches, which change nothing but a fold's indices."""
     if not validation.leaky:
         return fold
-    samples, leaks, train = task.samples, validation.leaks, fold.train
+    samples, leaks, train = task.samples, validation.leaks, as_array(fold.train)
     if "future_targets" in leaks and validation.kind == "temporal":
         first_target = samples.origin[fold.test].min() + samples.step
         earlier = (samples.time < first_target) & (samples.time >= samples.time[train[0]])
@@ -163,14 +180,14 @@ def _leak(task: Task, fold: Fold, validation: Validation) -> Fold:
         fold,
         train=train,
         prepare=everything if "preprocessing" in leaks else train,
-        select=everything if "selection" in leaks else uniques(train, fold.select),
+        select=everything if "selection" in leaks else uniques(train, as_array(fold.select)),
     )
 
 
 def _trains_every_step(task: Task, fold: Fold) -> bool:
-    """Whether the fold has samples for a pooled model to learn each tested step from."""
-    samples = task.samples
-    steps = samples.step[fold.train[~np.isnan(samples.scale[fold.train])]]
+    """Tell whether the fold has samples for a pooled model to learn each tested step from."""
+    samples, train = task.samples, as_index(fold.train)
+    steps = samples.step[train][~np.isnan(samples.scale[train])]
     return len(steps) > 0 and steps.max() >= samples.step[fold.test].max()
 
 

@@ -13,24 +13,24 @@ from itertools import pairwise
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints, begins_with, chunks
+from outsample.data_contracts.arrays import Bools, Floats, Ints, as_array, begins_with, chunks
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit.design import Material
+from outsample.fit.design import Design
 from outsample.fit.parts import Part, parts
 from outsample.fit.prepare import Preparer, usable_spread
-from outsample.models.linear import Linear
+from outsample.models.protocols import GramModel
 from outsample.specs import Model
 
 MOST_GRAM_NUMBERS = 10_000_000
 CENTRING_ROWS = 1_000
 
 
-def grows(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
+def can_fit_incrementally(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
+    """Tell whether updating one Gram matrix gives the same as fitting each fold afresh."""
     how = model.prepare
     return (
-        model.factory is Linear
-        and model.component.settings.get("alpha", 0) > 0
+        model.solves_from_gram
         and (how.impute, how.encode) == ("mean", "onehot")
         and how.scale != "minmax"
         and not model.stop_early
@@ -39,70 +39,71 @@ def grows(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
     )
 
 
-def predict_growing(
+def predict_incrementally(
     task: Task, model: Model, folds: Sequence[Fold]
 ) -> Iterator[tuple[Part, Floats]]:
-    """Each part that has training samples, with its predicted levels."""
-    material, pieces = Material.of(task, model), defaultdict(list)
+    """Yield each part that has training samples, with its predicted levels."""
+    design, pieces = Design.of(task, model), defaultdict(list)
     for part in parts(task, folds, None, model.pooled):
         pieces[part.piece].append(part)
     for waiting in pieces.values():
         while waiting:
-            done = list(_run(material, waiting))
+            done = list(_run(design, waiting))
             yield from done
             del waiting[: len(done) or 1]
 
 
-def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats]]:
-    """The first part, and as many of the next as only add ordinary rows to it."""
-    model, features = material.model, material.features
-    first = material.usable(waiting[0].train)
+def _run(design: Design, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats]]:
+    """Predict the first waiting part, and as many of the next as only add ordinary rows to it."""
+    model, features = design.model, design.features
+    first = design.usable(waiting[0].train)
     if not len(first):
         return
     values = features.values[first]
     preparer = Preparer(values, features.columns, replace(model.prepare, scale="none"))
     kept = [
-        model.use is None or features.columns[at].source in model.use for at in preparer.features
+        model.use is None or features.columns[feature].source in model.use
+        for feature in preparer.features
     ]
-    own = np.flatnonzero(kept[: len(preparer.numeric)])
-    numeric, gappy = preparer.numeric[own], np.flatnonzero(preparer.gappy[own])
+    used = np.flatnonzero(kept[: len(preparer.numeric)])
+    numeric, gappy = preparer.numeric[used], np.flatnonzero(preparer.gappy[used])
     longest = max(MOST_GRAM_NUMBERS // (sum(kept) + len(gappy) + 1) ** 2, 1)
     run, rows, ends = waiting[:1], first, np.array([len(first)])
     if len(waiting) > 1 and features.complete[first].all() and preparer.ordinary(values).all():
-        run, rows, ends = _extended(material, preparer, waiting[:longest])
+        run, rows, ends = _extended(design, preparer, waiting[:longest])
     del values
 
     def inputs_of(values: Floats) -> Floats:
         inputs = preparer.apply(values)
         return inputs if all(kept) else inputs[:, kept]
 
-    def design(span: slice) -> Sequence[Floats | Bools]:
+    def columns_of(span: slice) -> Sequence[Floats | Bools]:
         raw = features.values[rows[span]]
-        return inputs_of(raw), material.learned(rows[span], None), np.isnan(raw[:, numeric[gappy]])
+        return inputs_of(raw), design.learned(rows[span], None), np.isnan(raw[:, numeric[gappy]])
 
-    means, grams = _moments(design, ends)
+    means, grams = _moments(columns_of, ends)
     if len(gappy):
-        means, grams = _refilled(means, grams, gappy, np.asarray(preparer.fill)[own[gappy]])
+        means, grams = _refilled(means, grams, gappy, np.asarray(preparer.fill)[used[gappy]])
     spreads, numbers = np.ones_like(means[:, :-1]), len(numeric)
     if model.prepare.scale == "zscore":
         variances = np.einsum("fii->fi", grams)[:, :numbers].clip(0) / ends[:, None]
         spreads[:, :numbers] = usable_spread(np.sqrt(variances), means[:, :numbers])
     grams[:, :-1, :-1] /= spreads[:, :, None] * spreads[:, None, :]
-    linear: Linear = model.component.build()
+    linear: GramModel = model.component.build()
     coefficients = linear.solve(grams[:, :-1, :-1], grams[:, :-1, -1] / spreads) / spreads
 
     sizes = [len(part.test) for part in run]
     test, fold = np.concatenate([part.test for part in run]), np.repeat(np.arange(len(run)), sizes)
     learned = np.empty(len(test))
     for span in chunks(len(test)):
-        raw, at = features.values[test[span]], fold[span]
+        raw, folds = features.values[test[span]], fold[span]
         centred = inputs_of(raw)
-        centred -= means[at, :-1]
+        centred -= means[folds, :-1]
         # A missing value takes its own fold's mean, not the first fold's.
         centred[:, :numbers][np.isnan(raw[:, numeric])] = 0
-        centred *= coefficients[at]
-        learned[span] = centred.sum(axis=1) + means[at, -1]
-    levels = material.level(test, learned)
+        centred *= coefficients[folds]
+        learned[span] = centred.sum(axis=1) + means[folds, -1]
+    levels = design.level(test, learned)
     offsets = np.cumsum([0, *sizes])
     yield from ((part, levels[a:b]) for part, (a, b) in zip(run, pairwise(offsets), strict=True))
 
@@ -110,7 +111,7 @@ def _run(material: Material, waiting: Sequence[Part]) -> Iterator[tuple[Part, Fl
 def _moments(
     columns: Callable[[slice], Sequence[Floats | Bools]], ends: Ints
 ) -> tuple[Floats, Floats]:
-    """The means and the centred Gram matrix of the rows before each end.
+    """Compute the means and the centred Gram matrix of the rows before each end.
 
     `columns` gives a stretch of rows. No result depends on a row past its own end.
     """
@@ -124,8 +125,8 @@ def _moments(
         design -= start
         first = bisect_right(edges, span.start)
         cuts = [edge - span.start for edge in edges[first : bisect_left(edges, span.stop) + 1]]
-        for at, (low, high) in enumerate(pairwise([0, *cuts]), first):
-            products[at] += design[low:high].T @ design[low:high]
+        for fold, (low, high) in enumerate(pairwise([0, *cuts]), first):
+            products[fold] += design[low:high].T @ design[low:high]
     assert start is not None
     products.cumsum(axis=0, out=products)
     sums, means = products[:, 0, 1:], products[:, 0, 1:] / ends[:, None]
@@ -134,7 +135,7 @@ def _moments(
 
 
 def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[Floats, Floats]:
-    """The moments with each fold's own means in the gaps, where `fill` was.
+    """Adjust the moments so that each fold's own means fill the gaps, in place of `fill`.
 
     The last columns mark the gaps of the `gappy` inputs, and are dropped.
     """
@@ -147,18 +148,18 @@ def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[
 
 
 def _extended(
-    material: Material, preparer: Preparer, waiting: Sequence[Part]
+    design: Design, preparer: Preparer, waiting: Sequence[Part]
 ) -> tuple[Sequence[Part], Ints, Ints]:
-    """The parts of the run, the training rows of its last, and how many of them each part has."""
+    """Find the parts that can share a Gram matrix, all their training rows, and where each ends."""
     count = 1
     for before, after in pairwise(waiting):
         if not begins_with(after.train, before.train):
             break
         count += 1
-    train = waiting[count - 1].train
-    usable = material.complete(train)
+    train = as_array(waiting[count - 1].train)
+    usable = design.complete(train)
     rows = train[usable]
     ends = np.cumsum(usable.astype(np.int64))[[len(part.train) - 1 for part in waiting[:count]]]
-    ordinary = preparer.ordinary(material.features.values[rows])
+    ordinary = preparer.ordinary(design.features.values[rows])
     ends = ends[ends <= (len(rows) if ordinary.all() else ordinary.argmin())]
     return waiting[: len(ends)], rows[: ends[-1]], ends

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,86 +11,103 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit.folds import INNER_FOLDS, inner_folds
 from outsample.fit.predict import predict_folds
+from outsample.fit.prediction import Prediction
 from outsample.specs import Model, Validation
 
 RECENT_ERRORS = 1_000
 RECENT_PERIODS = 10
+"""In time, an interval uses the last `RECENT_ERRORS` errors, and at least this many periods'."""
 ENOUGH_FOR_ONE_FOLD = 2_500
-
-
-@dataclass(frozen=True, eq=False)
-class Errors:
-    """Out-of-sample predictions to calibrate on."""
-
-    sample: Ints
-    predicted: Floats
+"""Samples from which one inner fold gives enough errors to calibrate on."""
 
 
 def errors_needed(level: float) -> int:
+    """Give the fewest errors from which an interval of this level can be taken."""
     return math.ceil(round(level / (1 - level), 9))
 
 
 def calibrate(
-    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int, first: bool
-) -> Iterator[Errors]:
-    """For each outer fold, the model's predictions on inner folds.
+    task: Task,
+    model: Model,
+    validation: Validation,
+    folds: Sequence[Fold],
+    seed: int,
+    has_first_fold: bool,
+    series: range | None = None,
+) -> Iterator[Prediction]:
+    """For each outer fold, predict its inner folds, whose errors then calibrate the intervals.
 
-    In time, only the cell's `first` fold needs any: later origins also know earlier test errors.
+    In time, only a cell's first fold needs any: later origins also know the earlier test errors.
     """
     if validation.kind == "temporal":
-        inners = inner_folds(task, validation, folds[:1] if first else [], seed, INNER_FOLDS)
+        first = folds[:1] if has_first_fold else []
+        inners = inner_folds(task, validation, first, seed, INNER_FOLDS)
     else:
         count = 1 if len(task.samples) >= ENOUGH_FOR_ONE_FOLD else INNER_FOLDS
         inners = inner_folds(task, validation, folds, seed, count)
     for inner in inners + [[]] * (len(folds) - len(inners)):
         try:
-            predicted = predict_folds(task, model, validation, inner, seed) if inner else []
+            predictions = (
+                predict_folds(task, model, validation, inner, seed, series) if inner else []
+            )
         except NotApplicable:  # Too few samples to split once more for stopping early.
-            inner, predicted = [], []
-        sample = np.concatenate([folds[0].test[:0], *(fold.test for fold in inner)])
-        yield Errors(sample, np.concatenate([[], *predicted]))
+            predictions = []
+        yield Prediction.concatenate(predictions)
 
 
-def half_widths(task: Task, errors: Errors, asked: Ints, level: float, in_time: bool) -> Floats:
-    """The interval's half-width for each asked sample, or NaN with too few errors of its step.
+def with_interval(
+    task: Task, prediction: Prediction, calibration: Prediction, level: float, in_time: bool
+) -> Prediction:
+    """Add the columns `low` and `high`. They are NaN where a step has too few errors.
 
-    `in_time` keeps each origin to the most recent errors whose targets were out by then.
+    `calibration` holds out-of-sample predictions. With `in_time`, each origin uses only the most
+    recent of their errors whose targets had been released by then.
     """
-    samples, table = task.samples, task.table
-    known, actual = errors.sample, samples.actual[errors.sample]
+    samples, table, known = task.samples, task.table, calibration.sample
+    actual = samples.actual[known]
     if in_time and table.release is not None:  # As first released: a revision may come later.
         actual = table.record().at(
             samples.series[known], samples.time[known], samples.released[known]
         )
-    sizes = np.abs(actual - errors.predicted) / _unit(task, known)
-    by_step = dict(partition(samples.step[known]))
-    widths = np.full(len(asked), np.nan)
-    for step, wanted in partition(samples.step[asked]):
-        own = by_step.get(step, known[:0])
-        if not in_time:
-            widths[wanted] = _quantile(sizes[own], level)
-            continue
-        own = own[np.argsort(samples.released[known[own]], kind="stable")]
-        released, ordered = samples.released[known[own]], sizes[own]
-        for origin, at in partition(samples.origin[asked[wanted]]):
-            if end := int(np.searchsorted(released, origin, side="right")):
-                most = max(RECENT_ERRORS, errors_needed(level))
-                oldest = min(released[max(end - most, 0)], released[end - 1] - RECENT_PERIODS + 1)
-                widths[wanted[at]] = _quantile(
-                    ordered[np.searchsorted(released, oldest) : end], level
-                )
-    return widths * _unit(task, asked)
+    errors = np.abs(actual - calibration.points) / _error_unit(task, known)
+    errors_of_step = dict(partition(samples.step[known]))
+    widths = np.full(len(prediction.sample), np.nan)
+    for step, rows in partition(samples.step[prediction.sample]):
+        usable = errors_of_step.get(step, known[:0])
+        if in_time:
+            released, origins = (
+                samples.released[known[usable]],
+                samples.origin[prediction.sample[rows]],
+            )
+            widths[rows] = _recent_quantiles(errors[usable], released, origins, level)
+        else:
+            widths[rows] = _quantile(errors[usable], level)
+    widths *= _error_unit(task, prediction.sample)
+    bounds = {"low": prediction.points - widths, "high": prediction.points + widths}
+    return Prediction(prediction.sample, {**prediction.columns, **bounds})
 
 
-def _unit(task: Task, positions: Ints) -> Floats:
-    """The series' scale. After a gap the last value is older, and errors grow as a walk's do."""
+def _recent_quantiles(errors: Floats, released: Ints, origins: Ints, level: float) -> Floats:
+    """For each origin, take the conformal quantile of the latest errors released by then."""
+    order = np.argsort(released, kind="stable")
+    errors, released = errors[order], released[order]
+    quantiles, most = np.full(len(origins), np.nan), max(RECENT_ERRORS, errors_needed(level))
+    for origin, rows in partition(origins):
+        if end := int(np.searchsorted(released, origin, side="right")):
+            oldest = min(released[max(end - most, 0)], released[end - 1] - RECENT_PERIODS + 1)
+            quantiles[rows] = _quantile(errors[np.searchsorted(released, oldest) : end], level)
+    return quantiles
+
+
+def _error_unit(task: Task, positions: Ints) -> Floats:
+    """Give each sample's scale. After a gap it grows as the error of a random walk does."""
     samples = task.samples
     if task.table.cross_section:
         return samples.scale[positions]
     return samples.scale[positions] * np.sqrt((samples.time - samples.last_period)[positions])
 
 
-def _quantile(sizes: Floats, level: float) -> float:
-    """The ⌈(n + 1) × level⌉-th smallest of n errors."""
-    rank = math.ceil(round((len(sizes) + 1) * level, 9))
-    return float(np.partition(sizes, rank - 1)[rank - 1]) if rank <= len(sizes) else math.nan
+def _quantile(errors: Floats, level: float) -> float:
+    """Give the ⌈(n + 1) × level⌉-th smallest of n errors, or NaN if there are too few."""
+    rank = math.ceil(round((len(errors) + 1) * level, 9))
+    return float(np.partition(errors, rank - 1)[rank - 1]) if rank <= len(errors) else math.nan

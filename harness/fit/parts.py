@@ -1,4 +1,4 @@
-"""A fold as separate fits: one per step, and one per series unless the model is pooled."""
+"""Cut a fold into separate fits: one per step, and one per series unless the model is pooled."""
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Ints, as_slice, partition
+from outsample.data_contracts.arrays import Ints, Positions, partition
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 
@@ -17,59 +17,69 @@ class Part:
 
     fold: int
     piece: int
-    """Which step and series: the same in every fold."""
+    """A number for the step and series that it fits. It is the same in every fold."""
     identity: tuple[int, ...]
+    """What its random seed derives from."""
     cutoff: int | None
-    prepare: Ints
-    train: Ints
-    watch: Ints | None
-    """What early stopping watches."""
+    prepare: Positions
+    train: Positions
+    watch: Positions | None
+    """The samples that early stopping watches."""
     test: Ints
-    served: Ints
+    test_positions: Ints
     """Where `test` lies among the fold's test samples."""
 
 
 def parts(
     task: Task, folds: Sequence[Fold], stops: Sequence[Fold] | None, pooled: bool
 ) -> Iterator[Part]:
-    """With `stops`, each fold trains on its stop's training samples, and watches its test ones."""
-    samples, steps = task.samples, task.question.horizon + 1
+    """Yield the fits of each fold in turn.
+
+    `stops` has an inner fold for each fold of a model that stops early. The model then trains on
+    that inner fold's training samples, and watches its test samples.
+    """
+    samples, step_count = task.samples, task.question.horizon + 1
     per_series = not pooled and len(task.table.series_names) > 1
-    whole = not per_series and not task.question.path
-    key = samples.step + samples.series * steps if per_series else samples.step
+    is_one_piece = not per_series and not task.question.path
+    piece_of_sample = samples.step + samples.series * step_count if per_series else samples.step
+    samples_of_piece = {} if is_one_piece else dict(partition(piece_of_sample))
 
-    everywhere = {} if whole else dict(partition(key))
-
-    def pieces(positions: Ints) -> Callable[[int], Ints]:
-        if whole:
+    def by_piece(positions: Positions) -> Callable[[int], Positions]:
+        if is_one_piece:
             return lambda _: positions
-        if isinstance(span := as_slice(positions), slice):  # Views, found without sorting again.
-            edges = [span.start, span.stop]
-            return lambda piece: everywhere[piece][slice(*everywhere[piece].searchsorted(edges))]
-        found = {piece: positions[at] for piece, at in partition(key[positions])}
-        return lambda piece: found.get(piece, positions[:0])
+        if isinstance(positions, range):  # Views, which need no sorting.
+            ends = [positions.start, positions.stop]
+            return lambda piece: samples_of_piece[piece][
+                slice(*samples_of_piece[piece].searchsorted(ends))
+            ]
+        pieces = {piece: positions[rows] for piece, rows in partition(piece_of_sample[positions])}
+        return lambda piece: pieces.get(piece, positions[:0])
 
     for number, fold in enumerate(folds):
         source = stops[number] if stops else fold
-        train = pieces(source.train)
-        prepare = train if source.prepare is source.train else pieces(source.prepare)
-        watch = pieces(source.test) if stops else None
-        tests = [(steps - 1, np.arange(len(fold.test)))] if whole else partition(key[fold.test])
-        for piece, served in tests:
-            series, step = divmod(piece, steps)
+        train = by_piece(source.train)
+        prepare = None if source.prepare is source.train else by_piece(source.prepare)
+        watch = by_piece(source.test) if stops else None
+        if is_one_piece:
+            tested = {task.question.horizon: np.arange(len(fold.test))}
+        else:
+            tested = dict(partition(piece_of_sample[fold.test]))
+        for piece, test_positions in tested.items():
+            series, step = divmod(piece, step_count)
+            trained = train(piece)
             yield Part(
                 number,
                 piece,
                 (*fold.identity, step, series_identity(task, series) if per_series else 0),
                 fold.cutoff,
-                prepare(piece),
-                train(piece),
+                prepare(piece) if prepare else trained,
+                trained,
                 watch(piece) if watch else None,
-                fold.test[served],
-                served,
+                fold.test[test_positions],
+                test_positions,
             )
 
 
 def series_identity(task: Task, series: int) -> int:
-    """From the name, since a series' number depends on which others there are."""
+    """Hash a series' name, for seeding. Its number would depend on which other series there are."""
     return zlib.crc32(str(task.table.series_names[series]).encode())

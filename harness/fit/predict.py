@@ -1,6 +1,7 @@
-"""The only caller of models: it builds each one's input, and checks what comes back."""
+"""From a model and its folds to predictions, with one function for each kind of input."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,58 +12,101 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import suggest
 from outsample.fit.baselines import predict_baseline
-from outsample.fit.design import make_problems, recipe_for
-from outsample.fit.fitting import Problem, checked, solve
+from outsample.fit.design import make_fit_data, recipe_for
+from outsample.fit.fitting import FitData, checked, fit_models
 from outsample.fit.folds import stopping_folds
-from outsample.fit.incremental import grows, predict_growing
+from outsample.fit.incremental import can_fit_incrementally, predict_incrementally
+from outsample.fit.prediction import Prediction
 from outsample.fit.row_order import forecast_rows
 from outsample.fit.series import forecast_fold
 from outsample.models.protocols import Predictor
-from outsample.specs import Model, Validation
+from outsample.specs import Input, Model, Validation
 
 
 def predict_folds(
+    task: Task,
+    model: Model,
+    validation: Validation,
+    folds: Sequence[Fold],
+    seed: int,
+    series: range | None = None,
+) -> list[Prediction]:
+    """Fit a model on each fold, and predict that fold's test samples.
+
+    With `series`, only the series with those numbers are predicted.
+    """
+    if series is not None:
+        is_wanted = (task.samples.series >= series.start) & (task.samples.series < series.stop)
+        folds = [replace(fold, test=fold.test[is_wanted[fold.test]]) for fold in folds]
+    if model.reads_rows_as_time(task.table):
+        points = [forecast_rows(task, model, fold, seed) for fold in folds]
+    else:
+        points = _PREDICTORS[model.input](task, model, validation, folds, seed)
+    return [
+        Prediction.of_points(fold.test, checked(values, len(fold.test)))
+        for fold, values in zip(folds, points, strict=True)
+    ]
+
+
+def _from_arrays(
     task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
 ) -> list[Floats]:
-    """For each fold, the level that the model predicts for each test sample."""
-    if model.input == "ensemble":
-        members = [predict_folds(task, member, validation, folds, seed) for member in model.members]
-        ensemble = model.component.build()
-        predicted = [ensemble.combine(np.stack(fold)) for fold in zip(*members, strict=True)]
-    elif model.reads_rows_as_time(task.table):
-        predicted = [forecast_rows(task, model, fold, seed) for fold in folds]
-    elif model.input == "series":
-        predicted = [forecast_fold(task, model, fold, seed) for fold in folds]
+    # A series that has no training samples of its own keeps its last value.
+    points = [task.samples.last[fold.test] for fold in folds]
+    if model.input == "baseline" or can_fit_incrementally(task, model, folds):
+        predict = predict_baseline if model.input == "baseline" else predict_incrementally
+        for part, levels in predict(task, model, folds):
+            points[part.fold][part.test_positions] = levels
     else:
-        # A series that has no training samples of its own keeps its last value.
-        predicted = [task.samples.last[fold.test] for fold in folds]
-        if accumulates(task, model, folds):
-            predict = predict_baseline if model.input == "baseline" else predict_growing
-            for part, levels in predict(task, model, folds):
-                predicted[part.fold][part.served] = levels
-        else:
-            for problem, fitted in fit_folds(task, model, validation, folds, seed):
-                predicted[problem.fold][problem.served] = problem.level(
-                    fitted.predict(problem.test)
-                )
-    return [checked(values, len(fold.test)) for values, fold in zip(predicted, folds, strict=True)]
+        for data, fitted in fit_folds(task, model, validation, folds, seed):
+            points[data.fold][data.test_positions] = data.level(fitted.predict(data.test))
+    return points
 
 
-def accumulates(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
-    """Whether later folds build on earlier ones, so that all of them cost about as much as one."""
-    return model.input == "baseline" or grows(task, model, folds)
+def _from_series(
+    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+) -> list[Floats]:
+    return [forecast_fold(task, model, fold, seed) for fold in folds]
+
+
+def _from_members(
+    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+) -> list[Floats]:
+    members = [predict_folds(task, member, validation, folds, seed) for member in model.members]
+    ensemble = model.component.build()
+    return [
+        ensemble.combine(np.stack([prediction.points for prediction in fold]))
+        for fold in zip(*members, strict=True)
+    ]
+
+
+_PREDICTORS: dict[Input, Callable[[Task, Model, Validation, Sequence[Fold], int], list[Floats]]] = {
+    "baseline": _from_arrays,
+    "rows": _from_arrays,
+    "windows": _from_arrays,
+    "series": _from_series,
+    "ensemble": _from_members,
+}
+
+
+def fits_folds_together(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
+    """Tell whether fitting all folds in one go costs much less than fitting each by itself.
+
+    That is so where later folds build on earlier ones, or where networks train as one stack.
+    """
+    return model.input in ("baseline", "windows") or can_fit_incrementally(task, model, folds)
 
 
 def fit_folds(
     task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
-) -> Iterator[tuple[Problem, Predictor]]:
-    """Each fit of a model on rows or windows, with the arrays that it was made on."""
+) -> Iterator[tuple[FitData, Predictor]]:
+    """Fit a model on rows or windows, and yield each fit with the arrays that it was made on."""
     stops = stopping_folds(task, validation, folds, seed) if model.stop_early else None
-    return solve(model, make_problems(task, model, folds, stops, seed))
+    return fit_models(model, make_fit_data(task, model, folds, stops, seed))
 
 
 def feature_sources(task: Task, model: Model) -> list[str]:
-    """The features that a model gets, as `model.use` and selection name them."""
+    """List the features that a model gets, as `model.use` and feature selection name them."""
     if not model.takes_features or model.input == "ensemble":
         return []
     sources = list(task.table.features)
@@ -77,7 +121,7 @@ def feature_sources(task: Task, model: Model) -> list[str]:
 
 
 def require_applicable(task: Task, model: Model, validation: Validation) -> None:
-    """Raise `NotApplicable` for a combination that has no meaning."""
+    """Raise `NotApplicable` if this model has no meaning on this task or under this scheme."""
     table = task.table
     for member in model.members:
         require_applicable(task, member, validation)

@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.arrays import Floats, as_array, as_index
 from outsample.data_contracts.features import Feature, Recipe, task_features
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
-from outsample.fit.fitting import Problem, checked, fresh, solve
+from outsample.fit.fitting import FitData, checked, fit_models, fresh
 from outsample.fit.folds import stream
 from outsample.fit.prepare import Preparer, fit_scaler
 from outsample.models.protocols import History
@@ -23,10 +23,11 @@ LOOKBACK = 12
 
 
 def forecast_rows(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
+    """Forecast a fold's test rows as the continuation of its training rows."""
     row = task.table.row[task.samples.entry]
     between = fold.test[:0] if fold.validation is None else fold.validation
     train, between, test = (
-        part[np.argsort(row[part])] for part in (fold.train, between, fold.test)
+        part[np.argsort(row[part])] for part in (as_array(fold.train), between, fold.test)
     )
     target, steps = task.samples.actual[train], len(between) + len(test)
     seed = stream(seed, fold.identity)
@@ -35,13 +36,15 @@ def forecast_rows(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
     else:
         features = task_features(task, Recipe("level"))
         kept = [
-            at
-            for at, column in enumerate(features.columns)
+            position
+            for position, column in enumerate(features.columns)
             if model.takes_features and (model.use is None or column.source in model.use)
         ]
         values = features.values[:, kept]
         preparer = Preparer(
-            values[fold.prepare], [features.columns[at] for at in kept], model.prepare
+            values[as_index(fold.prepare)],
+            [features.columns[position] for position in kept],
+            model.prepare,
         )
         covariates = preparer.apply(values[np.concatenate([train, between, test])])
         history = History(target, steps, covariates, 1, pd.RangeIndex(len(covariates)))
@@ -52,14 +55,14 @@ def forecast_rows(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
 
 
 def _step_by_step(model: Model, target: Floats, steps: int, seed: int) -> Floats:
-    """Each prediction is fed back as the next input, so that no test target is ever shown."""
+    """Forecast recursively with a model on windows, so that it never sees a test target."""
     lookback = min(LOOKBACK if model.lookback == "auto" else model.lookback, len(target) - 1)
     scaler = fit_scaler(target, "zscore")
     values = list(scaler.apply(target))
     windows = np.lib.stride_tricks.sliding_window_view(np.array(values), lookback + 1)
     inputs, lag = windows[:, :-1, None], Feature("level lag 1", "level lag 1", "target")
-    problem = Problem(0, np.arange(1), seed, inputs, windows[:, -1], inputs[:1], columns=(lag,))
-    ((_, fitted),) = solve(replace(model, stop_early=False), [problem])
+    data = FitData(0, np.arange(1), seed, inputs, windows[:, -1], inputs[:1], columns=(lag,))
+    ((_, fitted),) = fit_models(replace(model, stop_early=False), [data])
     for _ in range(steps):
         values.extend(checked(fitted.predict(np.array(values[-lookback:])[None, :, None]), 1))
     return scaler.undo(np.array(values[-steps:]))

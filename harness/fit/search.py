@@ -1,8 +1,9 @@
 """Choosing a model's features and settings, from one outer fold's training samples alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.lru import kept
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import describe_error
-from outsample.fit.candidates import Attempt, Bench
+from outsample.fit.actuals import rows_to_score
+from outsample.fit.candidates import CandidateEvaluator, CandidateResult
 from outsample.fit.fitting import ModelError
 from outsample.fit.folds import inner_folds, stream
 from outsample.fit.predict import feature_sources
+from outsample.metrics import ABSOLUTE, SQUARED, Metric, Rows
 from outsample.optimizers.loop import keys, minimise
 from outsample.optimizers.space import Codes, Space
 from outsample.specs import Cell, Model, Search
@@ -26,7 +29,7 @@ MEMOS = 16
 
 
 @dataclass(frozen=True, eq=False)
-class Searched:
+class SearchRecord:
     """One search: its distinct trials in the order tried, and what it chose. Plain data."""
 
     fold: int
@@ -51,7 +54,7 @@ class Searched:
 
 @dataclass(frozen=True)
 class _Trial:
-    rmse: float
+    loss: float
     mae: float
     stopped: dict[str, int]
     reason: str = ""
@@ -63,23 +66,28 @@ def make_space(description: list[str] | dict[str, Any]) -> Space:
     return Space.of_settings(description)
 
 
-def stages(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any]]:
-    """What is searched, in order. With `over=both`, a stage that has no meaning is left out."""
+def search_spaces(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any]]:
+    """Give the space of each stage of a cell's search, in order: features, then settings.
+
+    With `over=both`, a stage that has no meaning for the model is left out.
+    """
     model, over = cell.model, cell.optimizer.search.over
     spaces: dict[str, Any] = {"features": feature_sources(task, model), "settings": model.space}
-    found = {stage: space for stage, space in spaces.items() if space and over in (stage, "both")}
-    if not found:
+    searched = {
+        stage: space for stage, space in spaces.items() if space and over in (stage, "both")
+    }
+    if not searched:
         lacks = (
             "ignores features, so there are none to select"
             if over == "features"
             else "has no search space (model.space)"
         )
         raise NotApplicable(lacks)
-    return found
+    return searched
 
 
 def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
-    """The folds at which a search runs. Its choice serves the folds up to the next.
+    """Find the folds at which a search runs. Its choice serves the folds up to the next.
 
     Only in time can a choice be reused: elsewhere it has seen the other folds' test rows.
     """
@@ -94,14 +102,32 @@ def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
     return uniques(run_starts(turn), backwards).tolist()
 
 
-def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[Searched]]:
-    """The model with what the search chose, and the record of each stage."""
+def tuned_models(
+    task: Task, cell: Cell, folds: Sequence[Fold], wanted: Sequence[int]
+) -> Iterator[tuple[Model, range, list[SearchRecord]]]:
+    """Run the searches that some folds need. Yield each tuned model, its folds and its records.
+
+    A cell without an optimizer has one model, which serves from the first wanted fold to the last.
+    """
+    if not cell.optimizer.component:
+        if wanted:
+            yield cell.model, range(wanted[0], wanted[-1] + 1), []
+        return
+    for start, stop in pairwise([*search_starts(task, cell, folds), len(folds)]):
+        if any(start <= fold < stop for fold in wanted):
+            model, records = search(task, cell, folds[start], range(start, stop))
+            yield model, range(start, stop), records
+
+
+def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[SearchRecord]]:
+    """Search on one outer fold. Give the model with what was chosen, and each stage's record."""
     settings = cell.optimizer.search
     (inner,) = inner_folds(task, cell.validation, [fold], cell.seed, settings.folds)
     if not inner:
         raise NotApplicable("too few training samples for an inner split to search on")
-    model, records, spaces = cell.model, [], stages(task, cell)
-    bench = Bench(task, cell.validation, inner, cell.seed)
+    model, records, spaces = cell.model, [], search_spaces(task, cell)
+    evaluator = CandidateEvaluator(task, cell.validation, inner, cell.seed)
+    rows = {**rows_to_score(task, inner), "actual": task.target_at(evaluator.test, fold.cutoff)}
     budgets = _budgets(settings, list(spaces))
     for number, (stage, description) in enumerate(spaces.items()):
         space, budget = make_space(description), budgets[stage]
@@ -110,11 +136,11 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
         if optimizer.component is None:
             raise NotApplicable(f"search.select.optimizer is {optimizer.name}")
         memo = _memo(task, cell, scored, fold, description)
-        scorer = _Scorer(bench, scored, space, fold, settings.loss, memo)
+        objective = _Objective(evaluator, scored, space, search_metric(cell), rows, memo)
         seed = stream(cell.seed, (*fold.identity, number))
         asker = optimizer.component.build(space=space, budget=budget, seed=seed)
-        trace = minimise(asker, space, scorer, budget)
-        (best,) = scorer.trials(trace.codes[[trace.best]])
+        trace = minimise(asker, space, objective, budget)
+        (best,) = objective.trials(trace.codes[[trace.best]])
         if best.reason:
             raise ModelError(f"every candidate failed, the first with {best.reason}")
         choice = space.candidate(trace.codes[trace.best])
@@ -123,9 +149,9 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
         model = _with_choice(model, space, choice)
         small = space.size is not None and space.size <= 2 * budget
         enumerated = small if settings.optimum == "auto" else settings.optimum
-        failed = scorer.trials(trace.codes[np.isinf(trace.losses)])
+        failed = objective.trials(trace.codes[np.isinf(trace.losses)])
         records.append(
-            Searched(
+            SearchRecord(
                 served.start,
                 len(served),
                 stage,
@@ -137,14 +163,15 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
                 [trial.reason for trial in failed],
                 choice,
                 best.mae,
-                scorer.optimum() if enumerated else math.nan,
+                # For the record only: it is found after the choice, and outside the budget.
+                float(objective(space.everything()).min()) if enumerated else math.nan,
             )
         )
     return model, records
 
 
 def _budgets(settings: Search, stages: list[str]) -> dict[str, int]:
-    """Two stages share the budget, unless selection has its own."""
+    """Share the budget between two stages, unless selection has its own."""
     if settings.select.budget or len(stages) == 1:
         return {"features": settings.select.budget or settings.budget, "settings": settings.budget}
     return {"features": (settings.budget + 1) // 2, "settings": settings.budget // 2}
@@ -156,63 +183,51 @@ def _with_choice(model: Model, space: Space, choice: dict[str, Any]) -> Model:
     return model.tuned(choice)
 
 
-def losses(task: Task, sample: Ints, actual: Floats, predicted: Floats) -> tuple[float, float]:
-    """The scaled RMSE and MAE."""
-    errors = (actual - predicted) / task.samples.scale[sample]
-    return math.sqrt(errors @ errors / len(errors)), float(np.abs(errors).sum()) / len(errors)
+def search_metric(cell: Cell) -> Metric:
+    """Give the metric that a cell's searches lower."""
+    return {"rmse": SQUARED, "mae": ABSOLUTE}.get(cell.optimizer.search.loss) or cell.metric.metric
 
 
-class _Scorer:
-    """The loss function that the loop is handed."""
+@dataclass(frozen=True, eq=False)
+class _Objective:
+    """The function that an optimizer lowers: from candidates' codes to their inner losses."""
 
-    def __init__(
-        self,
-        bench: Bench,
-        model: Model,
-        space: Space,
-        outer: Fold,
-        loss: str,
-        memo: dict[bytes, _Trial],
-    ) -> None:
-        self.bench, self.model, self.space, self.loss, self.memo = bench, model, space, loss, memo
-        self.actual = bench.task.target_at(bench.test, outer.cutoff)
+    evaluator: CandidateEvaluator
+    model: Model
+    space: Space
+    metric: Metric
+    rows: Rows
+    """What the inner folds' predictions are scored against."""
+    memo: dict[bytes, _Trial]
 
     def __call__(self, codes: Codes) -> Floats:
-        return np.array([getattr(trial, self.loss) for trial in self.trials(codes)])
+        return np.array([trial.loss for trial in self.trials(codes)])
 
     def trials(self, codes: Codes) -> list[_Trial]:
+        """Fit and score the candidates that have not been tried yet, and give every one's trial."""
         names = keys(codes)
-        new = [at for at, name in enumerate(names) if name not in self.memo]
-        for start in range(0, len(new), BATCH):
-            batch = new[start : start + BATCH]
-            models = [
-                _with_choice(self.model, self.space, self.space.candidate(codes[at]))
-                for at in batch
-            ]
-            for at, attempt in zip(batch, self.bench.attempt(models), strict=True):
-                self.memo[names[at]] = self._scored(attempt)
+        untried = [row for row, name in enumerate(names) if name not in self.memo]
+        for start in range(0, len(untried), BATCH):
+            batch = untried[start : start + BATCH]
+            choices = [self.space.candidate(codes[row]) for row in batch]
+            models = [_with_choice(self.model, self.space, choice) for choice in choices]
+            for row, result in zip(batch, self.evaluator.evaluate(models), strict=True):
+                self.memo[names[row]] = self._scored(result)
         return [self.memo[name] for name in names]
 
-    def optimum(self) -> float:
-        """For the record only: it is found after the choice is made, and outside the budget."""
-        return float(self(self.space.everything()).min())
-
-    def _scored(self, attempt: Attempt) -> _Trial:
-        if attempt.predicted is None:
-            return _Trial(math.inf, math.inf, {}, describe_error(attempt.error))
-        rmse, mae = losses(self.bench.task, self.bench.test, self.actual, attempt.predicted)
-        overflow = "" if math.isfinite(rmse) else "its error is too large to represent"
-        return (
-            _Trial(math.inf, math.inf, {}, overflow)
-            if overflow
-            else _Trial(rmse, mae, attempt.stopped)
-        )
+    def _scored(self, result: CandidateResult) -> _Trial:
+        if result.prediction is None:
+            return _Trial(math.inf, math.inf, {}, describe_error(result.error))
+        rows = {**self.rows, **result.prediction.columns}
+        if not math.isfinite(loss := self.metric.score(rows)):
+            return _Trial(math.inf, math.inf, {}, "its score is not a finite number")
+        return _Trial(loss, ABSOLUTE.score(rows), result.stopped)
 
 
 def _memo(task: Task, cell: Cell, model: Model, fold: Fold, space: object) -> dict[bytes, _Trial]:
-    """The trials that other optimizers, or other seeds, have already run on this same fold."""
-    validation = cell.validation
+    """Find the trials that other optimizers, or other seeds, have already run on this fold."""
+    validation, settings = cell.validation, cell.optimizer.search
     seeds = validation.split_seed(cell.seed), cell.seed if model.draws else None
     key = repr((model, id(model.component.instance), validation, fold.identity, seeds))
-    key += repr((space, cell.optimizer.search.folds))
+    key += repr((space, settings.folds, settings.loss, cell.metric))
     return kept(task.built.setdefault("trials", {}), key, dict, MEMOS)

@@ -1,11 +1,11 @@
-"""Series: each one cut at the origin, for a model that forecasts from its own past."""
+"""Give a series model each series as it was known at the origin."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, partition
+from outsample.data_contracts.arrays import Floats, Ints, as_array, partition
 from outsample.data_contracts.features import Feature, covariates
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
@@ -31,19 +31,22 @@ class _Series:
 
     @cached_property
     def covariates(self) -> tuple[list[Feature], Floats]:
-        """Period × feature. A period has the values known a whole horizon before it, so those
-        of every step ahead are known at the origin."""
+        """The covariates, and their values as period × feature.
+
+        A period has the values that were known a whole horizon before it. So those of every step
+        ahead are known at the origin.
+        """
         time = np.arange(self.first, self.end + 1)
-        found = []
+        used = []
         if self.model.takes_features:
             series, use = np.full(len(time), self.number), self.model.use
             columns = covariates(self.task.table, series, time - self.task.question.horizon, time)
-            found = [pair for pair in columns if use is None or pair[0].source in use]
-        values = np.array([values for _, values in found]).reshape(len(found), len(time))
-        return [feature for feature, _ in found], values.T
+            used = [pair for pair in columns if use is None or pair[0].source in use]
+        values = np.array([values for _, values in used]).reshape(len(used), len(time))
+        return [feature for feature, _ in used], values.T
 
     def target(self, last: int, origin: int) -> tuple[int, Floats]:
-        """The first period to use, and the values from there to `last` as the origin knew them."""
+        """Give the first period to use, and the values up to `last` as the origin knew them."""
         periods = np.arange(self.first, last + 1)
         values = self.task.table.record().at(np.full(len(periods), self.number), periods, origin)
         # The first periods have no covariates yet. Up to half the history is left out for that.
@@ -67,12 +70,13 @@ class _Series:
 
 
 def forecast_fold(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
-    samples = task.samples
-    trains = {series: fold.train[at] for series, at in partition(samples.series[fold.train])}
+    """Forecast a fold's test samples with a series model, one series at a time."""
+    samples, trained = task.samples, as_array(fold.train)
+    trains = {series: trained[rows] for series, rows in partition(samples.series[trained])}
     predicted = np.empty(len(fold.test))
-    for series, at in partition(samples.series[fold.test]):
-        train = trains.get(series, fold.train[:0])
-        predicted[at] = _forecast_series(task, model, fold, seed, train, fold.test[at])
+    for series, rows in partition(samples.series[fold.test]):
+        train = trains.get(series, trained[:0])
+        predicted[rows] = _forecast_series(task, model, fold, seed, train, fold.test[rows])
     return np.exp(predicted) if learns(task, model) == "growth" else predicted
 
 
@@ -96,13 +100,13 @@ def _forecast_series(
         forecaster.fit(history)
 
     predicted = np.empty(len(test))
-    for origin, at in partition(samples.origin[test]):
-        last = int(samples.last_period[test[at[0]]])
-        ahead = samples.time[test[at]] - last
+    for origin, rows in partition(samples.origin[test]):
+        last = int(samples.last_period[test[rows[0]]])
+        ahead = samples.time[test[rows]] - last
         history, _ = series.history(last, origin, int(ahead.max()), preparer)
         current = forecaster
         if current is None:
             current = fresh(model, stream(seed, (origin, identity)))
             current.fit(history)
-        predicted[at] = checked(current.forecast(history), history.steps)[ahead - 1]
+        predicted[rows] = checked(current.forecast(history), history.steps)[ahead - 1]
     return predicted

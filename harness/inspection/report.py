@@ -8,7 +8,7 @@ import pandas as pd
 from outsample.data_contracts.read.sheet import in_rows
 from outsample.data_contracts.wording import counted, listed
 from outsample.inspection.profile import ColumnProfile, Profile, Timing
-from outsample.report.page import Listing, figure, listing
+from outsample.report.document import Listing, figure, listing
 
 LONGEST_VALUE = 24
 MOST_GAPS = 4

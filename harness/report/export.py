@@ -8,7 +8,8 @@ from pathlib import Path
 
 from outsample.data_contracts.wording import printable
 from outsample.report.charts import Chart, save_charts
-from outsample.report.page import Entry, Listing, Section
+from outsample.report.document import Entry, Item, Listing, Section
+from outsample.report.markdown import markdown_table, markdown_text
 
 FORMATS = ("pdf", "svg", "png")
 _LATEX = str.maketrans(
@@ -29,7 +30,6 @@ _LATEX = str.maketrans(
         "–": "--",
     }
 )
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 @dataclass(frozen=True)
@@ -49,46 +49,40 @@ class Export:
 
 
 def export(sections: Sequence[Section]) -> Export:
-    """A file's name starts with its question's number, or with 0 for the overview."""
+    """Collect the charts and tables of some sections.
+
+    A file's name starts with its question's number, or with 0 for the overview.
+    """
     charts, tables, seen = dict[str, Chart](), dict[str, Listing](), Counter[str]()
-    for at, section in enumerate(sections, start=int(len(sections) == 1)):
-        for block in section.blocks:
-            seen[stem := f"{at}_{block.name}"] += 1
-            stem += f"_{seen[stem]}" * (seen[stem] > 1)
+    for number, section in enumerate(sections, start=int(len(sections) == 1)):
+        for block in (block for block in section.blocks if not isinstance(block, Item)):
+            seen[stem := f"{number}_{block.name}"] += 1
+            if seen[stem] > 1:
+                stem += f"_{seen[stem]}"
             if isinstance(block, Chart):
                 charts[stem] = block
             else:  # Away from the page, a table has to say what it answers.
-                asked = re.sub(r"^\d+\. ", "", section.title) + " " if at else ""
+                asked = re.sub(r"^\d+\. ", "", section.title) + " " if number else ""
                 tables[stem] = replace(block, title=asked + block.title)
     captions = [f"- `{stem}`: {markdown_text(_caption(chart))}\n" for stem, chart in charts.items()]
     texts = {"figures/captions.md": "".join(captions)}
     for stem, table in tables.items():
-        texts |= {f"tables/{stem}.md": as_markdown(table), f"tables/{stem}.tex": as_latex(table)}
+        texts |= {f"tables/{stem}.md": _as_markdown(table), f"tables/{stem}.tex": as_latex(table)}
     figures = {f"figures/{stem}.{end}": chart for stem, chart in charts.items() for end in FORMATS}
     return Export(texts, figures, len(charts), len(tables))
 
 
-def as_markdown(table: Listing) -> str:
-    def cell(entry: Entry) -> str:
-        text = markdown_text(entry.text)
-        return (f"**{text}**" if entry.strong else text) + entry.mark
-
-    rows = [
-        list(map(markdown_text, table.headings)),
-        ["---:" if numeric else ":---" for numeric in table.numeric],
-        *(list(map(cell, row)) for row in table.rows),
-    ]
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    return "\n".join([*lines, "", markdown_text(_caption(table)), ""])
+def _as_markdown(table: Listing) -> str:
+    return f"{markdown_table(table)}\n\n{markdown_text(_caption(table))}\n"
 
 
 def as_latex(table: Listing) -> str:
-    """For the booktabs and graphicx packages."""
+    """Render a listing as a LaTeX table, for the booktabs and graphicx packages."""
 
     def cell(entry: Entry, numeric: bool) -> str:
         text = _latex(entry.text)
         text = re.sub(r"-(?=\d)(?<!e-)", "$-$", text) if numeric else text
-        mark = rf"\textsuperscript{{{_latex(entry.mark)}}}" * bool(entry.mark)
+        mark = rf"\textsuperscript{{{_latex(entry.mark)}}}" if entry.mark else ""
         return (rf"\textbf{{{text}}}" if entry.strong else text) + mark
 
     numeric = table.numeric
@@ -99,7 +93,7 @@ def as_latex(table: Listing) -> str:
             r"\centering",
             rf"\caption{{{_latex(_caption(table))}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{''.join('r' if own else 'l' for own in numeric)}}}",
+            rf"\begin{{tabular}}{{{''.join('r' if is_number else 'l' for is_number in numeric)}}}",
             r"\toprule",
             " & ".join(map(_latex, table.headings)) + r" \\",
             r"\midrule",
@@ -113,14 +107,7 @@ def as_latex(table: Listing) -> str:
 
 
 def _caption(block: Chart | Listing) -> str:
-    return f"{block.title}{'.' * (not block.title.endswith('?'))} {block.caption}"
-
-
-def markdown_text(text: str) -> str:
-    """On one line, with nothing that Markdown would take for markup, HTML or a link."""
-    text = " ".join(printable(text).split())
-    text = re.sub(r"[\\`*\[\]|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
-    return re.sub(r"^(\d*)([-+=.)])(?= |[-=]|$)", r"\1\\\2", text).translate(_ENTITIES)
+    return re.sub(r"(?<!\?)$", ".", block.title) + f" {block.caption}"
 
 
 def _latex(text: str) -> str:

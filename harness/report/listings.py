@@ -1,211 +1,201 @@
-"""A question's results as tables for people to read."""
+"""A task's results as tables for people to read."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
-from outsample.report.asked import Asked
-from outsample.report.page import Columns, Entry, Listing, figure, listing
-from outsample.report.searches import against_control, setting_text, steadiness
-from outsample.report.terminal import error_text, flattery_texts
-from outsample.report.verdict import SIGNIFICANT, entrant, number, p_value, percent
-from outsample.scoring.compare import Row
-from outsample.scoring.searches import CONTROL
+from outsample.report.document import Columns, Entry, Listing, figure, listing
+from outsample.report.numbers import number, p_value, percent, with_interval
+from outsample.report.terminal import MOST_ROWS
+from outsample.report.verdict import mark_legend
+from outsample.scoring.statistics import ROUNDING, SIGNIFICANT
+from outsample.scoring.task_result import Row, TaskResult, entrant
 
 VERY_SIGNIFICANT = 0.01
 SIGNS = (
     f"† p < {SIGNIFICANT} and ‡ p < {VERY_SIGNIFICANT} for being better than every baseline "
     "(Diebold–Mariano, Holm-adjusted)."
 )
+SPREAD = "Mean ± standard deviation over seeds."
 
 
-def results_listing(asked: Asked) -> Listing:
-    cells = {(entrant(row), row["validation"]): row for row in asked.rows("summary")}
-    anywhere = {entrant(row): row for row in (*asked.ranked, *asked.rows("summary"))}
-    ranked = {entrant(row): row for row in asked.ranked}
-    leaders = [ranked.get(name, {}) for name in anywhere]
-    contrast = {entrant(row): row for row in asked.contrast}
-    pairs = [contrast.get(name) for name in anywhere]
-    like = _like(asked.ranked, asked.score)
-    columns: Columns = {"Model": [Entry(asked.label(row)) for row in anywhere.values()]}
-    for scheme, label in asked.schemes.items():
-        own = [cells.get((name, scheme)) for name in anywhere]
-        columns[f"{asked.score_name}, {label}"] = [_score(asked, row, like) for row in own]
-    columns |= {
-        "Skill": [figure(row.get("skill"), percent) for row in leaders],
-        "p": [
-            figure(row["p_baselines"], p_value) if row.get("beats_baselines") else ""
-            for row in leaders
-        ],
-        "Confidence set": [
-            {True: "in", False: "out"}.get(row.get("in_mcs", ""), "") for row in leaders
-        ],
-        "Coverage": [figure(row.get("coverage"), percent) for row in leaders],
-        **_optimism(pairs),
-    }
-    caption = f"Skill is the error saved against the best baseline {asked.under}."
-    if asked.contrast:
-        random = asked.schemes[asked.contrast[0]["validation"]]
+def results_listing(result: TaskResult, brief: bool = False) -> Listing:
+    """Tabulate each model's score under every scheme, with its skill and its optimism.
+
+    `brief` suits a terminal: only the best models and the baselines, and fewer signs and words.
+    """
+    summary = {(entrant(row), row["validation"]): row for row in result.rows("summary")}
+    ranked = {entrant(row): row for row in result.ranked}
+    # The ranked models first, and then any that ran only under other schemes.
+    models = {entrant(row): row for row in result.rows("summary")}
+    names = list(dict.fromkeys([*ranked, *models]))
+    if brief:
+        names = [
+            n for place, n in enumerate(names) if place < MOST_ROWS or models[n]["baseline"] is True
+        ]
+    leaders = [ranked.get(name, {}) for name in names]
+    contrast = {entrant(row): row for row in result.contrast}
+    like, line_break = _like(result.ranked, "score"), "\n" if brief else ", "
+
+    columns: Columns = {"Model": [_model(result, ranked.get(name, models[name])) for name in names]}
+    for scheme, label in result.schemes.items():
+        scores = [_score(result, summary.get((name, scheme)), like) for name in names]
+        if brief:
+            scores = [replace(score, mark="", legend=()) for score in scores]
+        columns[f"{result.outline.metric.title}{line_break}{label}"] = scores
+    columns["Skill"] = [figure(row.get("skill"), percent) for row in leaders]
+    columns["p"] = [
+        figure(row["p_baselines"], p_value) if row.get("beats_baselines") else "" for row in leaders
+    ]
+    if not brief:
+        membership = {True: "in", False: "out"}
+        columns["Confidence set"] = [membership.get(row.get("in_mcs", ""), "") for row in leaders]
+    columns["Coverage"] = [figure(row.get("coverage"), percent) for row in leaders]
+    columns |= _optimism([contrast.get(name) for name in names], "\n" if brief else " ")
+
+    if brief:
+        more = len(models) - len(names)
+        return listing("results", "", columns, f"{more:,} more in summary.csv." if more else "")
+    caption = f"Skill is the error saved against the best baseline {result.under}."
+    if result.contrast:
+        random = result.schemes[result.contrast[0]["validation"]]
         caption += f" Optimism is how much lower {random} makes the error look."
-    return _with_legend(listing("results", "Results", columns, caption), asked)
+    return listing("results", "Results", columns, caption)
 
 
-def scores_listing(asked: Asked) -> Listing:
-    """The other scores, under the leading scheme."""
-    rows = asked.ranked
-    columns: Columns = {"Model": list(map(asked.label, rows))}
+def scores_listing(result: TaskResult) -> Listing:
+    """Tabulate the other scores, under the leading scheme."""
+    rows = result.ranked
+    columns: Columns = {"Model": [_model(result, row) for row in rows]}
     headings = {"rmse": "RMSE", "mae": "MAE", "mase": "MASE", "r2": "R²", "winkler": "Winkler"}
     for key, heading in headings.items():
         like = 1.0 if key == "r2" else _like(rows, key)
-        columns[heading] = [
-            "" if math.isnan(row[key]) else Entry(error_text(row, key, like), row[key])
-            for row in rows
-        ]
-    for key, heading in {"n": "Test samples", "fits": "Fits", "seeds": "Seeds"}.items():
-        columns[heading] = [figure(row[key], "{:,.0f}".format) for row in rows]
-    return _with_legend(listing("scores", f"Scores {asked.under}", columns), asked)
+        columns[heading] = [mean_and_spread(row, key, like) for row in rows]
+    columns |= _counts(rows)
+    return listing("scores", f"Scores {result.under}", columns)
 
 
-def contrast_listing(asked: Asked) -> Iterator[Listing]:
-    """Every pair of schemes, if there are more than the results show."""
-    rows = asked.rows("contrast")
-    if len(rows) > len(asked.contrast):
-        write = partial(number, like=_like(rows, "rmse_honest"))
+def contrast_listing(result: TaskResult) -> Iterator[Listing]:
+    """Tabulate every pair of schemes, if there are more pairs than the results show."""
+    rows, title = result.rows("contrast"), result.outline.metric.title
+    if len(rows) > len(result.contrast):
+        write = partial(number, like=_like(rows, "score_honest"))
         columns = {
-            "Model": list(map(asked.label, rows)),
+            "Model": [_model(result, row) for row in rows],
             "Honest scheme": [row["honest"] for row in rows],
-            "Random scheme": [asked.schemes[row["validation"]] for row in rows],
+            "Random scheme": [result.schemes[row["validation"]] for row in rows],
             "Shared samples": [figure(row["n"], "{:,.0f}".format) for row in rows],
-            f"{asked.score_name}, honest": [figure(row["rmse_honest"], write) for row in rows],
-            f"{asked.score_name}, random": [figure(row["rmse_random"], write) for row in rows],
+            f"{title}, honest": [figure(row["score_honest"], write) for row in rows],
+            f"{title}, random": [figure(row["score_random"], write) for row in rows],
             **_optimism(rows),
         }
-        yield _with_legend(listing("contrast", "Every pair of schemes", columns), asked)
+        yield listing("contrast", "Every pair of schemes", columns)
 
 
-def search_listings(asked: Asked) -> Iterator[Listing]:
-    if rows := asked.rows("optimizers", asked.scheme):
-        loss = partial(number, like=_like(rows, "average_fitness"))
-        measures: dict[str, tuple[str, Callable[[float], str]]] = {
-            "Inner loss": ("average_fitness", loss),
-            "Best": ("best_fitness", loss),
-            "Worst": ("worst_fitness", loss),
-            "SD": ("sd_fitness", loss),
-            "Outer loss": ("outer", loss),
-            "Features": ("average_size", "{:.1f}".format),
-            "At optimum": ("at_optimum", percent),
-            "Mean rank": ("rank_inner", "{:.1f}".format),
-        }
-        columns: Columns = {
-            "Search": [f"{asked.label(row)}, {row['stage']}" for row in rows],
-            **{
-                heading: [figure(row.get(key), write) for row in rows]
-                for heading, (key, write) in measures.items()
-            },
-            f"Against {CONTROL} (p)": list(map(against_control, rows)),
-        }
-        caption = (
-            "The inner loss is the one that a search lowers, and the outer loss is on the test "
-            "rows. Means over searches; p is Wilcoxon's, Holm-adjusted."
-        )
-        yield listing("searches", f"Searches {asked.under}", columns, caption)
-    if rows := [r for r in asked.rows("stability", asked.scheme) if r["stage"] == "settings"]:
-        settings: Columns = {
-            "Search": list(map(asked.label, rows)),
-            "Setting": [row["name"] for row in rows],
-            "Chosen": [setting_text(row["value"]) for row in rows],
-            "Across searches": list(map(steadiness, rows)),
-            "Untuned": [setting_text(row["configured"]) for row in rows],
-        }
-        yield listing("settings", f"Settings chosen {asked.under}", settings)
-
-
-def overview_listing(asked: Sequence[Asked]) -> Listing:
-    """A row per question, with its winner."""
-    winners = [own.ranked[0] if own.ranked else {} for own in asked]
-    pairs = list(zip(asked, winners, strict=True))
-    contrasts = [
-        next((c for c in own.contrast if entrant(c) == entrant(row)), None) for own, row in pairs
-    ]
+def overview_listing(results: Sequence[TaskResult]) -> Listing:
+    """Tabulate the winner of each task."""
+    winners = [(result, result.ranked[0] if result.ranked else {}) for result in results]
     columns: Columns = {
-        "Question": [figure(at, str) for at in range(1, len(asked) + 1)],
-        "Run": [own.run for own in asked],
-        "Dataset": [own.entry["dataset"] for own in asked],
-        "Horizon": [figure(own.entry["horizon"], str) for own in asked],
-        "Scheme": [_scheme(own) for own in asked],
-        "Best": [own.label(row) if row else "" for own, row in pairs],
-        "RMSE": [_score(own, None if own.entry["scaled"] else row, None) for own, row in pairs],
-        "Scaled RMSE": [
-            _score(own, row if own.entry["scaled"] else None, None) for own, row in pairs
-        ],
-        "Skill": [figure(row.get("skill"), percent) for row in winners],
-        **_optimism(contrasts),
+        "Question": [figure(number, str) for number in range(1, len(results) + 1)],
+        "Run": [result.run for result in results],
+        "Dataset": [result.outline.dataset for result in results],
+        "Horizon": [figure(result.outline.horizon, str) for result in results],
+        "Scheme": list(map(_scheme, results)),
+        "Best": [_model(result, row) if row else "" for result, row in winners],
     }
-    return _with_legend(listing("overview", "The best of each question", columns), *asked)
+    for title in dict.fromkeys(result.outline.metric.title for result in results):
+        columns[title] = [
+            _score(result, row, None) if result.outline.metric.title == title else ""
+            for result, row in winners
+        ]
+    columns["Skill"] = [figure(row.get("skill"), percent) for _, row in winners]
+    columns |= _optimism(
+        [
+            next((pair for pair in result.contrast if entrant(pair) == entrant(row)), None)
+            for result, row in winners
+        ]
+    )
+    return listing("overview", "The best of each question", columns)
 
 
-def merged_listing(asked: Sequence[Asked]) -> Listing:
-    """The entrants of several runs that asked the same of the same data."""
-    first = asked[0]
-    pairs = [(own, row) for own in asked for row in own.ranked]
-    pairs.sort(key=lambda pair: pair[1][first.score])
-    like = _like([row for _, row in pairs], first.score)
+def merged_listing(results: Sequence[TaskResult]) -> Listing:
+    """Rank the models of several runs that asked the same of the same data, by the same metric."""
+    first = results[0]
+    pairs = [(result, row) for result in results for row in result.ranked]
+    pairs.sort(key=lambda pair: pair[1]["score"])
+    rows = [row for _, row in pairs]
+    like = _like(rows, "score")
     columns: Columns = {
-        "Model": [own.label(row) for own, row in pairs],
-        "Run": [own.run for own, _ in pairs],
-        first.score_name: [_score(own, row, like, bold=False) for own, row in pairs],
-        "Skill": [figure(row["skill"], percent) for _, row in pairs],
-        **{
-            heading: [figure(row[key], "{:,.0f}".format) for _, row in pairs]
-            for heading, key in (("Test samples", "n"), ("Fits", "fits"), ("Seeds", "seeds"))
-        },
+        "Model": [_model(result, row) for result, row in pairs],
+        "Run": [result.run for result, _ in pairs],
+        first.outline.metric.title: [
+            replace(_score(result, row, like), strong=False) for result, row in pairs
+        ],
+        "Skill": [figure(row["skill"], percent) for row in rows],
+        **_counts(rows),
     }
     caption = f"Across runs {first.under}, whose settings may differ. Tests are within each run."
-    return _with_legend(listing("merged", first.entry["question"], columns, caption), *asked)
+    return listing("merged", first.outline.question, columns, caption)
+
+
+def mean_and_spread(row: Row, key: str, like: float | None) -> Entry:
+    """Write a score of the summary, with its standard deviation if the seeds differ."""
+    if not row[f"{key}_sd"] > ROUNDING * abs(row[key]):
+        return figure(row[key], partial(number, like=like))
+    text = f"{number(row[key], like)} ± {number(row[f'{key}_sd'], like)}"
+    return Entry(text, row[key], legend=(SPREAD,))
 
 
 def _like(rows: Sequence[Row], key: str) -> float | None:
-    """The value whose digits a column follows."""
+    """Choose the value whose decimals a column follows."""
     return min((row[key] for row in rows if row[key] > 0), default=None)
 
 
-def _scheme(asked: Asked) -> Entry:
-    label = asked.schemes[asked.scheme]
-    unchecked = " (no honest scheme)" * (not asked.entry["ranking"] and label == asked.scheme)
-    return Entry(label + unchecked, alarm=label != asked.scheme)
+def _model(result: TaskResult, row: Row) -> Entry:
+    legend = mark_legend(result, row["model"])
+    return Entry(result.label(row), faint=row["model"] in result.outline.baselines, legend=legend)
 
 
-def _score(asked: Asked, row: Row | None, like: float | None, bold: bool = True) -> Entry:
-    if not row or row["status"] != "ok":
-        text = error_text(row or None, asked.score, like)
-        return Entry(text, alarm=text == "failed")
-    leads = row["validation"] == asked.scheme and not row["leaky"]
-    p = row["p_baselines"] if leads else math.nan
-    return Entry(
-        error_text(row, asked.score, like or row[asked.score]),
-        row[asked.score],
-        "‡" if p < VERY_SIGNIFICANT else "†" if p < SIGNIFICANT else "",
-        strong=bold and leads and row["rank"] == 1,
-        alarm=row["leaky"],
-    )
+def _scheme(result: TaskResult) -> Entry:
+    label = result.schemes[result.scheme]
+    is_leaky = label != result.scheme
+    if not (result.outline.ranking or is_leaky):
+        label += " (no honest scheme)"
+    return Entry(label, alarm=is_leaky)
 
 
-def _optimism(rows: Sequence[Row | None]) -> Columns:
-    texts = list(zip(rows, map(flattery_texts, rows), strict=True))
+def _score(result: TaskResult, row: Row | None, like: float | None) -> Entry:
+    if not row:
+        return Entry("")
+    if row["status"] != "ok":
+        return Entry("failed", alarm=True) if row["status"] == "failed" else Entry("n/a")
+    entry = replace(mean_and_spread(row, "score", like or row["score"]), alarm=row["leaky"])
+    if row["validation"] != result.scheme or row["leaky"]:
+        return entry
+    if row["p_baselines"] < SIGNIFICANT:
+        mark = "‡" if row["p_baselines"] < VERY_SIGNIFICANT else "†"
+        entry = replace(entry, mark=mark, legend=(*entry.legend, SIGNS))
+    return replace(entry, strong=row["rank"] == 1)
+
+
+def _counts(rows: Sequence[Row]) -> Columns:
+    headings = {"n": "Test samples", "fits": "Fits", "seeds": "Seeds"}
     return {
-        "Optimism (95% interval)": [
-            Entry(t[0], row["optimism"]) if row else "" for row, t in texts
-        ],
-        "Rank → random": [Entry(t[1], row["rank_honest"]) if row else "" for row, t in texts],
+        heading: [figure(row[key], "{:,.0f}".format) for row in rows]
+        for key, heading in headings.items()
     }
 
 
-def _with_legend(table: Listing, *asked: Asked) -> Listing:
-    """The caption also explains each sign in the table, so that an exported one stands alone."""
-    entries = [entry for row in table.rows for entry in row]
-    parts = [table.caption]
-    parts += ["Mean ± standard deviation over seeds."] * any("±" in e.text for e in entries)
-    parts += [SIGNS] * any(entry.mark for entry in entries)
-    if any(entry.text.endswith(" *") for entry in entries):
-        parts += {n: 0 for own in asked for n in own.entry["footnotes"] if n.startswith("* ")}
-    return Listing(table.name, table.title, table.headings, table.rows, " ".join(parts).strip())
+def _optimism(rows: Sequence[Row | None], space: str = " ") -> Columns:
+    """Make the two columns on the random split. `space` parts the words of their headings."""
+
+    def optimism(row: Row) -> Entry:
+        return figure(row["optimism"], partial(with_interval, low=row["low"], high=row["high"]))
+
+    def ranks(row: Row) -> Entry:
+        return Entry(f"{row['rank_honest']} → {row['rank_random']}", row["rank_honest"])
+
+    return {
+        f"Optimism{space}(95% interval)": [optimism(row) if row else "" for row in rows],
+        f"Rank →{space}random": [ranks(row) if row else "" for row in rows],
+    }

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
-from outsample.report.asked import FEW_ENTRANTS, Asked, as_times
 from outsample.report.charts import (
     GREY,
     INK,
@@ -26,6 +25,8 @@ from outsample.report.charts import (
     timeline,
     tooltip,
 )
+from outsample.report.score_charts import FEW_ENTRANTS
+from outsample.scoring.task_result import TaskResult
 
 MOST_PERIODS = 300
 MOST_STRETCHES = 60
@@ -41,57 +42,85 @@ Predictions = Mapping[str, pd.DataFrame]
 """By entrant, the best first."""
 
 
-def prediction_charts(asked: Asked) -> Iterator[Chart]:
-    made = {asked.label(row): asked.predictions(row) for row in asked.best(FEW_ENTRANTS)}
-    first = next(iter(made.values()))
+def prediction_charts(result: TaskResult) -> Iterator[Chart]:
+    """Plot the best models' predictions, their errors by period, step and series, and the folds."""
+    predictions = {
+        result.label(row): result.predictions_of(row) for row in result.best(FEW_ENTRANTS)
+    }
+    first = next(iter(predictions.values()))
     timed = bool(first["time"].notna().any())
     if timed:
-        made = {name: own.assign(time=as_times(own["time"])) for name, own in made.items()}
-    yield _paths(asked, made) if asked.entry["horizon"] else _estimates(asked, made)
+        predictions = {
+            name: frame.assign(time=as_times(frame["time"])) for name, frame in predictions.items()
+        }
+    yield _paths(result, predictions) if result.outline.horizon else _estimates(result, predictions)
     if timed and first["time"].nunique() > 1:
-        yield _by_period(asked, made)
+        yield _by_period(result, predictions)
     if first["step"].nunique() > 1:
-        rows = _errors(asked, {name: (own, own["step"]) for name, own in made.items()})
+        rows = _errors(
+            result, {name: (frame, frame["step"]) for name, frame in predictions.items()}
+        )
         x = counting("key", "Step")
-        spec = lines(rows, x, amount("error", asked.score_name, zero=True))
-        yield Chart("by_step", f"Error by step ahead {asked.under}", spec)
+        spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
+        yield Chart("by_step", f"Error by step ahead {result.under}", spec)
     if first["group"].nunique() > 1:
-        yield _by_series(asked, made)
-    yield from _folds(asked, timed)
+        yield _by_series(result, predictions)
+    yield from _folds(result, timed)
+
+
+def as_times(labels: pd.Series) -> pd.Series:
+    """Give numbers or local times, from a column that may hold them as text."""
+    if labels.dtype.kind == "M":
+        return labels.dt.tz_localize(None)
+    if labels.dtype.kind in "iuf":
+        return labels
+    codes, distinct = pd.factorize(labels)
+    times = pd.to_numeric(distinct, errors="coerce")
+    if times.isna().any():
+        local = distinct.str.replace(r"(:\d\d(\.\d+)?)[+-]\d\d:\d\d(:\d\d)?$", r"\1", regex=True)
+        times = pd.to_datetime(local, format="ISO8601")
+    return pd.Series(np.asarray(times)[codes], labels.index)
+
+
+def _rmse_title(result: TaskResult) -> str:
+    return "Scaled RMSE" if result.outline.scaled else "RMSE"
 
 
 def _one_pass(predictions: pd.DataFrame) -> pd.DataFrame:
-    """The first seed and shuffle. A mean over them would look better than any one fit does."""
+    """Keep the first seed and shuffle. A mean over them would look better than any one fit."""
     seed, shuffle = (predictions[key].to_numpy() for key in ("seed", "shuffle"))
     return predictions[(seed == seed[0]) & (shuffle == shuffle[0])]
 
 
-def _paths(asked: Asked, made: Predictions) -> Chart:
-    best, first = next(iter(made.items()))
+def _paths(result: TaskResult, predictions: Predictions) -> Chart:
+    best, first = next(iter(predictions.items()))
     step, notes = first["step"].max(), []
-    notes += [f"At step {step}."] * (first["step"].nunique() > 1)
-    notes += ["The first seed."] * (first["seed"].nunique() > 1)
+    if first["step"].nunique() > 1:
+        notes.append(f"At step {step}.")
+    if first["seed"].nunique() > 1:
+        notes.append("The first seed.")
     groups = []
-    if asked.entry["scaled"]:
+    if result.outline.scaled:
         size = first["actual"].abs().groupby(first["group"]).mean()
         groups = list(size.nlargest(MOST_PLOTS).index)
-        notes += [f"The {len(groups)} largest of {len(size):,} series."] * (len(size) > MOST_PLOTS)
+        if len(size) > MOST_PLOTS:
+            notes.append(f"The {len(groups)} largest of {len(size):,} series.")
     parts = []
-    for name, own in made.items():
-        own = own[(own["step"] == step) & (own["group"].isin(groups) if groups else True)]
-        own = _one_pass(own) if len(own) else own
-        path = pd.DataFrame({"group": own["group"], "time": own["time"], "name": name})
+    for name, frame in predictions.items():
+        frame = frame[(frame["step"] == step) & (frame["group"].isin(groups) if groups else True)]
+        frame = _one_pass(frame) if len(frame) else frame
+        path = pd.DataFrame({"group": frame["group"], "time": frame["time"], "name": name})
         if name == best:
-            parts.append(path.assign(name=ACTUAL, value=own["actual"]))
-            path = path.join(own.filter(["low", "high"]))
-        parts.append(path.assign(value=own["predicted"]))
+            parts.append(path.assign(name=ACTUAL, value=frame["actual"]))
+            path = path.join(frame.filter(["low", "high"]))
+        parts.append(path.assign(value=frame["predicted"]))
     rows = pd.concat(parts, ignore_index=True)
     times, most = rows["time"].drop_duplicates(), MOST_PERIODS // (3 if groups else 1)
     if len(times) > most:
         rows = rows[rows["time"] >= times.nlargest(most).min()]
         notes.append(f"The last {most} of {len(times):,} periods.")
     rows["time"], x = timeline(rows["time"])
-    colour = category("name", [ACTUAL, *made], [INK, *PALETTE])
+    colour = category("name", [ACTUAL, *predictions], [INK, *PALETTE])
     style = {"point": len(times) == 1}
     layers = [
         layer("line", style | {"strokeWidth": 1.3}, y=amount("value"), color=colour),
@@ -102,11 +131,11 @@ def _paths(asked: Asked, made: Predictions) -> Chart:
         layers, notes = [band, *layers], [*notes, f"The band is the interval of {best}."]
     spec = plot(rows if groups else rows.drop(columns="group"), *layers, encoding={"x": x})
     spec = multiples(spec, "group", groups) if groups else spec
-    return Chart("forecasts", f"Forecasts and actual values {asked.under}", spec, " ".join(notes))
+    return Chart("forecasts", f"Forecasts and actual values {result.under}", spec, " ".join(notes))
 
 
-def _estimates(asked: Asked, made: Predictions) -> Chart:
-    best, first = next(iter(made.items()))
+def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
+    best, first = next(iter(predictions.items()))
     once = _one_pass(first)
     rows = thinned(once[["actual", "predicted"]], MOST_DOTS)
     x, y = amount("actual", "Actual"), amount("predicted", "Estimated")
@@ -116,16 +145,22 @@ def _estimates(asked: Asked, made: Predictions) -> Chart:
         layer("circle", {"size": 22, "opacity": 0.5}, x=x, y=y),
     )
     caption = "A perfect estimate lies on the line."
-    caption += " The first seed and shuffle." * (len(once) < len(first))
-    caption += f" {len(rows):,} of {len(once):,} rows, drawn at random." * (len(rows) < len(once))
-    return Chart("estimates", f"Estimates of {best} {asked.under}", spec, caption)
+    if len(once) < len(first):
+        caption += " The first seed and shuffle."
+    if len(rows) < len(once):
+        caption += f" {len(rows):,} of {len(once):,} rows, drawn at random."
+    return Chart("estimates", f"Estimates of {best} {result.under}", spec, caption)
 
 
-def _errors(asked: Asked, keyed: Mapping[str, tuple[pd.DataFrame, pd.Series]]) -> pd.DataFrame:
-    """`name`, `key` and `error`: each entrant's RMSE for each value of its key."""
+def _errors(
+    result: TaskResult, keyed: Mapping[str, tuple[pd.DataFrame, pd.Series]]
+) -> pd.DataFrame:
+    """Tabulate each entrant's RMSE for each value of its key, as `name`, `key` and `error`."""
     parts = []
-    for name, (own, key) in keyed.items():
-        error = (own["actual"] - own["predicted"]) / (own["scale"] if asked.entry["scaled"] else 1)
+    for name, (frame, key) in keyed.items():
+        error = (frame["actual"] - frame["predicted"]) / (
+            frame["scale"] if result.outline.scaled else 1
+        )
         mean = (error**2).groupby(pd.Index(key)).mean()
         parts.append(
             pd.DataFrame({"name": name, "key": mean.index, "error": np.sqrt(mean.to_numpy())})
@@ -133,57 +168,65 @@ def _errors(asked: Asked, keyed: Mapping[str, tuple[pd.DataFrame, pd.Series]]) -
     return pd.concat(parts, ignore_index=True)
 
 
-def _by_period(asked: Asked, made: Predictions) -> Chart:
-    times = np.unique(np.concatenate([pd.unique(own["time"].to_numpy()) for own in made.values()]))
+def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
+    times = np.unique(
+        np.concatenate([pd.unique(frame["time"].to_numpy()) for frame in predictions.values()])
+    )
     starts = times[stretches(np.arange(len(times)), MOST_STRETCHES)]
     keyed = {
-        name: (own, pd.Series(starts[np.searchsorted(times, own["time"].to_numpy())]))
-        for name, own in made.items()
+        name: (frame, pd.Series(starts[np.searchsorted(times, frame["time"].to_numpy())]))
+        for name, frame in predictions.items()
     }
-    rows, length = _errors(asked, keyed), int((starts == starts[0]).sum())
+    rows, length = _errors(result, keyed), int((starts == starts[0]).sum())
     rows["key"], x = timeline(rows["key"], "key")
-    spec = lines(rows, x, amount("error", asked.score_name, zero=True))
-    caption = f"Each point covers {length:,} periods." * (length > 1)
-    return Chart("by_period", f"Error by period {asked.under}", spec, caption)
+    spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
+    caption = f"Each point covers {length:,} periods." if length > 1 else ""
+    return Chart("by_period", f"Error by period {result.under}", spec, caption)
 
 
-def _by_series(asked: Asked, made: Predictions) -> Chart:
-    rows = _errors(asked, {name: (own, own["group"]) for name, own in made.items()})
-    best, noun = next(iter(made)), "series" if asked.entry["scaled"] else "group"
-    own = rows[rows["name"] == best]
-    worst = own.nlargest(MOST_SERIES, "error")["key"]
+def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
+    rows = _errors(result, {name: (frame, frame["group"]) for name, frame in predictions.items()})
+    best, noun = next(iter(predictions)), "series" if result.outline.scaled else "group"
+    frame = rows[rows["name"] == best]
+    worst = frame.nlargest(MOST_SERIES, "error")["key"]
     rows = rows[rows["key"].isin(worst)].rename(columns={"name": "model", "key": "name"})
     dots = layer(
         "point",
         {"size": 50, "opacity": 1},
-        x=sizes(rows["error"], asked.score_name),
-        color=category("model", made),
+        x=sizes(rows["error"], _rmse_title(result)),
+        color=category("model", predictions),
         tooltip=tooltip("model", "error"),
     )
-    caption = f"The {len(worst)} of {len(own):,} where {best} does worst." * (len(worst) < len(own))
+    caption = (
+        f"The {len(worst)} of {len(frame):,} where {best} does worst."
+        if len(worst) < len(frame)
+        else ""
+    )
     spec = plot(rows, dots, **ranked_axis(worst))
-    return Chart("by_series", f"Error by {noun} {asked.under}", spec, caption)
+    return Chart("by_series", f"Error by {noun} {result.under}", spec, caption)
 
 
-def _folds(asked: Asked, timed: bool) -> Iterator[Chart]:
+def _folds(result: TaskResult, timed: bool) -> Iterator[Chart]:
     bars, ticks, notes = [], [], []
-    for scheme, label in list(asked.schemes.items())[:MOST_SCHEMES]:
-        ran = next((row for row in asked.rows("summary", scheme) if row["status"] == "ok"), None)
+    for scheme, label in list(result.schemes.items())[:MOST_SCHEMES]:
+        ran = next((row for row in result.rows("summary", scheme) if row["status"] == "ok"), None)
         if ran is None:
             continue
-        folds = _one_pass(asked.part("folds", scheme))
+        folds = _one_pass(result.part("folds", scheme))
         some = folds.iloc[np.unique(np.linspace(0, len(folds) - 1, MOST_FOLDS).round()).astype(int)]
-        notes += [f"{len(some)} of {len(folds):,} folds of {scheme}."] * (len(some) < len(folds))
+        if len(some) < len(folds):
+            notes.append(f"{len(some)} of {len(folds):,} folds of {scheme}.")
         names = {fold: f"{label}, {fold + 1}" for fold in some["fold"]}
         bars.append(some.assign(name=list(names.values())))
         if timed:
-            tested = _one_pass(asked.predictions(ran))[["fold", "time"]]
+            tested = _one_pass(result.predictions_of(ran))[["fold", "time"]]
             tested = tested[tested["fold"].isin(list(names))].drop_duplicates()
             tested = thinned(tested, MOST_TICKS * len(names))
             ticks.append(
                 pd.DataFrame({"name": tested["fold"].map(names), "time": as_times(tested["time"])})
             )
-    notes += [f"The first {MOST_SCHEMES} schemes."] * (len(asked.schemes) > MOST_SCHEMES)
+    if len(result.schemes) > MOST_SCHEMES:
+        notes.append(f"The first {MOST_SCHEMES} schemes.")
     folds = pd.concat(bars, ignore_index=True)
     colour = category("part", PARTS, list(PARTS.values()))
     if timed:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from outsample.report.asked import FEW_ENTRANTS, Asked
 from outsample.report.charts import (
     BLUE,
     GREY,
@@ -25,68 +24,91 @@ from outsample.report.charts import (
     sizes,
     tooltip,
 )
-from outsample.report.verdict import entrant, p_value
-from outsample.scoring.compare import CONFIDENCE, Row
+from outsample.report.numbers import p_value
+from outsample.scoring.standings import CONFIDENCE
+from outsample.scoring.task_result import Row, TaskResult, entrant
 
+MOST_ENTRANTS = 20
+FEW_ENTRANTS = 3
 MOST_SCHEMES = 6
 MOST_TESTED = 10
 MOST_SEEDS = 50
 DOT = {"size": 70, "opacity": 1}
 
 
-def contrast_charts(asked: Asked) -> Iterator[Chart]:
-    pairs = {entrant(row): row for row in asked.contrast}
-    shown = [pairs[entrant(row)] for row in asked.best() if entrant(row) in pairs]
+def contrast_charts(result: TaskResult) -> Iterator[Chart]:
+    """Plot each model's score under the honest and the random scheme, and its optimism."""
+    pairs = {entrant(row): row for row in result.contrast}
+    shown = [pairs[entrant(row)] for row in result.best(MOST_ENTRANTS) if entrant(row) in pairs]
     if shown:
-        yield _honest_and_random(asked, shown)
+        yield _honest_and_random(result, shown)
     if any(not math.isnan(row["optimism"]) for row in shown):
-        yield _optimism(asked, shown)
-    if not shown or len(asked.schemes) > 2:
-        yield Chart("errors", "Error of each model", *_by_scheme(asked, "summary", asked.best()))
+        yield _optimism(result, shown)
+    if not shown or len(result.schemes) > 2:
+        yield Chart(
+            "errors",
+            "Error of each model",
+            *_by_scheme(result, "summary", result.best(MOST_ENTRANTS)),
+        )
 
 
-def certainty_charts(asked: Asked) -> Iterator[Chart]:
-    yield from _tests(asked)
-    yield from _confidence_set(asked)
-    key = f"{asked.score}_sd"
-    varied = {entrant(row) for row in asked.rows("summary") if row[key] > 1e-9 * row[asked.score]}
-    if shown := [row for row in asked.best() if entrant(row) in varied]:
-        spec, caption = _by_scheme(asked, "scores", shown)
+def certainty_charts(result: TaskResult) -> Iterator[Chart]:
+    """Plot how sure the ranking is: the tests, the confidence set and the spread over seeds."""
+    yield from _tests(result)
+    yield from _confidence_set(result)
+    varied = {
+        entrant(row) for row in result.rows("summary") if row["score_sd"] > 1e-9 * row["score"]
+    }
+    if shown := [row for row in result.best(MOST_ENTRANTS) if entrant(row) in varied]:
+        spec, caption = _by_scheme(result, "scores", shown)
         caption = f"A dot per seed, for the models whose error depends on it. {caption}"
         yield Chart("seeds", "Spread over seeds", spec, caption.strip())
 
 
-def horizon_chart(asked: Sequence[Asked]) -> Chart:
-    """`asked` are questions about one dataset under one scheme, at different horizons."""
-    first = asked[0]
-    best = {own.label(row): 0 for own in asked for row in own.best(FEW_ENTRANTS)}
+def horizon_chart(results: Sequence[TaskResult]) -> Chart:
+    """Plot the best models' scores by horizon, from tasks on one dataset under one scheme."""
+    first = results[0]
+    best = {result.label(row): 0 for result in results for row in result.best(FEW_ENTRANTS)}
     rows = [
-        {"name": own.label(row), "horizon": own.entry["horizon"], "error": row[own.score]}
-        for own in asked
-        for row in own.ranked
-        if own.label(row) in best
+        {"name": result.label(row), "horizon": result.outline.horizon, "error": row["score"]}
+        for result in results
+        for row in result.ranked
+        if result.label(row) in best
     ]
     frame = pd.DataFrame(rows)
     frame = frame[frame["name"].isin(list(best)[: 2 * FEW_ENTRANTS + 2])]
     x = counting("horizon", "Horizon")
-    title = f"{first.entry['dataset']}: error by horizon {first.under}"
-    return Chart("horizons", title, lines(frame, x, amount("error", first.score_name)), first.run)
+    title = f"{first.outline.dataset}: error by horizon {first.under}"
+    return Chart(
+        "horizons", title, lines(frame, x, amount("error", first.outline.metric.title)), first.run
+    )
 
 
-def _honest_and_random(asked: Asked, shown: Sequence[Row]) -> Chart:
-    schemes = [asked.schemes[asked.scheme], asked.schemes[shown[0]["validation"]]]
+def _only(result: TaskResult, shown: Sequence[Row]) -> str:
+    """Write a sentence for a chart that leaves some entrants out."""
+    total = len(result.ranked)
+    return f" The best {len(shown)} of {total:,} are shown." if len(shown) < total else ""
+
+
+def _honest_and_random(result: TaskResult, shown: Sequence[Row]) -> Chart:
+    schemes = [result.schemes[result.scheme], result.schemes[shown[0]["validation"]]]
     rows = pd.DataFrame(
         {
-            "name": asked.label(row),
+            "name": result.label(row),
             "scheme": scheme,
             "error": row[key],
-            "honest": row["rmse_honest"],
-            "ranks": f"{row['rank_honest']} → {row['rank_random']}" * (key == "rmse_honest"),
+            "honest": row["score_honest"],
+            "ranks": f"{row['rank_honest']} → {row['rank_random']}"
+            if key == "score_honest"
+            else "",
         }
         for row in shown
-        for scheme, key in zip(schemes, ("rmse_honest", "rmse_random"), strict=True)
+        for scheme, key in zip(schemes, ("score_honest", "score_random"), strict=True)
     )
-    x, colour = sizes(rows["error"], asked.score_name), category("scheme", schemes, [BLUE, ORANGE])
+    x, colour = (
+        sizes(rows["error"], result.outline.metric.title),
+        category("scheme", schemes, [BLUE, ORANGE]),
+    )
     # A large dot and a small one, so that equal errors both show.
     size: Spec = category("scheme", schemes) | {"type": "ordinal"}
     size["scale"]["range"] = [150, 50]
@@ -98,12 +120,12 @@ def _honest_and_random(asked: Asked, shown: Sequence[Row]) -> Chart:
         **ranked_axis(rows["name"]),
     )
     caption = "On the same test samples. At the right, the honest rank and the random one."
-    return Chart("contrast", "Honest and random error", spec, caption + asked.only(shown))
+    return Chart("contrast", "Honest and random error", spec, caption + _only(result, shown))
 
 
-def _optimism(asked: Asked, shown: Sequence[Row]) -> Chart:
+def _optimism(result: TaskResult, shown: Sequence[Row]) -> Chart:
     rows = pd.DataFrame(shown, columns=["optimism", "low", "high"])
-    rows["name"] = list(map(asked.label, shown))
+    rows["name"] = list(map(result.label, shown))
     x = amount("optimism", "Optimism", zero=True, format="%")
     spec = plot(
         rows,
@@ -115,43 +137,46 @@ def _optimism(asked: Asked, shown: Sequence[Row]) -> Chart:
     caption = "With 95% intervals. One that crosses zero may be chance."
     if rows["low"].isna().all():
         caption = f"No intervals: {shown[0]['reason']}."
-    title = f"How much {asked.schemes[shown[0]['validation']]} flatters each model"
-    return Chart("optimism", title, spec, caption + asked.only(shown))
+    title = f"How much {result.schemes[shown[0]['validation']]} flatters each model"
+    return Chart("optimism", title, spec, caption + _only(result, shown))
 
 
-def _by_scheme(asked: Asked, table: str, shown: Sequence[Row]) -> tuple[Spec, str]:
-    """A dot for each row of the summary or the scores, and a caption on what is left out."""
-    names, schemes = list(map(asked.label, shown)), list(asked.schemes)[:MOST_SCHEMES]
+def _by_scheme(result: TaskResult, table: str, shown: Sequence[Row]) -> tuple[Spec, str]:
+    """Plot a dot per row of the summary or the scores, and caption what is left out."""
+    names, schemes = list(map(result.label, shown)), list(result.schemes)[:MOST_SCHEMES]
     rows = pd.DataFrame(
-        {"name": asked.label(row), "scheme": asked.schemes[scheme], "error": row[asked.score]}
+        {"name": result.label(row), "scheme": result.schemes[scheme], "error": row["score"]}
         for scheme in schemes
-        for row in asked.rows(table, scheme)
-        if row["status"] == "ok" and asked.label(row) in names
+        for row in result.rows(table, scheme)
+        if row["status"] == "ok" and result.label(row) in names
     )
     marks = rows.groupby(["name", "scheme"]).head(MOST_SEEDS)
-    caption = f" The first {MOST_SEEDS} seeds." * (len(marks) < len(rows))
-    caption += f" The first {MOST_SCHEMES} schemes." * (len(schemes) < len(asked.schemes))
+    caption = f" The first {MOST_SEEDS} seeds." if len(marks) < len(rows) else ""
+    if len(schemes) < len(result.schemes):
+        caption += f" The first {MOST_SCHEMES} schemes."
     labels = list(marks["scheme"].unique())
     dots = layer(
         "circle",
         DOT if table == "summary" else {"size": 40, "opacity": 0.6},
-        x=sizes(marks["error"], asked.score_name),
+        x=sizes(marks["error"], result.outline.metric.title),
         yOffset=category("scheme", labels),
         color=category("scheme", labels),
         tooltip=tooltip("scheme", "error"),
     )
     spec = plot(marks, dots, **ranked_axis(names, 16 + 6 * len(labels)))
-    return spec, (caption + asked.only(asked.best())).strip()
+    return spec, (caption + _only(result, result.best(MOST_ENTRANTS))).strip()
 
 
-def _tests(asked: Asked) -> Iterator[Chart]:
-    shown, tests = asked.best(MOST_TESTED), asked.part("tests", asked.scheme)
+def _tests(result: TaskResult) -> Iterator[Chart]:
+    shown, tests = result.best(MOST_TESTED), result.part("tests", result.scheme)
     if tests.empty:
         return
-    names = {(row["model"], row["optimizer"]): asked.label(row) for row in shown}
+    names = {(row["model"], row["optimizer"]): result.label(row) for row in shown}
     models = [model for model, _ in names]
     tests = tests[
-        (tests["loss"] == "squared") & tests["model_a"].isin(models) & tests["model_b"].isin(models)
+        (tests["loss"] == result.outline.metric.loss)
+        & tests["model_a"].isin(models)
+        & tests["model_b"].isin(models)
     ]
     cells: list[Spec] = []
     for test in tests.dropna(subset="statistic").to_dict("records"):
@@ -164,21 +189,21 @@ def _tests(asked: Asked) -> Iterator[Chart]:
     if cells:
         order = list(names.values())
         caption = (
-            "Blue where the row has the lower squared error and red where it has the higher, by "
+            "Blue where the row has the lower loss and red where it has the higher, by "
             "the size of the statistic. The numbers are Holm-adjusted p-values."
         )
         spec = heat_map(pd.DataFrame(cells), order, order, limit=4)
-        title = f"Diebold–Mariano tests {asked.under}"
-        yield Chart("tests", title, spec, caption + asked.only(shown))
+        title = f"Diebold–Mariano tests {result.under}"
+        yield Chart("tests", title, spec, caption + _only(result, shown))
 
 
-def _confidence_set(asked: Asked) -> Iterator[Chart]:
-    shown = [row for row in asked.best() if not math.isnan(row["mcs_p"])]
+def _confidence_set(result: TaskResult) -> Iterator[Chart]:
+    shown = [row for row in result.best(MOST_ENTRANTS) if not math.isnan(row["mcs_p"])]
     if len(shown) < 2:
         return
     states = ["In the set", "Ruled out"]
     rows = pd.DataFrame(
-        {"name": asked.label(row), "p": row["mcs_p"], "state": states[not row["in_mcs"]]}
+        {"name": result.label(row), "p": row["mcs_p"], "state": states[not row["in_mcs"]]}
         for row in shown
     )
     x = amount("p", "p-value") | {"scale": {"domain": [0, 1]}}
@@ -190,5 +215,5 @@ def _confidence_set(asked: Asked) -> Iterator[Chart]:
         **ranked_axis(rows["name"]),
     )
     caption = f"The set holds the best model with {CONFIDENCE:.0%} confidence."
-    title = f"Model confidence set {asked.under}"
-    yield Chart("confidence_set", title, spec, caption + asked.only(shown))
+    title = f"Model confidence set {result.under}"
+    yield Chart("confidence_set", title, spec, caption + _only(result, shown))

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from outsample.report.asked import Asked
 from outsample.report.charts import (
     GREY,
     INK,
@@ -25,8 +24,9 @@ from outsample.report.charts import (
     thinned,
     tooltip,
 )
-from outsample.report.verdict import number, percent
+from outsample.report.numbers import number, percent
 from outsample.scoring.searches import CONTROL
+from outsample.scoring.task_result import TaskResult
 
 MOST_FAMILIES = 6
 MOST_ON_RADAR = 5
@@ -44,11 +44,11 @@ MEASURES = {
 }
 
 
-def search_charts(asked: Asked) -> Iterator[Chart]:
-    optimizers = asked.part("optimizers", asked.scheme)
+def search_charts(result: TaskResult) -> Iterator[Chart]:
+    optimizers = result.part("optimizers", result.scheme)
     if optimizers.empty:
         return
-    others = [asked.part(name, asked.scheme) for name in ("convergence", "choices", "stability")]
+    others = [result.part(name, result.scheme) for name in ("convergence", "choices", "stability")]
     families = optimizers.groupby(["model", "stage"], sort=False)
     for (model, stage), own in list(families)[:MOST_FAMILIES]:
         own = own.sort_values("average_fitness", kind="stable").head(len(PALETTE))
@@ -59,7 +59,7 @@ def search_charts(asked: Asked) -> Iterator[Chart]:
             ].rename(columns={"name": "feature", "optimizer": "name"})
             for frame in others
         )
-        about = f"{stage} of {model} {asked.under}"
+        about = f"{stage} of {model} {result.under}"
         chart = _convergence(curves, names, about)
         if len(own) < len(families.get_group((model, stage))) or len(families) > MOST_FAMILIES:
             chart = replace(chart, caption=f"{chart.caption} Only the table has every search.")

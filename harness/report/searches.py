@@ -1,122 +1,107 @@
-"""What the searches found, as small tables and sentences."""
+"""What the searches found, as tables and sentences."""
 
 import json
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from outsample.data_contracts.wording import listed
-from outsample.report.verdict import (
-    SIGNIFICANT,
-    entrant,
-    maybe,
-    number,
-    p_value,
-    percent,
-    shown_scheme,
-)
-from outsample.scoring.answers import Answer
-from outsample.scoring.compare import Row
+from outsample.report.document import Columns, Listing, figure, listing
+from outsample.report.numbers import number, p_value, percent
 from outsample.scoring.searches import CONTROL
+from outsample.scoring.statistics import SIGNIFICANT
+from outsample.scoring.task_result import Row, TaskResult, entrant
 
 MOST_CHOICES = 6
-Cells = tuple[list[str], list[list[str]]]
-"""Headings, and rows of text."""
+"""The most searches whose choices are spelled out in a terminal or a sentence."""
 
 
-def search_tables(answer: Answer) -> Iterator[Cells]:
-    rows = _shown(answer, answer.searches.optimizers)
-    # Of a search that selects and then tunes, the last step.
-    rows = list({entrant(row): row for row in rows}.values())
-    if not rows:
+def search_listings(result: TaskResult, brief: bool = False) -> Iterator[Listing]:
+    """Compare the optimizers, and show the settings that they chose. `brief` suits a terminal."""
+    if not (rows := result.rows("optimizers", result.scheme)):
         return
-    like = min(row["average_fitness"] for row in rows)
-    columns = {
-        "Inner\nloss": ("average_fitness", lambda value: number(value, like)),
-        "Outer\nloss": ("outer", lambda value: number(value, like)),
+    loss = partial(number, like=min(row["average_fitness"] for row in rows) or None)
+    measures: dict[str, tuple[str, Callable[[float], str]]] = {
+        "Inner loss": ("average_fitness", loss),
+        "Best": ("best_fitness", loss),
+        "Worst": ("worst_fitness", loss),
+        "SD": ("sd_fitness", loss),
+        "Outer loss": ("outer", loss),
         "Features": ("average_size", "{:.1f}".format),
-        "Above\noptimum": ("distance", lambda value: number(value, like)),
-        "At\noptimum": ("at_optimum", percent),
-        "Mean\nrank": ("rank_inner", "{:.1f}".format),
+        "Above optimum": ("distance", loss),
+        "At optimum": ("at_optimum", percent),
+        "Mean rank": ("rank_inner", "{:.1f}".format),
     }
-    cells = {heading: [maybe(row, *how) for row in rows] for heading, how in columns.items()}
-    cells[f"Against {CONTROL}\n(p)"] = [against_control(row) for row in rows]
+    hidden = {"Best", "Worst", "SD"} if brief else set()
     if len({row["optimizer"] for row in rows}) == 1:
-        del cells["Mean\nrank"]
-    cells = {"Search": [f"{entrant(row)}, {row['stage']}" for row in rows]} | cells
-    cells = {heading: values for heading, values in cells.items() if any(values)}
-    yield list(cells), [list(row) for row in zip(*cells.values(), strict=True)]
+        hidden.add("Mean rank")
+    columns: Columns = {"Search": [f"{result.label(row)}, {row['stage']}" for row in rows]}
+    for heading, (key, write) in measures.items():
+        if heading not in hidden:
+            columns[heading] = [figure(row.get(key), write) for row in rows]
+    columns[f"Against {CONTROL} (p)"] = list(map(_against_control, rows))
+    caption = (
+        "The inner loss is the one that a search lowers, and the outer loss is on the test rows. "
+        "Means over searches; p is Wilcoxon's, Holm-adjusted."
+    )
+    yield listing("searches", f"Searches {result.under}", columns, "" if brief else caption)
 
-    settings = [
-        row for row in _shown(answer, answer.searches.stability) if row["stage"] == "settings"
+    rows = [
+        row
+        for row in result.rows("stability", result.scheme)
+        if row["stage"] == "settings"
+        if row["name"] != "stop_early" or row["value"] != row["configured"]
     ]
-    settings = [
-        row for row in settings if row["value"] != row["configured"] or row["name"] != "stop_early"
-    ]
-    if 0 < len(set(map(entrant, settings))) <= MOST_CHOICES:
-        yield (
-            ["Search", "Setting", "Chosen", "Across searches", "Untuned"],
-            [
-                [
-                    entrant(row),
-                    row["name"],
-                    setting_text(row["value"]),
-                    steadiness(row),
-                    setting_text(row["configured"]),
-                ]
-                for row in settings
-            ],
-        )
+    if rows and not (brief and len(set(map(entrant, rows))) > MOST_CHOICES):
+        columns = {
+            "Search": list(map(result.label, rows)),
+            "Setting": [row["name"] for row in rows],
+            "Chosen": [_setting(row["value"]) for row in rows],
+            "Across searches": list(map(_steadiness, rows)),
+            "Untuned": [_setting(row["configured"]) for row in rows],
+        }
+        yield listing("settings", f"Settings chosen {result.under}", columns)
 
 
-def search_sentences(answer: Answer) -> Iterator[str]:
-    families: dict[tuple[str, str], list[Row]] = defaultdict(list)
-    for row in _shown(answer, answer.searches.optimizers):
+def search_sentences(result: TaskResult) -> Iterator[str]:
+    """Say which optimizers beat random search, and which features the searches keep."""
+    tested: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    for row in result.rows("optimizers", result.scheme):
         if not math.isnan(row.get("p_inner", math.nan)):
-            families[row["model"], row["stage"]].append(row)
-    for (model, stage), rows in families.items():
-        found = [
-            listed(
-                [
-                    r["optimizer"]
-                    for r in rows
-                    if r[f"p_{loss}"] < SIGNIFICANT and r[f"gain_{loss}"] > 0
-                ],
-                12,
-            )
-            for loss in ("inner", "outer")
-        ]
+            tested[row["model"], row["stage"]].append(row)
+    for (model, stage), rows in tested.items():
         yield (
-            f"For the {stage} of {model} over {rows[0]['seeds']} seeds, significantly better than "
-            f"random search: {found[0] or 'none'} on the inner loss; "
-            f"{found[1] or 'none'} on the test rows."
+            f"For the {stage} of {model} over {rows[0]['seeds']:.0f} seeds, significantly better "
+            f"than random search: {_winners(rows, 'inner')} on the inner loss; "
+            f"{_winners(rows, 'outer')} on the test rows."
         )
     kept: dict[str, list[str]] = defaultdict(list)
-    for row in _shown(answer, answer.searches.stability):
+    for row in result.rows("stability", result.scheme):
         if row["stage"] == "features" and row["share"] >= 0.5:
             kept[entrant(row)].append(f"{row['name']} ({percent(row['share'])})")
     for name, features in kept.items() if len(kept) <= MOST_CHOICES else ():
         yield f"{name} mostly keeps {listed(features, most=10)}."
 
 
-def against_control(row: Row) -> str:
-    if not (p := maybe(row, "p_inner", p_value)):
+def _winners(rows: list[Row], loss: str) -> str:
+    better = [row for row in rows if row[f"p_{loss}"] < SIGNIFICANT and row[f"gain_{loss}"] > 0]
+    return listed([row["optimizer"] for row in better], 12) or "none"
+
+
+def _against_control(row: Row) -> str:
+    if math.isnan(p := row.get("p_inner", math.nan)):
         return ""
     side = "better" if row["gain_inner"] > 0 else "worse"
-    return f"{side if row['p_inner'] < SIGNIFICANT else 'unclear'} ({p})"
+    return f"{side if p < SIGNIFICANT else 'unclear'} ({p_value(p)})"
 
 
-def _shown(answer: Answer, rows: list[Row]) -> list[Row]:
-    scheme = shown_scheme(answer)
-    return [row for row in rows if row["validation"] == scheme]
+def _setting(as_json: str) -> str:
+    value = json.loads(as_json)
+    return f"{value:.3g}" if isinstance(value, float) else as_json.strip('"')
 
 
-def setting_text(text: str) -> str:
-    value = json.loads(text)
-    return f"{value:.3g}" if isinstance(value, float) else text.strip('"')
-
-
-def steadiness(row: Row) -> str:
+def _steadiness(row: Row) -> str:
     if row["searches"] == 1:
         return "one search"
     if math.isnan(row["share"]):

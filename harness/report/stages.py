@@ -1,15 +1,16 @@
 """An experiment's stages, each as a table laid out as papers print them."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from outsample.report.export import markdown_text
-from outsample.report.terminal import error_text
-from outsample.report.verdict import entrant, maybe, number
+from outsample.report.document import Columns, figure, listing
+from outsample.report.listings import mean_and_spread
+from outsample.report.markdown import markdown_table, markdown_text
+from outsample.report.numbers import number
+from outsample.scoring.task_result import entrant
 
 SCORES = {"rmse": "RMSE", "mae": "MAE", "r2": "R²"}
 SELECTION = {
@@ -27,52 +28,54 @@ LABELS = ["dataset", "model", "validation", "optimizer"]
 def stages_text(
     stages: Mapping[str, Mapping[str, Any]], summary: pd.DataFrame, optimizers: pd.DataFrame
 ) -> str:
-    """Markdown. Each stage has `about`, and `cells`: the `LABELS` of its entrants."""
-    lines = []
+    """Write Markdown. Each stage has `about`, and `cells`: the `LABELS` of its entrants."""
+    paragraphs = []
     for name, stage in stages.items():
-        lines += [f"## {markdown_text(name)}", "", markdown_text(stage["about"]), ""]
-        cells = pd.DataFrame(stage["cells"], columns=LABELS)
-        searched = optimizers.merge(cells) if len(optimizers) else optimizers
-        for key, rows in summary.merge(cells).groupby(
-            ["dataset", "horizon", "validation"], sort=False
-        ):
-            dataset, horizon, validation = key
-            leaky = ", LEAKY" * bool(rows["leaky"].any())
-            lines += [markdown_text(f"{dataset}, horizon {horizon}, {validation}{leaky}:"), ""]
-            own = searched.merge(rows[[*LABELS, "horizon"]]) if len(searched) else searched
-            selectors = (
-                len(own) > 1 and set(own["stage"]) == {"features"} and own["model"].nunique() == 1
+        paragraphs += [f"## {markdown_text(name)}", markdown_text(stage["about"])]
+        in_stage = summary.merge(pd.DataFrame(stage["cells"], columns=LABELS))
+        for key, rows in in_stage.groupby(["dataset", "horizon", "validation"], sort=False):
+            leaky = ", LEAKY" if rows["leaky"].any() else ""
+            paragraphs.append(markdown_text("{}, horizon {}, {}{}:".format(*key, leaky)))
+            searches = (
+                optimizers.merge(rows[[*LABELS, "horizon"]]) if len(optimizers) else optimizers
             )
-            lines += [*_markdown(list(_selection(own) if selectors else _scores(rows))), ""]
-    return "\n".join(lines)
+            selects = len(searches) > 1 and set(searches["stage"]) == {"features"}
+            compares_selectors = selects and searches["model"].nunique() == 1
+            shown = searches if compares_selectors else rows
+            # Under the stage's heading, an optimizer's label need not repeat the stage.
+            shown = shown.assign(optimizer=shown["optimizer"].str.replace(f"({name})", ""))
+            columns = _selection(shown) if compares_selectors else _scores(shown)
+            paragraphs.append(markdown_table(listing("", "", columns)))
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _scores(rows: pd.DataFrame) -> Iterator[list[str]]:
-    scaled = not rows["scaled_rmse"].equals(rows["rmse"]) if "rmse" in rows else False
-    shown = SCORES | ({"scaled_rmse": "Scaled RMSE"} if scaled else {})
-    yield ["Model", *shown.values(), "Note"]
-    for row in rows.sort_values("rank").to_dict("records"):
-        if row["status"] != "ok":
-            yield [_name(row), *[""] * len(shown), f"{row['status']}: {row['reason']}"]
-            continue
-        values = ["" if pd.isna(row[key]) else error_text(row, key, row[key]) for key in shown]
-        yield [_name(row), *values, "baseline" if row["baseline"] else row["marks"]]
+def _scores(summary: pd.DataFrame) -> Columns:
+    rows, headings = summary.sort_values("rank").to_dict("records"), dict(SCORES)
+    if "rmse" in summary and not summary["scaled_rmse"].equals(summary["rmse"]):
+        headings["scaled_rmse"] = "Scaled RMSE"
+    columns: Columns = {"Model": list(map(entrant, rows))}
+    for key, heading in headings.items():
+        columns[heading] = [
+            mean_and_spread(row, key, row[key]) if row["status"] == "ok" else "" for row in rows
+        ]
+    columns["Note"] = list(map(_remark, rows))
+    return columns
 
 
-def _selection(rows: pd.DataFrame) -> Iterator[list[str]]:
-    records = rows.to_dict("records")
-    yield ["Measure", *(row["optimizer"].partition("(")[0] for row in records)]
-    for key, label in SELECTION.items():
-        like = records[0]["average_size" if key == "average_size" else "average_fitness"]
-        yield [label, *(maybe(row, key, partial(number, like=like)) for row in records)]
+def _remark(row: dict[str, Any]) -> str:
+    if row["status"] != "ok":
+        return f"{row['status']}: {row['reason']}"
+    return "baseline" if row["baseline"] else row["marks"]
 
 
-def _name(row: dict[str, Any]) -> str:
-    return entrant(row | {"optimizer": re.sub(r"\([^=()]*\)", "", row["optimizer"])})
-
-
-def _markdown(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    for at, row in enumerate(rows):
-        yield "| " + " | ".join(map(markdown_text, row)) + " |"
-        if not at:
-            yield "|" + "---|" * len(row)
+def _selection(searches: pd.DataFrame) -> Columns:
+    rows = searches.to_dict("records")
+    like = dict.fromkeys(SELECTION, rows[0]["average_fitness"]) | {
+        "average_size": rows[0]["average_size"]
+    }
+    columns: Columns = {"Measure": list(SELECTION.values())}
+    for row in rows:
+        columns[row["optimizer"]] = [
+            figure(row[key], partial(number, like=like[key])) for key in SELECTION
+        ]
+    return columns

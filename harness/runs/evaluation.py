@@ -1,65 +1,119 @@
-"""A study from request to results, and on to a forecast. The command line and the API share it."""
+"""A study from request to results. The command line and the Python API share it."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from outsample.config import Catalog, Override, Request, Study, compose, expand
-from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.wording import listed, suggest
-from outsample.execution.executor import executor_for
+import pandas as pd
+
+from outsample.config import Study, expand
+from outsample.data_contracts.wording import counted
+from outsample.execution.dispatch import check_settings
 from outsample.execution.inputs import input_paths
 from outsample.execution.workspace import Workspace
-from outsample.fit.threads import lent
-from outsample.report.html import run_page
-from outsample.report.searches import search_sentences
+from outsample.report.results import results_page, results_text
 from outsample.report.stages import stages_text
-from outsample.report.verdict import footnotes, verdict
-from outsample.runs import store
-from outsample.runs.files import REPORT, STAGES, expected_files
-from outsample.runs.forecast import Forecast, forecast
+from outsample.runs import manifest as manifests
+from outsample.runs.files import PREDICTIONS, REPORT, STAGES, expected_files
+from outsample.runs.forecast import forecast_study
 from outsample.runs.output_folder import OutputFolder
-from outsample.runs.run import Watcher, plan, run_cells
-from outsample.scoring.answers import Answer, Run
-from outsample.specs import Cell, RunSettings, Workers
+from outsample.runs.run import Watcher, plan, run_tasks
+from outsample.runs.store import PredictionsWriter, read_predictions, write_run
+from outsample.scoring.tables import prediction_batches, stack, task_result
+from outsample.scoring.task_result import TaskResult
+from outsample.specs import Cell, RunSettings
 
-if TYPE_CHECKING:
-    import pandas as pd
+
+def _table(name: str, about: str) -> Any:
+    """Make the property that gives one of the result tables, over all tasks."""
+
+    def stacked(self: "Evaluation") -> pd.DataFrame:
+        return stack([task.tables[name] for task in self.tasks])
+
+    stacked.__doc__ = about
+    return cached_property(stacked)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Run):
-    """A study's tables (`scores`, `summary`, `contrast`, `tests`, `predictions` and others), as
-    data frames. Printed, it shows the question, the table and the verdict."""
+class Evaluation:
+    """The results of `outsample.evaluate`, as data frames.
 
+    Printed, it shows each question, its table of models and its verdict. The tables have the
+    columns of the files that `outsample run` writes. Those of searches are empty without one.
+    """
+
+    tasks: Sequence[TaskResult]
     study: Study
     workspace: Workspace
     manifest: dict[str, Any]
+    """The config, checksums and versions that manifest.json holds."""
     folder: Path | None
-    workers: Workers
+    """Where the results were written, if anywhere."""
+    reused: int
+    """How many fits came from the cache."""
+
+    summary = _table("summary", "A row per model and scheme: its score, rank, skill and tests.")
+    scores = _table("scores", "A row per cell, and so per seed, with every score.")
+    contrast = _table("contrast", "How much each random scheme flatters each model.")
+    tests = _table("tests", "Diebold–Mariano tests between pairs of models.")
+    series = _table("series", "The scores of each series of a panel.")
+    folds = _table("folds", "The size, the periods and the contract's counts of each fold.")
+    trials = _table("trials", "Every candidate that a search tried, with its inner loss.")
+    choices = _table("choices", "What each search chose, with its inner and its outer loss.")
+    stability = _table("stability", "How often searches agree on each feature or setting.")
+    optimizers = _table("optimizers", "The optimizers compared, over all their searches.")
+    convergence = _table("convergence", "The best inner loss so far, by evaluation.")
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """A row per cell and test sample, with `actual` and `predicted`."""
+        frames = [task.predictions() for task in self.tasks]
+        if len({str(frame["time"].dtype) for frame in frames}) > 1:
+            frames = [frame.astype({"origin": "str", "time": "str"}) for frame in frames]
+        return stack(frames)
+
+    @property
+    def failed(self) -> bool:
+        """Whether any cell failed. `scores` has the reasons."""
+        return bool((self.scores["status"] == "failed").any())
+
+    @property
+    def reuse_note(self) -> str:
+        """A sentence on how many fits came from the cache. Empty if none did."""
+        fits = counted(int(self.scores["fits"].sum()), "fit")
+        return f"Reused {self.reused:,} of {fits} from the cache." if self.reused else ""
 
     def forecast(
         self, model: str | None = None, steps: int | None = None, level: float = 0.9
-    ) -> "pd.DataFrame":
-        """The next periods, from the honest winner or a named model fitted on everything known."""
-        made = forecast_study(
-            self.study,
-            self.manifest["questions"],
-            self.workspace,
-            model,
-            steps,
-            level,
-            self.workers,
-        )
-        made.table.attrs["notes"] = made.notes
-        return made.table
+    ) -> pd.DataFrame:
+        """Fit a model on everything known, and forecast the next periods.
+
+        For separate rows, it estimates the rows whose target is empty.
+
+        Parameters
+        ----------
+        model
+            The name of a model. By default, the winner under the honest scheme.
+        steps
+            How many periods to forecast. By default, the longest horizon that was tested.
+        level
+            The coverage of the prediction intervals.
+
+        Returns
+        -------
+        A row per series and period, with `time`, `step`, `model`, `predicted`, `low` and `high`.
+        Any remarks are in its `attrs["notes"]`.
+        """
+        questions = self.manifest["questions"]
+        forecast = forecast_study(self.study, questions, self.workspace, model, steps, level)
+        forecast.table.attrs["notes"] = forecast.notes
+        return forecast.table
 
     def __repr__(self) -> str:
-        from outsample.report.terminal import as_text
-
-        return f"{as_text(self.answers)}\n{self.reuse_note}".rstrip()
+        return f"{results_text(self.tasks)}\n{self.reuse_note}".rstrip()
 
 
 def run_study(
@@ -67,123 +121,82 @@ def run_study(
     settings: RunSettings,
     workspace: Workspace,
     save: bool = True,
-    watching: Callable[[int], Watcher] | None = None,
+    watcher: Watcher | None = None,
+    keep_predictions: bool = True,
 ) -> Evaluation:
-    """`watching` makes a watcher for a number of cells."""
+    """Plan a study, and run it one task at a time.
+
+    With `save`, each task's predictions are written as soon as it ends. Without
+    `keep_predictions` they are then freed, and read from the folder if they are needed again.
+    """
+    watcher = watcher or Watcher()
     cells = plan(study, workspace)
-    executor = executor_for(settings)
-    manifest, copies = store.describe_study(study, cells, workspace)
+    check_settings(settings)
+    manifest, files = manifests.describe_study(study, cells, workspace)
+    tables = [workspace.facts(cell) for cell in {cell.table_key: cell for cell in cells}.values()]
+    tasks, reused, page_error = [], 0, None
     with ExitStack() as stack:
-        output = None
-        if save:
-            output = _output_folder(settings, manifest, cells)
-            panel = any(workspace.table(c.dataset, c.question.horizon).panel for c in cells)
-            stack.enter_context(output.reserved(expected_files(manifest, panel)))
-        with closing(watching(len(cells))) if watching else nullcontext() as watcher:
-            run = run_cells(cells, workspace, executor, watcher)
-        manifest |= {"questions": list(map(_described, run.answers))}
+        if output := _output_folder(settings, manifest, cells) if save else None:
+            has_panel = any(table.panel for table in tables)
+            stack.enter_context(output.reserved(expected_files(manifest, has_panel)))
+            staging = stack.enter_context(output.writing())
+            mixed_times = len({table.time_type for table in tables}) > 1
+            writer = stack.enter_context(closing(PredictionsWriter(staging, mixed_times)))
+        with closing(run_tasks(cells, workspace, settings, watcher)) as finished:
+            for task, results in finished:
+                result = task_result(task, results)
+                watcher.answered(result)
+                reused += sum(cell.reused for cell in results)
+                if output:
+                    writer.write(prediction_batches(task, results))
+                tasks.append(result if keep_predictions else _read_from(staging, result))
+                del task, results, result
+        manifest |= {"questions": list(map(manifests.describe_task, tasks))}
         folder = output.path if output else None
-        evaluation = Evaluation(run.answers, study, workspace, manifest, folder, settings.workers)
+        evaluation = Evaluation(tasks, study, workspace, manifest, folder, reused)
         if output:
-            _save(evaluation, copies, output)
+            writer.close()
+            try:
+                files |= _pages(evaluation)
+            except Exception as error:  # No fault in a page may cost the results.
+                page_error = error
+            write_run(staging, tasks, files, manifest)
+    if page_error:
+        raise page_error
+    if output and not keep_predictions:
+        return replace(evaluation, tasks=[_read_from(output.path, task) for task in tasks])
     return evaluation
 
 
-def _output_folder(
-    settings: RunSettings, manifest: Mapping[str, Any], cells: Sequence[Cell]
-) -> OutputFolder:
-    models = {id(cell.model): cell for cell in cells}.values()
-    inputs = [*store.input_files(manifest), *(p for cell in models for p in input_paths(cell))]
-    return OutputFolder(settings.out, "run", manifest["study"], inputs, settings.overwrite)
-
-
-def _save(evaluation: Evaluation, copies: Mapping[str, bytes], output: OutputFolder) -> None:
-    files, manifest = dict(copies), evaluation.manifest
-    try:
-        tables = store.run_tables(evaluation, without=["predictions"])
-        files[REPORT] = run_page(tables, manifest, evaluation.predictions_of).encode()
-        if evaluation.study.stages:
-            stages = _stages(evaluation.study, evaluation.workspace)
-            files[STAGES] = stages_text(stages, evaluation.summary, evaluation.optimizers).encode()
-    finally:  # No fault in a page may cost the results.
-        with output.writing() as staging:
-            store.write_run(staging, evaluation, files, manifest)
-
-
-def forecast_study(
-    study: Study,
-    questions: Sequence[Mapping[str, Any]],
-    workspace: Workspace,
-    model: str | None,
-    steps: int | None,
-    level: float,
-    workers: Workers = "auto",
-) -> Forecast:
-    """For the question with the longest horizon. `questions` are those of the run's manifest."""
-    if not 0 < level < 1 or (steps is not None and steps < 1):
-        raise InputError("Give a level between 0 and 1, such as 0.9, and at least one step.")
-    if len(datasets := list({question["dataset"]: 0 for question in questions})) > 1:
-        raise InputError(
-            f"The run has several datasets: {listed(datasets)}. Choose one with --dataset."
-        )
-    question = max(questions, key=lambda question: question["horizon"])
-    ranking = [tuple(entrant) for entrant in question["ranking"]]
-    if model is None and not ranking:
-        raise InputError(
-            "The run has no honest scheme, so it has no honest winner. Name a model with --model."
-        )
-    cell = _choose(study, workspace, question, ranking, model)
-    with lent(workers):
-        made = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps, level)
-    name = " + ".join(part for part in cell.entrant if part != "none")
-    how = "as named" if model else f"the winner under {question['leading'] or cell.validation.name}"
+def _read_from(folder: Path, result: TaskResult) -> TaskResult:
     return replace(
-        made, notes=[f"Forecast by {name}, {how}, with {level:.0%} intervals.", *made.notes]
+        result, predictions=partial(read_predictions, folder / PREDICTIONS, result.outline)
     )
 
 
-def _stages(study: Study, workspace: Workspace) -> dict[str, dict[str, Any]]:
-    described = {}
-    for name, grid in study.grids():
-        entrants = {tuple(cell.labels.values())[:4]: 0 for cell in expand(grid, workspace.table)}
-        described[name] = {"about": study.stages[name]["about"], "cells": list(entrants)}
-    return described
-
-
-def _described(answer: Answer) -> dict[str, Any]:
-    sentences = [*verdict(answer), *search_sentences(answer)]
-    return answer.outline() | {"verdict": sentences, "footnotes": footnotes(answer)}
-
-
-def _choose(
-    study: Study,
-    workspace: Workspace,
-    question: Mapping[str, Any],
-    ranking: Sequence[tuple[str, ...]],
-    model: str | None,
-) -> Cell:
-    own = [option for key in ("model", "baseline") for option in study.options[key]]
-    if model is not None:
-        named = [option for option in own if option.name == model]
-        if not named and model not in Catalog.here().names("model"):
-            choices = dict.fromkeys(
-                [*(option.name for option in own), *Catalog.here().names("model")]
-            )
-            raise InputError(f'There is no model "{model}". {suggest(model, choices)}')
-        named = named or list(compose(Request([Override("model", (model,))]))[0].options["model"])
-        study = study.with_options("model", [replace(named[0], stage="")])
-    datasets = [option for option in study.options["dataset"] if option.name == question["dataset"]]
-    study = study.with_options("dataset", datasets)
-    cells = [
-        cell
-        for cell in expand(study, workspace.table)
-        if cell.question.horizon == question["horizon"] and model in (None, cell.model.name)
-    ]
-    places = {entrant: place for place, entrant in enumerate(ranking)}
-    return min(
-        cells,
-        key=lambda cell: (
-            places.get(cell.entrant, len(places)),
-            cell.validation.name != question["leading"],
-        ),
+def _output_folder(
+    settings: RunSettings, manifest: dict[str, Any], cells: Iterable[Cell]
+) -> OutputFolder:
+    one_per_model = {id(cell.model): cell for cell in cells}.values()
+    inputs = [path for cell in one_per_model for path in input_paths(cell)]
+    return OutputFolder(
+        settings.out,
+        "run",
+        manifest["study"],
+        [*manifests.input_files(manifest), *inputs],
+        settings.overwrite,
     )
+
+
+def _pages(evaluation: Evaluation) -> dict[str, bytes]:
+    """Render the report, and for an experiment with stages their tables."""
+    study = evaluation.study
+    pages = {REPORT: results_page(evaluation.tasks, [evaluation.manifest]).encode()}
+    if study.stages:
+        stages = {}
+        for name, grid in study.grids():
+            cells = expand(grid, evaluation.workspace.table)
+            entrants = dict.fromkeys(tuple(cell.labels.values())[:4] for cell in cells)
+            stages[name] = {"about": study.stages[name]["about"], "cells": list(entrants)}
+        pages[STAGES] = stages_text(stages, evaluation.summary, evaluation.optimizers).encode()
+    return pages

@@ -1,13 +1,17 @@
-"""Forecasting: one of a run's models, fitted on everything known."""
+"""Forecast the next periods with one of a run's models, fitted on everything known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from outsample.components import Component
-from outsample.data_contracts.arrays import Ints
+from outsample.config import Catalog, Study, expand
+from outsample.config.compose import load_option
+from outsample.config.options import Option
+from outsample.data_contracts.arrays import Ints, as_index
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.features import covariates
 from outsample.data_contracts.folds import Fold
@@ -15,12 +19,15 @@ from outsample.data_contracts.samples import Samples, make_samples, row_samples,
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Question, Task
 from outsample.data_contracts.vintages import END_OF_TIME
-from outsample.data_contracts.wording import counted, listed
-from outsample.fit.intervals import calibrate, errors_needed, half_widths
+from outsample.data_contracts.wording import counted, listed, suggest
+from outsample.execution.workspace import Workspace
+from outsample.fit.intervals import calibrate, errors_needed, with_interval
+from outsample.fit.isolation import isolated
 from outsample.fit.predict import feature_sources, predict_folds, require_applicable
 from outsample.fit.search import search
-from outsample.fit.threads import contained
+from outsample.runs.run import best_cell
 from outsample.schemes import Sliding
+from outsample.scoring.task_result import entrant_name
 from outsample.specs import Cell, Model, Validation
 
 FEWEST_IDLE_PERIODS = 3
@@ -37,10 +44,58 @@ class Forecast:
     notes: list[str]
 
 
+def forecast_study(
+    study: Study,
+    questions: Sequence[Mapping[str, Any]],
+    workspace: Workspace,
+    model: str | None,
+    steps: int | None,
+    level: float,
+) -> Forecast:
+    """Forecast with a run's honest winner at its longest horizon, or with a named model.
+
+    `questions` are those of the run's manifest.
+    """
+    if not 0 < level < 1 or (steps is not None and steps < 1):
+        raise InputError("Give a level between 0 and 1, such as 0.9, and at least one step.")
+    if len(datasets := list(dict.fromkeys(question["dataset"] for question in questions))) > 1:
+        raise InputError(
+            f"The run has several datasets: {listed(datasets)}. Choose one with --dataset."
+        )
+    question = max(questions, key=lambda question: question["horizon"])
+    if model is None and not question["ranking"]:
+        raise InputError(
+            "The run has no honest scheme, so it has no honest winner. Name a model with --model."
+        )
+    if model is not None:
+        study = study.with_options("model", [_model_option(study, model)])
+    chosen = [option for option in study.options["dataset"] if option.name == question["dataset"]]
+    cells = [
+        cell
+        for cell in expand(study.with_options("dataset", chosen), workspace.table)
+        if cell.question.horizon == question["horizon"] and model in (None, cell.model.name)
+    ]
+    cell = best_cell(cells, question)
+    result = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps, level)
+    how = "as named" if model else f"the winner under {question['leading'] or cell.validation.name}"
+    heading = f"Forecast by {entrant_name(*cell.entrant)}, {how}, with {level:.0%} intervals."
+    return replace(result, notes=[heading, *result.notes])
+
+
+def _model_option(study: Study, name: str) -> Option:
+    """Find a model among the run's own, or else among the configured ones."""
+    in_run = {option.name: option for key in ("baseline", "model") for option in study.options[key]}
+    if name in in_run:
+        return replace(in_run[name], stage="")
+    if name not in (configured := Catalog.here().names("model")):
+        raise InputError(f'There is no model "{name}". {suggest(name, [*in_run, *configured])}')
+    return load_option("model", name)
+
+
 def forecast(
     tested: Task, folds: Sequence[Fold], cell: Cell, steps: int | None, level: float
 ) -> Forecast:
-    """The next `steps` periods (by default the tested horizon), or the rows that have no target.
+    """Forecast `steps` periods (by default the tested horizon), or the rows that have no target.
 
     `tested` and `folds` are the cell's own, from the run.
     """
@@ -65,38 +120,35 @@ def forecast(
 
     train = np.arange(len(known))
     if isinstance(cell.validation.scheme, Sliding):  # The window is part of what was tested.
-        window = int(np.ptp(tested.samples.time[folds[-1].train])) + 1
+        window = int(np.ptp(tested.samples.time[as_index(folds[-1].train)])) + 1
         train = train[known.time > known.time[-1] - window]
         sliding = Component("outsample.schemes.Sliding", {"window": window})
         validation = replace(validation, component=sliding)
     cutoff = None if table.cross_section else int(future.origin[0])
-    fold, cell = (
-        Fold(train, np.arange(len(known)), train, test, (0,), 0, cutoff),
-        replace(cell, validation=validation),
-    )
+    fold = Fold(train, np.arange(len(known)), train, test, (0,), 0, cutoff)
+    cell = replace(cell, validation=validation)
     try:
         require_applicable(task, cell.model, validation)
-        with contained(cell.model, cell.optimizer.proxy):
+        with isolated(cell.model, cell.optimizer.proxy):
             model = (
                 search(task, cell, fold, range(1))[0] if cell.optimizer.component else cell.model
             )
-            (predicted,) = predict_folds(task, model, validation, [fold], cell.seed)
-            (errors,) = calibrate(task, model, validation, [fold], cell.seed, first=True)
+            (prediction,) = predict_folds(task, model, validation, [fold], cell.seed)
+            (errors,) = calibrate(task, model, validation, [fold], cell.seed, True)
     except NotApplicable as error:
         raise InputError(f"{cell.model.name} cannot forecast here: {error}.") from None
-    half = half_widths(task, errors, test, level, in_time=not table.cross_section)
-    if np.isnan(half).any():
+    prediction = with_interval(task, prediction, errors, level, in_time=not table.cross_section)
+    if lacking := int(np.isnan(prediction.columns["low"]).sum()):
         notes.append(
-            f"No interval for {counted(int(np.isnan(half).sum()), 'forecast')}: a {level:.0%} "
+            f"No interval for {counted(lacking, 'forecast')}: a {level:.0%} "
             f"interval needs {errors_needed(level)} earlier errors, and the data gives fewer."
         )
     frame = _labelled(table, future).assign(
         model="naive", predicted=future.last, low=np.nan, high=np.nan
     )
     frame.loc[test - len(known), "model"] = cell.model.name
-    frame.loc[test - len(known), ["predicted", "low", "high"]] = np.column_stack(
-        [predicted, predicted - half, predicted + half]
-    )
+    for column, values in prediction.columns.items():
+        frame.loc[test - len(known), column] = values
     if len(test) < len(asked):
         short = table.series_names[np.unique(future.series[np.isnan(future.scale)])]
         notes.append(
@@ -119,7 +171,7 @@ def _new_rows(table: Table) -> Samples:
 
 
 def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
-    """From the origin at which the last value is out, for the series that are still going."""
+    """Make samples from the origin at which the last value is out, for the series still going."""
     record, calendar = table.record(), table.calendar
     assert calendar is not None
     end, first = int(record.period.max()), record.firsts
@@ -146,7 +198,7 @@ def _missing_inputs(task: Task, model: Model, test: Ints) -> Iterator[str]:
     """Refuse without the values known in advance, and note any other input that is imputed."""
     table, samples, calendar = task.table, task.samples, task.table.calendar
     assert calendar is not None
-    used = {name for own in (model, *model.members) for name in feature_sources(task, own)}
+    used = {name for part in model.with_members() for name in feature_sources(task, part)}
     series, time, lacking = samples.series[test], samples.time[test], []
     for feature, values in covariates(table, series, samples.origin[test], time):
         missing = np.isnan(values)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 RECORD = ".outsample/files.json"
 LOCK = ".outsample/lock"
+STAGING = "writing-"
 LOCK_SECONDS = 3
 """How long to wait for another command, which may only be moving its finished files in."""
 AUDIT_FILES = ("audit.json", "audit.md", REPORT)
@@ -88,7 +89,9 @@ class OutputFolder:
         After an error of a type in `despite`, the files so far are moved in before it is raised.
         """
         state = (self.path / RECORD).parent
-        with self._locked(), TemporaryDirectory(prefix="writing-", dir=state) as temporary:
+        with self._locked(), TemporaryDirectory(prefix=STAGING, dir=state) as temporary:
+            for abandoned in set(state.glob(f"{STAGING}*")) - {state / Path(temporary).name}:
+                shutil.rmtree(abandoned, ignore_errors=True)  # Of a command that was killed.
             try:
                 yield Path(temporary)
             except despite:

@@ -17,7 +17,7 @@ import yaml
 from outsample.config import Study
 from outsample.config.catalog import BUILT_IN, Catalog
 from outsample.config.options import Option
-from outsample.config.study import GROUPS
+from outsample.config.study import GROUPS, SPECS
 from outsample.config.validate import typed
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import describe_error
@@ -168,7 +168,7 @@ def _trusted(target: str) -> bool:
 
 @cache
 def _built_in_targets() -> frozenset[str]:
-    files = [file for group in GROUPS for file in (BUILT_IN / group).glob("*.yaml")]
+    files = [file for group in SPECS for file in (BUILT_IN / group).glob("*.yaml")]
     values = _leaves([yaml.safe_load(file.read_bytes()) for file in files])
     return frozenset(value for key, value in values if key == "_target_" and value)
 

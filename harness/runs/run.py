@@ -1,148 +1,173 @@
-"""Running a study: plan its cells, run their jobs, and answer each task's question."""
+"""Run a study's cells: cut them into jobs, and gather the outcomes task by task."""
 
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from typing import Protocol
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import Any, get_args
 
 from outsample.config import Study, expand
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import require_positive
+from outsample.data_contracts.folds import Kind
 from outsample.data_contracts.task import Task
-from outsample.execution.executor import Executor
+from outsample.execution.dispatch import run_jobs
 from outsample.execution.job import Job, Outcome, cell_jobs, failure
 from outsample.execution.resume import Attempt
 from outsample.execution.workspace import Workspace
 from outsample.fit.design import learns
 from outsample.fit.predict import feature_sources, require_applicable
-from outsample.scoring.answers import Answer, Run
-from outsample.scoring.results import Result, join_outcomes
-from outsample.scoring.shelf import Shelf
-from outsample.specs import Cell, Model
+from outsample.scoring.results import CellResult, join_outcomes
+from outsample.scoring.task_result import TaskResult
+from outsample.specs import Cell, RunSettings
 
 
-class Watcher(Protocol):
-    """Hears of a run as it goes."""
+class Watcher:
+    """Hears of a run as it goes. This one does nothing, and a subclass shows the progress."""
+
+    def started(self, cells: int) -> None: ...
 
     def asking(self, question: str) -> None: ...
 
     def progressed(self, cells: float) -> None: ...
 
-    def failed(self, result: Result) -> None: ...
+    def failed(self, result: CellResult) -> None: ...
 
-    def answered(self, answer: Answer) -> None: ...
+    def answered(self, result: TaskResult) -> None: ...
 
     def close(self) -> None: ...
 
 
 def plan(study: Study, workspace: Workspace) -> list[Cell]:
-    """The study's cells, after finding any mistake that would show before a fit."""
+    """List a study's cells, and raise `InputError` for any mistake that shows before a fit."""
     cells = expand(study, workspace.table)
-    for cell in {(c.task_key, c.model.name): c for c in cells}.values():
-        _check_model(workspace.task(cell), cell.model)
-    for cell in {(c.task_key, c.validation.name): c for c in reversed(cells)}.values():
-        try:
-            workspace.folds(cell)
-        except InputError:
-            raise
-        except Exception:  # The cell's own result will tell.
-            continue
+    for task_cells in _by_task(cells):
+        task = workspace.task(task_cells[0])
+        for cell in {cell.model.name: cell for cell in task_cells}.values():
+            for model in cell.model.with_members():
+                if model.input not in ("baseline", "ensemble") and learns(task, model) == "growth":
+                    require_positive(task.table)
+                feature_sources(task, model)
+        for cell in {cell.validation.name: cell for cell in reversed(task_cells)}.values():
+            try:
+                workspace.folds(cell)
+            except InputError:
+                raise
+            except Exception:  # The cell's own result will tell.
+                continue
     return cells
 
 
-def run_cells(
-    cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None = None
-) -> Run:
-    """Each task is answered as soon as its cells are done."""
-    answers = []
-    for task, results in run_tasks(cells, workspace, executor, watcher):
-        answers.append(Answer.of(task, results))
-        if watcher:
-            watcher.answered(answers[-1])
-    return Run(answers)
-
-
 def run_tasks(
-    cells: Sequence[Cell], workspace: Workspace, executor: Executor, watcher: Watcher | None = None
-) -> Iterator[tuple[Task, list[Result]]]:
-    """Each task with its cells' results, in the order of `cells`."""
-    groups: dict[object, list[Cell]] = defaultdict(list)
-    for cell in cells:
-        groups[cell.task_key].append(cell)
-    results: dict[int, Result] = {}
-    ordered = [cell for own in groups.values() for cell in _by_folds(own)]
+    cells: Sequence[Cell],
+    workspace: Workspace,
+    settings: RunSettings,
+    watcher: Watcher | None = None,
+) -> Generator[tuple[Task, list[CellResult]], None, None]:
+    """Yield each task with its cells' results, as soon as they are all in."""
+    watcher = watcher or Watcher()
+    watcher.started(len(cells))
+    tasks = _by_task(cells)
+    results: dict[int, CellResult] = {}
+    ordered = [cell for task_cells in tasks for cell in _by_folds(task_cells)]
     with (
+        closing(watcher),
         Attempt(cells) as attempt,
-        closing(_results(ordered, workspace, executor, attempt, watcher)) as arriving,
+        closing(_results(ordered, workspace, settings, attempt, watcher)) as arriving,
     ):
-        for own in groups.values():
-            task = workspace.task(own[0])
-            if watcher:
-                watcher.asking(task.describe())
-            for cell in own:
+        for task_cells in tasks:
+            task = workspace.task(task_cells[0])
+            watcher.asking(task.describe())
+            for cell in task_cells:
                 while id(cell) not in results:
                     result = next(arriving)
                     results[id(result.cell)] = result
-            yield task, [results.pop(id(cell)) for cell in own]
+                    if result.status == "failed":
+                        watcher.failed(result)
+            task.built.clear()
+            yield task, [results.pop(id(cell)) for cell in task_cells]
 
 
-def _check_model(task: Task, model: Model) -> None:
-    for member in model.members:
-        _check_model(task, member)
-    if model.input not in ("baseline", "ensemble") and learns(task, model) == "growth":
-        require_positive(task.table)
-    feature_sources(task, model)
+def best_cell(cells: Sequence[Cell], question: Mapping[str, Any]) -> Cell:
+    """Choose the cell of the best-ranked model, under the most honest scheme, with its first seed.
+
+    `question` is the task's outline, as a manifest has it. It may be empty.
+    """
+    places = {tuple(entrant): place for place, entrant in enumerate(question.get("ranking", ()))}
+    return min(
+        cells,
+        key=lambda cell: (
+            places.get(cell.entrant, len(places)),
+            cell.validation.name != question.get("leading"),
+            cell.validation.leaky,
+            get_args(Kind).index(cell.validation.kind),
+        ),
+    )
+
+
+def _by_task(cells: Sequence[Cell]) -> list[list[Cell]]:
+    tasks = defaultdict(list)
+    for cell in cells:
+        tasks[cell.task_key].append(cell)
+    return list(tasks.values())
 
 
 def _by_folds(cells: Sequence[Cell]) -> list[Cell]:
-    """In an order that lets cells with the same folds share them."""
+    """Sort one task's cells so that those with the same folds follow each other."""
     schemes = list(dict.fromkeys(cell.validation.name for cell in cells))
     return sorted(cells, key=lambda cell: (schemes.index(cell.validation.name), cell.seed))
+
+
+def _sharing_fits(cells: Sequence[Cell]) -> list[list[Cell]]:
+    """Group the cells that differ only in a seed that cannot matter. One fit serves a group."""
+    groups: dict[object, list[Cell]] = defaultdict(list)
+    for cell in cells:
+        key: object = id(cell)
+        with suppress(Exception):  # A model that cannot be read fails later, in its own cell.
+            if cell.ignores_seed:
+                key = cell.task_key, cell.validation.name, id(cell.model)
+        groups[key].append(cell)
+    return list(groups.values())
 
 
 def _results(
     cells: Sequence[Cell],
     workspace: Workspace,
-    executor: Executor,
+    settings: RunSettings,
     attempt: Attempt,
-    watcher: Watcher | None,
-) -> Generator[Result, None, None]:
-    """Each cell's result, as its last job comes in."""
-    waiting: dict[int, dict[range, Outcome | None]] = {}
-    unrun, shelf = list[Result](), Shelf()
+    watcher: Watcher,
+) -> Generator[CellResult, None, None]:
+    """Yield each cell's result as its last job comes in."""
+    groups = {id(group[0]): group for group in _sharing_fits(cells)}
+    waiting: dict[int, dict[Job, Outcome | None]] = {}
+    unrun: list[CellResult] = []
 
     def jobs() -> Iterator[Job]:
-        for cell in cells:
+        for cell, *others in groups.values():
             try:
-                require_applicable(workspace.task(cell), cell.model, cell.validation)
-                own = cell_jobs(cell, workspace.task(cell), workspace.folds(cell).folds)
+                task = workspace.task(cell)
+                require_applicable(task, cell.model, cell.validation)
+                pieces = cell_jobs(cell, task, workspace.folds(cell).folds)
             except Exception as error:
-                outcome = failure(error)
-                unrun.append(Result(cell, outcome.status, outcome.reason, 0.0))
+                unrun.extend(CellResult.unscored(one, failure(error)) for one in (cell, *others))
+                watcher.progressed(1 + len(others))
                 continue
-            waiting[id(cell)] = dict.fromkeys(job.folds for job in own)
-            yield from (job for job in own if id(cell) in waiting)
+            waiting[id(cell)] = dict.fromkeys(pieces)
+            yield from (job for job in pieces if id(cell) in waiting)
 
-    def heard(result: Result, share: float) -> Result:
-        if watcher:
-            watcher.progressed(share)
-            if result.status == "failed":
-                watcher.failed(result)
-        return result
-
-    for job, outcome in executor.run(jobs(), workspace, attempt):
-        while unrun:
-            yield heard(unrun.pop(0), 1)
-        cell = job.cell
-        if (parts := waiting.get(id(cell))) is None:  # Another of its jobs has failed.
-            continue
-        left = sum(part is None for part in parts.values())
-        parts[job.folds] = outcome
-        if outcome.status == "ok" and left > 1:
-            if watcher:
-                watcher.progressed(1 / len(parts))
-            continue
-        done = [part for part in waiting.pop(id(cell)).values() if part]
-        result = join_outcomes(cell, workspace.task(cell), workspace.folds(cell), done, shelf)
-        yield heard(result, left / len(parts))
-    yield from (heard(result, 1) for result in unrun)
+    with closing(run_jobs(jobs(), workspace, settings, attempt)) as finished:
+        for job, outcome in finished:
+            while unrun:
+                yield unrun.pop(0)
+            cell, group = job.cell, groups[id(job.cell)]
+            if (outcomes := waiting.get(id(cell))) is None:  # Another of its jobs has failed.
+                continue
+            pending = sum(known is None for known in outcomes.values())
+            outcomes[job] = outcome
+            settled = 1 if outcome.status == "ok" else pending
+            watcher.progressed(len(group) * settled / len(outcomes))
+            if settled == pending:
+                known = {job: known for job, known in waiting.pop(id(cell)).items() if known}
+                result = join_outcomes(cell, workspace.task(cell), workspace.folds(cell), known)
+                yield from (replace(result, cell=sharing) for sharing in group)
+    yield from unrun

@@ -1,167 +1,246 @@
-"""Comparing the results of one task: models with each other, and schemes with each other."""
+"""Compare the predictions of one task: models with each other, and schemes with each other."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from outsample.data_contracts.arrays import Bools, Floats
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.task import Task
-from outsample.scoring import statistics
-from outsample.scoring.losses import EXACT, Losses, scheme_losses, units_for
-from outsample.scoring.results import Result, cell_scores
-from outsample.specs import baselines
+from outsample.data_contracts.wording import listed
+from outsample.metrics import ABSOLUTE, SQUARED
+from outsample.schemes import judging_schemes
+from outsample.scoring import standings, statistics
+from outsample.scoring.losses import Units, sample_losses, without_noise
+from outsample.scoring.results import CellResult, cell_scores
+from outsample.scoring.task_result import MetricLabel, Row, entrant_name
+from outsample.specs import MetricSpec, Validation, baselines
 
-Row = dict[str, Any]
-CONFIDENCE = 0.9
 FEWEST_TO_DOMINATE = 5
-DOMINATES = "decides this ranking"
-MOST_PAIRED = 150
-"""Past this many entrants, the work of comparing each with each would dwarf the fits."""
-SUMMARISED = ["rmse", "mae", "r2", "mase", "scaled_rmse", "skill", "coverage", "winkler"]
+SUMMARISED = ["rmse", "mae", "r2", "mase", "scaled_rmse", "skill", "coverage", "winkler", "score"]
+FOOTNOTED = ("not_applicable", "untrained", "no_interval", "no_skill")
+"""The codes of the notes on a cell that a reader of the whole task needs too."""
+
+Entrant = tuple[str, str]
+"""What is ranked: a model, and the optimizer that tuned it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The rows that one task adds to each table."""
+    """What `compare` finds for one task."""
 
-    scores: list[Row]
-    summary: list[Row]
-    tests: list[Row]
-    contrast: list[Row]
-    leading: str | None
-    """The honest scheme that ranks the models."""
-    notes: tuple[str, ...] = ()
+    metric: MetricLabel
+    tables: Mapping[str, list[Row]]
+    """The task's rows of the tables `scores`, `summary`, `tests` and `contrast`."""
+    judges: list[str]
+    """The schemes whose ranking counts, or would count but for a leak switch."""
+    honest: list[str]
+    """The judges without a leak. The first of them decides the winner."""
+    notes: list[Note]
 
 
-def compare(task: Task, results: Sequence[Result]) -> Comparison:
-    scores = [cell_scores(task, result) for result in results]
-    _add_skill(task, scores)
-    schemes: dict[str, list[Result]] = defaultdict(list)
-    for result in results:
-        schemes[result.cell.validation.name].append(result)
-    losses = [scheme_losses(task, own) for own in schemes.values()]
-    common = {key: results[0].cell.labels[key] for key in ("dataset", "horizon")}
+@dataclass(frozen=True, eq=False)
+class SchemeLosses:
+    """The losses of every entrant under one scheme.
 
-    standings, tests = {}, list[Row]()
-    for scheme in (scheme for scheme in losses if scheme.entrants):
-        name = scheme.validation.name
-        standings[name] = dict(zip(scheme.entrants, _standings(task, scheme), strict=True))
-        labels = {**common, "validation": name, "leaky": scheme.validation.leaky}
-        tests += [labels | row for row in _tests(task, scheme)]
-    summary = _summary(scores, standings)
-    honest = _honest_schemes(task, losses)
+    An entrant is here only if all its seeds ran, since the survivors alone would flatter it.
+    """
+
+    task: Task
+    validation: Validation
+    metric: MetricSpec
+    seeds: Mapping[Entrant, Sequence[CellResult]]
+    losses: Mapping[str, Floats]
+    """By the name of the loss: entrant × test sample, averaged over seeds and shuffles."""
+    tested: Bools
+    """The task's test samples that this scheme tested for every entrant."""
+
+    @property
+    def is_baseline(self) -> Bools:
+        names = baselines(self.task.table.cross_section, self.task.table.season)
+        return np.array([model in names for model, _ in self.seeds])
+
+    def scores(self, samples: Bools) -> Floats:
+        """Score each entrant on some of the task's test samples, as a mean over its seeds."""
+
+        def score(result: CellResult) -> float:
+            if samples.all():
+                return result.score
+            kept = samples[np.searchsorted(self.task.test, result.rows["sample"])]
+            rows = {name: values[kept] for name, values in without_noise(result.rows).items()}
+            return self.metric.metric.score(rows) if kept.any() else math.nan
+
+        return np.array([np.nanmean(list(map(score, results))) for results in self.seeds.values()])
+
+    def units(self, samples: Bools) -> Units:
+        """Group some of the task's test samples into the units that tests count."""
+        task, sample = self.task, self.task.test[samples]
+        if task.table.calendar is not None and self.validation.kind != "grouped":
+            return Units.of_periods(task.samples.time[sample], task.overlap)
+        if len(task.table.series_names) > 1:
+            return Units.of_groups(task.samples.series[sample])
+        return Units(np.arange(len(sample)))
+
+
+def compare(task: Task, results: Sequence[CellResult]) -> Comparison:
+    """Rank and test the models under each scheme, and set random schemes against honest ones."""
+    table, cell = task.table, results[0].cell
+    metric = MetricLabel(cell.metric.name, cell.metric.heading, cell.metric.loss_name(table.panel))
+    common = {"dataset": cell.dataset.name, "horizon": cell.question.horizon}
+    schemes = losses_by_scheme(task, results)
+
+    scores, cell_notes = _scores(task, results)
+    places = {name: _standings(scheme, metric) for name, scheme in schemes.items()}
+    summary = _summary(scores, places, metric)
+    tests = [
+        common | {"validation": name, "leaky": scheme.validation.leaky} | row
+        for name, scheme in schemes.items()
+        for row in _tests(scheme)
+    ]
+
+    kinds = {name: scheme.validation.kind for name, scheme in schemes.items()}
+    judges = judging_schemes(kinds, table)
+    honest = _harshest_first(
+        [schemes[name] for name in judges if not schemes[name].validation.leaky]
+    )
     sizes = {(row["model"], row["optimizer"], row["validation"]): row["n_train"] for row in summary}
     contrast = [
-        common
-        | row
-        | {
-            "n_train_honest": sizes[row["model"], row["optimizer"], row["honest"]],
-            "n_train_random": sizes[row["model"], row["optimizer"], row["validation"]],
-        }
+        common | row
         for first in honest
-        for second in losses
-        if second.validation.kind == "random"
-        for row in _contrast(task, first, second)
+        for second in schemes.values()
+        if second.validation.kind == "random" != first.validation.kind
+        for row in _contrast(first, second, metric, sizes)
     ]
-    leading = honest[0].validation.name if honest else None
-    notes = tuple(note for scheme in (honest or losses)[:1] for note in _dominance(task, scheme))
-    return Comparison(scores, summary, tests, contrast, leading, notes)
+
+    notes = [
+        note for scheme in [*honest, *schemes.values()][:1] for note in _dominance(scheme, metric)
+    ]
+    tables = {"scores": scores, "summary": summary, "tests": tests, "contrast": contrast}
+    honest_names = [scheme.validation.name for scheme in honest]
+    return Comparison(metric, tables, judges, honest_names, notes + _footnotes(results, cell_notes))
 
 
-def _dominance(task: Task, scheme: Losses) -> Iterator[str]:
-    """A note if one series of many decides the ranking, as a flat one that jumps does."""
-    names = task.table.series_names
-    if not task.table.panel or len(names) < FEWEST_TO_DOMINATE or not scheme.entrants:
-        return
-    best = scheme.squared[scheme.squared.sum(axis=1).argmin()]
-    totals = np.bincount(task.samples.series[task.test], best)
-    if totals.max() > totals.sum() / 2:
-        yield (
-            f'Series "{names[totals.argmax()]}" {DOMINATES}: it has '
-            f"{totals.max() / totals.sum():.0%} of the scaled squared error. See series.csv, or "
-            "leave it out with dataset.filter."
-        )
-
-
-def _is_baseline(task: Task, model: str) -> bool:
-    return model in baselines(task.table.cross_section, task.table.season)
-
-
-def _add_skill(task: Task, scores: list[Row]) -> None:
-    best: dict[tuple[str, int], float] = defaultdict(lambda: math.inf)
-    scored = [row for row in scores if row["status"] == "ok"]
-    for row in scored:
-        if _is_baseline(task, row["model"]):
-            key = row["validation"], row["seed"]
-            best[key] = min(best[key], row["scaled_rmse"])
-    noise = EXACT * np.abs(task.samples.actual[task.test] / task.samples.scale[task.test]).max()
-    for row in scored:
-        if noise < (lowest := best[row["validation"], row["seed"]]) < math.inf:
-            row["skill"] = 1 - row["scaled_rmse"] / lowest
-        else:
-            why = "a baseline makes no error" if lowest <= noise else "no baseline ran"
-            row["reason"] = "; ".join(filter(None, [row["reason"], f"skill is empty: {why}"]))
-
-
-def _honest_schemes(task: Task, losses: Sequence[Losses]) -> list[Losses]:
-    """The schemes that a random one is set against, the leading one first."""
-    sound = [scheme for scheme in losses if scheme.entrants and not scheme.validation.leaky]
-    temporal, grouped = (
-        [scheme for scheme in sound if scheme.validation.kind == kind]
-        for kind in ("temporal", "grouped")
-    )
-    if not (temporal and grouped and task.table.cross_section):
-        return temporal or grouped
-    lowest = [own[0].squared[:, own[0].tested].mean(axis=1).min() for own in (temporal, grouped)]
-    return temporal + grouped if lowest[0] >= lowest[1] else grouped + temporal
-
-
-def _standings(task: Task, scheme: Losses) -> list[Row]:
-    """Each entrant's rank, its test against the baselines, and its place in the confidence set."""
-    units = units_for(task, scheme.validation, scheme.tested)
-    squared = scheme.squared[:, scheme.tested]
-    errors, means = squared.mean(axis=1), units.means(squared)
-    baseline = np.array([_is_baseline(task, model) for model, _ in scheme.entrants])
-    p = statistics.against_baselines(means, errors, baseline, units.overlap)
-    beats = statistics.beats_baselines(errors, baseline)
-    membership = np.full(len(errors), np.nan)
-    best = np.union1d(np.argsort(errors, kind="stable")[:MOST_PAIRED], np.flatnonzero(baseline))
-    membership[best] = statistics.confidence_set(means[best], units.block)
-    return [
-        {
-            "baseline": bool(baseline[at]),
-            "rank": int(rank),
-            "beats_baselines": bool(beats[at]),
-            "p_baselines": adjusted,
-            "mcs_p": membership[at],
-            "in_mcs": None if np.isnan(membership[at]) else bool(membership[at] > 1 - CONFIDENCE),
+def losses_by_scheme(task: Task, results: Sequence[CellResult]) -> dict[str, SchemeLosses]:
+    """Gather the losses under each scheme that any entrant completed, by the scheme's name."""
+    by_scheme: dict[str, dict[Entrant, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
+    for result in results:
+        by_scheme[result.cell.validation.name][result.cell.entrant].append(result)
+    spec = results[0].cell.metric
+    metrics = {
+        spec.loss_name(task.table.panel): spec.metric,
+        "squared": SQUARED,
+        "absolute": ABSOLUTE,
+    }
+    schemes = {}
+    for name, entrants in by_scheme.items():
+        complete = {
+            entrant: seeds
+            for entrant, seeds in entrants.items()
+            if all(result.status == "ok" for result in seeds)
         }
-        for at, (rank, adjusted) in enumerate(zip(statistics.ranks(errors), p, strict=True))
-    ]
+        if not complete:
+            continue
+        rows = [[without_noise(result.rows) for result in seeds] for seeds in complete.values()]
+        losses = {}
+        for loss in dict.fromkeys(["squared", "absolute", *metrics]):
+            by_entrant = [sample_losses(seeds, metrics[loss], task.test) for seeds in rows]
+            if all(values is not None for values in by_entrant):
+                losses[loss] = np.array(by_entrant)
+        tested = np.atleast_1d(~np.isnan(losses["squared"]).any(axis=0))
+        validation = next(iter(complete.values()))[0].cell.validation
+        schemes[name] = SchemeLosses(task, validation, spec, complete, losses, tested)
+    return schemes
 
 
-def _tests(task: Task, scheme: Losses) -> Iterator[Row]:
-    """Every pair; or in a very large sweep, each entrant against the best and the baselines."""
-    units, names = units_for(task, scheme.validation, scheme.tested), scheme.entrants
-    rivals = np.array(
-        [len(names) <= MOST_PAIRED or _is_baseline(task, model) for model, _ in names]
+def _scores(task: Task, results: Sequence[CellResult]) -> tuple[list[Row], list[list[Note]]]:
+    """Make each cell's row of scores.csv, and list the notes that its `reason` is made of."""
+    baseline_scores = defaultdict(list)
+    for result in results:
+        cell = result.cell
+        is_baseline = cell.model.name in baselines(task.table.cross_section, task.table.season)
+        if is_baseline and result.status == "ok":
+            baseline_scores[cell.validation.name, cell.seed].append(result.score)
+
+    rows, cell_notes = [], []
+    for result in results:
+        cell, notes = result.cell, list(result.notes)
+        row = {**cell.labels, "status": result.status, "leaky": cell.validation.leaky}
+        row |= {"marks": " ".join(cell.model.marks(task.table)), "seconds": result.seconds}
+        if result.folds is not None:
+            values, score_notes = cell_scores(result)
+            rivals = baseline_scores[cell.validation.name, cell.seed]
+            row |= values | {
+                "score": result.score,
+                "skill": standings.skill(result.score, min(rivals, default=0)),
+                "fits": len(result.folds),
+                "n_train": result.training_size,
+            }
+            row.setdefault(cell.metric.name, result.score)
+            notes += score_notes
+            if math.isnan(row["skill"]):
+                why = "a baseline makes no error" if rivals else "no baseline ran"
+                notes.append(Note("no_skill", f"skill is empty: {why}"))
+        rows.append(row | {"reason": "; ".join(map(str, notes))})
+        cell_notes.append(notes)
+    return rows, cell_notes
+
+
+def _standings(scheme: SchemeLosses, metric: MetricLabel) -> dict[Entrant, standings.Standing]:
+    units, losses = scheme.units(scheme.tested), scheme.losses.get(metric.loss)
+    unit_losses = None if losses is None else units.means(losses[:, scheme.tested])
+    places = standings.standings(
+        scheme.scores(scheme.tested), scheme.is_baseline, unit_losses, units.overlap, units.block
     )
-    rivals[scheme.squared[:, scheme.tested].mean(axis=1).argmin()] = True
-    others = np.flatnonzero(~rivals)
+    return dict(zip(scheme.seeds, places, strict=True))
+
+
+def _summary(
+    scores: list[Row],
+    places: Mapping[str, Mapping[Entrant, standings.Standing]],
+    metric: MetricLabel,
+) -> list[Row]:
+    """Make a row per entrant and scheme, with means and standard deviations over seeds."""
+    seeds: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
+    for row in scores:
+        seeds[row["model"], row["optimizer"], row["validation"]].append(row)
+    copied = ("dataset", "model", "validation", "optimizer", "horizon", "status", "reason")
+    summary = []
+    for (model, optimizer, validation), rows in seeds.items():
+        first = next((row for row in rows if row["status"] != "ok"), rows[0])
+        row = {key: first[key] for key in (*copied, "leaky", "marks")}
+        row |= {"seeds": len(rows), "n_train": math.nan, "metric": metric.name}
+        if first["status"] == "ok":
+            row |= {key: first[key] for key in ("n", "n_train", "fits")}
+            for name in SUMMARISED:
+                values = np.array([seed.get(name, math.nan) for seed in rows])
+                row[name] = values.mean()
+                row[f"{name}_sd"] = (values - values[0]).std(ddof=1) if len(rows) > 1 else math.nan
+            row |= vars(places[validation][model, optimizer])
+        summary.append(row)
+    return summary
+
+
+def _tests(scheme: SchemeLosses) -> Iterator[Row]:
+    """Test every pair; or in a very large sweep, each entrant against the best and baselines."""
+    units, entrants = scheme.units(scheme.tested), list(scheme.seeds)
+    is_rival = scheme.is_baseline | (len(entrants) <= standings.MOST_PAIRED)
+    is_rival[scheme.scores(scheme.tested).argmin()] = True
+    others = np.flatnonzero(~is_rival)
     # Each rival, with the entrants that it has not met yet.
     rounds = [
-        (a, np.union1d(others, np.flatnonzero(rivals[a + 1 :]) + a + 1))
-        for a in np.flatnonzero(rivals)
+        (a, np.union1d(others, np.flatnonzero(is_rival[a + 1 :]) + a + 1))
+        for a in np.flatnonzero(is_rival)
     ]
-    pairs = [(names[a], names[b]) for a, rest in rounds for b in rest]
-    for loss, values in (("squared", scheme.squared), ("absolute", scheme.absolute)):
+    pairs = [(entrants[a], entrants[b]) for a, rest in rounds for b in rest]
+    for loss, values in scheme.losses.items():
         means = units.means(values[:, scheme.tested])
-        found = [statistics.diebold_mariano(means[[a]], means[b], units.overlap) for a, b in rounds]
-        statistic, p, reasons = (np.concatenate(parts) for parts in zip(*found, strict=True))
-        columns = (own.tolist() for own in (statistic, p, statistics.holm(p), reasons))
+        tests = [statistics.diebold_mariano(means[[a]], means[b], units.overlap) for a, b in rounds]
+        statistic, p, reasons = (np.concatenate(parts) for parts in zip(*tests, strict=True))
+        columns = (column.tolist() for column in (statistic, p, statistics.holm(p), reasons))
         for (first, second), *test in zip(pairs, *columns, strict=True):
             yield {
                 "model_a": first[0],
@@ -174,73 +253,89 @@ def _tests(task: Task, scheme: Losses) -> Iterator[Row]:
             }
 
 
-def _contrast(task: Task, honest: Losses, random: Losses) -> Iterator[Row]:
-    """Optimism on the samples that both schemes tested, and ranks among the entrants of both."""
+def _harshest_first(honest: Sequence[SchemeLosses]) -> list[SchemeLosses]:
+    """Where both time and groups give honest schemes, lead with the kind that is harder."""
+    best_score: dict[str, float] = {}
+    for scheme in honest:
+        best_score.setdefault(scheme.validation.kind, scheme.scores(scheme.tested).min())
+    return sorted(honest, key=lambda scheme: -best_score[scheme.validation.kind])
+
+
+def _contrast(
+    honest: SchemeLosses,
+    random: SchemeLosses,
+    metric: MetricLabel,
+    training_sizes: Mapping[tuple[str, str, str], float],
+) -> Iterator[Row]:
+    """Measure optimism on the samples that both schemes tested, for the entrants of both."""
     shared = honest.tested & random.tested
-    places = [{name: at for at, name in enumerate(own.entrants)} for own in (honest, random)]
-    entrants = [entrant for entrant in honest.entrants if entrant in places[1]]
+    entrants = [entrant for entrant in honest.seeds if entrant in random.seeds]
     if not entrants or not shared.any():
         return
-    units = units_for(task, honest.validation, shared)
-    sums = [
-        units.sums(scheme.squared[[place[name] for name in entrants]][:, shared])
-        for scheme, place in zip((honest, random), places, strict=True)
-    ]
-    errors = [np.sqrt(own.sum(axis=1) / shared.sum()) for own in sums]
-    ranks = [statistics.ranks(own) for own in errors]
-    for at, (model, optimizer) in enumerate(entrants):
-        optimism, low, high, reason = math.nan, math.nan, math.nan, "the honest error is zero"
-        if errors[0][at]:
-            optimism = 1 - errors[1][at] / errors[0][at]
-            low, high, reason = statistics.optimism_interval(sums[0][at], sums[1][at], units.block)
-        yield {
+    units, power = honest.units(shared), honest.metric.metric.power
+    figures: dict[str, Any] = {}
+    sums = []
+    for side, scheme in (("honest", honest), ("random", random)):
+        row_of = {entrant: row for row, entrant in enumerate(scheme.seeds)}
+        rows = [row_of[entrant] for entrant in entrants]
+        scores = scheme.scores(shared)[rows]
+        figures[f"rank_{side}"] = statistics.ranks(scores).tolist()
+        figures[f"rmse_{side}"] = np.sqrt(scheme.losses["squared"][rows][:, shared].mean(axis=1))
+        if metric.loss in scheme.losses:  # The interval is about the losses of all seeds together.
+            sums.append(units.sums(scheme.losses[metric.loss][rows][:, shared]))
+            scores = (sums[-1].sum(axis=1) / shared.sum()) ** power
+        figures[f"score_{side}"] = scores
+        figures[f"n_train_{side}"] = [training_sizes[*e, scheme.validation.name] for e in entrants]
+
+    for position, (model, optimizer) in enumerate(entrants):
+        row = {name: values[position] for name, values in figures.items()}
+        low, high, reason = math.nan, math.nan, "the metric has no loss per sample"
+        if not row["score_honest"]:
+            reason = "the honest error is zero"
+        elif len(sums) == 2:
+            low, high, reason = statistics.optimism_interval(
+                sums[0][position], sums[1][position], units.block, power
+            )
+        yield row | {
             "model": model,
             "validation": random.validation.name,
             "optimizer": optimizer,
             "honest": honest.validation.name,
             "leaky": random.validation.leaky,
-            "scaled": task.table.panel,
+            "scaled": honest.task.table.panel,
+            "metric": metric.name,
             "n": int(shared.sum()),
-            "rmse_honest": errors[0][at],
-            "rmse_random": errors[1][at],
-            "optimism": optimism,
+            "optimism": standings.skill(row["score_random"], row["score_honest"]),
             "low": low,
             "high": high,
             "reason": reason,
-            "rank_honest": int(ranks[0][at]),
-            "rank_random": int(ranks[1][at]),
-            "rank_change": int(ranks[0][at] - ranks[1][at]),
+            "rank_change": row["rank_honest"] - row["rank_random"],
         }
 
 
-def _summary(scores: list[Row], standings: dict[str, dict[tuple[str, str], Row]]) -> list[Row]:
-    """A row per entrant and scheme, with the mean and standard deviation over seeds."""
-    seeds: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
-    for row in scores:
-        seeds[row["model"], row["optimizer"], row["validation"]].append(row)
-    summary = []
-    for (model, optimizer, validation), rows in seeds.items():
-        shown = next((row for row in rows if row["status"] != "ok"), rows[0])
-        keys = (
-            "dataset",
-            "model",
-            "validation",
-            "optimizer",
-            "horizon",
-            "status",
-            "reason",
-            "leaky",
+def _dominance(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
+    """Warn if one series of many decides the ranking, as a flat one that jumps does."""
+    task, losses = scheme.task, scheme.losses.get(metric.loss)
+    names = task.table.series_names
+    if losses is None or not task.table.panel or len(names) < FEWEST_TO_DOMINATE:
+        return
+    best = losses[scheme.scores(scheme.tested).argmin(), scheme.tested]
+    totals = np.bincount(task.samples.series[task.test[scheme.tested]], best)
+    if totals.max() > totals.sum() / 2:
+        what = "scaled squared error" if metric.loss == "squared" else f"loss in {metric.name}"
+        text = (
+            f'Series "{names[totals.argmax()]}" decides this ranking: it has '
+            f"{totals.max() / totals.sum():.0%} of the {what}. See series.csv, or leave it out "
+            "with dataset.filter."
         )
-        row = {key: shown[key] for key in (*keys, "marks")} | {
-            "seeds": len(rows),
-            "n_train": math.nan,
-        }
-        if shown["status"] == "ok":
-            row |= {key: shown[key] for key in ("n", "n_train", "fits")}
-            for name in SUMMARISED:
-                values = np.array([own.get(name, math.nan) for own in rows])
-                row[name] = values.mean()
-                row[f"{name}_sd"] = (values - values[0]).std(ddof=1) if len(rows) > 1 else math.nan
-            row |= standings[validation][model, optimizer]
-        summary.append(row)
-    return summary
+        yield Note("dominant_series", text, "warning")
+
+
+def _footnotes(results: Sequence[CellResult], cell_notes: Sequence[Sequence[Note]]) -> list[Note]:
+    """State once each note that cells share, with the entrants that it is about."""
+    entrants: dict[Note, dict[str, None]] = defaultdict(dict)
+    for result, notes in zip(results, cell_notes, strict=True):
+        for note in notes:
+            if note.code in FOOTNOTED:
+                entrants[note][entrant_name(*result.cell.entrant)] = None
+    return [Note(note.code, f"{listed(list(names))}: {note}.") for note, names in entrants.items()]

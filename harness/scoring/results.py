@@ -1,208 +1,204 @@
-"""A cell's result: its jobs' outcomes joined, and scored."""
+"""A cell's result: its jobs' outcomes, joined into a block of the long table of predictions."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from outsample import metrics
-from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
+from outsample.data_contracts.arrays import Floats, Ints, as_index, run_starts, uniques
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.task import Task
-from outsample.data_contracts.wording import counted
-from outsample.execution.job import Outcome, Status
+from outsample.data_contracts.wording import counted, describe_error
+from outsample.execution.job import Job, Outcome
 from outsample.fit.folds import Folds
-from outsample.fit.intervals import Errors, errors_needed, half_widths
-from outsample.fit.search import Searched
-from outsample.scoring.shelf import Shelf
-from outsample.specs import CELL_COLUMNS, Cell
+from outsample.fit.intervals import errors_needed, with_interval
+from outsample.fit.prediction import Prediction
+from outsample.fit.search import SearchRecord
+from outsample.metrics import Metric, Rows
+from outsample.scoring import scores
+from outsample.scoring.losses import without_noise
+from outsample.specs import CELL_COLUMNS, Cell, Status
 
 
 @dataclass(frozen=True, eq=False)
-class Predictions:
-    """One entry per test sample and shuffle."""
+class CellResult:
+    """What came of one cell. Unless its status is "ok", it has only a note that says why."""
 
-    sample: Ints
-    fold: Ints
-    shuffle: Ints
-    weight: Floats
-    """1 / the shuffles that tested the sample, so that each sample counts once."""
-    mase_scale: Floats
-    predicted: Floats
-    half_width: Floats | None = None
-
-    def take(self, rows: slice) -> "Predictions":
-        return replace(self, **{k: own[rows] for k, own in vars(self).items() if own is not None})
-
-
-@dataclass(frozen=True, eq=False)
-class Result:
     cell: Cell
     status: Status
-    reason: str
-    seconds: float
+    notes: Sequence[Note]
+    seconds: float = 0.0
+    rows: Rows = field(default_factory=dict)
+    """Its block of the table of predictions: an entry per test sample and shuffle."""
+    outputs: Sequence[str] = ()
+    """The columns of `rows` that hold the model's prediction."""
+    score: float = math.nan
+    """The value of the cell's metric."""
     folds: pd.DataFrame | None = None
     """The table that the fold contract checked."""
-    size: int = 1
-    """How many predictions it has, if any."""
-    shelved: Callable[[], Predictions] | None = None
-    searches: Sequence[Searched] = ()
+    searches: Sequence[SearchRecord] = ()
     reused: int = 0
     """How many of its folds were read from the cache."""
 
-    @property
-    def predictions(self) -> Predictions | None:
-        return self.shelved() if self.shelved else None
+    @classmethod
+    def unscored(cls, cell: Cell, outcome: Outcome) -> "CellResult":
+        return cls(cell, outcome.status, [Note(outcome.status, outcome.reason)], outcome.seconds)
 
-    def pieces(self, size: int) -> Iterator["Result"]:
-        """Copies that each hold a stretch of the predictions."""
-        made = self.predictions
-        assert made is not None
-        for start in range(0, self.size, size):
-            yield replace(self, shelved=partial(made.take, slice(start, start + size)))
+    @property
+    def training_size(self) -> float:
+        """The samples that a fit trains on, on average."""
+        assert self.folds is not None
+        return self.folds["n_train"].to_numpy().mean() / len(self.cell.question.steps)
+
+    @property
+    def reason(self) -> str:
+        return "; ".join(map(str, self.notes))
 
 
 def join_outcomes(
-    cell: Cell, task: Task, folds: Folds, outcomes: Sequence[Outcome], shelf: Shelf
-) -> Result:
-    """`outcomes` are in the order of the folds. One that is not ok decides the whole cell."""
-    seconds = sum(outcome.seconds for outcome in outcomes)
-    for outcome in outcomes:
+    cell: Cell, task: Task, folds: Folds, outcomes: Mapping[Job, Outcome]
+) -> CellResult:
+    """Join the outcomes of a cell's jobs, and score them. One that is not ok decides the cell."""
+    seconds = sum(outcome.seconds for outcome in outcomes.values())
+    for outcome in outcomes.values():
         if outcome.status != "ok":
-            return Result(cell, outcome.status, outcome.reason, seconds)
-    predicted = np.concatenate([values for outcome in outcomes for values in outcome.predicted])
-    made = replace(_tested(task, folds), predicted=predicted)
-    if cell.interval:
-        inner = [errors for outcome in outcomes for errors in outcome.calibration]
-        made = replace(made, half_width=_half_widths(task, folds, made, inner, cell.interval))
-    return Result(
+            return CellResult.unscored(cell, Outcome(outcome.status, outcome.reason, seconds))
+    prediction = _joined_prediction(cell, task, folds, outcomes)
+    rows = {**folds.rows(task), **prediction.columns}
+    try:
+        score, losses = _checked_score(cell.metric.metric, without_noise(rows))
+    except Exception as error:
+        reason = f"The metric {cell.metric.name} failed. {describe_error(error)}"
+        return CellResult.unscored(cell, Outcome("failed", reason, seconds))
+    if cell.metric.is_chosen:
+        rows["loss"] = np.full(len(prediction.sample), np.nan) if losses is None else losses
+    refitted = {
+        fold for job, outcome in outcomes.items() if not outcome.reused for fold in job.folds
+    }
+    return CellResult(
         cell,
         "ok",
-        _untrained(cell, task, folds),
+        list(_untrained(cell, task, folds)),
         seconds,
+        rows,
+        list(prediction.columns),
+        score,
         folds.table,
-        len(predicted),
-        shelf.put(made, len(vars(made)) * predicted.nbytes),
-        [record for outcome in outcomes for record in outcome.searches],
-        sum(len(outcome.predicted) for outcome in outcomes if outcome.reused),
+        [record for outcome in outcomes.values() for record in outcome.searches],
+        len(folds.folds) - len(refitted),
     )
 
 
-def cell_scores(task: Task, result: Result) -> dict[str, Any]:
-    """The cell's row of `scores.csv`, except for skill, which needs the baselines' rows."""
-    cell, made = result.cell, result.predictions
-    row = {**cell.labels, "status": result.status, "reason": result.reason}
-    marks = " ".join(cell.model.marks(task.table))
-    row.update(leaky=cell.validation.leaky, marks=marks, seconds=result.seconds)
-    if made is None or result.folds is None:
-        return row
-    scores = _scores(task, made, slice(None), np.zeros(1, dtype=np.int64), cell.interval)
-    row.update({name: values.item() for name, values in scores.items()}, fits=len(result.folds))
-    row["n_train"] = result.folds["n_train"].to_numpy().mean() / len(task.question.steps)
-    row["reason"] = "; ".join(filter(None, [result.reason, *_reasons(row, made, cell.interval)]))
-    return row
+def _checked_score(metric: Metric, rows: Rows) -> tuple[float, Floats | None]:
+    """Give the score and the losses, and raise `ValueError` if they cannot be ranked."""
+    for values in rows.values():
+        values.flags.writeable = False
+    losses = metric.losses(rows)
+    if losses is not None and np.shape(losses) != rows["actual"].shape:
+        raise ValueError(
+            f"it gave losses of shape {np.shape(losses)} for {len(rows['actual']):,} rows"
+        )
+    score = float(metric.score(rows))
+    numbers = np.append([] if losses is None else losses, score)
+    if not 0 <= numbers.min() <= numbers.max() < math.inf:
+        raise ValueError("it gave a negative or infinite number, or NaN")
+    return score, losses
 
 
-def series_scores(task: Task, results: Sequence[Result]) -> pd.DataFrame:
-    """A row per cell and series of a panel."""
-    frames = [pd.DataFrame(columns=[*CELL_COLUMNS, "leaky", "group", "n"])]
-    for result in results if task.table.panel else ():
-        if made := result.predictions:
-            series, cell = task.samples.series[made.sample], result.cell
-            order = np.argsort(series, kind="stable")
-            starts = run_starts(series[order])
-            names = task.table.series_names[series[order[starts]]]
-            scores = _scores(task, made, order, starts, cell.interval)
+def _joined_prediction(
+    cell: Cell, task: Task, folds: Folds, outcomes: Mapping[Job, Outcome]
+) -> Prediction:
+    """Put the jobs' predictions in the order of the folds' test samples, with any intervals."""
+    parts: dict[int, list[Prediction]] = defaultdict(list)
+    calibration: dict[int, list[Prediction]] = defaultdict(list)
+    for job, outcome in outcomes.items():
+        for number, prediction in zip(job.folds, outcome.predictions, strict=True):
+            parts[number].append(prediction)
+        for number, prediction in zip(job.folds, outcome.calibration, strict=False):
+            calibration[number].append(prediction)
+    by_fold = [
+        parts[number][0]
+        if len(parts[number]) == 1
+        else Prediction.concatenate(parts[number]).in_order_of(fold.test)
+        for number, fold in enumerate(folds.folds)
+    ]
+    if not cell.interval:
+        return Prediction.concatenate(by_fold)
+    if cell.validation.kind == "temporal":  # Later origins also know the earlier test errors.
+        known = Prediction.concatenate([*calibration[0], *by_fold])
+        return with_interval(task, Prediction.concatenate(by_fold), known, cell.interval, True)
+    return Prediction.concatenate(
+        [
+            with_interval(
+                task, fold, Prediction.concatenate(calibration[number]), cell.interval, False
+            )
+            for number, fold in enumerate(by_fold)
+        ]
+    )
+
+
+def cell_scores(result: CellResult) -> tuple[dict[str, Any], list[Note]]:
+    """Compute a cell's columns of scores.csv, and a note on each that is empty or partial."""
+    rows, level = result.rows, result.cell.interval
+    whole = _scores(rows, np.zeros(1, dtype=np.int64), level)
+    values = {name: column.item() for name, column in whole.items()}
+
+    def lacking(column: Floats) -> int:
+        return len(uniques(rows["sample"][np.isnan(column)]))
+
+    notes = [Note("empty_score", reason) for reason in scores.why_empty(values)]
+    if count := lacking(rows["mase_scale"]):
+        text = f"mase leaves out {counted(count, 'sample')} whose training data has no change"
+        notes.append(Note("partial_mase", text))
+    if level and (count := lacking(rows["low"])):
+        needs = f"a {level:.0%} interval needs {errors_needed(level)} earlier errors"
+        notes.append(Note("no_interval", f"no interval for {counted(count, 'sample')}: {needs}"))
+    return values, notes
+
+
+def series_scores(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
+    """Score each series of a panel by itself, with a row per cell and series."""
+    frames = []
+    for result in results:
+        if task.table.panel and result.status == "ok":
+            order = np.argsort(result.rows["series"], kind="stable")
+            rows = {name: values[order] for name, values in result.rows.items()}
+            cell, starts = result.cell, run_starts(rows["series"])
+            names = task.table.series_names[rows["series"][starts]]
             labels = {**cell.labels, "leaky": cell.validation.leaky, "group": names}
-            frames.append(pd.DataFrame(labels | scores))
-    return pd.concat(frames[1:] or frames, ignore_index=True)
+            frames.append(pd.DataFrame(labels | _scores(rows, starts, cell.interval)))
+    if not frames:
+        return pd.DataFrame(columns=[*CELL_COLUMNS, "leaky", "group", "n"])
+    return pd.concat(frames, ignore_index=True)
 
 
-def _scores(
-    task: Task, made: Predictions, order: Ints | slice, starts: Ints, level: float | None
-) -> dict[str, Any]:
-    """For each run of predictions, which begin at `starts` once they are put in `order`."""
-    sample, predicted, weight = made.sample[order], made.predicted[order], made.weight[order]
-    actual, groups = task.samples.actual[sample], metrics.Groups(starts, weight)
-    error = np.abs(actual - predicted)
-    scaled = error / task.samples.scale[sample]
-    scores = {
-        "n": groups.sum(weight).round().astype(int),
-        **metrics.score_groups(actual, predicted, groups),
-        "mase": groups.mean_of_known(error / made.mase_scale[order]),
+def _scores(rows: Rows, starts: Ints, level: float | None) -> dict[str, Any]:
+    """Compute every standard score for each run of rows that begins at one of `starts`."""
+    actual, groups = rows["actual"], scores.Groups(starts, rows["weight"])
+    errors = np.abs(actual - rows["predicted"])
+    scaled = errors / rows["scale"]
+    columns = {
+        "n": groups.sum(rows["weight"]).round().astype(int),
+        **scores.score_groups(actual, rows["predicted"], groups),
+        "mase": groups.mean_of_known(errors / rows["mase_scale"]),
         "scaled_rmse": np.sqrt(groups.mean(scaled**2)),
         "scaled_mae": groups.mean(scaled),
     }
-    if level and made.half_width is not None:
-        low, high = predicted - made.half_width[order], predicted + made.half_width[order]
-        scores |= metrics.interval_scores(actual, low, high, groups, level)
-    return scores
+    if level:
+        columns |= scores.interval_scores(actual, rows["low"], rows["high"], groups, level)
+    return columns
 
 
-def _reasons(row: dict[str, Any], made: Predictions, level: float | None) -> Iterator[str]:
-    """Why any score is empty, or leaves samples out."""
-
-    def lacking(values: Floats | None) -> int:
-        return 0 if values is None else len(uniques(made.sample[np.isnan(values)]))
-
-    yield from metrics.why_empty(row)
-    if count := lacking(made.mase_scale):
-        yield f"mase leaves out {counted(count, 'sample')} whose training data has no change"
-    if level and (count := lacking(made.half_width)):
-        needs = f"a {level:.0%} interval needs {errors_needed(level)} earlier errors"
-        yield f"no interval for {counted(count, 'sample')}: {needs}"
-
-
-def _tested(task: Task, folds: Folds) -> Predictions:
-    """All that is the same for every model on these folds."""
-    if "tested" not in folds.built:
-        sizes = [len(fold.test) for fold in folds.folds]
-        sample = np.concatenate([fold.test for fold in folds.folds])
-        folds.built["tested"] = Predictions(
-            sample,
-            np.repeat(np.arange(len(sizes)), sizes),
-            np.repeat([fold.shuffle for fold in folds.folds], sizes),
-            1 / np.bincount(sample)[sample],
-            _mase_scale(task, folds, sample, sizes),
-            predicted=np.empty(0),
-        )
-    return folds.built["tested"]
-
-
-def _half_widths(
-    task: Task, folds: Folds, made: Predictions, inner: Sequence[Errors], level: float
-) -> Floats:
-    if folds.folds[0].cutoff is not None:
-        sample = np.append(inner[0].sample, made.sample)
-        errors = Errors(sample, np.append(inner[0].predicted, made.predicted))
-        return half_widths(task, errors, made.sample, level, in_time=True)
-    own = zip(inner, folds.folds, strict=True)
-    return np.concatenate([half_widths(task, e, f.test, level, in_time=False) for e, f in own])
-
-
-def _mase_scale(task: Task, folds: Folds, sample: Ints, sizes: list[int]) -> Floats:
-    """The mean absolute change over one season, up to the cutoff or else the sample's origin.
-
-    For a cross-section, the training targets' mean absolute deviation.
-    """
-    samples, table = task.samples, task.table
-    if table.cross_section:
-        trained = (samples.actual[fold.train] for fold in folds.folds)
-        spreads = np.array([np.abs(y - y.mean()).mean() if np.ptp(y) else np.nan for y in trained])
-        return np.repeat(spreads, sizes)
-    known = samples.origin[sample]
-    if folds.folds[0].cutoff is not None:
-        known = np.repeat(folds.table["cutoff"].to_numpy(), sizes)
-    return table.record().mean_change(samples.series[sample], known, table.season, least=1)
-
-
-def _untrained(cell: Cell, task: Task, folds: Folds) -> str:
-    """A note on the forecasts that a model per series had no samples to learn for."""
+def _untrained(cell: Cell, task: Task, folds: Folds) -> Iterator[Note]:
+    """Note the forecasts for which a model per series had no training samples."""
     if cell.model.pooled or cell.model.input not in ("rows", "windows"):
-        return ""
+        return
     key = task.samples.series * (task.question.horizon + 1) + task.samples.step
-    count = sum(int((~np.isin(key[fold.test], key[fold.train])).sum()) for fold in folds.folds)
-    note = "kept the last value, since their series had no training samples"
-    return f"{counted(count, 'forecast')} {note}" if count else ""
+    trained = (np.isin(key[fold.test], key[as_index(fold.train)]) for fold in folds.folds)
+    if count := sum(int((~is_trained).sum()) for is_trained in trained):
+        text = "kept the last value, since their series had no training samples"
+        yield Note("untrained", f"{counted(count, 'forecast')} {text}")

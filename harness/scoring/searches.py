@@ -3,8 +3,7 @@
 import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -12,72 +11,68 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.arrays import Floats
-from outsample.data_contracts.task import Task
-from outsample.fit.search import Searched, losses, make_space
+from outsample.fit.search import SearchRecord, make_space, search_metric
 from outsample.optimizers.loop import keys
-from outsample.scoring.compare import Row
-from outsample.scoring.results import Result
+from outsample.scoring.results import CellResult
 from outsample.scoring.statistics import ROUNDING, holm
+from outsample.scoring.task_result import Row
 
 CONTROL = "random"
 CURVE_POINTS = 50
 ENTRANT = ("dataset", "model", "validation", "optimizer", "horizon", "leaky")
 
 
-@dataclass(frozen=True, eq=False)
-class Searches:
-    trials: pd.DataFrame
-    choices: list[Row]
-    stability: list[Row]
-    optimizers: list[Row]
-    convergence: list[Row]
-
-
-def compare_searches(task: Task, results: Sequence[Result]) -> Searches:
-    found = [(result, record) for result in results for record in result.searches]
-    choices = [_choice(task, result, record) for result, record in found]
+def search_tables(results: Sequence[CellResult]) -> dict[str, pd.DataFrame]:
+    """Build a task's tables `trials`, `choices`, `stability`, `optimizers` and `convergence`."""
+    searches = [(result, record) for result in results for record in result.searches]
+    choices = [_choice(result, record) for result, record in searches]
     # Over the whole cell: an average of small folds' RMSEs would understate it.
-    whole = {id(result): _outer(task, result) for result in results if result.searches}
+    outer = {result: _outer_loss(result) for result in results if result.searches}
     pooled = [
-        row | {"outer": whole[id(result)]} for row, (result, _) in zip(choices, found, strict=True)
+        row | {"outer": outer[result]} for row, (result, _) in zip(choices, searches, strict=True)
     ]
     groups: dict[tuple[Any, ...], list[int]] = defaultdict(list)
-    for at, row in enumerate(choices):
-        groups[tuple(row[key] for key in (*ENTRANT, "stage"))].append(at)
+    for position, row in enumerate(choices):
+        groups[tuple(row[key] for key in (*ENTRANT, "stage"))].append(position)
     stability, convergence, optimizers = [], [], []
-    for key, members in groups.items():
+    for key, positions in groups.items():
         labels = dict(zip((*ENTRANT, "stage"), key, strict=True))
-        records = [found[at][1] for at in members]
-        stability += [labels | row for row in _stability(found[members[0]][0], records)]
+        records = [searches[position][1] for position in positions]
+        stability += [labels | row for row in _stability(searches[positions[0]][0], records)]
         convergence += [labels | row for row in _convergence(records)]
-        optimizers.append(labels | _measures([pooled[at] for at in members], records))
-    _add_ranks(optimizers, pooled)
-    return Searches(_trials(found), choices, stability, optimizers, convergence)
+        optimizers.append(labels | _measures([pooled[position] for position in positions], records))
+    # An optimizer's control is random search with the same stage and swept search settings.
+    controls = {r.cell.optimizer.name: CONTROL + r.cell.optimizer.suffix for r in results}
+    _add_ranks(optimizers, pooled, controls)
+    rows = {
+        "choices": choices,
+        "stability": stability,
+        "optimizers": optimizers,
+        "convergence": convergence,
+    }
+    return {"trials": _trials(searches)} | {name: pd.DataFrame(rows[name]) for name in rows}
 
 
 def _text(stage: str, candidate: dict[str, Any]) -> str:
-    """JSON: a list of features, or a mapping of settings."""
+    """Write a candidate as JSON: a list of features, or a mapping of settings."""
     shown = [name for name, kept in candidate.items() if kept] if stage == "features" else candidate
     return json.dumps(shown, ensure_ascii=False)
 
 
-def _labels(result: Result) -> Row:
+def _labels(result: CellResult) -> Row:
     return result.cell.labels | {"leaky": result.cell.validation.leaky}
 
 
-def _outer(task: Task, result: Result, first: float = 0, end: float = math.inf) -> float:
-    """The search's own loss function, on the test samples of some outer folds."""
-    made = result.predictions
-    assert made is not None
-    own = slice(*np.searchsorted(made.fold, [first, end]))
-    sample = made.sample[own]
-    rmse, mae = losses(task, sample, task.samples.actual[sample], made.predicted[own])
-    return rmse if result.cell.optimizer.search.loss == "rmse" else mae
+def _outer_loss(result: CellResult, first: float = 0, end: float = math.inf) -> float:
+    """Score the test samples of the outer folds from `first` to `end` by the search's metric."""
+    span = slice(*np.searchsorted(result.rows["fold"], [first, end]))
+    rows = {name: values[span] for name, values in result.rows.items()}
+    return search_metric(result.cell).score(rows | {"weight": np.ones(len(rows["actual"]))})
 
 
-def _choice(task: Task, result: Result, record: Searched) -> Row:
+def _choice(result: CellResult, record: SearchRecord) -> Row:
     inner = record.losses.min()
-    outer = _outer(task, result, record.fold, record.fold + record.folds)
+    outer = _outer_loss(result, record.fold, record.fold + record.folds)
     return _labels(result) | {
         "fold": record.fold,
         "stage": record.stage,
@@ -95,32 +90,35 @@ def _choice(task: Task, result: Result, record: Searched) -> Row:
     }
 
 
-def _trials(found: Sequence[tuple[Result, Searched]]) -> pd.DataFrame:
-    if not found:
+def _trials(searches: Sequence[tuple[CellResult, SearchRecord]]) -> pd.DataFrame:
+    if not searches:
         return pd.DataFrame()
     numbers: dict[str, dict[bytes, int]] = defaultdict(dict)
     texts: dict[str, int] = {}
     candidates = []
-    for _, record in found:
+    for _, record in searches:
         space, known, names = (
             make_space(record.space),
             numbers[repr(record.space)],
             keys(record.codes),
         )
-        for at in [at for at, name in enumerate(names) if name not in known]:
-            text = _text(record.stage, space.candidate(record.codes[at]))
-            known[names[at]] = texts.setdefault(text, len(texts))
+        for row in [row for row, name in enumerate(names) if name not in known]:
+            text = _text(record.stage, space.candidate(record.codes[row]))
+            known[names[row]] = texts.setdefault(text, len(texts))
         candidates.append(np.fromiter(map(known.__getitem__, names), np.int32, len(names)))
-    records = [record for _, record in found]
+    records = [record for _, record in searches]
     labels = pd.DataFrame(
-        [_labels(result) | {"fold": record.fold, "stage": record.stage} for result, record in found]
+        [
+            _labels(result) | {"fold": record.fold, "stage": record.stage}
+            for result, record in searches
+        ]
     )
     labels = labels.astype(dict.fromkeys(labels.select_dtypes("str"), "category"))
     loss = np.concatenate([record.losses for record in records])
     reasons = pd.Series(
         [why for r in records for why in r.reasons], np.flatnonzero(np.isinf(loss)), "category"
     )
-    frame = labels.take(np.repeat(np.arange(len(found)), list(map(len, candidates))))
+    frame = labels.take(np.repeat(np.arange(len(searches)), list(map(len, candidates))))
     return frame.reset_index(drop=True).assign(
         evaluation=np.concatenate([record.first for record in records]),
         asked=np.concatenate([record.counts for record in records]),
@@ -130,9 +128,8 @@ def _trials(found: Sequence[tuple[Result, Searched]]) -> pd.DataFrame:
     )
 
 
-def _stability(result: Result, records: Sequence[Searched]) -> Iterator[Row]:
-    """For each feature, how often it was kept. For each setting, its commonest value, or the
-    median and range of a real one."""
+def _stability(result: CellResult, records: Sequence[SearchRecord]) -> Iterator[Row]:
+    """Say how often each feature was kept, or give each setting's commonest or median value."""
     model, axes = result.cell.model, {axis.name: axis for axis in make_space(records[0].space).axes}
     for name in records[0].choice:
         values = [record.choice[name] for record in records]
@@ -152,8 +149,8 @@ def _stability(result: Result, records: Sequence[Searched]) -> Iterator[Row]:
             yield row | {"value": value, "share": count / len(values)}
 
 
-def _convergence(records: Sequence[Searched]) -> Iterator[Row]:
-    """The best loss so far, averaged over the searches, at evenly spread evaluations."""
+def _convergence(records: Sequence[SearchRecord]) -> Iterator[Row]:
+    """Yield the best loss so far, averaged over the searches, at evenly spread evaluations."""
     budget = int(records[0].counts.sum())
     spread = (spacing(1, budget, CURVE_POINTS // 2) for spacing in (np.linspace, np.geomspace))
     points = np.unique(np.concatenate(list(spread)).round()).astype(int)
@@ -167,8 +164,8 @@ def _convergence(records: Sequence[Searched]) -> Iterator[Row]:
         yield {"evaluation": int(evaluation), "best": best if np.isfinite(best) else math.nan}
 
 
-def _measures(choices: Sequence[Row], records: Sequence[Searched]) -> Row:
-    """The vehicle study's Table 6 over repeated searches. Fitness is the inner loss."""
+def _measures(choices: Sequence[Row], records: Sequence[SearchRecord]) -> Row:
+    """Summarise searches as the vehicle study's Table 6 does. Fitness is the inner loss."""
     inner, outer, distance = (
         np.array([row[key] for row in choices]) for key in ("inner", "outer", "distance")
     )
@@ -190,37 +187,39 @@ def _measures(choices: Sequence[Row], records: Sequence[Searched]) -> Row:
     }
 
 
-def _agreement(records: Sequence[Searched]) -> float:
-    """For selection, the features that two searches both kept, as a share of those each kept."""
+def _agreement(records: Sequence[SearchRecord]) -> float:
+    """Give the features that two searches both kept, as a mean share of those that each kept."""
     if records[0].stage != "features" or len(records) < 2:
         return math.nan
     kept = np.array([list(record.choice.values()) for record in records]).sum(axis=0)
     return float((kept * (kept - 1)).sum() / (kept.sum() * (len(records) - 1)))
 
 
-def _add_ranks(optimizers: list[Row], choices: Sequence[Row]) -> None:
-    """Mean ranks over seeds, and Wilcoxon tests against random search with Holm's correction."""
+def _add_ranks(optimizers: list[Row], choices: Sequence[Row], controls: Mapping[str, str]) -> None:
+    """Add mean ranks over seeds, and Holm-adjusted Wilcoxon tests against random search."""
     family = ["model", "validation", "stage"]
     rows = {(*(row[key] for key in family), row["optimizer"]): row for row in optimizers}
     families: dict[tuple[Any, ...], dict[str, dict[int, list[Row]]]] = defaultdict(dict)
     for row in choices:
         runs = families[tuple(row[key] for key in family)].setdefault(row["optimizer"], {})
         runs.setdefault(row["seed"], []).append(row)
-    for key, own in families.items():
-        names, seeds = sorted(own), sorted(set.intersection(*map(set, own.values())))
+    for key, runs_of in families.items():
+        names, seeds = sorted(runs_of), sorted(set.intersection(*map(set, runs_of.values())))
         for loss in ("inner", "outer") if seeds else ():
-            means = [[fmean(row[loss] for row in own[name][s]) for name in names] for s in seeds]
-            for name, found in zip(names, _ranked(names, np.array(means)), strict=True):
-                rows[(*key, name)] |= {f"{what}_{loss}": value for what, value in found.items()}
+            means = [
+                [fmean(row[loss] for row in runs_of[name][s]) for name in names] for s in seeds
+            ]
+            for name, figures in zip(names, _ranked(names, np.array(means), controls), strict=True):
+                rows[(*key, name)] |= {f"{what}_{loss}": value for what, value in figures.items()}
                 rows[(*key, name)]["seeds"] = len(seeds)
 
 
-def _ranked(names: Sequence[str], losses: Floats) -> Iterator[Row]:
-    """From seed × optimizer: each one's mean rank, and its gain and p against its control."""
+def _ranked(names: Sequence[str], losses: Floats, controls: Mapping[str, str]) -> Iterator[Row]:
+    """From seed × optimizer, give each one's mean rank, and its gain and p against its control."""
     losses = _without_noise(losses)
     by_name = dict(zip(names, losses.T, strict=True))
-    gains = [by_name.get(_control(name), math.nan) - own for name, own in by_name.items()]
-    tested = [_control(name) in by_name and name != _control(name) for name in names]
+    gains = [by_name.get(controls[name], math.nan) - by_name[name] for name in names]
+    tested = [controls[name] in by_name and name != controls[name] for name in names]
     p = [_wilcoxon(gain) if test else math.nan for gain, test in zip(gains, tested, strict=True)]
     # Equal losses share the mean of their ranks.
     ranks = (np.sign(losses[:, :, None] - losses[:, None, :]).sum(axis=2) + len(names) + 1) / 2
@@ -229,16 +228,10 @@ def _ranked(names: Sequence[str], losses: Floats) -> Iterator[Row]:
 
 
 def _without_noise(losses: Floats) -> Floats:
-    """Losses that differ only by rounding become equal, as those of two equivalent subsets are."""
+    """Make losses equal if they differ only by rounding, as those of two equivalent subsets do."""
     ordered = np.sort(losses, axis=None)
     distinct = ordered[np.diff(ordered, prepend=-np.inf) > ROUNDING * ordered]
     return distinct[np.searchsorted(distinct, losses, side="right") - 1]
-
-
-def _control(optimizer: str) -> str:
-    """Random search with the same swept search settings, such as `random(budget=20)`."""
-    _, bracket, settings = optimizer.partition("(")
-    return CONTROL + bracket + settings
 
 
 def _wilcoxon(differences: Floats) -> float:

@@ -8,6 +8,7 @@ from scipy import special
 
 from outsample.data_contracts.arrays import Bools, Floats, Ints
 
+SIGNIFICANT = 0.05
 FEWEST_BLOCKS = 5
 RESAMPLES = 2_000
 # Differences this small beside the losses are rounding noise.
@@ -15,8 +16,11 @@ ROUNDING = 1e-9
 
 
 def diebold_mariano(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats, list[str]]:
-    """The statistic with the Harvey–Leybourne–Newbold correction, its two-sided p, and a reason
-    where there is none. `a` and `b` are pair × period; a positive statistic favours `b`."""
+    """Test pairs of models for equal loss, with the Harvey–Leybourne–Newbold correction.
+
+    `a` and `b` are pair × period. For each pair it gives the statistic, which is positive where `b`
+    is better, the two-sided p-value, and a reason where there is no test.
+    """
     differences = a - b
     pairs, n = differences.shape
     statistic = np.full(pairs, np.nan)
@@ -42,7 +46,7 @@ def diebold_mariano(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats,
 
 
 def holm(p: Floats) -> Floats:
-    """Holm-adjusted p-values. An empty one stays empty, and is not counted."""
+    """Adjust p-values by Holm's method. A NaN stays NaN, and is not counted."""
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)), 1)
@@ -50,7 +54,7 @@ def holm(p: Floats) -> Floats:
 
 
 def ranks(errors: Floats) -> Ints:
-    """From 1 for the lowest. Equal errors share a rank."""
+    """Rank errors from 1 for the lowest. Equal errors share a rank."""
     return np.searchsorted(np.sort(errors), errors * (1 - ROUNDING)) + 1
 
 
@@ -58,56 +62,57 @@ def beats_baselines(errors: Floats, baseline: Bools) -> Bools:
     return errors < (errors[baseline].min() if baseline.any() else 0) * (1 - ROUNDING)
 
 
-def against_baselines(squared: Floats, errors: Floats, baseline: Bools, overlap: int) -> Floats:
-    """Each model's largest p against any baseline, Holm-adjusted; 1 unless it beats them all.
+def against_baselines(losses: Floats, errors: Floats, baseline: Bools, overlap: int) -> Floats:
+    """Give each model's largest p against any baseline, Holm-adjusted: 1 unless it beats them all.
 
-    `squared` is entrant × unit, and `errors` has each entrant's overall error.
+    `losses` is entrant × unit, and `errors` has each entrant's overall error.
     """
     p = np.where(baseline | (not baseline.any()), np.nan, 0)
     for rival in np.flatnonzero(baseline):
-        statistic, own, _ = diebold_mariano(squared, squared[[rival]], overlap)
-        p = np.maximum(p, np.where(statistic > 0, 1, own))
+        statistic, p_rival, _ = diebold_mariano(losses, losses[[rival]], overlap)
+        p = np.maximum(p, np.where(statistic > 0, 1, p_rival))
     p[~beats_baselines(errors, baseline) & ~baseline] = 1
     return holm(p)
 
 
 def block_length(periods: int, overlap: int) -> int:
+    """Choose the bootstrap's block: the cube root of the periods, and at least the overlap."""
     return max(overlap, math.ceil(np.cbrt(periods) - 1e-9))
 
 
-def optimism_interval(honest: Floats, random: Floats, block: int) -> tuple[float, float, str]:
-    """The 95% interval of 1 − RMSE(random) / RMSE(honest), or a reason for none.
+def optimism_interval(
+    honest: Floats, random: Floats, block: int, power: float = 0.5
+) -> tuple[float, float, str]:
+    """Give the 95% interval of 1 − score(random) / score(honest), or a reason for none.
 
-    The arrays hold each period's or group's sum of squared errors, and are resampled together
-    in circular blocks. The log ratio is widened by t(k − 1) and √(k / (k − 1)) for k blocks,
+    The arrays hold each period's or group's sum of losses, and a score is the mean loss to the
+    `power`. They are resampled together in circular blocks.
+    The log ratio is widened by t(k − 1) and √(k / (k − 1)) for k blocks,
     because a plain percentile interval is too narrow on short series.
     """
     n = len(honest)
     blocks = n // block
     if blocks < FEWEST_BLOCKS:
-        return (
-            math.nan,
-            math.nan,
-            f"an interval needs {FEWEST_BLOCKS} blocks, and there are {blocks} of {block}",
-        )
+        reason = f"an interval needs {FEWEST_BLOCKS} blocks, and there are {blocks} of {block}"
+        return math.nan, math.nan, reason
     both = np.stack([honest, random])
     if blocks > RESAMPLES:
         # With this many blocks the bootstrap has converged to the delta method.
         whole = _blocks(both, block).sum(axis=2)
         shares = whole[1] / whole[1].mean() - whole[0] / whole[0].mean()
-        spread = 0.5 * shares.std() / math.sqrt(n / block)
+        spread = power * shares.std() / math.sqrt(n / block)
     else:
         sums = _resampled_sums(both, block)
         if not sums.all():
             return math.nan, math.nan, "too few periods or groups have any error"
-        spread = (0.5 * np.log(sums[1] / sums[0])).std(ddof=1)
-    ratio = 0.5 * math.log(random.sum() / honest.sum())
+        spread = (power * np.log(sums[1] / sums[0])).std(ddof=1)
+    ratio = power * math.log(random.sum() / honest.sum())
     margin = special.stdtrit(blocks - 1, 0.975) * spread * math.sqrt(blocks / (blocks - 1))
     return 1 - math.exp(min(ratio + margin, 700)), 1 - math.exp(ratio - margin), ""
 
 
 def confidence_set(losses: Floats, block: int) -> Floats:
-    """Each model's p-value for the model confidence set (Hansen, Lunde and Nason 2011).
+    """Give each model's p-value for the model confidence set (Hansen, Lunde and Nason 2011).
 
     `losses` is model × period. NaN with too few blocks.
     """
@@ -139,7 +144,7 @@ def _eliminate(losses: Floats, block: int) -> Floats:
         errors = root @ draws / (n * math.sqrt(block))
     else:
         errors = _resampled_sums(centred, block) / n
-    spreads = np.array([np.sqrt(((errors - own) ** 2).mean(axis=1)) for own in errors])
+    spreads = np.array([np.sqrt(((errors - model) ** 2).mean(axis=1)) for model in errors])
     spreads = spreads.clip(np.finfo(float).eps)
     excess, left, dropped = (means[:, None] - means) / spreads, list(range(len(means))), []
     while len(left) > 1:
@@ -158,17 +163,17 @@ def _eliminate(losses: Floats, block: int) -> Floats:
 
 
 def _blocks(values: Floats, block: int) -> Floats:
-    """From series × period to series × start × period in the block, wrapping round at the end."""
+    """View series × period as series × start × period in the block, wrapping round at the end."""
     wrapped = np.hstack([values, values[:, : block - 1]])
     return np.lib.stride_tricks.sliding_window_view(wrapped, block, 1)
 
 
 def _resampled_sums(values: Floats, block: int) -> Floats:
-    """Series × resample, by the circular block bootstrap. One block is cut short to fit."""
+    """Sum each series over each circular block resample. One block is cut short to fit."""
     count, rest = divmod(values.shape[1], block)
     starts, blocks = _block_starts(values.shape[1], count + 1), _blocks(values, block)
     whole, short = blocks.sum(axis=2), blocks[:, :, :rest].sum(axis=2)
-    return np.array([own.take(starts[1:]).sum(axis=0) for own in whole]) + short[:, starts[0]]
+    return np.array([sums.take(starts[1:]).sum(axis=0) for sums in whole]) + short[:, starts[0]]
 
 
 @lru_cache(maxsize=2)

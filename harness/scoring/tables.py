@@ -1,26 +1,32 @@
-"""The tables that a run returns and writes. `docs/outputs.md` describes their columns."""
+"""Build a task's result tables. `docs/outputs.md` describes their columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from outsample.data_contracts.arrays import Ints
+from outsample.data_contracts.arrays import Ints, uniques
 from outsample.data_contracts.folds import PERIODS
+from outsample.data_contracts.notes import Note
 from outsample.data_contracts.task import Task
-from outsample.metrics import SCORES
-from outsample.scoring.results import Result
-from outsample.specs import CELL_COLUMNS
+from outsample.data_contracts.wording import counted
+from outsample.scoring.compare import compare
+from outsample.scoring.results import CellResult, series_scores
+from outsample.scoring.scores import SCORES
+from outsample.scoring.searches import search_tables
+from outsample.scoring.task_result import Outline, SchemeLabel, TaskResult, best_first
+from outsample.specs import CELL_COLUMNS, baselines
 
-_TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+BATCH_ROWS = 50_000
 _ENTRANT = CELL_COLUMNS[:-1]
-_LABELS = [*CELL_COLUMNS, "leaky"]
 _STATUS = ["status", "reason", "leaky", "marks"]
 _SCORES = ["n", *SCORES[:4], "mase", "skill", *SCORES[4:], "scaled_rmse", "scaled_mae"]
 _STANDING = ["baseline", "rank", "beats_baselines", "p_baselines", "mcs_p", "in_mcs"]
 _OPTIMISM = ["rmse_honest", "rmse_random", "optimism", "low", "high", "reason"]
+_RANKS = ["rank_honest", "rank_random", "rank_change", "n_train_honest", "n_train_random"]
 _PAIR = ["model_a", "model_b", "optimizer_a", "optimizer_b"]
 
 COLUMNS = {
@@ -37,101 +43,149 @@ COLUMNS = {
 COUNTS = ("n", "fits", "rank", "seeds")
 
 
-def frame_of(name: str, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
-    columns = dict.fromkeys([*COLUMNS[name], *(key for row in rows for key in row)])
+def task_result(task: Task, results: Sequence[CellResult]) -> TaskResult:
+    """Compare a task's cells, and gather everything that a run reports on the task."""
+    comparison, table = compare(task, results), task.table
+    summary = comparison.tables["summary"]
+    schemes = {
+        result.cell.validation.name: result.cell.validation
+        for result in results
+        if result.status == "ok"
+    }
+    judge = next(iter(comparison.honest), None)
+    ranked = best_first([row for row in summary if row["validation"] == judge])
+    outline = Outline(
+        dataset=results[0].cell.dataset.name,
+        horizon=task.question.horizon,
+        question=task.describe(),
+        data=table.checksum,
+        scaled=table.panel,
+        overlap=task.overlap,
+        metric=comparison.metric,
+        baselines=list(baselines(table.cross_section, table.season)),
+        validations=list(dict.fromkeys(row["validation"] for row in summary)),
+        schemes={name: SchemeLabel(scheme.kind, scheme.option) for name, scheme in schemes.items()},
+        judges=comparison.judges,
+        leading=judge if judge and schemes[judge].kind != "random" else None,
+        ranking=[[row["model"], row["optimizer"]] for row in ranked],
+        notes=[*table.notes, *task.notes, *_scheme_notes(task, results), *comparison.notes],
+    )
+    tables = {name: _frame(name, rows) for name, rows in comparison.tables.items()}
+    tables |= {"folds": _folds_frame(task, results), "series": series_scores(task, results)}
+    tables |= search_tables(results)
+    return TaskResult(outline, tables, partial(predictions_frame, task, results))
+
+
+def predictions_frame(task: Task, results: Sequence[CellResult], **labels: object) -> pd.DataFrame:
+    """Build the long table of predictions: a row per cell, test sample and shuffle.
+
+    Keywords such as `model="ridge"` keep only the cells with those labels.
+    """
+    table, samples, first = task.table, task.samples, results[0].cell
+    scored = [
+        result
+        for result in results
+        if result.status == "ok" and labels.items() <= result.cell.labels.items()
+    ]
+
+    def column(name: str, dtype: type = float) -> np.ndarray:
+        return np.concatenate([np.empty(0, dtype), *(result.rows[name] for result in scored)])
+
+    sample = column("sample", int)
+    no_text = pd.Series(index=range(len(sample)), dtype="str")
+    columns = {
+        **_labels(scored, [len(result.rows["sample"]) for result in scored]),
+        "shuffle": column("shuffle", int),
+        "fold": column("fold", int),
+        "group": table.series_names.take(column("series", int)) if table.grouped else no_text,
+        "origin": table.calendar.labels(samples.origin[sample]) if table.calendar else no_text,
+        "time": table.calendar.labels(samples.time[sample]) if table.calendar else no_text,
+        "step": column("step", int),
+        "row": table.row[samples.entry[sample]],
+        **{name: column(name) for name in ("actual", "predicted", "scale", "mase_scale")},
+    }
+    for name in scored[0].outputs if scored else ("low", "high") if first.interval else ():
+        columns[name] = column(name)
+    if first.metric.is_chosen:
+        columns["loss"] = column("loss")
+    return pd.DataFrame(columns, copy=False)
+
+
+def prediction_batches(task: Task, results: Sequence[CellResult]) -> Iterator[pd.DataFrame]:
+    """Yield the table of predictions in batches: small cells together, a large one in parts."""
+    scored = [result for result in results if result.status == "ok"]
+    if not scored:
+        yield predictions_frame(task, results)
+    elif cells := BATCH_ROWS // max(len(result.rows["sample"]) for result in scored):
+        for start in range(0, len(scored), cells):
+            yield predictions_frame(task, scored[start : start + cells])
+    else:
+        for result in scored:
+            for start in range(0, len(result.rows["sample"]), BATCH_ROWS):
+                rows = {
+                    name: values[start : start + BATCH_ROWS] for name, values in result.rows.items()
+                }
+                yield predictions_frame(task, [replace(result, rows=rows)])
+
+
+def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables end to end. An empty one has no say in the columns' types."""
+    frames = [frame for frame in frames if len(frame)] or frames[:1]
+    return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+
+
+def _frame(name: str, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
+    first_columns = COLUMNS[name] + (_RANKS if name == "contrast" else [])
+    columns = dict.fromkeys([*first_columns, *(key for row in rows for key in row)])
     frame = pd.DataFrame(list(rows), columns=list(columns))
     return frame.astype({column: "Int64" for column in COUNTS if column in columns})
 
 
-def predictions_frame(task: Task, results: Sequence[Result], charted: bool = False) -> pd.DataFrame:
-    """A row per cell, test sample and shuffle. `charted` keeps to the columns that charts read."""
-    table, samples = task.table, task.samples
-    scored = [result for result in results if result.status == "ok"]
-    made = [own for result in scored if (own := result.predictions)]
-
-    def joined(name: str, kind: type = float) -> np.ndarray:
-        return np.concatenate([np.empty(0, kind), *(getattr(own, name) for own in made)])
-
-    sample, predicted = joined("sample", int), joined("predicted")
-    series, names = samples.series[sample], table.series_names
-    if table.grouped:
-        groups = pd.Categorical.from_codes(series, names) if charted else names.take(series)
-    else:
-        groups = _nothing(sample)
-    columns = {
-        **_labels(scored, [len(own.sample) for own in made], ["seed"] if charted else _LABELS),
-        "shuffle": joined("shuffle", int),
-        "fold": joined("fold", int),
-        "group": groups,
-        **({} if charted else {"origin": time_labels(task, sample, origin=True)}),
-        "time": time_labels(task, sample),
-        "step": samples.step[sample],
-        **({} if charted else {"row": table.row[samples.entry[sample]]}),
-        "actual": samples.actual[sample],
-        "predicted": predicted,
-        "scale": samples.scale[sample],
-        **({} if charted else {"mase_scale": joined("mase_scale")}),
-    }
-    if results[0].cell.interval:
-        half_width = joined("half_width")
-        columns |= {"low": predicted - half_width, "high": predicted + half_width}
-    return pd.DataFrame(columns, copy=False)
-
-
-def time_labels(task: Task, sample: Ints, origin: bool = False) -> pd.Index:
-    if task.table.calendar is None:
-        return _nothing(sample)
-    return task.table.calendar.labels(
-        (task.samples.origin if origin else task.samples.time)[sample]
-    )
-
-
-def folds_frame(task: Task, results: Sequence[Result]) -> pd.DataFrame:
-    """What the fold contract checked, once per scheme and seed."""
+def _folds_frame(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
+    """Tabulate what the fold contract checked, once per scheme and seed."""
     distinct = {
-        (result.cell.validation.name, result.cell.seed): result
+        (result.cell.validation.name, result.cell.seed): (result, result.folds)
         for result in results
         if result.folds is not None
     }
     if not distinct:
         return pd.DataFrame()
-    tables = [result.folds for result in distinct.values() if result.folds is not None]
-    keys = [key for key in _LABELS if key not in ("model", "optimizer")]
-    frame = pd.DataFrame(_labels(list(distinct.values()), list(map(len, tables)), keys))
+    cells, tables = zip(*distinct.values(), strict=True)
+    sizes, calendar = list(map(len, tables)), task.table.calendar
+    frame = pd.DataFrame(_labels(cells, sizes)).drop(columns=["model", "optimizer"])
     frame = frame.join(pd.concat(tables, ignore_index=True))
-    temporal = [result.cell.validation.kind == "temporal" for result in distinct.values()]
-    calendar = task.table.calendar
     for name in PERIODS:
         frame[name] = calendar.labels(frame[name].to_numpy()).astype(str) if calendar else ""
-    in_time = np.repeat(temporal, list(map(len, tables)))
-    return frame.assign(cutoff=frame["cutoff"].where(in_time, ""))
+    is_temporal = np.repeat([result.cell.validation.kind == "temporal" for result in cells], sizes)
+    return frame.assign(cutoff=frame["cutoff"].where(is_temporal, ""))
 
 
-def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    frames = [frame for frame in frames if len(frame)] or frames[:1]
-    return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+def _labels(results: Sequence[CellResult], sizes: Sequence[int]) -> dict[str, Any]:
+    """Repeat each cell's labels for as many rows as `sizes` gives it."""
+    cell_of_row: Ints = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
+    labels = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
+    dtypes = dict.fromkeys(CELL_COLUMNS, "str") | {
+        "horizon": "int64",
+        "seed": "int64",
+        "leaky": "bool",
+    }
+    return {
+        name: pd.Index([cell[name] for cell in labels], dtype=dtype).take(cell_of_row)
+        for name, dtype in dtypes.items()
+    }
 
 
-def _labels(results: Sequence[Result], sizes: Sequence[int], keys: Sequence[str]) -> dict[str, Any]:
-    """Some of the cell's columns, repeated for each result's rows."""
-    which = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
-    rows: list[dict[str, Any]]
-    rows = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
-    kinds = {"horizon": np.int64, "seed": np.int64, "leaky": bool}
-
-    def column(key: str) -> Any:
-        values = [row[key] for row in rows]
-        if key in kinds:
-            return np.array(values, kinds[key])[which]
-        return _text(pa.array(values, pa.large_string()).take(positions))
-
-    positions = pa.array(which)
-    return {key: column(key) for key in keys}
-
-
-def _text(values: pa.Array) -> Any:
-    return pd.arrays.ArrowStringArray(values, dtype=_TEXT)
-
-
-def _nothing(sample: Ints) -> Any:
-    return _text(pa.nulls(len(sample), pa.large_string()))
+def _scheme_notes(task: Task, results: Sequence[CellResult]) -> Iterator[Note]:
+    """Say how often each scheme refits, or that it tests only some of the samples."""
+    origins = len(uniques(task.samples.origin[task.test]))
+    schemes = {r.cell.validation.name: (r.cell, r.folds) for r in results if r.folds is not None}
+    for name, (cell, folds) in schemes.items():
+        fits, tested = len(folds), folds["n_test"].sum()
+        if hasattr(cell.validation.scheme, "refit"):
+            spread = f"{counted(fits, 'time')} over {origins:,} origins"
+            how_often = "at every origin" if fits == origins else spread
+            yield Note("refits", f"{name} fits each model {how_often}.")
+        elif tested < len(task.test):
+            yield Note(
+                "partial_test", f"{name} tests {tested:,} of the {len(task.test):,} samples."
+            )

@@ -92,7 +92,7 @@ def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
             continue
         trained = dict(partition(level[train]))
         for code, members in partition(level[test]):
-            if len(peers := train[trained.get(code, [])]) >= inputs.shape[1]:
+            if len(peers := np.asarray(train)[trained.get(code, test[:0])]) >= inputs.shape[1]:
                 predict = _fit(formula, inputs[peers], target[peers])
                 estimates[test[members]] = predict(inputs[test[members]])
     predicted[usable] = np.where(np.isfinite(estimates), estimates, target.mean())

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Floats, Ints, uniques
+from outsample.data_contracts.arrays import Floats, Ints, as_array, uniques
 from outsample.data_contracts.dataset import Learn
 from outsample.data_contracts.features import Feature, to_learned, to_level
 from outsample.fit.prepare import Preparer, fit_scaler
@@ -169,7 +169,7 @@ def predictions(rows: Rows, splits: Sequence[Split], probes: Sequence[str] = PRO
     for split in splits:
         scaler = fit_scaler(learned[split.train], "zscore")
         target = scaler.apply(learned[split.train])
-        kept = _strongest(rows, split.train, target)
+        kept = _strongest(rows, as_array(split.train), target)
         columns = [rows.columns[at] for at in kept]
         train, test = (rows.values[at][:, kept] for at in (split.train, split.test))
         for at, probe in enumerate(probes):

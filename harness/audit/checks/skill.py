@@ -11,7 +11,7 @@ import pandas as pd
 from outsample.audit.checks import probe
 from outsample.audit.checks.finding import Finding, Status
 from outsample.audit.checks.probe import Key, Rows
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Floats, Ints, as_array
 from outsample.data_contracts.features import Feature
 from outsample.models.baselines import Anchors, Drift, Mean, Naive, SeasonalNaive
 from outsample.schemes import Split
@@ -138,6 +138,6 @@ def _baselines(rows: Rows, splits: Sequence[Split], names: Sequence[str]) -> Flo
         for split in splits:
             model: Any = BASELINES[name]()
             if model.learns:
-                model.partial_fit(anchors.take(split.train), rows.target[split.train])
+                model.partial_fit(anchors.take(as_array(split.train)), rows.target[split.train])
             made[at, split.test] = model.predict(anchors.take(split.test))
     return made

@@ -1,0 +1,3 @@
+about: Mean absolute error
+title: MAE
+_target_: outsample.metrics.MAE

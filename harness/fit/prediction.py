@@ -1,0 +1,49 @@
+"""What a fitted model predicts for some samples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """A model's output for some of a task's samples.
+
+    Jobs, the cache and the tables pass `columns` on without knowing what is in them. So a new kind
+    of output needs only the code that makes it, and a metric that reads it.
+    """
+
+    sample: Ints
+    """Positions in the task's samples."""
+    columns: Mapping[str, Floats]
+    """A value per sample, under its name in predictions.parquet: `predicted`, `low` or `high`."""
+
+    @classmethod
+    def of_points(cls, sample: Ints, points: Floats) -> Self:
+        return cls(sample, {"predicted": points})
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Prediction"]) -> Self:
+        """Join predictions end to end. No parts give a prediction for no samples."""
+        if not parts:
+            return cls.of_points(np.empty(0, dtype=np.int64), np.empty(0))
+        columns = {
+            name: np.concatenate([part.columns[name] for part in parts])
+            for name in parts[0].columns
+        }
+        return cls(np.concatenate([part.sample for part in parts]), columns)
+
+    @property
+    def points(self) -> Floats:
+        """The point predictions, in the target's unit."""
+        return self.columns["predicted"]
+
+    def in_order_of(self, sample: Ints) -> "Prediction":
+        """Put the predictions in the order of `sample`, which holds each of their samples once."""
+        ascending = np.argsort(self.sample, kind="stable")
+        order = ascending[np.searchsorted(self.sample, sample, sorter=ascending)]
+        return Prediction(sample, {name: values[order] for name, values in self.columns.items()})

@@ -1,0 +1,180 @@
+"""A run's manifest: its config, the checksums of its data and code, and its versions."""
+
+import hashlib
+import json
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cache
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
+from pathlib import Path
+from typing import Any
+
+from outsample.config import Study
+from outsample.config.options import ADDED_KEYS, Option
+from outsample.data_contracts.errors import InputError
+from outsample.execution.fingerprint import our_digest, user_code
+from outsample.execution.workspace import Workspace, source_of
+from outsample.report.verdict import footnotes, verdict
+from outsample.runs.files import MANIFEST
+from outsample.scoring.task_result import TaskResult
+from outsample.specs import Cell
+
+FORMAT = 2
+USER = "user"
+PACKAGES = (
+    *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
+    *("xgboost", "xgboost-cpu", "torch", "statsmodels", "optuna"),
+)
+
+
+def user_files(study: Study, cells: Sequence[Cell]) -> dict[tuple[Path, str], bytes]:
+    """Read a user's own configs and code, by their folder and their name there."""
+    files = {}
+    for option in _options(study):
+        if option.file:
+            files[Path(option.file).parent, Path(option.file).name] = Path(option.file).read_bytes()
+    parts: dict[int, object]
+    parts = {
+        id(part): part for c in cells for part in (c.model, c.validation, c.optimizer, c.metric)
+    }
+    parts |= {id(cell.dataset): source_of(cell.dataset) for cell in cells if cell.dataset.source}
+    for part in parts.values():
+        files |= user_code(part).files
+    return files
+
+
+def describe_study(
+    study: Study, cells: Sequence[Cell], workspace: Workspace
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """Give the part of the manifest that is known before the run, and the user's files to keep.
+
+    `study` in the manifest is its fingerprint.
+    """
+    options, files = _options(study), user_files(study, cells)
+    roots = sorted({str(root) for root, _ in files} | {f for o in options for f in o.folders})
+    kept = {root: f"{USER}/{number}" for number, root in enumerate(roots)}
+    copies = {f"{kept[str(root)]}/{name}": content for (root, name), content in files.items()}
+    one_per_table = {cell.table_key: cell for cell in cells}.values()
+    described = {
+        "config": study.stored(),
+        "data": [
+            {
+                "dataset": cell.dataset.name,
+                "path": cell.dataset.path,
+                "rows": workspace.facts(cell).rows,
+                "sha256": workspace.facts(cell).checksum,
+                "credit": cell.dataset.credit,
+            }
+            for cell in one_per_table
+        ],
+        "code": {name: _sha256(content) for name, content in sorted(copies.items())},
+        "kept": kept,
+    }
+    outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
+    models = {id(model): model for cell in cells for model in cell.model.with_members()}
+    outside |= {model.tags.requires for model in models.values()}
+    packages = [*PACKAGES, *_distributions(outside)]
+    return {
+        "format": FORMAT,
+        "study": fingerprint(described),
+        **described,
+        "seeds": list(study.seeds),
+        "leaky": any(cell.validation.leaky for cell in cells),
+        "source": our_digest(),
+        "metric_code": {
+            name: _sha256(code) for (_, name), code in user_code(cells[0].metric).files.items()
+        },
+        "python": platform.python_version(),
+        "packages": {name: release for name in packages if (release := _version(name))},
+    }, copies
+
+
+def describe_task(result: TaskResult) -> dict[str, Any]:
+    """Give a task's outline as plain values, with its verdict in words for people who read it."""
+    words = {"verdict": verdict(result), "footnotes": footnotes(result)}
+    return asdict(result.outline) | {key: list(map(str, words[key])) for key in words}  # type: ignore[call-overload]
+
+
+def _options(study: Study) -> list[Option]:
+    options = [option for group in study.options.values() for option in group]
+    for option in options:
+        options += option.members
+    return options
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+        stored = int(manifest["format"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder} is not the folder of a finished run: it has no readable {MANIFEST}."
+        ) from None
+    if stored > FORMAT:
+        raise InputError(f"{path} has format {stored}, from a later release. Upgrade outsample.")
+    return manifest
+
+
+def edited_files(manifest: Mapping[str, Any]) -> list[Path]:
+    """List the user's Python files that are no longer as they were for the run."""
+    files = {path: old for path, old in _user_files(manifest).items() if path.suffix == ".py"}
+    return [f for f, old in files.items() if not f.is_file() or _sha256(f.read_bytes()) != old]
+
+
+def input_files(manifest: Mapping[str, Any]) -> list[str | Path | None]:
+    """List the paths of a run's data, and of the user's configs and code."""
+    return [*(table["path"] for table in manifest["data"]), *_user_files(manifest)]
+
+
+def _user_files(manifest: Mapping[str, Any]) -> dict[Path, str]:
+    """Give the checksum that each of the user's configs and Python files had, by its path."""
+    return {
+        Path(folder, name.removeprefix(f"{copy}/")): checksum
+        for folder, copy in manifest["kept"].items()
+        for name, checksum in manifest["code"].items()
+        if name.startswith(f"{copy}/")
+    }
+
+
+def fingerprint(described: Mapping[str, Any]) -> str:
+    """Hash a manifest's `config`, `data`, `code` and `kept`.
+
+    The options' `ADDED_KEYS` and `suffix` are left out, so that a study of 0.1.0 keeps its
+    fingerprint. They change no result, or only through the data's checksum.
+    """
+
+    def without_added_keys(option: Mapping[str, Any]) -> dict[str, Any]:
+        added = ADDED_KEYS.get(option["group"], {})
+        values = {key: value for key, value in option["values"].items() if key not in added}
+        members = list(map(without_added_keys, option["members"]))
+        released = {key: value for key, value in option.items() if key != "suffix"}
+        return released | {"values": values, "members": members}
+
+    config = described["config"]
+    options = {key: list(map(without_added_keys, each)) for key, each in config["options"].items()}
+    return _sha256(as_json({**described, "config": config | {"options": options}}).encode())
+
+
+def _distributions(modules: set[str]) -> list[str]:
+    """Name the packages that install some top-level modules. That reads every package's list."""
+    modules = modules - {"", "None", "outsample", "sklearn"}
+    owners = packages_distributions() if modules else {}
+    return sorted({name for module in modules for name in owners.get(module, ())})
+
+
+@cache
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None
+
+
+def as_json(value: object) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, default=repr)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,94 @@
+"""The standard scores in scores.csv, for many series at once. A score that is undefined is NaN."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Bools, Floats, Ints
+
+SCORES = ["rmse", "mae", "mse", "r2", "mbe", "r", "rrmse", "nse", "wi"]
+ROUNDING = 1e-12
+
+
+class Groups:
+    """Weighted means within groups of consecutive values."""
+
+    def __init__(self, starts: Ints, weights: Floats) -> None:
+        self.starts, self.sizes = starts, np.diff(starts, append=len(weights))
+        self.weights = weights / self.spread(self.sum(weights))
+
+    def sum(self, values: Floats | Bools) -> Floats:
+        return np.add.reduceat(values, self.starts, dtype=float)
+
+    def mean(self, values: Floats) -> Floats:
+        return self.sum(self.weights * values)
+
+    def mean_of_known(self, values: Floats) -> Floats:
+        """Average only the values that are not NaN."""
+        known = ~np.isnan(values)
+        return _ratio(self.mean(np.where(known, values, 0)), self.sum(self.weights * known))
+
+    def range(self, values: Floats) -> Floats:
+        """Give each group's largest value less its smallest, or NaN if it is constant."""
+        high, low = (ends.reduceat(values, self.starts) for ends in (np.maximum, np.minimum))
+        return np.where(high - low > ROUNDING * np.maximum(high, -low), high - low, np.nan)
+
+    def spread(self, per_group: Floats) -> Floats:
+        return np.repeat(per_group, self.sizes)
+
+
+def score(actual: Floats, predicted: Floats, weights: Floats) -> tuple[dict[str, float], list[str]]:
+    """Compute `SCORES` for one set of predictions, and the reasons for any that are empty."""
+    scores = score_groups(actual, predicted, Groups(np.zeros(1, dtype=np.int64), weights))
+    plain = {name: values.item() for name, values in scores.items()}
+    return plain, why_empty(plain)
+
+
+def why_empty(scores: Mapping[str, float]) -> list[str]:
+    if math.isnan(scores["r2"]):
+        return ["r2, r, rrmse, nse and wi are empty: the actual values are constant"]
+    return ["r is empty: the predictions are constant"] if math.isnan(scores["r"]) else []
+
+
+def score_groups(actual: Floats, predicted: Floats, groups: Groups) -> dict[str, Floats]:
+    """Compute `SCORES` for each group.
+
+    MBE is actual less predicted, RRMSE is relative to the range, and WI has the absolute form.
+    Those that divide by a spread are NaN where there is none.
+    """
+    error, mean = actual - predicted, groups.spread(groups.mean(actual))
+    deviation, swing = actual - mean, predicted - groups.spread(groups.mean(predicted))
+    mse, mae, extent = groups.mean(error**2), groups.mean(np.abs(error)), groups.range(actual)
+    # Adding these makes NaN of a spread that is only rounding noise.
+    varies, moves = 0 * extent, 0 * groups.range(predicted)
+    variance = groups.mean(deviation**2) + varies
+    spreads = np.sqrt(variance) * np.sqrt(groups.mean(swing**2) + moves)
+    return {
+        "rmse": np.sqrt(mse),
+        "mae": mae,
+        "mse": mse,
+        "r2": 1 - _ratio(mse, variance),
+        "mbe": groups.mean(error),
+        "r": _ratio(groups.mean(deviation * swing), spreads),
+        "rrmse": np.sqrt(mse) / extent,
+        "nse": 1 - _ratio(mse, variance),
+        "wi": 1 - mae / (groups.mean(np.abs(deviation) + np.abs(predicted - mean)) + varies),
+    }
+
+
+def interval_scores(
+    actual: Floats, low: Floats, high: Floats, groups: Groups, level: float
+) -> dict[str, Floats]:
+    """Compute coverage, mean width and the Winkler score, over the samples with an interval."""
+    outside = np.maximum(low - actual, 0) + np.maximum(actual - high, 0)
+    covered = np.where(np.isnan(low), np.nan, outside <= ROUNDING * np.abs(actual))
+    return {
+        "coverage": groups.mean_of_known(covered),
+        "width": groups.mean_of_known(high - low),
+        "winkler": groups.mean_of_known(high - low + 2 / (1 - level) * outside),
+    }
+
+
+def _ratio(above: Floats, below: Floats) -> Floats:
+    return above / np.where(below > 0, below, np.nan)

@@ -1,0 +1,65 @@
+"""Rank models, and test them against the baselines. Runs and leaderboards both do it here."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Bools, Floats
+from outsample.scoring import statistics
+
+CONFIDENCE = 0.9
+MOST_PAIRED = 150
+"""Past this many models, the work of comparing each with each would dwarf the fits."""
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where one model stands among those that were scored on the same samples."""
+
+    score: float
+    rank: int
+    baseline: bool
+    skill: float
+    """The share of the best baseline's score that it saves. NaN if that score is zero."""
+    beats_baselines: bool
+    p_baselines: float
+    """The Holm-adjusted p-value for being better than every baseline."""
+    mcs_p: float
+    in_mcs: bool | None
+    """Whether it is in the model confidence set. None if that could not be found."""
+
+
+def standings(
+    scores: Floats, is_baseline: Bools, losses: Floats | None, overlap: int, block: int
+) -> list[Standing]:
+    """Place each model. Its score is the metric's mean over its seeds.
+
+    `losses` is model × unit, or None if the metric has no losses and so allows no tests.
+    """
+    p_values, mcs_p = np.full((2, len(scores)), np.nan)
+    if losses is not None:
+        p_values = statistics.against_baselines(losses, scores, is_baseline, overlap)
+        best = np.argsort(scores, kind="stable")[:MOST_PAIRED]
+        compared = np.union1d(best, np.flatnonzero(is_baseline))
+        mcs_p[compared] = statistics.confidence_set(losses[compared], block)
+    ranks, beats = statistics.ranks(scores), statistics.beats_baselines(scores, is_baseline)
+    baseline_score = min(scores[is_baseline], default=0)
+    return [
+        Standing(
+            score=scores[model],
+            rank=int(ranks[model]),
+            baseline=bool(is_baseline[model]),
+            skill=skill(scores[model], baseline_score),
+            beats_baselines=bool(beats[model]),
+            p_baselines=p_values[model],
+            mcs_p=mcs_p[model],
+            in_mcs=None if np.isnan(mcs_p[model]) else bool(mcs_p[model] > 1 - CONFIDENCE),
+        )
+        for model in range(len(scores))
+    ]
+
+
+def skill(score: float, baseline_score: float) -> float:
+    """Give the share of a baseline's score that a model saves, or NaN if that score is zero."""
+    return 1 - score / baseline_score if baseline_score else math.nan
