@@ -11,7 +11,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype
 from outsample.data_contracts.arrays import Bools
 from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.guesses import SAMPLE, holds_dates, numbers_the_rows, time_rank
+from outsample.data_contracts.guesses import SAMPLE, holds_dates, is_row_number, time_rank
 from outsample.data_contracts.notes import Note
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.time.parse import parse_times
@@ -61,7 +61,7 @@ def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
         for name in frame.columns
         if name not in taken
         and (name in sheet.problems or frame[name].notna().any())
-        and not (holds_dates(frame[name]) or numbers_the_rows(frame[name]))
+        and not (holds_dates(frame[name]) or is_row_number(frame[name]))
     )
 
 
@@ -70,7 +70,7 @@ def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Ite
     for name in (name for name in sheet.frame.columns if name not in dataset.target):
         values = sheet.frame[name]
         passed_over = name not in (*features, *key_columns(dataset), *dataset.drop)
-        if dataset.features is None and passed_over and numbers_the_rows(values):
+        if dataset.features is None and passed_over and is_row_number(values):
             yield Note(
                 "row_numbers", f'Column "{name}" only numbers the rows, so it is not a feature.'
             )

@@ -2,7 +2,10 @@
 
 
 class InputError(ValueError):
-    """Bad data, config or usage. The command line prints the message alone and exits 2."""
+    """The data, a setting or a command is wrong. The message names the cause, and a remedy.
+
+    The command line prints the message alone, and exits with status 2.
+    """
 
 
 class NotApplicable(Exception):

@@ -10,7 +10,7 @@ import pandas as pd
 from outsample.data_contracts.arrays import Bools, Floats, Ints, chunks
 from outsample.data_contracts.dataset import Learn, Role
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.lru import kept
+from outsample.data_contracts.lru import cached
 from outsample.data_contracts.samples import Samples
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Task
@@ -21,7 +21,7 @@ CYCLE_LENGTHS = {"week": 52.18, "day_of_year": 365.25}
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureSpec:
     """Says which features to build from the target's own history, and on what scale."""
 
     learn: Learn
@@ -91,10 +91,10 @@ def require_positive(table: Table) -> None:
         )
 
 
-def task_features(task: Task, recipe: Recipe) -> Features:
+def task_features(task: Task, recipe: FeatureSpec) -> Features:
     """Build the features of all of a task's samples. The last two recipes used are cached."""
     cache = task.built.setdefault("features", {})
-    return kept(cache, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
+    return cached(cache, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
 
 
 def last_season(table: Table, samples: Samples) -> Floats:
@@ -108,7 +108,7 @@ def last_season(table: Table, samples: Samples) -> Floats:
 
 
 def _last_season(table: Table, samples: Samples) -> Floats:
-    record, values = table.record(), samples.last.copy()
+    record, values = table.vintages(), samples.last.copy()
     period = samples.time - seasons_back(table, samples)
     start = record.start(samples.series)
     pending = np.arange(len(samples))
@@ -121,7 +121,7 @@ def _last_season(table: Table, samples: Samples) -> Floats:
     return values
 
 
-def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
+def make_features(table: Table, samples: Samples, recipe: FeatureSpec) -> Features:
     """Build each sample's row of features, or its window of rows if the recipe has a lookback.
 
     A window runs from oldest to newest: the step j before the last holds the row of j periods
@@ -138,12 +138,12 @@ def make_features(table: Table, samples: Samples, recipe: Recipe) -> Features:
                 values[rows, steps - 1 - back, position] = column
         if not table.cross_section:
             oldest = _lag1_period(table, chunk) - _history_depth(table, chunk, recipe) - (steps - 1)
-            complete[rows] = oldest >= table.record().start(chunk.series)
+            complete[rows] = oldest >= table.vintages().start(chunk.series)
     return Features(values if recipe.lookback else values[:, 0], columns, complete)
 
 
 def feature_list(
-    table: Table, samples: Samples, recipe: Recipe, width: int = 1
+    table: Table, samples: Samples, recipe: FeatureSpec, width: int = 1
 ) -> tuple[Feature, ...]:
     """List the features that `make_features` would build, or refuse if they pass the size limit.
 
@@ -180,7 +180,7 @@ def covariates(
     `static` one has its series' single value.
     """
     for name, column in table.features.items():
-        record, role = table.record(name), table.dataset.role(name)
+        record, role = table.vintages(name), table.dataset.role(name)
         if role == "static":
             values = record.constant(series)
         elif role == "known":
@@ -193,7 +193,7 @@ def covariates(
 
 
 def _features(
-    table: Table, samples: Samples, recipe: Recipe, back: int
+    table: Table, samples: Samples, recipe: FeatureSpec, back: int
 ) -> Iterator[tuple[Feature, Floats]]:
     """Yield every feature with its value per sample, as of `back` periods earlier."""
     if table.cross_section:
@@ -213,10 +213,10 @@ def _lag1_period(table: Table, samples: Samples) -> Ints:
 
 
 def _target_history(
-    table: Table, samples: Samples, recipe: Recipe, back: int
+    table: Table, samples: Samples, recipe: FeatureSpec, back: int
 ) -> Iterator[tuple[str, Floats]]:
     """Yield lags and rolling means, in the same terms (level, change or growth) as the target."""
-    record, origin, learn = table.record(), samples.origin, recipe.learn
+    record, origin, learn = table.vintages(), samples.origin, recipe.learn
     lag1 = _lag1_period(table, samples) - back
 
     def value(period: Ints) -> Floats:
@@ -235,7 +235,7 @@ def _target_history(
         yield f"mean of {window}", to_learned(learn, mean, samples.last)
 
 
-def _history_depth(table: Table, samples: Samples, recipe: Recipe) -> Ints | int:
+def _history_depth(table: Table, samples: Samples, recipe: FeatureSpec) -> Ints | int:
     """Count how many periods before lag 1 the oldest input lies."""
     differenced = recipe.learn != "level"
     lag_depth = max(recipe.lags, default=-1) - 1 + differenced

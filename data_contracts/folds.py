@@ -111,8 +111,10 @@ def _fold_table(
         if not len(positions):
             return (0,) * 5
         index = as_index(positions)
-        ends = [positions[0], positions[-1]] if isinstance(positions, range) else positions
-        low, high = int(np.min(ends)), int(np.max(ends))
+        if isinstance(positions, range):
+            low, high = positions[0], positions[-1]
+        else:
+            low, high = int(positions.min()), int(positions.max())
         also_tested = unreleased = in_tested_group = 0
         # Samples that all lie before the test samples and the cutoff need not be read one by one.
         if high >= first[fold] and low <= last[fold]:

@@ -23,13 +23,13 @@ def holds_dates(values: pd.Series) -> bool:
     return time_rank(values.iloc[:: len(values) // SAMPLE + 1]) == 3
 
 
-def numbers_the_rows(values: pd.Series) -> bool:
+def is_row_number(values: pd.Series) -> bool:
     """Tell whether a column is row numbers: unique integers, unnamed or named like `id`."""
     unnamed = re.fullmatch(r"column 1|unnamed: ?0|index|id|row|#|no\.?", str(values.name), re.I)
     return bool(unnamed) and values.dtype.kind in "iu" and values.is_unique
 
 
-def respelled(labels: pd.Index) -> list[str]:
+def spelling_variants(labels: pd.Index) -> list[str]:
     """Find the first two labels that differ only in case, width, spacing or a final full stop.
 
     The list is empty if there are none.

@@ -1,4 +1,4 @@
-"""A small memory of what was built last."""
+"""A least-recently-used cache in a plain dict."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 Built = TypeVar("Built")
 
 
-def kept(store: dict[Any, Built], key: Any, make: Callable[[], Built], most: int) -> Built:
-    """The stored value, or a new one. Only the `most` last used stay, so memory does not grow."""
+def cached(store: dict[Any, Built], key: Any, make: Callable[[], Built], most: int) -> Built:
+    """Give the stored value, or make and store it. Only the `most` values used last are kept."""
     value = store[key] = store.pop(key) if key in store else make()
     if len(store) > most:
         del store[next(iter(store))]

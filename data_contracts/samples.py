@@ -64,7 +64,7 @@ def make_samples(table: Table, steps: range) -> Samples:
         )
     if table.cross_section:
         return row_samples(table, entry)
-    record = table.record()
+    record = table.vintages()
     series = record.series[record.firsts]
     time = record.period[record.firsts]
     released = record.released[record.firsts]
@@ -103,7 +103,7 @@ def samples_at(
     table: Table, entry: Ints, series: Ints, step: Ints, time: Ints, released: Ints
 ) -> Samples:
     """Complete the given samples with their actual values, last known values and scales."""
-    record, origin = table.record(), time - step
+    record, origin = table.vintages(), time - step
     last_period = record.latest(series, origin)
     scale = np.ones(len(time))
     if table.panel:

@@ -21,7 +21,7 @@ from outsample.data_contracts.columns import (
 )
 from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.guesses import respelled
+from outsample.data_contracts.guesses import spelling_variants
 from outsample.data_contracts.index import RowIndex, complete_series, place
 from outsample.data_contracts.notes import Note
 from outsample.data_contracts.read import Sheet, missing_codes
@@ -70,7 +70,7 @@ class Table:
     target: Floats
     features: Mapping[str, Values]
     notes: tuple[Note, ...]
-    _records: dict[str | None, Vintages] = field(default_factory=dict, repr=False)
+    _vintages: dict[str | None, Vintages] = field(default_factory=dict, repr=False)
 
     @property
     def panel(self) -> bool:
@@ -91,9 +91,9 @@ class Table:
         names = self.dataset.target if column is None else (column,)
         return max(self.dataset.delay.get(name, 0) for name in names)
 
-    def record(self, column: str | None = None) -> Vintages:
+    def vintages(self, column: str | None = None) -> Vintages:
         """Give a feature's values, or the target's, as they were published over time."""
-        if column not in self._records:
+        if column not in self._vintages:
             values = self.target if column is None else self.features[column].numbers
             released = self.period + self.delay(column)
             if self.release is not None:
@@ -101,10 +101,10 @@ class Table:
                 released = self.release if ahead else np.maximum(released, self.release)
             missing = np.isnan(values)
             held = ~missing if missing.any() else slice(None)
-            self._records[column] = Vintages(
+            self._vintages[column] = Vintages(
                 self.series[held], self.period[held], released[held], values[held]
             )
-        return self._records[column]
+        return self._vintages[column]
 
     def rows_in_words(self, rows: Ints | Bools) -> str:
         """Name some of the table's rows by their numbers in the file, for a message."""
@@ -210,7 +210,7 @@ def _row_hashes(
 def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -> Iterator[str]:
     """Report one series under two spellings, which would be tested against itself."""
     declared = all(dataset.columns.get(name, Column()).type == "text" for name in dataset.group)
-    if not declared and (names := respelled(placed.names)):
+    if not declared and (names := spelling_variants(placed.names)):
         positions = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)
         where = schema.rows_in_words(np.sort(frame.index[min(positions, key=len)]))
         yield (
@@ -223,7 +223,7 @@ def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -
 def _respelled(dataset: Dataset, columns: Mapping[str, Values]) -> Iterator[Note]:
     for name, values in columns.items():
         if values.levels is not None and name not in dataset.columns:
-            spellings = [f'"{label}"' for label in respelled(values.levels)]
+            spellings = [f'"{label}"' for label in spelling_variants(values.levels)]
             if spellings:
                 text = f'Column "{name}" has both {listed(spellings)}, which count as two values.'
                 yield Note("two_spellings", text)

@@ -62,7 +62,7 @@ class Task:
         samples = self.samples
         if cutoff is None or self.table.release is None:
             return samples.actual[positions]
-        then = self.table.record().at(samples.series[positions], samples.time[positions], cutoff)
+        then = self.table.vintages().at(samples.series[positions], samples.time[positions], cutoff)
         # Only a leak switch asks for a target that was not out yet.
         return np.where(np.isnan(then), samples.actual[positions], then)
 
@@ -133,7 +133,7 @@ def _unscored(
     """Note the targets in the test period that lack the history to be scored."""
     if table.cross_section:
         return ()
-    record, size = table.record(), len(table.series_names)
+    record, size = table.vintages(), len(table.series_names)
     series, period = record.series[record.firsts], record.period[record.firsts]
     lost = -np.bincount(samples.series[test], minlength=size)
     for step in question.steps:

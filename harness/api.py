@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outsample.config import Override, Request, Study, compose, expand
-from outsample.config.compose import AXES
+from outsample.config import Override, Request, Study, compose
+from outsample.config.compose import AXES, load_option
+from outsample.config.options import require_keys, variants
+from outsample.config.plan import question_for, spec_of
+from outsample.config.validate import typed
 from outsample.data_contracts.arrays import Ints, as_index
-from outsample.data_contracts.dataset import as_list
+from outsample.data_contracts.dataset import Dataset, as_list
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.task import make_task
 from outsample.execution.workspace import Workspace
@@ -72,16 +75,71 @@ def evaluate(
 ) -> Evaluation:
     """Compare models on a data frame or a file, as `outsample run --data` does.
 
-    `models` holds names and estimator objects; a mapping gives the objects names. Several values
-    of `validation`, `optimizer`, `horizon`, `steps` or `seed` are a sweep. `overrides` sets any
-    other key: `{"validation.start": 2015}`, or `["model.alpha=1,10"]` in Hydra's grammar.
-    Results are written only with `out`. Bad input raises `InputError`.
+    The baselines always run too. By default each model is tested under the honest scheme for the
+    data and under a random split, so that the result shows how much the random split flatters it.
+
+    Parameters
+    ----------
+    data
+        A data frame, or the path of a CSV, Excel or Parquet file.
+    target
+        The column to predict. Several columns are one series each.
+    time
+        The column with the date or year, or several such as date and hour. Without it, each row is
+        estimated from its own columns.
+    group
+        The column or columns that name each series or subject.
+    features
+        The columns to learn from. By default, all the others.
+    drop
+        Columns to leave out.
+    known
+        Columns whose future values are known in advance, such as a holiday or a planned price.
+    static
+        Columns that are constant within each series.
+    models
+        Names of configured models, and estimator objects. A mapping gives the objects names.
+        By default, `ridge` and `xgboost`.
+    validation
+        The name of a scheme, such as `rolling`, or several.
+    optimizer
+        The name of an optimizer that tunes each model inside each fold, or several.
+    horizon
+        How many periods ahead to forecast. 0 estimates each row from its own columns.
+    steps
+        In place of `horizon`: score the whole path from one period ahead to this many.
+    seed
+        The seed of splits, models and searches. Several values give a mean and a spread.
+    interval
+        A level such as 0.9, to add prediction intervals and score their coverage.
+    overrides
+        Any other key, as in `{"metric": "mae", "validation.start": 2015}`. A list holds overrides
+        in Hydra's grammar, as in `["model.alpha=1,10"]`.
+    out
+        A folder for the tables and the report. Without it, nothing is written.
+
+    Returns
+    -------
+    An `Evaluation`. Print it for the table and the verdict, or read its data frames.
+
+    Raises
+    ------
+    InputError
+        If the data or a setting is wrong. A model that fails raises nothing: see `failed`.
+
+    Examples
+    --------
+    >>> sales = pd.DataFrame({"year": range(1990, 2020), "units": np.arange(30.0) ** 2})
+    >>> result = evaluate(sales, target="units", time="year", models=["ridge"])
+    >>> honest = result.summary.query("validation == 'rolling'")
+    >>> honest.sort_values("rank")["model"].tolist()
+    ['ridge', 'drift', 'naive']
     """
     columns = {"target": target, "time": time, "group": group, "features": features}
     columns |= {"drop": drop, "known": known, "static": static}
     axes: dict[str, Any] = {"validation": validation, "optimizer": optimizer, "seed": seed}
     axes |= {"horizon": horizon, "steps": steps, "interval": interval, "out": out and str(out)}
-    study, settings, workspace = _ask(data, columns, models, axes, overrides)
+    study, settings, workspace = _compose(data, columns, models, axes, overrides)
     return run_study(study, settings, workspace, save=settings.out is not None)
 
 
@@ -96,13 +154,35 @@ def backtest(
     horizon: int | None = None,
     overrides: Mapping[str, Any] | Sequence[str] = (),
 ) -> pd.DataFrame:
-    """One model's predictions alone: `evaluate` without its baselines, scores and tests.
+    """Give one model's out-of-sample predictions, without baselines, scores or tests.
 
-    The contracts still hold. If the model fails, this raises `RuntimeError`.
+    The data and the folds are still checked against their contracts. The parameters are those of
+    `evaluate`, with one `model`: a configured name or an estimator object.
+
+    Returns
+    -------
+    A data frame with a row per test sample, which has `origin`, `time`, `actual` and `predicted`.
+
+    Raises
+    ------
+    InputError
+        If the data or a setting is wrong.
+    RuntimeError
+        If the model fails.
+
+    Examples
+    --------
+    >>> sales = pd.DataFrame({"year": range(1990, 2020), "units": np.arange(30.0) ** 2})
+    >>> last_two = {"validation.last": 2}
+    >>> rows = backtest(sales, target="units", time="year", model="naive", overrides=last_two)
+    >>> rows[["origin", "time", "actual", "predicted"]]
+       origin  time  actual  predicted
+    0    2017  2018   784.0      729.0
+    1    2018  2019   841.0      784.0
     """
     columns = {"target": target, "time": time, "group": group}
     axes = {"validation": validation, "horizon": horizon}
-    study, settings, workspace = _ask(data, columns, [model], axes, overrides)
+    study, settings, workspace = _compose(data, columns, [model], axes, overrides)
     cells = plan(study.with_options("baseline", []), workspace)
     frames = []
     # The run ends before a failure is raised, or the next call would resume it.
@@ -114,27 +194,32 @@ def backtest(
     return stack(frames)
 
 
-def _ask(
+def _compose(
     data: Any,
     columns: Mapping[str, Any],
     models: Any,
     root: Mapping[str, Any],
     overrides: Mapping[str, Any] | Sequence[str],
 ) -> tuple[Study, RunSettings, Workspace]:
-    keys: dict[str, Any] = {key: _values(own) for key, own in columns.items() if own is not None}
+    """Compose the study that the API's arguments describe. `root` holds top-level keys."""
+    keys: dict[str, Any] = {
+        key: _values(names) for key, names in columns.items() if names is not None
+    }
     frame = None
     if isinstance(data, str | PathLike):
         keys |= {"name": Path(data).stem, "path": str(Path(data).expanduser().absolute())}
     else:
         frame, keys["name"] = data if isinstance(data, pd.DataFrame) else pd.DataFrame(data), "data"
     names, estimators = _models(models)
-    asked: list[Any] = list(as_list(overrides))
+    changes: list[Any] = list(as_list(overrides))
     if isinstance(overrides, Mapping):
-        asked = [Override(k.lstrip("+"), (v,), add=k.startswith("+")) for k, v in overrides.items()]
+        changes = [
+            Override(k.lstrip("+"), (v,), add=k.startswith("+")) for k, v in overrides.items()
+        ]
     for key, value in {**root, "model": names}.items():
         if value is not None:
-            asked.append(Override(key, (_values(value) if key in AXES else value,)))
-    return *compose(Request(asked, True, data=keys, estimators=estimators)), Workspace(frame)
+            changes.append(Override(key, (_values(value) if key in AXES else value,)))
+    return *compose(Request(changes, True, data=keys, estimators=estimators)), Workspace(frame)
 
 
 def _values(value: Any) -> list[Any]:
@@ -142,17 +227,19 @@ def _values(value: Any) -> list[Any]:
 
 
 def _models(models: Any) -> tuple[list[str] | None, dict[str, Any]]:
-    """Every model's name, and the objects by name. An unnamed object takes its class's."""
+    """List every model's name, and give the objects by name. An unnamed one takes its class's."""
     if models is None:
         return None, {}
     if isinstance(models, Mapping):
         if renamed := [
-            name for name, own in models.items() if isinstance(own, str) and own != name
+            name for name, model in models.items() if isinstance(model, str) and model != name
         ]:
             raise InputError(
                 f'models["{renamed[0]}"] renames a configured model. Give it its own name.'
             )
-        return list(models), {name: own for name, own in models.items() if not isinstance(own, str)}
+        return list(models), {
+            name: model for name, model in models.items() if not isinstance(model, str)
+        }
     names, objects = list[str](), {}
     for model in as_list(models):
         name = model
@@ -175,40 +262,50 @@ def splitter(
     seed: int = 0,
     **settings: Any,
 ) -> Splitter:
-    """A scheme's checked folds over the rows of `data`, for `cv=`.
+    """Make a scikit-learn `cv=` splitter from a scheme, for the rows of one data frame.
 
-    `time` is each row's target time, and its features are taken to be from `horizon` periods
-    earlier: a temporal fold trains on the rows at least that far before its first test row.
-    `settings` are the scheme's keys, such as `start`, `refit`, `gap` or `folds`.
+    Parameters
+    ----------
+    scheme
+        The name of a scheme, such as `rolling` or `grouped`.
+    data
+        The rows to split, in any order. Only their `time` and `group` matter.
+    time
+        The column with the time of each row's target.
+    group
+        The column that names each series or subject.
+    horizon
+        How many periods before its target a row's features are known. A temporal fold trains on
+        the rows at least that far before its first test row.
+    seed
+        The seed of a shuffled scheme.
+    **settings
+        The scheme's keys, such as `start`, `last`, `refit`, `gap` or `folds`.
+
+    Examples
+    --------
+    >>> rows = pd.DataFrame({"year": range(2000, 2006)})
+    >>> cv = splitter("rolling", rows, time="year", horizon=2, last=2)
+    >>> [(train.tolist(), test.tolist()) for train, test in cv.split(rows)]
+    [([0, 1, 2], [4]), ([0, 1, 2, 3], [5])]
     """
     if horizon < 1:
         raise InputError(f"horizon is {horizon}. Give 1 or more: 1 trains on all earlier periods.")
-    # To the harness these are separate rows whose targets come out late.
-    keys: dict[str, Any] = {
-        "name": "data",
-        "target": [PLACEHOLDER],
-        "time": as_list(time),
-        "group": as_list(group),
-    }
-    keys |= {"features": [], "delay": {PLACEHOLDER: horizon - 1}}
-    asked = {"validation": scheme, "model": "mean", "horizon": 0}
-    asked |= {f"validation.{key}": value for key, value in settings.items()}
-    study, _ = compose(
-        Request([Override(key, (value,)) for key, value in asked.items()], data=keys)
-    )
+    option = load_option("validation", scheme)
+    overrides = [Override(key, (value,)) for key, value in settings.items()]
+    require_keys("validation", [option], overrides)
+    validation = spec_of(variants([option], overrides)[0], horizon=0)
+    # To the harness these are separate rows, whose targets come out late. Any target will do.
+    keys = {"target": PLACEHOLDER, "time": time, "group": group, "features": []}
+    dataset = typed(Dataset, keys | {"delay": {PLACEHOLDER: horizon - 1}}, "dataset")
     workspace = Workspace(data.assign(**{PLACEHOLDER: np.arange(len(data), dtype=float)}))
-    cell = expand(study, workspace.table)[0]
-    task = make_task(workspace.table(cell.dataset, 0), cell.question)
-    if cell.validation.kind != "temporal" and (cell.question.start, cell.question.last) == (
-        None,
-        None,
-    ):
+    task = make_task(workspace.table(dataset, 0), question_for(validation, dataset, 0, path=False))
+    if validation.kind != "temporal" and validation.start is None and validation.last is None:
         task = replace(task, test=np.arange(len(task.samples)))
     try:
-        folds = outer_folds(task, cell.validation, seed).folds
+        folds = outer_folds(task, validation, seed).folds
     except NotApplicable as error:
         raise InputError(f"{error}.") from None
-    row = task.samples.actual.astype(np.int64)
-    return Splitter(
-        [(np.sort(row[as_index(fold.train)]), np.sort(row[fold.test])) for fold in folds], len(data)
-    )
+    row = task.table.row[task.samples.entry]
+    positions = [(np.sort(row[as_index(fold.train)]), np.sort(row[fold.test])) for fold in folds]
+    return Splitter(positions, len(data))

@@ -54,6 +54,8 @@ class Split:
     Examples
     --------
     >>> split = Split(train=np.arange(80), test=np.arange(80, 100))
+    >>> len(split.train), split.shuffle
+    (80, 0)
     """
 
     train: Positions

@@ -108,7 +108,18 @@ class WindowModel(Protocol):
 
 @dataclass(frozen=True)
 class History:
-    """One series as it was known at an origin."""
+    """One series as it was known at an origin. A series model's `fit` and `forecast` get it.
+
+    Examples
+    --------
+    >>> class LastValue:
+    ...     def fit(self, history): ...
+    ...     def forecast(self, history):
+    ...         return np.full(history.steps, history.target[-1])
+    >>> history = History(np.array([3.0, 4.0]), 2, np.empty((4, 0)), 1, pd.RangeIndex(4))
+    >>> LastValue().forecast(history)
+    array([4., 4.])
+    """
 
     target: Floats
     """A value per period, NaN where there is none. The first and the last are never NaN."""

@@ -13,7 +13,7 @@ def varies(target: Floats, fewest: int) -> bool:
     return len(known) >= fewest and bool(np.ptp(known))
 
 
-def found_season(target: Floats, season: int) -> bool:
+def is_seasonal(target: Floats, season: int) -> bool:
     """Test whether the series is seasonal with a period of `season`. It must span two seasons.
 
     This is the F test of a mean for each place in the season, in a regression on time and the last

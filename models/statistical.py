@@ -8,7 +8,7 @@ import numpy as np
 
 from outsample.data_contracts.errors import InputError
 from outsample.models.protocols import Floats, History
-from outsample.models.seasons import decompose, found_season, varies
+from outsample.models.seasons import decompose, is_seasonal, varies
 
 # On first import this module turns statsmodels' warnings on, over the caller's own filters.
 with warnings.catch_warnings():
@@ -80,7 +80,7 @@ class Arima:
         self._ar, d, self._ma = self.order
         self._d = min(d, count - 1)
         self._subtracted, seasonal = 1, self.seasonal_order or (0, 0, 0)
-        if self.seasonal_order is None and found_season(history.target, season):
+        if self.seasonal_order is None and is_seasonal(history.target, season):
             orders_allow = max(self._ar, self._ma) < season <= LONGEST_SEASONAL_ARIMA
             if orders_allow and count >= 3 * season:
                 seasonal = (0, 1, 1)
@@ -172,7 +172,7 @@ class Ets:
 
     def fit(self, history: History, /) -> Self:
         target = history.target
-        seasonal = self.seasonal == "auto" and found_season(target, history.season)
+        seasonal = self.seasonal == "auto" and is_seasonal(target, history.season)
         self._count, self._season = len(target), history.season if seasonal else 1
         self._centre = np.nanmean(target)
         # The optimizer's tolerances are absolute.
@@ -231,7 +231,7 @@ class Theta:
 
         target, self._fitted = history.target, None
         if varies(target, fewest=3):
-            seasonal = self.seasonal != "none" and found_season(target, history.season)
+            seasonal = self.seasonal != "none" and is_seasonal(target, history.season)
             season = history.season if seasonal else 1
             # The optimizer's tolerances are absolute.
             self._scale = np.nanstd(target)

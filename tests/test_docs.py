@@ -1,5 +1,7 @@
 """The docs: their tutorials run from an empty folder, and their links lead somewhere."""
 
+import doctest
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -8,6 +10,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from making import row_of, write
+
+import outsample
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -64,6 +68,16 @@ def test_the_example_files_of_the_reference_pages_work(cli):
     contrast = pd.read_csv("out/contrast.csv")
     assert {"lasso(alpha=1)", "svr"} <= set(contrast["model"])
     assert set(contrast["validation"]) == {"alternate"}
+
+
+@pytest.mark.parametrize("name", ["evaluate", "backtest", "splitter", "Metric", "History", "Split"])
+def test_the_examples_in_the_public_docstrings(name, folder):
+    public = getattr(outsample, name)
+    (examples,) = doctest.DocTestFinder(recurse=False).find(
+        public, globs=vars(inspect.getmodule(public))
+    )
+    failed, attempted = doctest.DocTestRunner().run(examples)
+    assert (failed, attempted > 0) == (0, True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

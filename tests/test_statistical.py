@@ -11,7 +11,7 @@ from statsmodels.tsa.forecasting.theta import ThetaModel
 
 from outsample.data_contracts.errors import InputError
 from outsample.models.protocols import History
-from outsample.models.seasons import found_season
+from outsample.models.seasons import is_seasonal
 from outsample.models.statistical import Arima, Ets, Theta
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -175,7 +175,7 @@ warnings.warn("loud", ConvergenceWarning)
 
 @pytest.mark.parametrize("shape", [np.asarray, np.cumsum])
 def test_a_season_is_rarely_found_in_noise_or_random_walks(shape):
-    assert sum(found_season(shape(noise(60, seed)), 12) for seed in range(200)) <= 8
+    assert sum(is_seasonal(shape(noise(60, seed)), 12) for seed in range(200)) <= 8
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from outsample.audit.checks.rows import serial_correlation
-from outsample.audit.claim import Entrant
+from outsample.audit.claim import ReplayModel
 from outsample.audit.forecasts import Forecast
 from outsample.audit.setup import Setup, periods_in
 from outsample.data_contracts.dataset import Dataset
@@ -74,7 +74,7 @@ class Actuals:
         table = self.table
         lags = () if table.cross_section else range(1, self.horizon + LAGS)
         before = {
-            lag: table.record().at(table.series, table.period - lag, table.period) for lag in lags
+            lag: table.vintages().at(table.series, table.period - lag, table.period) for lag in lags
         }
         return pd.DataFrame(before, table.row).sort_index()
 
@@ -104,7 +104,7 @@ class Actuals:
             if (last := periods - max(first, season)) < 1:
                 raise InputError(f"they need {first + 1} periods, and there are {periods}.")
             scheme = setup.option("validation", "rolling", {"last": last})
-        cells = setup.cells({self.plainest: Entrant(self.plainest)}, self.horizon, scheme)
+        cells = setup.cells({self.plainest: ReplayModel(self.plainest)}, self.horizon, scheme)
         try:
             setup.workspace.folds(cells[0])
         except (InputError, NotApplicable):  # Its remedy names settings that are not the user's.

@@ -46,7 +46,7 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ReplayModel:
     """The model, settings and search with which to replay one row of the tables."""
 
     model: str = ""
@@ -73,7 +73,7 @@ class Protocol:
     settings: dict[str, Any] = field(default_factory=dict)
     """The settings of the validation scheme."""
     leaks: StatedLeaks = field(default_factory=StatedLeaks)
-    models: dict[str, Entrant] = field(default_factory=dict)
+    models: dict[str, ReplayModel] = field(default_factory=dict)
     sequence_models: Names = ()
     """The models that read rows as a sequence in time."""
 
@@ -155,12 +155,12 @@ def pair_of(name: str) -> list[str]:
     return re.split(r" vs\.? ", name)
 
 
-def settings_of(values: Any) -> Any:
+def parse_settings(values: Any) -> Any:
     """Convert the text in nested settings back into numbers, booleans and None."""
     if isinstance(values, dict):
-        return {key: settings_of(value) for key, value in values.items()}
+        return {key: parse_settings(value) for key, value in values.items()}
     if isinstance(values, list):
-        return [settings_of(value) for value in values]
+        return [parse_settings(value) for value in values]
     try:
         value = json.loads(values)
     except (TypeError, ValueError, RecursionError):

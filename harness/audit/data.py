@@ -13,14 +13,14 @@ from outsample.audit.checks.duplicates import check_duplicates
 from outsample.audit.checks.finding import Check, Finding
 from outsample.audit.checks.groups_and_time import check_keys
 from outsample.audit.checks.probe import FEWEST_ROWS, Key, Rows
-from outsample.audit.checks.restated import Spans, check_restated, naming_dates, spans, with_spans
+from outsample.audit.checks.restated import Spans, check_restated, expand_spans, spans, with_spans
 from outsample.audit.checks.skill import check_against_the_past, check_skill
 from outsample.data_contracts.arrays import LARGEST, Ints
 from outsample.data_contracts.columns import choose_features, filter_rows
 from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import (
-    Recipe,
+    FeatureSpec,
     default_lags,
     last_season,
     make_features,
@@ -171,7 +171,7 @@ def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Fin
     series = groups + undeclared.panels(own, times)
     if (searched := with_spans(own, days) if table.cross_section else own).columns:
         restated = check_restated(searched, times, series, seed)
-        restated = [naming_dates(finding, days, table.dataset.time) for finding in restated]
+        restated = [expand_spans(finding, days, table.dataset.time) for finding in restated]
     twins = [_unchecked("duplicates", nothing)]
     if own.without(ignored := [*labels, *(key.name for key in times)]).columns:
         twins = check_duplicates(own, ignored, seed)
@@ -209,14 +209,14 @@ def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Fin
 
 def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
     """The inputs that a run would give a model."""
-    dataset, recipe, history = table.dataset, Recipe("level"), None
+    dataset, recipe, history = table.dataset, FeatureSpec("level"), None
     if not table.cross_section:
         if dataset.learn == "growth":
             require_positive(table)
         lags = default_lags(make_task(table, Question(horizon)))
         recent = tuple(lag for lag in lags if isinstance(lag, int))
         scaled = table.panel and dataset.learn != "growth"
-        recipe = Recipe(dataset.learn, recent, "season" in lags, scaled)
+        recipe = FeatureSpec(dataset.learn, recent, "season" in lags, scaled)
         span, season = samples.time - samples.last_period, last_season(table, samples)
         history = np.column_stack([samples.series, samples.last, season, span, samples.scale])
     features = make_features(table, samples, recipe)

@@ -12,7 +12,7 @@ from pandas.api.types import is_numeric_dtype
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.guesses import numbers_the_rows
+from outsample.data_contracts.guesses import is_row_number
 from outsample.data_contracts.read import ReadOptions, Sheet, missing_codes, read_table
 from outsample.data_contracts.wording import listed, suggest
 from outsample.inspection.profile import guess_roles
@@ -115,7 +115,7 @@ def _scale(rows: pd.DataFrame) -> Floats | float:
 
 def _may_be_predictions(values: pd.Series) -> bool:
     """Test whether a column holds numbers that do not just count the rows, in any order."""
-    if not is_numeric_dtype(values) or numbers_the_rows(values):
+    if not is_numeric_dtype(values) or is_row_number(values):
         return False
     return not (values.astype(float).sort_values().diff().iloc[1:] == 1).all()
 

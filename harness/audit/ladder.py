@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from outsample.audit.claim import Entrant
+from outsample.audit.claim import ReplayModel
 from outsample.audit.controls import FutureMatched, RandomMatched
 from outsample.audit.replay import LEAKS, Reading, Replay, named
 from outsample.audit.setup import Setup, under
@@ -19,7 +19,7 @@ from outsample.scoring.compare import losses_by_scheme
 from outsample.specs import Cell, Validation
 
 SEEDS = 5
-STAND_INS = {name: Entrant(name) for name in ("ridge", "xgboost")}
+STAND_INS = {name: ReplayModel(name) for name in ("ridge", "xgboost")}
 CLAIMED_KINDS = {"new_periods": "temporal", "new_groups": "grouped"}
 SCHEMES = {"temporal": "rolling", "grouped": "grouped"}
 REPAIRS = {
@@ -117,7 +117,9 @@ def _ladder(
     if honest := _honest_scheme(setup, horizon, start):
         last, tested = (
             rungs[-1],
-            setup.cells({"mean": Entrant("mean")}, horizon, setup.option("validation", honest))[0],
+            setup.cells({"mean": ReplayModel("mean")}, horizon, setup.option("validation", honest))[
+                0
+            ],
         )
         scheme, table = tested.validation, setup.table(horizon)
         if scheme.kind == "temporal":

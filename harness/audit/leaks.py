@@ -68,7 +68,7 @@ def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
         )
 
 
-def beside(match: Match) -> str:
+def format_replayed(match: Match) -> str:
     """Format the replayed mean, and any sd over seeds, to the printed figure's last place."""
     mean = at_precision(match, match.mean)
     return f"{mean} ± {at_precision(match, match.sd)}" if match.sd else mean
@@ -171,7 +171,7 @@ def _honest_scores(replay: Replay) -> str:
     moved = [match.figure for match in honest if not match.matches]
     figure = "rmse" if "rmse" in moved else moved[0]
     rows = [
-        f"{beside(match)} for {match.row} (printed {match.printed})"
+        f"{format_replayed(match)} for {match.row} (printed {match.printed})"
         for match in honest
         if match.figure == figure and (match.sd or not match.matches)
     ]

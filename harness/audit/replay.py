@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from outsample.audit.checks.printed import PrintedTable, given
-from outsample.audit.claim import Entrant
+from outsample.audit.claim import ReplayModel
 from outsample.audit.setup import Setup, model_name, periods_in, under
 from outsample.audit.tolerance import Match, match_rows, match_shap, match_tests, seed_scores
 from outsample.audit.versions import version_slack, widened, without_stated_seeds
@@ -158,7 +158,7 @@ def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
     return replays, lacking
 
 
-def _replay(setup: Setup, name: str, entrants: Mapping[str, Entrant], run: Run) -> Replay:
+def _replay(setup: Setup, name: str, entrants: Mapping[str, ReplayModel], run: Run) -> Replay:
     """Under the first convention that gives the table without a leak, or else with one."""
     cells, guessed = _claimed_cells(setup, setup.claim.tables[name], entrants)
     tried: list[Replay] = []
@@ -183,7 +183,7 @@ def _replay(setup: Setup, name: str, entrants: Mapping[str, Entrant], run: Run) 
 
 
 def _with_other_versions(
-    setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, Entrant], run: Run
+    setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, ReplayModel], run: Run
 ) -> Iterator[Replay]:
     """Compare the table again, allowing for the source's libraries being of other versions.
 
@@ -211,7 +211,7 @@ def _with_other_versions(
                 )
 
 
-def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, Entrant]) -> list[Cell]:
+def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, ReplayModel]) -> list[Cell]:
     """The cells with the target left alone where only our defaults scale it. Empty if none do."""
     silent = [
         model_name(row, entrant)
@@ -230,7 +230,7 @@ def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, Entrant]) -> list[Ce
     return [] if own == list(cells) else own
 
 
-def _needs(setup: Setup, entrants: Mapping[str, Entrant]) -> str:
+def _needs(setup: Setup, entrants: Mapping[str, ReplayModel]) -> str:
     claim = setup.claim
     needs = {
         "the data (data.file, or --data)": setup.dataset is None,
@@ -241,7 +241,7 @@ def _needs(setup: Setup, entrants: Mapping[str, Entrant]) -> str:
 
 
 def _claimed_cells(
-    setup: Setup, printed: PrintedTable, entrants: Mapping[str, Entrant]
+    setup: Setup, printed: PrintedTable, entrants: Mapping[str, ReplayModel]
 ) -> tuple[list[Cell], bool]:
     """The protocol's cells, and whether their test size is a guess.
 
@@ -297,7 +297,7 @@ def _compared(
     setup: Setup,
     name: str,
     cells: Sequence[Cell],
-    entrants: Mapping[str, Entrant],
+    entrants: Mapping[str, ReplayModel],
     results: Sequence[CellResult],
     readings: Sequence[Reading],
 ) -> Iterator[Replay]:
@@ -327,7 +327,7 @@ def _compared(
             yield replace(replay, pooled=pooled, conventions=(FOLD_MEANS,) * (pooled != stated))
 
 
-def _shap(setup: Setup, replay: Replay, entrants: Mapping[str, Entrant]) -> list[Match]:
+def _shap(setup: Setup, replay: Replay, entrants: Mapping[str, ReplayModel]) -> list[Match]:
     printed, shap = setup.claim.tables[replay.name].shap, list[Match]()
     closest = {cell.model.name: cell for cell in _read_as(replay.cells, replay.closest)}
     unit = _units(setup.workspace.task(replay.cells[0]).table, replay.scale)[replay.scale]

@@ -8,7 +8,7 @@ from typing import Any
 from outsample.audit.checks.finding import Finding
 from outsample.audit.checks.printed import LABELS
 from outsample.audit.ladder import Ladder
-from outsample.audit.leaks import beside
+from outsample.audit.leaks import format_replayed
 from outsample.audit.replay import HONEST, Replay, named
 from outsample.audit.result import Audit
 from outsample.audit.tolerance import Match
@@ -19,7 +19,7 @@ from outsample.audit.verdict import (
     SEVERITY,
     assumptions_of,
     evidence_lines,
-    telling,
+    findings_to_show,
 )
 from outsample.data_contracts.wording import counted, listed
 from outsample.report import charts
@@ -65,7 +65,9 @@ def _verdict(audit: Audit) -> Section:
 
 def told(audit: Audit) -> list[Finding]:
     checks = sorted(audit.checks, key=lambda finding: SEVERITY.index(finding.status))
-    return [finding for check in checks for finding in telling(audit.findings, check.check)]
+    return [
+        finding for check in checks for finding in findings_to_show(audit.findings, check.check)
+    ]
 
 
 def leakage_type(finding: Finding) -> str:
@@ -94,7 +96,7 @@ def _replay(replay: Replay) -> Section:
         }
         for reading, matches in zip(readings, by_reading, strict=False):
             columns[f"Replay, {named(reading)}"] = [
-                Entry(beside(m), m.mean, "✓" if m.matches else "✗", alarm=not m.matches)
+                Entry(format_replayed(m), m.mean, "✓" if m.matches else "✗", alarm=not m.matches)
                 for m in matches
             ]
         return listing(name, "", columns)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from outsample.audit.claim import Claim, Entrant, settings_of
+from outsample.audit.claim import Claim, ReplayModel, parse_settings
 from outsample.config import Catalog, Override, Request, Study, compose, expand
 from outsample.config.compose import load_option
 from outsample.config.options import Option, merged
@@ -67,7 +67,7 @@ class Setup:
         return self.workspace.table(self.dataset, horizon)
 
     def cells(
-        self, entrants: Mapping[str, Entrant], horizon: int | None, scheme: Option
+        self, entrants: Mapping[str, ReplayModel], horizon: int | None, scheme: Option
     ) -> list[Cell]:
         """Make a cell for each baseline and each entrant. `model_name` gives an entrant's name."""
         cells: dict[str, Cell] = {}
@@ -97,7 +97,7 @@ class Setup:
         option = load_option(
             group, _configured(self.request, group, name), self.request.config_dirs
         )
-        return replace(option, literal=settings_of(dict(settings or {})))
+        return replace(option, literal=parse_settings(dict(settings or {})))
 
     def claimed_scheme(self) -> Option:
         """Load the protocol's scheme. What it leaves unsaid comes from the sample sizes.
@@ -149,7 +149,7 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
                 "It replays the models and the scheme under the claim's `protocol`."
             )
     data, named = claim.data, {override.key for override in asked}
-    keys = settings_of(data.settings) | {key: list(getattr(data, key)) for key in COLUMN_KEYS}
+    keys = parse_settings(data.settings) | {key: list(getattr(data, key)) for key in COLUMN_KEYS}
     keys = {
         key: value
         for key, value in keys.items()
@@ -173,7 +173,7 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
     return Setup(claim, request, study, settings, workspace, dataset, published)
 
 
-def model_name(label: str, entrant: Entrant) -> str:
+def model_name(label: str, entrant: ReplayModel) -> str:
     """Name a replayed model after its printed row, except that baselines keep their own names."""
     if entrant.model in BASELINES:
         return entrant.model

@@ -46,14 +46,14 @@ def by_check(findings: Sequence[Finding]) -> list[Finding]:
     """Merge each check's findings into one: the gravest status, all evidence and assumptions."""
     merged = []
     for check in CHECKS:
-        shown = telling(findings, check)
+        shown = findings_to_show(findings, check)
         columns = dict.fromkeys(column for finding in shown for column in finding.columns)
         evidence = "\n".join(evidence_lines(shown))
         merged.append(Finding(check, shown[0].status, evidence, tuple(columns)))
     return merged
 
 
-def telling(findings: Sequence[Finding], check: Check) -> list[Finding]:
+def findings_to_show(findings: Sequence[Finding], check: Check) -> list[Finding]:
     """Select the findings of one check that are worth showing, the gravest first.
 
     If any is an alarm, the `clear` and `not_checked` ones are left out, unless they are about a

@@ -12,12 +12,12 @@ import pandas as pd
 
 from outsample.board import recipe, scoring
 from outsample.board.entry import (
-    Basis,
-    Claim,
+    ClaimEntry,
     Entry,
     Optimism,
-    Result,
+    ResultEntry,
     Scored,
+    VersionKey,
     fingerprint,
     now,
     rounded,
@@ -61,18 +61,20 @@ def stored_manifest(evaluation: Evaluation) -> dict[str, Any]:
     return json.loads(json.dumps(evaluation.manifest, default=repr)) | {"created": now()}
 
 
-def result_entries(manifest: Mapping[str, Any], tasks: Sequence[TaskResult]) -> Iterator[Result]:
+def result_entries(
+    manifest: Mapping[str, Any], tasks: Sequence[TaskResult]
+) -> Iterator[ResultEntry]:
     """Build an entry for each task, judging scheme and model of a run."""
     study = stored_study(manifest)
     for task in tasks:
         yield from _TaskEntries(task, manifest, study).entries()
 
 
-def claim_entry(audit: Mapping[str, Any]) -> Claim:
+def claim_entry(audit: Mapping[str, Any]) -> ClaimEntry:
     """Build an entry from the content of `audit.json`."""
     if not audit["verdict"]:
         raise InputError("That audit is of a table. Only a claim's audit has a verdict to show.")
-    return Claim(
+    return ClaimEntry(
         title=recipe.without_paths(audit["title"].removeprefix("Audit of ")),
         verdict=audit["verdict"],
         reasons=list(map(recipe.without_paths, audit["reasons"])),
@@ -88,7 +90,7 @@ class _TaskEntries:
     manifest: Mapping[str, Any]
     study: Study
 
-    def entries(self) -> Iterator[Result]:
+    def entries(self) -> Iterator[ResultEntry]:
         for scheme in self.task.outline.judges:
             rows = self.task.rows("summary", scheme)
             predictions = self._predictions(next(row for row in rows if row["status"] == "ok"))
@@ -175,7 +177,7 @@ class _TaskEntries:
             groups, False, [outline.horizon], self.study.path, seeds, self.study.interval
         ), periods
 
-    def _entry(self, row: Row, tested: str, last: Any) -> Result:
+    def _entry(self, row: Row, tested: str, last: Any) -> ResultEntry:
         outline, options, random = self.task.outline, self._options(row), self._random_row(row)
         dataset, kind = options["dataset"], outline.schemes[row["validation"]].kind
         honest, losses = self._scored(row), None
@@ -188,7 +190,7 @@ class _TaskEntries:
             if (table["dataset"], table["sha256"]) == (outline.dataset, outline.data)
         )
         manifest = recipe.entry_manifest(self.manifest, study, data)
-        basis = Basis(
+        basis = VersionKey(
             dataset.name,
             outline.data,
             recipe.task_of(dataset, outline.horizon, self.study.path),
@@ -206,7 +208,7 @@ class _TaskEntries:
         ):  # Every run repeats them, so settings count only where they change the score.
             variant = fingerprint([row["model"], leaky, honest.scores.get("scaled_rmse", [])[:1]])
         ran = datetime.fromisoformat(self.manifest["created"]).astimezone(UTC)
-        return Result(
+        return ResultEntry(
             model=row["model"],
             family=options["model"].base_name,
             optimizer=row["optimizer"],

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from outsample.board.differences import basis_changes, config_changes, environment_changes
-from outsample.board.entry import Result
+from outsample.board.entry import ResultEntry
 from outsample.board.folder import Board
 from outsample.board.report import SHORT, title_of
 from outsample.board.standings import Ranking, question_of, rankings
@@ -15,7 +15,7 @@ from outsample.report.numbers import number, p_value
 from outsample.scoring import statistics
 
 
-def entries_diff(old: Result, new: Result) -> Section:
+def entries_diff(old: ResultEntry, new: ResultEntry) -> Section:
     """Compare two entries: their scores, a test between them, and what else differs."""
     sides = [_scores(old), _scores(new)]
     names = list(sides[0] | sides[1])
@@ -79,7 +79,7 @@ def _rankings_diff(old: Ranking, new: Ranking) -> Section:
     return Section(title, blocks=[listing("moves", "Ranks", columns)] if keys else [], notes=notes)
 
 
-def _scores(entry: Result) -> dict[str, float]:
+def _scores(entry: ResultEntry) -> dict[str, float]:
     scores = {
         f"{side} {name}": float(np.array(values, dtype=float).mean())
         for side, scheme in (("honest", entry.honest), ("random", entry.random))
@@ -89,7 +89,7 @@ def _scores(entry: Result) -> dict[str, float]:
     return {name: value for name, value in scores.items() if not math.isnan(value)}
 
 
-def _verdict(old: Result, new: Result) -> Iterator[str]:
+def _verdict(old: ResultEntry, new: ResultEntry) -> Iterator[str]:
     if old.leaky or new.leaky:
         yield "LEAKY: a leak switch was on, so the errors are not comparable."
     elif old.basis != new.basis:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from outsample.board.entry import Result
+from outsample.board.entry import ResultEntry
 from outsample.board.recipe import settings
 from outsample.config.options import Option
 from outsample.runs.reload import stored_study
@@ -63,7 +63,7 @@ def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
     ]
 
 
-def basis_changes(old: Result, new: Result) -> list[Change]:
+def basis_changes(old: ResultEntry, new: ResultEntry) -> list[Change]:
     """List why two entries are of different versions, apart from the data's checksum."""
     names = {"tested": "test samples or folds", "metrics": "metric definitions"}
     sides = [
@@ -73,11 +73,11 @@ def basis_changes(old: Result, new: Result) -> list[Change]:
     return list(changes(sides[0], sides[1]))
 
 
-def config_changes(old: Result, new: Result) -> list[str]:
+def config_changes(old: ResultEntry, new: ResultEntry) -> list[str]:
     return [f"config: {change}" for change in changes(_config(old), _config(new))]
 
 
-def _config(entry: Result) -> dict[str, Any]:
+def _config(entry: ResultEntry) -> dict[str, Any]:
     def shown(option: Option) -> dict[str, Any]:
         values = {key: value for key, value in settings(option).items() if key != "about"}
         return {"name": option.name, **values, **{m.name: shown(m) for m in option.members}}

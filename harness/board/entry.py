@@ -31,7 +31,7 @@ def fingerprint(value: object) -> str:
 
 
 @dataclass(frozen=True)
-class Basis:
+class VersionKey:
     """What entries must share to rank together."""
 
     dataset: str
@@ -81,7 +81,7 @@ class Optimism:
 
 
 @dataclass(frozen=True)
-class Losses:
+class UnitLosses:
     """Mean scaled losses under the honest scheme: one per period, or else per group or row."""
 
     squared: list[NonNegativeFloat]
@@ -121,7 +121,7 @@ class Signed:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result(Signed):
+class ResultEntry(Signed):
     """One model's cells on one task: under one honest scheme, and the random one beside it."""
 
     kind: Literal["result"] = "result"
@@ -145,13 +145,13 @@ class Result(Signed):
     """The honest scheme's name, whatever its settings."""
     last: Period | None
     """The last period that was tested."""
-    basis: Basis
+    basis: VersionKey
     asked: dict[str, Any]
     """The columns and test periods as configured, which stay the same as the data grows."""
     honest: Scored
     random: Scored | None
     optimism: Optimism | None
-    losses: Losses | None
+    losses: UnitLosses | None
     since: Since | None = None
     manifest: dict[str, Any]
 
@@ -168,7 +168,7 @@ class Result(Signed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Claim(Signed):
+class ClaimEntry(Signed):
     """A published result and its audit's verdict. It never ranks."""
 
     kind: Literal["claim"] = "claim"
@@ -189,8 +189,8 @@ class Retraction(Signed):
     entry: str
 
 
-Entry = Result | Claim | Retraction
-KINDS: dict[str, type] = {"result": Result, "claim": Claim, "retraction": Retraction}
+Entry = ResultEntry | ClaimEntry | Retraction
+KINDS: dict[str, type] = {"result": ResultEntry, "claim": ClaimEntry, "retraction": Retraction}
 
 
 def from_stored(stored: Any) -> Entry:
@@ -201,10 +201,10 @@ def from_stored(stored: Any) -> Entry:
         raise InputError(f"it has format {stored['format']}, from a later release: upgrade")
     if (kind := KINDS.get(str(stored.get("kind")))) is None:
         raise InputError(f'its kind, "{stored.get("kind")}", is unknown')
-    if stored["format"] == 1 and kind is Result:
+    if stored["format"] == 1 and kind is ResultEntry:
         stored = _from_format_1(stored)
     entry = typed(kind, stored, "")
-    if isinstance(entry, Result):
+    if isinstance(entry, ResultEntry):
         check_manifest(entry.manifest)
     return entry
 

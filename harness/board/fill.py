@@ -10,7 +10,7 @@ import yaml
 
 from outsample.audit.claim import find_claim, read_claim
 from outsample.board import build
-from outsample.board.entry import Claim, Result
+from outsample.board.entry import ClaimEntry, ResultEntry
 from outsample.config import Catalog, Request, compose
 from outsample.config.plan import models_of
 from outsample.config.validate import typed
@@ -56,7 +56,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedRun:
     """One run: a model on a dataset, or the baselines if `model` is None."""
 
     dataset: str
@@ -74,7 +74,7 @@ def read_plan(folder: Path) -> Plan | None:
         raise InputError(f"Cannot read {path}: {reason}") from None
 
 
-def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[Step]:
+def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[PlannedRun]:
     """List the runs of a plan. If `datasets` or `models` are given, list only those."""
     known = Catalog.here().names("model")
     named = [
@@ -94,16 +94,16 @@ def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[St
         planned = plan.datasets[dataset]
         apart = {model for part in planned.left_out for model in part.models}
         apart = apart.difference(*(part.models for part in planned.choices)).union(BASELINES)
-        runs.append(Step(dataset, None, planned.overrides))
+        runs.append(PlannedRun(dataset, None, planned.overrides))
         for model in (name for name in models or plan.models or known if name not in apart):
             more = [
                 word for part in planned.choices if model in part.models for word in part.overrides
             ]
-            runs.append(Step(dataset, model, [*planned.overrides, *more]))
+            runs.append(PlannedRun(dataset, model, [*planned.overrides, *more]))
     return runs
 
 
-def run_step(step: Step, overrides: Sequence[str], workspace: Workspace) -> list[Result]:
+def run_step(step: PlannedRun, overrides: Sequence[str], workspace: Workspace) -> list[ResultEntry]:
     """Run one step, and build its entries. A missing library is an error, not a failed entry."""
     asked = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
     study, settings = compose(Request([*asked, *step.overrides, *overrides], multirun=True))
@@ -121,7 +121,7 @@ def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:
     return [name for name in about if not datasets or about[name] in datasets]
 
 
-def audited(name: str, overrides: Sequence[str]) -> list[Claim]:
+def audited(name: str, overrides: Sequence[str]) -> list[ClaimEntry]:
     """Audit a claim, and build its entry."""
     from outsample.audit.run import run_audit
     from outsample.audit.setup import make_setup

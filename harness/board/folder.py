@@ -6,7 +6,14 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from outsample.board.entry import Claim, Entry, Result, Retraction, fingerprint, from_stored
+from outsample.board.entry import (
+    ClaimEntry,
+    Entry,
+    ResultEntry,
+    Retraction,
+    fingerprint,
+    from_stored,
+)
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import describe_error, listed
 from outsample.runs.output_folder import write_once
@@ -28,12 +35,16 @@ class Board:
     """A sentence on each file that is not a sound entry."""
 
     @property
-    def results(self) -> dict[str, Result]:
-        return {name: entry for name, entry in self.entries.items() if isinstance(entry, Result)}
+    def results(self) -> dict[str, ResultEntry]:
+        return {
+            name: entry for name, entry in self.entries.items() if isinstance(entry, ResultEntry)
+        }
 
     @property
-    def claims(self) -> dict[str, Claim]:
-        return {name: entry for name, entry in self.entries.items() if isinstance(entry, Claim)}
+    def claims(self) -> dict[str, ClaimEntry]:
+        return {
+            name: entry for name, entry in self.entries.items() if isinstance(entry, ClaimEntry)
+        }
 
     @property
     def retractions(self) -> dict[str, Retraction]:
@@ -106,7 +117,7 @@ def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry
 
 def _gist(entry: Entry) -> str:
     """Hash what an entry says, apart from who said it, when, and how long it took."""
-    if not isinstance(entry, Result):
+    if not isinstance(entry, ResultEntry):
         return fingerprint(asdict(replace(entry, format=0, added="", author="", note="")))
     schemes = [] if entry.baseline else filter(None, [entry.honest, entry.random])
     outcomes = [(scheme.status, scheme.scores) for scheme in schemes]

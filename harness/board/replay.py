@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from outsample.board import build
-from outsample.board.entry import Result
+from outsample.board.entry import ResultEntry
 from outsample.board.recipe import settings
 from outsample.config import Study
 from outsample.config.compose import load_option
@@ -65,7 +65,7 @@ class Replayer:
     def run(self, study: Study) -> Evaluation:
         return run_study(study, self.settings, self.workspace, save=False, watcher=self.watcher)
 
-    def again(self, entry: Result) -> tuple[Result, list[Result], Evaluation]:
+    def again(self, entry: ResultEntry) -> tuple[ResultEntry, list[ResultEntry], Evaluation]:
         """Rerun an entry. Give the fresh entry, the baselines beside it, and the whole run."""
         evaluation = self.run(self.study(entry.manifest))
         entries = build.result_entries(build.stored_manifest(evaluation), evaluation.tasks)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from outsample.board.differences import as_word, basis_changes
-from outsample.board.entry import Result
+from outsample.board.entry import ResultEntry
 from outsample.board.fill import Plan
 from outsample.board.folder import Board
 from outsample.board.overall import FEWEST_DATASETS, Estimate, overall
@@ -246,7 +246,7 @@ def _model(place: Place) -> Entry:
     return replace(_starred(label, entry), strong=place.standing.rank == 1)
 
 
-def _starred(label: str, entry: Result) -> Entry:
+def _starred(label: str, entry: ResultEntry) -> Entry:
     """Add a star to a label, with its legend, if the entry has marks."""
     legend = tuple(f"* {entry.family}: {MARKS.get(mark, mark)}." for mark in entry.marks)
     return Entry(f"{label} *" if legend else label, legend=legend)
@@ -264,12 +264,12 @@ def _estimate(estimate: Estimate) -> Entry:
     return figure(estimate.mean, partial(with_interval, low=estimate.low, high=estimate.high))
 
 
-def _optimism(entry: Result) -> Entry:
+def _optimism(entry: ResultEntry) -> Entry:
     figures = [getattr(entry.optimism, key, None) for key in ("optimism", "low", "high")]
     return _estimate(Estimate(*(math.nan if value is None else value for value in figures)))
 
 
-def _since(entry: Result, write: partial[str]) -> Entry:
+def _since(entry: ResultEntry, write: partial[str]) -> Entry:
     if not (since := entry.since) or since.error is None:
         return Entry("")
     skill = "" if since.skill is None else f"{percent(since.skill)}, "

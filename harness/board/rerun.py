@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from outsample.board import scoring
-from outsample.board.entry import Result, Since, rounded
+from outsample.board.entry import ResultEntry, Since, rounded
 from outsample.board.folder import Board
 from outsample.board.recipe import metrics_version
 from outsample.board.replay import Replayer
@@ -27,7 +27,7 @@ class Variant:
     """One config on one question, through the versions that it has been run on."""
 
     name: str
-    newest: Result
+    newest: ResultEntry
     since: Since
     """Where it began, with no score yet."""
     settled: bool
@@ -60,7 +60,7 @@ def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
     return carrying
 
 
-def carried(variant: Variant, replayer: Replayer) -> Iterator[Result]:
+def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
     """Yield the variant and the baselines on today's version, unless the board has them."""
     entry = variant.newest
     if variant.settled and _unchanged(entry, replayer):
@@ -75,7 +75,7 @@ def carried(variant: Variant, replayer: Replayer) -> Iterator[Result]:
     yield fresh
 
 
-def _unchanged(entry: Result, replayer: Replayer) -> bool:
+def _unchanged(entry: ResultEntry, replayer: Replayer) -> bool:
     study = replayer.study(entry.manifest)
     cells = expand(study, replayer.workspace.table)
     manifest, _ = describe_study(study, cells, replayer.workspace)
@@ -83,7 +83,7 @@ def _unchanged(entry: Result, replayer: Replayer) -> bool:
     return now == (entry.basis.data, entry.basis.metrics)
 
 
-def _scored_since(since: Since, entry: Result, evaluation: Evaluation) -> Since:
+def _scored_since(since: Since, entry: ResultEntry, evaluation: Evaluation) -> Since:
     """Score an entry on the periods after those that its first version had."""
     if since.after is None or entry.honest.status != "ok":
         return since

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from outsample.board.entry import Losses, Period, fingerprint, rounded
+from outsample.board.entry import Period, UnitLosses, fingerprint, rounded
 from outsample.data_contracts.arrays import Floats
 from outsample.metrics import ABSOLUTE, MAE, RMSE, SQUARED, Metric, Rows
 from outsample.scoring import scores
@@ -41,7 +41,7 @@ def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
     return {name: [rounded(seed[name]) for seed in by_seed] for name in by_seed[0]}
 
 
-def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> Losses:
+def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> UnitLosses:
     """Average the losses within each unit. `by` names the units: `time`, `group` or `row`."""
     seeds = list(map(without_noise, _seeds(predictions)))
     samples, first_rows = np.unique(_sample_numbers(predictions), return_index=True)
@@ -58,7 +58,7 @@ def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> Losses:
 
     counts = np.bincount(units.member).tolist()
     squared, absolute = means(SQUARED), means(ABSOLUTE)
-    return Losses(
+    return UnitLosses(
         squared, absolute, counts, periods, units.overlap, units.block, means(_RecordedLoss())
     )
 

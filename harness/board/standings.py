@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from outsample.board.entry import Result, Retraction, fingerprint
+from outsample.board.entry import ResultEntry, Retraction, fingerprint
 from outsample.board.folder import Board
 from outsample.scoring import statistics
 from outsample.scoring.standings import Standing, standings
@@ -19,7 +19,7 @@ class Place:
     """A ranked entry."""
 
     name: str
-    entry: Result
+    entry: ResultEntry
     standing: Standing
     ranks: tuple[int, int] | None
     """Honest and random, among the entries that have both on the same samples."""
@@ -40,7 +40,7 @@ class Unranked:
 class Ranking:
     """The entries of one version."""
 
-    entries: dict[str, Result]
+    entries: dict[str, ResultEntry]
     places: list[Place]
     unranked: dict[str, Unranked]
     """By name, why an entry has no place."""
@@ -48,7 +48,7 @@ class Ranking:
     """The question's current version, unless this is it."""
 
     @property
-    def first(self) -> Result:
+    def first(self) -> ResultEntry:
         return next(iter(self.entries.values()))
 
     @property
@@ -58,10 +58,10 @@ class Ranking:
 
 def rankings(board: Board) -> list[Ranking]:
     """Rank the entries of every version: question by question, the current version first."""
-    versions: dict[str, dict[str, Result]] = defaultdict(dict)
+    versions: dict[str, dict[str, ResultEntry]] = defaultdict(dict)
     for name, entry in board.results.items():
         versions[entry.basis.version][name] = entry
-    questions: dict[Any, list[dict[str, Result]]] = defaultdict(list)
+    questions: dict[Any, list[dict[str, ResultEntry]]] = defaultdict(list)
     for entries in versions.values():
         questions[question_of(next(iter(entries.values())))].append(entries)
     retracted = board.retractions
@@ -79,7 +79,7 @@ def rankings(board: Board) -> list[Ranking]:
     return ranked
 
 
-def question_of(entry: Result) -> tuple[Any, ...]:
+def question_of(entry: ResultEntry) -> tuple[Any, ...]:
     """Give the key of an entry's question, which stays the same from one version to the next."""
     basis = entry.basis
     return (
@@ -90,7 +90,9 @@ def question_of(entry: Result) -> tuple[Any, ...]:
     )
 
 
-def _recency(entries: Mapping[str, Result], retracted: Mapping[str, Retraction]) -> tuple[Any, ...]:
+def _recency(
+    entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
+) -> tuple[Any, ...]:
     """Give a sort key by which the current version is last: by latest period, then by date."""
     first = next(iter(entries.values()))
     last = (first.last, 0) if isinstance(first.last, str) else ("", first.last or 0)
@@ -99,7 +101,7 @@ def _recency(entries: Mapping[str, Result], retracted: Mapping[str, Retraction])
 
 
 def _unranked(
-    entries: Mapping[str, Result], retracted: Mapping[str, Retraction]
+    entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
 ) -> Iterator[tuple[str, Unranked]]:
     repeats: dict[str, list[str]] = defaultdict(list)
     for name, entry in entries.items():
@@ -126,7 +128,7 @@ def _unranked(
             yield name, Unranked("failed", "FAILED", entry.honest.reason)
 
 
-def _representative(names: Sequence[str], entries: Mapping[str, Result]) -> str:
+def _representative(names: Sequence[str], entries: Mapping[str, ResultEntry]) -> str:
     """Choose the entry that stands for several runs of one variant.
 
     It has the latest result, and says the most about it. For a baseline, it is the hardest to beat.
@@ -138,11 +140,11 @@ def _representative(names: Sequence[str], entries: Mapping[str, Result]) -> str:
     return max(same[::-1], key=lambda name: (bool(entries[name].since), bool(entries[name].random)))
 
 
-def _error_or_worst(entry: Result) -> float:
+def _error_or_worst(entry: ResultEntry) -> float:
     return math.inf if entry.honest.error is None else entry.honest.error
 
 
-def _places(entries: Mapping[str, Result], tried: Mapping[str, set[str]]) -> list[Place]:
+def _places(entries: Mapping[str, ResultEntry], tried: Mapping[str, set[str]]) -> list[Place]:
     if not entries:
         return []
     first = next(iter(entries.values())).losses

@@ -11,7 +11,7 @@ import pandas as pd
 
 from outsample.board import build
 from outsample.board.differences import environment_changes
-from outsample.board.entry import Result
+from outsample.board.entry import ResultEntry
 from outsample.board.replay import Replayer
 from outsample.config.study import SPECS
 from outsample.config.validate import defaults
@@ -66,7 +66,7 @@ class _Tally:
         return gaps > self.tolerance
 
 
-def verify_entry(entry: Result, replayer: Replayer, tolerance: float) -> Verification:
+def verify_entry(entry: ResultEntry, replayer: Replayer, tolerance: float) -> Verification:
     """Run an entry again, and compare everything that the board takes from it."""
     fresh, _, _ = replayer.again(entry)
     tally, mismatches = _Tally(tolerance), []
@@ -119,7 +119,7 @@ def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verificati
     return Verification(tally.numbers, tally.largest, mismatches, changes)
 
 
-def _figures(entry: Result) -> dict[str, Any]:
+def _figures(entry: ResultEntry) -> dict[str, Any]:
     """Gather everything that the board takes from an entry: words, and lists of numbers."""
     figures: dict[str, Any] = {
         key: str(getattr(entry, key)) for key in ("leaky", "baseline", "marks", "scaled")

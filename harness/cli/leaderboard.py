@@ -11,7 +11,7 @@ from pathlib import Path
 
 from outsample.board import build, fill, rerun
 from outsample.board.diff import boards_diff, entries_diff
-from outsample.board.entry import Claim, Entry, Result, Retraction
+from outsample.board.entry import ClaimEntry, Entry, ResultEntry, Retraction
 from outsample.board.folder import Board, add_entries, find_entry, read_board, read_entry
 from outsample.board.pages import check_pages, stale_pages, write_pages
 from outsample.board.report import SHORT, board_sections
@@ -76,7 +76,7 @@ def _diff(arguments: Namespace, folder: Path) -> int:
         print_sections(make_console(), boards_diff(board, board, arguments.words))
         return _faults(board)
     files = [find_entry(folder, word) for word in arguments.words]
-    results = [entry for entry in map(read_entry, files) if isinstance(entry, Result)]
+    results = [entry for entry in map(read_entry, files) if isinstance(entry, ResultEntry)]
     if len(results) != 2:
         raise InputError(f"outsample leaderboard diff takes {ACTIONS['diff'][2]}.")
     print_sections(make_console(), [entries_diff(*results)])
@@ -89,7 +89,7 @@ def _retract(arguments: Namespace, folder: Path) -> int:
     board = read_board(folder)
     names = [find_entry(folder, word).stem for word in arguments.words]
     for name in names:
-        if not isinstance(board.entries.get(name), Result | Claim):
+        if not isinstance(board.entries.get(name), ResultEntry | ClaimEntry):
             raise InputError(f"{name} is not a sound result or claim of {folder}.")
     if _added(folder, _signed([Retraction(entry=name) for name in names], arguments)):
         _say(REBUILD)
@@ -142,7 +142,7 @@ def _work_through(
             say(progress, f"Skipped {label}: {error}", "red")
             continue
         say(progress, f"{at} of {len(work)}: {label}, {time.monotonic() - started:.1f} s")
-        failed |= any(isinstance(e, Result) and e.honest.status == "failed" for e in entries)
+        failed |= any(isinstance(e, ResultEntry) and e.honest.status == "failed" for e in entries)
         new += _added(folder, entries, quiet=True)
     _say(f"New entries: {new:,}.")
     if skipped:
@@ -157,7 +157,7 @@ def _signed(entries: Iterable[Entry], arguments: Namespace) -> list[Entry]:
     """The baselines are nobody's work."""
     return [
         entry
-        if isinstance(entry, Result) and entry.baseline
+        if isinstance(entry, ResultEntry) and entry.baseline
         else replace(entry, author=arguments.author, note=arguments.note)
         for entry in entries
     ]
@@ -174,7 +174,7 @@ def _added(folder: Path, entries: Sequence[Entry], quiet: bool = False) -> int:
 def _described(entry: Entry) -> str:
     if isinstance(entry, Retraction):
         return f"the retraction of {entry.entry}"
-    if isinstance(entry, Claim):
+    if isinstance(entry, ClaimEntry):
         return f"{entry.verdict.replace('_', ' ')}: {entry.title}"
     state = "LEAKY, and never ranked" if entry.leaky else entry.honest.status.replace("_", " ")
     where = f"{entry.basis.dataset}, {entry.honest.name}, version {entry.basis.version}"

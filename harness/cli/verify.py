@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from outsample.board.entry import Result
+from outsample.board.entry import ResultEntry
 from outsample.board.folder import Edited, find_entry, read_entry
 from outsample.board.replay import Replayer
 from outsample.board.verify import verify_entry, verify_run
@@ -34,7 +34,7 @@ def main(arguments: Namespace) -> int:
         except Edited as error:
             say(console, f"FAILED: {error}", "bold red")
             return 1
-        if not isinstance(entry, Result):
+        if not isinstance(entry, ResultEntry):
             raise InputError(
                 f"{path} is unedited, but a {entry.kind} has no results to run again. "
                 "`outsample audit` repeats a claim's audit."

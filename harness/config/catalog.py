@@ -22,7 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from outsample import conf
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.lru import kept
+from outsample.data_contracts.lru import cached
 from outsample.data_contracts.wording import suggest
 
 BUILT_IN = Path(conf.__file__).parent
@@ -140,7 +140,7 @@ class Catalog:
         Callers must not change the result.
         """
         key = self.folders, self._user_files, name, *overrides
-        return kept(_COMPOSED, key, lambda: self._compose_uncached(name, overrides), most=64)
+        return cached(_COMPOSED, key, lambda: self._compose_uncached(name, overrides), most=64)
 
     def _compose_uncached(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
         with _as_input_error("Cannot read the config"), warnings.catch_warnings(action="ignore"):

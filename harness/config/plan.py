@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, get_args
@@ -100,17 +101,19 @@ def _check_space(model: Model) -> None:
     checked_settings(model.tuned(candidate).component, "model.space")
 
 
+def question_for(scheme: Validation, dataset: Dataset, horizon: int, path: bool) -> Question:
+    """Make the question that a scheme tests. Its own test periods come before the dataset's."""
+    if scheme.start is not None and scheme.last is not None:
+        raise InputError("Give validation.start or validation.last, not both.")
+    source = dataset if scheme.start is None and scheme.last is None else scheme
+    return Question(horizon, path and horizon > 1, source.start, source.last, scheme.step)
+
+
 def _questions(
     schemes: Sequence[Validation], dataset: Dataset, horizon: int, path: bool
 ) -> Iterator[tuple[Validation, Question]]:
     """Pair each scheme with its test periods. A shuffled one may follow a temporal one."""
-
-    def question(scheme: Validation) -> Question:
-        if scheme.start is not None and scheme.last is not None:
-            raise InputError("Give validation.start or validation.last, not both.")
-        source = dataset if scheme.start is None and scheme.last is None else scheme
-        return Question(horizon, path and horizon > 1, source.start, source.last, scheme.step)
-
+    question = partial(question_for, dataset=dataset, horizon=horizon, path=path)
     temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
     for scheme in schemes:
         sets_periods = (scheme.start, scheme.last, scheme.step) != (None, None, 1)

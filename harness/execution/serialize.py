@@ -50,7 +50,7 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
                 folders: Any = tuple(_Folder(folder_for(folder)) for folder in item.folders)
                 return _from_fields(replace(item, folders=folders))
             elif isinstance(item, Table):  # Another thread may be adding to what it remembers.
-                return _from_fields(replace(item, _records={}))
+                return _from_fields(replace(item, _vintages={}))
             elif isinstance(item, Cell | Model | Validation | MetricSpec):
                 return _from_fields(item)
             return super().reducer_override(item)

@@ -10,7 +10,7 @@ from outsample.components import Component
 from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.lru import kept
+from outsample.data_contracts.lru import cached
 from outsample.data_contracts.read import Sheet, from_frame, read_table
 from outsample.data_contracts.table import Table, make_table
 from outsample.data_contracts.task import Task, make_task
@@ -94,18 +94,18 @@ class Workspace:
             typed = replace(options, text=(*dataset.read.text, *typed_text, *dataset.group))
             return from_frame(self._source_frame(dataset), typed, dataset.name)
 
-        return kept(self._sheets, repr((dataset.path, dataset.source, options)), read, KEPT_TASKS)
+        return cached(self._sheets, repr((dataset.path, dataset.source, options)), read, KEPT_TASKS)
 
     def task(self, cell: Cell) -> Task:
         def make() -> Task:
             return make_task(self.table(cell.dataset, cell.question.horizon), cell.question)
 
-        return kept(self._tasks, cell.task_key, make, KEPT_TASKS)
+        return cached(self._tasks, cell.task_key, make, KEPT_TASKS)
 
     def folds(self, cell: Cell) -> Folds:
         validation = cell.validation
         key = cell.task_key, repr(validation), validation.split_seed(cell.seed)
-        return kept(
+        return cached(
             self._folds,
             key,
             lambda: outer_folds(self.task(cell), validation, cell.seed),

@@ -44,4 +44,4 @@ def _mase_scale(task: Task, folds: Sequence[Fold], sample: Ints, sizes: list[int
     known_by = samples.origin[sample]
     if folds[0].cutoff is not None:
         known_by = np.repeat(np.array([fold.cutoff for fold in folds]), sizes)
-    return table.record().mean_change(samples.series[sample], known_by, table.season, least=1)
+    return table.vintages().mean_change(samples.series[sample], known_by, table.season, least=1)

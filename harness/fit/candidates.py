@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from outsample.data_contracts.folds import Fold
-from outsample.data_contracts.lru import kept
+from outsample.data_contracts.lru import cached
 from outsample.data_contracts.task import Task
 from outsample.fit.design import make_fit_data
 from outsample.fit.fitting import FitData, checked, fit_models, network_for, training_for
@@ -111,7 +111,7 @@ class CandidateEvaluator:
             share = longest.factory.shared
             return [replace(data, inputs=share(data.inputs, data.target)) for data in selected]
 
-        shared = kept(self._shared, (id(fits), longest.use), with_shared_inputs, 1)
+        shared = cached(self._shared, (id(fits), longest.use), with_shared_inputs, 1)
         fitted: Any
         for data, fitted in fit_models(longest, shared):
             for candidate, length in enumerate(lengths):

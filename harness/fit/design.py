@@ -10,7 +10,7 @@ from outsample.data_contracts.dataset import Learn
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.features import (
     Features,
-    Recipe,
+    FeatureSpec,
     default_lags,
     task_features,
     to_learned,
@@ -33,7 +33,7 @@ class Design:
 
     task: Task
     model: Model
-    recipe: Recipe
+    recipe: FeatureSpec
     features: Features
 
     @classmethod
@@ -75,15 +75,15 @@ def learns(task: Task, model: Model) -> Learn:
     return "level" if task.table.cross_section else model.learn or task.table.dataset.learn
 
 
-def recipe_for(task: Task, model: Model) -> Recipe:
+def recipe_for(task: Task, model: Model) -> FeatureSpec:
     """Choose the lags, scaling and window of a model's features."""
     table, learn, windows = task.table, learns(task, model), model.input == "windows"
     if table.cross_section:
-        return Recipe(learn, lookback=1 if windows else None)
+        return FeatureSpec(learn, lookback=1 if windows else None)
     wanted = (*default_lags(task), *model.add_lags) if model.takes_features else (1,)
     lags = tuple(sorted({lag for lag in wanted if isinstance(lag, int)}))
     scaled = table.panel and model.pooled and model.scale_series and learn != "growth"
-    recipe = Recipe(learn, lags, "season" in wanted and table.season > 1, scaled)
+    recipe = FeatureSpec(learn, lags, "season" in wanted and table.season > 1, scaled)
     if not windows:
         return recipe
     lookback = model.lookback

@@ -66,7 +66,7 @@ def with_interval(
     samples, table, known = task.samples, task.table, calibration.sample
     actual = samples.actual[known]
     if in_time and table.release is not None:  # As first released: a revision may come later.
-        actual = table.record().at(
+        actual = table.vintages().at(
             samples.series[known], samples.time[known], samples.released[known]
         )
     errors = np.abs(actual - calibration.points) / _error_unit(task, known)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.arrays import Floats, as_array, as_index
-from outsample.data_contracts.features import Feature, Recipe, task_features
+from outsample.data_contracts.features import Feature, FeatureSpec, task_features
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit.fitting import FitData, checked, fit_models, fresh
@@ -34,7 +34,7 @@ def forecast_rows(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
     if model.input == "windows":
         path = _step_by_step(model, target, steps, seed)
     else:
-        features = task_features(task, Recipe("level"))
+        features = task_features(task, FeatureSpec("level"))
         kept = [
             position
             for position, column in enumerate(features.columns)

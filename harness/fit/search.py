@@ -11,7 +11,7 @@ import numpy as np
 from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Fold
-from outsample.data_contracts.lru import kept
+from outsample.data_contracts.lru import cached
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import describe_error
 from outsample.fit.actuals import rows_to_score
@@ -230,4 +230,4 @@ def _memo(task: Task, cell: Cell, model: Model, fold: Fold, space: object) -> di
     seeds = validation.split_seed(cell.seed), cell.seed if model.draws else None
     key = repr((model, id(model.component.instance), validation, fold.identity, seeds))
     key += repr((space, settings.folds, settings.loss, cell.metric))
-    return kept(task.built.setdefault("trials", {}), key, dict, MEMOS)
+    return cached(task.built.setdefault("trials", {}), key, dict, MEMOS)

@@ -48,7 +48,7 @@ class _Series:
     def target(self, last: int, origin: int) -> tuple[int, Floats]:
         """Give the first period to use, and the values up to `last` as the origin knew them."""
         periods = np.arange(self.first, last + 1)
-        values = self.task.table.record().at(np.full(len(periods), self.number), periods, origin)
+        values = self.task.table.vintages().at(np.full(len(periods), self.number), periods, origin)
         # The first periods have no covariates yet. Up to half the history is left out for that.
         begins = (~np.isnan(self.covariates[1][: len(periods)])).argmax(axis=0)
         skip = begins[2 * begins < len(periods)].max(initial=0)
@@ -85,7 +85,9 @@ def _forecast_series(
 ) -> Floats:
     samples, number = task.samples, int(task.samples.series[test[0]])
     start = (
-        samples.last_period[train] if len(train) else task.table.record().start(np.array([number]))
+        samples.last_period[train]
+        if len(train)
+        else task.table.vintages().start(np.array([number]))
     )
     first = min(start.min(), samples.last_period[test].min())
     series = _Series(task, model, number, int(first), int(samples.time[test].max()))

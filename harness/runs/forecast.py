@@ -172,7 +172,7 @@ def _new_rows(table: Table) -> Samples:
 
 def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
     """Make samples from the origin at which the last value is out, for the series still going."""
-    record, calendar = table.record(), table.calendar
+    record, calendar = table.vintages(), table.calendar
     assert calendar is not None
     end, first = int(record.period.max()), record.firsts
     origin = int(record.released[first][record.period[first] == end].max())
@@ -231,7 +231,7 @@ def _labelled(table: Table, samples: Samples) -> pd.DataFrame:
 def _history(table: Table) -> pd.DataFrame:
     if table.cross_section or table.calendar is None:
         return pd.DataFrame()
-    record = table.record()
+    record = table.vintages()
     final = record.finals
     return pd.DataFrame(
         {

@@ -13,7 +13,7 @@ from outsample.data_contracts.wording import listed, suggest
 from outsample.models.adapters.base import filled, regressors
 from outsample.models.adapters.selection import Selector
 from outsample.models.protocols import History
-from outsample.models.seasons import found_season
+from outsample.models.seasons import is_seasonal
 
 MODELS = ("naive", "snaive", "grand_means", "exp_smooth", "theta", "ridge_cds_dt")
 
@@ -37,7 +37,7 @@ class PyCaret(Selector):
 
     def _rank(self, history: History, steps: int, folds: int) -> list[Any]:
         target, covariates = self._frames(history)
-        season = history.season if found_season(history.target, history.season) else 1
+        season = history.season if is_seasonal(history.target, history.season) else 1
         experiment = _experiment(season, fh=steps, session_id=self.random_state or 0)
         registry = experiment.fit(target)._fit_state["model_registry"]
         # Without a season PyCaret does not offer the seasonal naive model.

@@ -25,7 +25,7 @@ def epoch_orders(seed: int, count: int, batch_size: int) -> Iterator[NDArray[np.
         yield np.append(order, order[0]) if lone else order
 
 
-class Pool:
+class SamplePool:
     """Hold the samples of all a stack's members end to end, and serve them in padded batches.
 
     `parts` has each member's inputs and target. Every batch has `width` samples per member.

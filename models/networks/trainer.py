@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from outsample.data_contracts.errors import InputError
-from outsample.models.networks.batches import Pool, epoch_orders
+from outsample.models.networks.batches import SamplePool, epoch_orders
 from outsample.models.networks.fitted import FittedNetwork
 from outsample.models.networks.stack import Learner, Stack
 from outsample.models.networks.stackable import Stackable, require_counts, stack_size
@@ -177,9 +177,9 @@ def _train(
         for net, data in fits
     ]
     stack = Stack(learners, stacked)
-    samples = Pool([(data.inputs, data.target) for data in trainings], width)
+    samples = SamplePool([(data.inputs, data.target) for data in trainings], width)
     held_out = [data.validation for data in trainings if data.validation is not None]
-    validation = Pool(held_out, width) if _validation_count(trainings[0]) else None
+    validation = SamplePool(held_out, width) if _validation_count(trainings[0]) else None
     members = active = [
         _Member(index, epoch_orders(data.seed, len(data.target), network.batch_size))
         for index, data in enumerate(trainings)

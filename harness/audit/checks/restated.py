@@ -11,7 +11,7 @@ The check looks for four kinds of restatement:
 4. Failing those, a probe that is all but exact, as on a sum of four columns.
 
 The days between two dates may restate a target such as a length of stay. `spans` and `with_spans`
-add them as columns before the check, and `naming_dates` names the dates in its findings. See
+add them as columns before the check, and `expand_spans` names the dates in its findings. See
 docs/audit-checks.md for the thresholds.
 """
 
@@ -590,7 +590,7 @@ def with_spans(rows: Rows, days: Spans) -> Rows:
     return replace(rows, values=values, columns=(*rows.columns, *added))
 
 
-def naming_dates(finding: Finding, days: Spans, kept: Sequence[str]) -> Finding:
+def expand_spans(finding: Finding, days: Spans, kept: Sequence[str]) -> Finding:
     """Replace each span among a finding's columns with the two date columns that it comes from.
 
     The columns in `kept` are left out of `figures["drop"]`.
