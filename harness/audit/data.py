@@ -50,7 +50,7 @@ ROW_ORDER = "row order"
 def audit_data(
     dataset: Dataset, workspace: Workspace, horizon: int | None = None, seed: int = 0
 ) -> list[Finding]:
-    """At least one finding for `missing_code` and for each of `CHECKS`.
+    """Audit a table, and give at least one finding for `missing_code` and for each of `CHECKS`.
 
     Without a horizon, here or in the dataset, each row is estimated from its own columns, and a
     series with no other column is forecast one step ahead.
@@ -75,7 +75,7 @@ def audit_data(
     if (
         horizon is None
         and not dataset.time
-        and any(len(np.unique(own)) > 4 for own in days.values())
+        and any(len(np.unique(span)) > 4 for span in days.values())
     ):
         horizon = None if dataset.release else 0
     if horizon is None and not dataset.time and (series := _as_series(dataset, frame)):
@@ -93,7 +93,7 @@ def audit_data(
 def _usable(
     dataset: Dataset, sheet: Sheet, features: Sequence[str]
 ) -> tuple[Dataset, Sheet, list[str]]:
-    """Without what cannot be read or placed, and a note on each thing left out."""
+    """Leave out the columns and rows that a run would refuse, with a note on each."""
     frame, notes, (target,) = sheet.frame[filter_rows(dataset, sheet)], [], dataset.target
     if unread := [name for name in features if name in sheet.problems]:
         notes.append(f"Left out, since not every value can be read: {listed(unread)}.")
@@ -126,7 +126,7 @@ def _usable(
 
 
 def _as_series(dataset: Dataset, frame: pd.DataFrame) -> tuple[Dataset, pd.DataFrame] | None:
-    """A target with no other column but perhaps its dates, and what then orders its rows."""
+    """Take a target with no other column, or only its dates, as a series, and find its time."""
     features = dataset.features or ()
     if len(features) > 1:
         return None
@@ -160,21 +160,21 @@ def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Fin
         constant = " with one value" if len(samples) >= FEWEST_ROWS else ""
         return [_unchecked(check, f"The check needs {need}{constant}.") for check in CHECKS]
     rows = _rows(table, samples, horizon)
-    own = rows.without([name for name in rows.names if name not in table.features])
-    times, groups = _keys(table, samples, own, horizon)
+    in_file = rows.without([name for name in rows.names if name not in table.features])
+    times, groups = _keys(table, samples, in_file, horizon)
     # A time that is a label stays, since a model can use it.
-    labels = [name for name in undeclared.labels(own) if all(name != t.name for t in times)]
-    texts = [c.name for c in own.columns if c.name in labels and c.levels is not None]
+    labels = [name for name in undeclared.labels(in_file) if all(name != t.name for t in times)]
+    texts = [c.name for c in in_file.columns if c.name in labels and c.levels is not None]
 
     nothing = "The check needs columns besides the target, its time and the rows' labels."
     restated = [_unchecked("target_restated", nothing)]
-    series = groups + undeclared.panels(own, times)
-    if (searched := with_spans(own, days) if table.cross_section else own).columns:
+    series = groups + undeclared.panels(in_file, times)
+    if (searched := with_spans(in_file, days) if table.cross_section else in_file).columns:
         restated = check_restated(searched, times, series, seed)
         restated = [expand_spans(finding, days, table.dataset.time) for finding in restated]
     twins = [_unchecked("duplicates", nothing)]
-    if own.without(ignored := [*labels, *(key.name for key in times)]).columns:
-        twins = check_duplicates(own, ignored, seed)
+    if in_file.without(ignored := [*labels, *(key.name for key in times)]).columns:
+        twins = check_duplicates(in_file, ignored, seed)
 
     # A formula would hide what the split does once its columns are gone.
     rows = rows.without(texts)
@@ -208,7 +208,7 @@ def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Fin
 
 
 def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
-    """The inputs that a run would give a model."""
+    """Build the inputs that a run would give a model."""
     dataset, recipe, history = table.dataset, FeatureSpec("level"), None
     if not table.cross_section:
         if dataset.learn == "growth":
@@ -228,7 +228,7 @@ def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
 
 
 def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[list[Key], list[Key]]:
-    """The times and the groups: those declared, or else the columns that look like one."""
+    """Find the times and the groups: those declared, or else the columns that look like one."""
     dataset = table.dataset
     # Separate rows can be trained on only from the period after their own.
     overlap = max(horizon, 1) + table.delay()
@@ -242,7 +242,7 @@ def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[lis
 
 
 def _unassigned(dataset: Dataset, frame: pd.DataFrame) -> pd.DataFrame:
-    """The columns that may be a time. Dates are among them, although they are no features."""
+    """Keep the columns that may be a time. Dates are among them, although they are no features."""
     return frame.drop(columns=[*dataset.target, *dataset.group, *dataset.drop])
 
 

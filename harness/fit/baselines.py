@@ -13,10 +13,13 @@ from outsample.specs import Model
 
 
 def predict_baseline(
-    task: Task, model: Model, folds: Sequence[Fold]
+    task: Task, model: Model, folds: Sequence[Fold], anchors: Anchors | None = None
 ) -> Iterator[tuple[Part, Floats]]:
-    """Yield each part of the folds with the baseline's predictions for it."""
-    anchors = _anchors(task, model.tags.needs_season)
+    """Yield each part of the folds with the baseline's predictions for it.
+
+    `anchors` are the earlier values that it forecasts from. By default they are the task's.
+    """
+    anchors = anchors or _anchors(task, model.tags.needs_season)
     fitted: dict[int, tuple[Any, Positions]] = {}
     for part in parts(task, folds, None, pooled=True):
         baseline, seen = fitted.get(part.piece, (None, part.train[:0]))

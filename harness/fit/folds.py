@@ -54,6 +54,13 @@ def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:
     return Folds(folds, table)
 
 
+def checked_folds(task: Task, scheme: Scheme, seed: int) -> list[Fold]:
+    """Split a task by a scheme that has no gap and no leak, and check the folds' contract."""
+    folds = _split(task, scheme, None, task.test, seed)
+    check_folds(task.samples, task.test, folds, scheme.kind, 0, ())
+    return folds
+
+
 def inner_folds(
     task: Task, validation: Validation, outers: Sequence[Fold], seed: int, count: int
 ) -> list[list[Fold]]:

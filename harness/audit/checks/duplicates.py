@@ -101,7 +101,7 @@ def _twinned(input_ids: Ints, target: Floats) -> Bools:
 
 def _twin_in_training(row_ids: Ints, seed: int) -> float:
     """Return the share of test rows that have a twin in training, under random folds."""
-    splits = probe.random_splits(len(row_ids), seed)
+    splits = probe.random_folds(len(row_ids), seed)
     return sum(np.isin(row_ids[s.test], row_ids[s.train]).sum() for s in splits) / len(row_ids)
 
 
@@ -133,7 +133,7 @@ def _against_chance(rows: Rows, input_ids: Ints, twinned: Bools, seed: int) -> t
     # Otherwise, deal the targets out again among rows that a model takes to be alike.
     sample = probe.sample(len(rows), seed, Key((), input_ids, ordered=False))
     rows, input_ids = rows.take(sample), input_ids[sample]
-    predicted = probe.predictions(rows, probe.random_splits(len(rows), seed))
+    predicted = probe.predictions(rows, probe.random_folds(len(rows), seed))
     best = predicted[probe.squared_errors(rows, predicted).mean(axis=1).argmin()]
     strata = np.argsort(np.argsort(best)) * min(max(len(rows) // 25, 1), 40) // len(rows)
     random = np.random.default_rng(seed)
@@ -204,7 +204,7 @@ def _if_copying_pays(
     key = Key((), pd.factorize(family)[0], ordered=False)
     if not twinned.any() or key.codes.max() < probe.FOLDS:
         return []
-    predicted = probe.predictions(rows, probe.honest_splits(key, seed))
+    predicted = probe.predictions(rows, probe.honest_folds(key, seed))
     modelled = math.sqrt(probe.squared_errors(rows, predicted)[:, twinned].mean(axis=1).min())
     copied = math.sqrt(probe.squared_errors(rows, twin_targets)[twinned].mean())
     if copied >= 0.7 * modelled:

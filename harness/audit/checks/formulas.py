@@ -12,7 +12,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
-from outsample.audit.checks.probe import Rows, random_splits
+from outsample.audit.checks.probe import Rows, random_folds
 from outsample.data_contracts.arrays import Bools, Floats, Ints, partition, uniques
 from outsample.data_contracts.wording import listed
 
@@ -81,7 +81,7 @@ def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
         return predicted, 0
     inputs, level, target = inputs[usable], level[usable], rows.target[usable]
     estimates = np.full(len(target), np.nan)
-    for split in random_splits(len(target), seed):
+    for split in random_folds(len(target), seed):
         train, test = split.train, split.test
         if not formula.terms:
             means = pd.Series(target[train]).groupby(level[train]).mean()

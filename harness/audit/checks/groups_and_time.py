@@ -23,6 +23,8 @@ NEGLIGIBLE = 0.005
 
 @dataclass(frozen=True)
 class Contrast:
+    """One probe's error under an honest split and under its size-matched random control."""
+
     model: str
     n: int
     n_train: int
@@ -36,7 +38,7 @@ class Contrast:
 
 
 def check_keys(check: Check, rows: Rows, keys: Sequence[Key], seed: int) -> list[Finding]:
-    """A finding for each declared key, and for each other one that flatters the score."""
+    """Give a finding for each declared key, and for each other one that flatters the score."""
     findings = [_check_key(check, rows, key, seed) for key in keys]
     shown = [
         finding
@@ -47,20 +49,24 @@ def check_keys(check: Check, rows: Rows, keys: Sequence[Key], seed: int) -> list
 
 
 def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
-    """For the probe that a random split would choose. None if the key leaves nothing to test."""
-    at = probe.sample(len(rows), seed, key)
-    rows, key = rows.take(at), key.take(at)
-    if not (splits := probe.honest_splits(key, seed)):
+    """Measure the optimism of the probe that a random split would choose.
+
+    The result is None if the key leaves nothing to test.
+    """
+    positions = probe.sample(len(rows), seed, key)
+    rows, key = rows.take(positions), key.take(positions)
+    if not (folds := probe.honest_folds(key, seed)):
         return None
-    test, size = probe.tested(splits), probe.training_size(splits)
-    control = probe.predictions(rows, probe.random_splits(len(rows), seed, size))
+    test, size = probe.tested(folds), probe.training_size(folds)
+    control = probe.predictions(rows, probe.random_folds(len(rows), seed, size))
     errors = probe.squared_errors(rows, control)
     # Chosen on all rows, not on those that are compared, so the choice favours the control less.
     best = errors[:, probe.without_rare_gaps(rows.values)].mean(axis=1).argmin()
     # A model that leans on the key fails on new values of it. An honest study could leave it out.
-    choices = [rows, *[rows.without([key.name])] * (key.name in rows.names and not key.ordered)]
-    made = np.vstack([probe.predictions(own, splits, [probe.PROBES[best]]) for own in choices])
-    honest = min(probe.squared_errors(rows, made)[:, test], key=np.sum)
+    can_drop_key = key.name in rows.names and not key.ordered
+    choices = [rows, rows.without([key.name])] if can_drop_key else [rows]
+    predicted = np.vstack([probe.predictions(one, folds, [probe.PROBES[best]]) for one in choices])
+    honest = min(probe.squared_errors(rows, predicted)[:, test], key=np.sum)
     pair = np.stack([honest, errors[best, test]])
     rmse_honest, rmse_matched = map(math.sqrt, pair.mean(axis=1))
 
@@ -139,7 +145,7 @@ def _in_words(result: Contrast, key: Key, distinct: int, scaled: bool) -> str:
         verdict = "A random split flatters the score, and not through more training data."
     return (
         f"{'' if key.declared else opening}{honest}, {result.model} "
-        f"{'has' if result.model == 'ridge' else 'have'} {'scaled ' * scaled}RMSE "
+        f"{'has' if result.model == 'ridge' else 'have'} {'scaled ' if scaled else ''}RMSE "
         f"{result.rmse_honest:.4g} on {result.n:,} test rows. A random split with as many "
         f"training rows ({result.n_train:,}) gives {result.rmse_matched:.4g} on the same rows: "
         f"an optimism of {result.optimism:.0%} ({interval}). {verdict}"

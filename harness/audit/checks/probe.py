@@ -1,22 +1,37 @@
 """The rows that the data checks work on, and the two plain models that they probe them with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
+from outsample.components import Component
 from outsample.data_contracts.arrays import Floats, Ints, as_array, uniques
-from outsample.data_contracts.dataset import Learn
+from outsample.data_contracts.dataset import Dataset, Learn
 from outsample.data_contracts.features import Feature, to_learned, to_level
-from outsample.fit.prepare import Preparer, fit_scaler
+from outsample.data_contracts.folds import Fold, Kind
+from outsample.data_contracts.index import ONE_SERIES
+from outsample.data_contracts.read import Sheet
+from outsample.data_contracts.samples import row_samples
+from outsample.data_contracts.table import Table, Values
+from outsample.data_contracts.task import Question, Task
+from outsample.fit.baselines import predict_baseline
+from outsample.fit.design import make_fit_data
+from outsample.fit.fitting import fit_models
+from outsample.fit.folds import checked_folds
+from outsample.fit.prepare import fit_scaler
+from outsample.metrics import SQUARED
+from outsample.models.baselines import Anchors, Drift, Mean, Naive, SeasonalNaive
 from outsample.models.linear import Linear
 from outsample.schemes import Grouped, Layout, Random, Rolling, Split
 from outsample.scoring.losses import Units
-from outsample.scoring.statistics import block_length
-from outsample.specs import Preparation
+from outsample.specs import Model, Preparation
 
+BASELINES = {"mean": Mean, "naive": Naive, "drift": Drift, "seasonal_naive": SeasonalNaive}
+LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 PROBES = ("ridge", "boosted trees")
 FOLDS = 5
 FEWEST_ROWS = 12
@@ -31,7 +46,7 @@ class Rows:
     """Samples with a target. Every array has one entry per sample."""
 
     name: str
-    """The target's."""
+    """The name of the target."""
     target: Floats
     values: Floats
     """Sample × column, NaN where missing. A category holds positions in its `levels`."""
@@ -53,20 +68,24 @@ class Rows:
     def scale(self) -> Floats:
         return np.ones(len(self)) if self.history is None else self.history[:, -1]
 
-    def take(self, at: Ints) -> "Rows":
-        history = None if self.history is None else self.history[at]
-        parts = {"target": self.target[at], "values": self.values[at], "history": history}
-        return replace(self, position=self.position[at], **parts)  # type: ignore[arg-type]
+    def take(self, positions: Ints) -> "Rows":
+        history = None if self.history is None else self.history[positions]
+        parts = {
+            "target": self.target[positions],
+            "values": self.values[positions],
+            "history": history,
+        }
+        return replace(self, position=self.position[positions], **parts)  # type: ignore[arg-type]
 
     def without(self, names: Sequence[str]) -> "Rows":
-        kept = [at for at, name in enumerate(self.names) if name not in names]
+        kept = [column for column, name in enumerate(self.names) if name not in names]
         if len(kept) == len(self.columns):
             return self
-        columns = tuple(self.columns[at] for at in kept)
+        columns = tuple(self.columns[column] for column in kept)
         return replace(self, values=self.values[:, kept], columns=columns)
 
     def with_key(self, key: "Key") -> "Rows":
-        """With a time as one more number, or a group as one more category."""
+        """Add a time as one more number, or a group as one more category."""
         rows = self.without(
             [c.name for c in self.columns if c.name == key.name and c.levels is not None]
         )
@@ -77,7 +96,7 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Key:
-    """When or whose each sample is."""
+    """A column, or several, that gives each sample's period or its group."""
 
     columns: tuple[str, ...]
     codes: Ints
@@ -94,102 +113,113 @@ class Key:
     def name(self) -> str:
         return " / ".join(self.columns)
 
-    def take(self, at: Ints) -> "Key":
-        return replace(self, codes=self.codes[at])
+    def take(self, positions: Ints) -> "Key":
+        return replace(self, codes=self.codes[positions])
 
     def units(self, tested: Ints) -> Units:
-        distinct, member = np.unique(self.codes[tested], return_inverse=True)
-        block = block_length(len(distinct), self.overlap) if self.ordered else 1
-        return Units(member, self.overlap, block)
+        """Group some samples into the periods or groups that a test counts."""
+        codes = self.codes[tested]
+        return Units.of_periods(codes, self.overlap) if self.ordered else Units.of_groups(codes)
 
 
 def sample(size: int, seed: int, key: Key | None = None, most: int = MOST_ROWS) -> Ints:
-    """Up to `most` positions, in order of time if the key is one.
+    """Draw up to `most` positions, in order of time if the key is a time.
 
     Groups are taken whole, or thinned to a hundredth of the sample, so that small ones survive.
     """
     random = np.random.default_rng([seed, size])
-    at = np.arange(size) if size <= most else random.permutation(size)
+    positions = np.arange(size) if size <= most else random.permutation(size)
     if key is None:
-        return np.sort(at[:most])
+        return np.sort(positions[:most])
     if key.ordered:
-        return at[:most][np.argsort(key.codes[at[:most]], kind="stable")]
+        return positions[:most][np.argsort(key.codes[positions[:most]], kind="stable")]
     if size > most:
-        codes, groups = key.codes[at], key.codes.max() + 1
-        at = at[pd.Series(codes).groupby(codes).cumcount() < most // min(groups, 100)]
-        at = at[np.argsort(random.permutation(groups)[key.codes[at]], kind="stable")]
-    return np.sort(at[:most])
+        codes, groups = key.codes[positions], key.codes.max() + 1
+        positions = positions[pd.Series(codes).groupby(codes).cumcount() < most // min(groups, 100)]
+        positions = positions[
+            np.argsort(random.permutation(groups)[key.codes[positions]], kind="stable")
+        ]
+    return np.sort(positions[:most])
 
 
-def _layout(size: int, series: Ints | None = None) -> Layout:
-    none = np.zeros(size, dtype=np.int64)
-    return Layout(
-        none, none, none, none if series is None else series, np.arange(size), lambda _: none
-    )
+def random_folds(size: int, seed: int, train: int | None = None) -> Sequence[Fold]:
+    """Make checked, shuffled folds of `size` rows, each cut to at most `train` training rows."""
+    return checked_folds(_task(np.zeros(size)), _Thinned(train), seed)
 
 
-def random_splits(size: int, seed: int, train: int | None = None) -> list[Split]:
-    """Shuffled folds, each cut down to at most `train` training rows."""
-    splits = Random(FOLDS, shuffles=1).split(_layout(size), seed)
-    random = np.random.default_rng([seed, 1])
-    if train is None:
-        return list(splits)
-    return [Split(random.permutation(split.train)[:train], split.test) for split in splits]
+def honest_folds(key: Key, seed: int) -> Sequence[Fold]:
+    """Make checked folds of unseen groups, or a rolling origin over the later half of the rows.
 
-
-def honest_splits(key: Key, seed: int) -> list[Split]:
-    """Unseen groups, or a rolling origin over the later half of rows that are in time order."""
-    codes = key.codes
+    Rows must be in the order of a key that is a time. There are no folds if it has too few periods.
+    """
+    codes, task = key.codes, _task(np.zeros(len(key.codes)), key=key)
     if not key.ordered:
-        return list(Grouped(FOLDS).split(_layout(len(codes), codes), seed))
+        return checked_folds(task, Grouped(FOLDS), seed)
     test = np.flatnonzero(codes >= max(codes[len(codes) // 2], codes[0] + key.overlap))
     if not len(test):
         return []
-    layout = replace(_layout(len(codes)), origin=codes, time=codes, test=test)
     refit = math.ceil(len(uniques(codes[test])) / FOLDS)
-    return list(Rolling(refit=refit).split(replace(layout, released=codes + key.overlap), seed))
+    return checked_folds(replace(task, test=test), Rolling(refit=refit), seed)
 
 
-def training_size(splits: Sequence[Split]) -> int:
-    """How many rows the mean test row's model was trained on."""
-    sizes = np.array([(len(split.train), len(split.test)) for split in splits])
-    return round(np.average(sizes[:, 0], weights=sizes[:, 1]))
+def training_size(folds: Sequence[Fold]) -> int:
+    """Count the rows that the mean test row's model was trained on."""
+    return round(np.average([len(f.train) for f in folds], weights=[len(f.test) for f in folds]))
 
 
-def tested(splits: Sequence[Split]) -> Ints:
-    return np.sort(np.concatenate([split.test for split in splits]))
+def tested(folds: Sequence[Fold]) -> Ints:
+    return np.sort(np.concatenate([fold.test for fold in folds]))
 
 
-def predictions(rows: Rows, splits: Sequence[Split], probes: Sequence[str] = PROBES) -> Floats:
-    """Probe × sample, on the target's level. NaN where a sample is not tested."""
+def predictions(rows: Rows, folds: Sequence[Fold], probes: Sequence[str] = PROBES) -> Floats:
+    """Fit the probes as a run would, and give probe × sample on the target's level.
+
+    A sample that is not tested gets NaN.
+    """
     last = np.zeros(len(rows)) if rows.history is None else rows.history[:, 1]
     scale = np.ones(len(rows)) if rows.learn == "growth" else rows.scale
     learned = to_learned(rows.learn, rows.target, last) / scale
-    made = np.full((len(probes), len(rows)), np.nan)
-    for split in splits:
-        scaler = fit_scaler(learned[split.train], "zscore")
-        target = scaler.apply(learned[split.train])
-        kept = _strongest(rows, as_array(split.train), target)
-        columns = [rows.columns[at] for at in kept]
-        train, test = (rows.values[at][:, kept] for at in (split.train, split.test))
-        for at, probe in enumerate(probes):
-            made[at, split.test] = scaler.undo(_predict(probe, train, target, test, columns))
-    return to_level(rows.learn, made * scale, last)
+    task, predicted = _task(learned, rows), np.full((len(probes), len(rows)), np.nan)
+    for fold in folds:
+        train = as_array(fold.train)
+        columns = _strongest(rows, train, learned[train] - learned[train].mean())
+        for row, probe in enumerate(probes):
+            if not len(columns):
+                predicted[row, fold.test] = learned[train].mean()
+                continue
+            model, kept = _probe(probe, rows, columns, train)
+            trimmed = replace(fold, train=kept, prepare=kept)
+            for data, fitted in fit_models(model, make_fit_data(task, model, [trimmed], None, 0)):
+                predicted[row, fold.test] = data.level(fitted.predict(data.test))
+    return to_level(rows.learn, predicted * scale, last)
+
+
+def baseline_predictions(rows: Rows, folds: Sequence[Fold], names: Sequence[str]) -> Floats:
+    """Fit the named baselines as a run would, and give baseline × sample. NaN where not tested."""
+    history = np.zeros((len(rows), 4)) if rows.history is None else rows.history
+    series, last, season, span = history.T[:4]
+    anchors = Anchors(series.astype(np.int64), last, season, span.astype(np.int64))
+    task, predicted = _task(rows.target), np.full((len(names), len(rows)), np.nan)
+    for row, name in enumerate(names):
+        model = Model(name, Component("", instance=BASELINES[name]))
+        for part, levels in predict_baseline(task, model, folds, anchors):
+            predicted[row, part.test] = levels
+    return predicted
 
 
 def squared_errors(rows: Rows, predicted: Floats) -> Floats:
-    return ((predicted - rows.target) / rows.scale) ** 2
+    return SQUARED.losses({"actual": rows.target, "predicted": predicted, "scale": rows.scale})
 
 
 def best_rmse(rows: Rows, seed: int) -> float:
-    """The better probe's, under a random split."""
+    """Give the better probe's RMSE under a random split."""
     rows = rows.take(sample(len(rows), seed))
-    errors = squared_errors(rows, predictions(rows, random_splits(len(rows), seed)))
+    errors = squared_errors(rows, predictions(rows, random_folds(len(rows), seed)))
     return math.sqrt(errors.mean(axis=1).min())
 
 
 def without_rare_gaps(values: Floats) -> Ints:
-    """The complete rows if they are at least 90%, and else all.
+    """Find the complete rows if they are at least 90%, and otherwise give all.
 
     The mean is a wild guess for the first row's lag, and one such row can decide a fit.
     """
@@ -197,50 +227,112 @@ def without_rare_gaps(values: Floats) -> Ints:
     return np.flatnonzero(complete | (complete.mean() < 0.9))
 
 
-def _strongest(rows: Rows, train: Ints, target: Floats) -> Ints:
-    """Of a wide table's columns, the categories and those most correlated with the target."""
-    if len(rows.columns) <= MOST_INPUTS:
-        return np.arange(len(rows.columns))
-    ranks = pd.DataFrame(rows.values[train]).rank(pct=True)
-    strength = np.abs(target @ (ranks - ranks.mean()).fillna(0).to_numpy())
-    strength[[column.levels is not None for column in rows.columns]] = np.inf
-    return np.sort(np.argsort(-strength)[:MOST_INPUTS])
+def _task(target: Floats, rows: Rows | None = None, key: Key | None = None) -> Task:
+    """Present some rows to the harness as separate rows, whose columns are named by position."""
+    everything, zeros = np.arange(len(target)), np.zeros(len(target), dtype=np.int64)
+    features = (
+        {
+            str(position): Values(rows.values[:, position], column.levels)
+            for position, column in enumerate(rows.columns)
+        }
+        if rows
+        else {}
+    )
+    is_timed = key is not None and key.ordered
+    table = Table(
+        Dataset(target=("target",), delay={"target": key.overlap - 1 if key else 0}, calendar=()),
+        Sheet("the rows", pd.DataFrame(), (), {}, ()),
+        cross_section=True,
+        row=everything,
+        series=key.codes if key and not is_timed else zeros,
+        series_names=ONE_SERIES,
+        calendar=None,
+        period=key.codes if key and is_timed else zeros,
+        release=None,
+        target=target,
+        features=features,
+        notes=(),
+    )
+    return Task(table, Question(0), row_samples(table, everything), everything)
 
 
-def _predict(
-    probe: str, train: Floats, target: Floats, test: Floats, columns: Sequence[Feature]
-) -> Floats:
-    if np.isnan(train).all():
-        return np.zeros(len(test))
-    if probe == "ridge":
-        kept = without_rare_gaps(train)
-        train, target = train[kept], target[kept]
-        categories = sum(column.levels is not None for column in columns)
-        levels = max(min(MOST_LEVELS, 2 * MOST_LEVELS // max(categories, 1)), 5)
-        preparer = Preparer(train, columns, Preparation(max_levels=levels))
-        return Linear(alpha=1.0).fit(preparer.apply(train), target).predict(preparer.apply(test))
-
-    from outsample.models.trees import XGBoost
-
-    train, test = train.copy(), test.copy()
-    for at, column in enumerate(columns):
-        if column.levels is not None:
-            train[:, at], test[:, at] = _level_means(train[:, at], target, test[:, at])
-    trees = XGBoost(40, learning_rate=0.2, max_depth=4, max_bin=64, min_child_weight=2)
-    limit = float(np.finfo(np.float32).max)
-    trees.fit(train.clip(-limit, limit), target)
-    return trees.predict(test.clip(-limit, limit))
+def _strongest(rows: Rows, train: Ints, centred_target: Floats) -> Ints:
+    """Choose the columns to train on: those with any value, and of a wide table only the
+    categories and the numbers most correlated with the target."""
+    values = rows.values[train]
+    columns = np.arange(len(rows.columns))
+    if len(columns) > MOST_INPUTS:
+        ranks = pd.DataFrame(values).rank(pct=True)
+        strength = np.abs(centred_target @ (ranks - ranks.mean()).fillna(0).to_numpy())
+        strength[[column.levels is not None for column in rows.columns]] = np.inf
+        columns = np.sort(np.argsort(-strength)[:MOST_INPUTS])
+    return columns[~np.isnan(values[:, columns]).all(axis=0)]
 
 
-def _level_means(train: Floats, target: Floats, test: Floats) -> tuple[Floats, Floats]:
-    """A category as its level's mean target, which lets few trees learn many levels.
+def _probe(name: str, rows: Rows, columns: Ints, train: Ints) -> tuple[Model, Ints]:
+    """Configure a probe for some columns, and choose which of the training rows it gets."""
+    use = tuple(map(str, columns))
+    categories = [n for n, column in enumerate(columns) if rows.columns[column].levels is not None]
+    if name == "ridge":
+        levels = max(min(MOST_LEVELS, 2 * MOST_LEVELS // max(len(categories), 1)), 5)
+        component, prepare = (
+            Component("", {"alpha": 1.0}, instance=Linear),
+            Preparation(max_levels=levels),
+        )
+        train = train[without_rare_gaps(rows.values[train][:, columns])]
+    else:
+        component = Component("", {"categories": categories}, instance=_SmallTrees)
+        prepare = Preparation(impute="none", scale="none", encode="ordinal")
+    return Model(name, component, use=use, prepare=prepare), train
 
-    A training row gets the mean of the other folds' rows, or the trees would read its own target.
+
+@dataclass(frozen=True)
+class _Thinned:
+    """Shuffled folds, each with at most `size` training samples."""
+
+    kind: ClassVar[Kind] = "random"
+    size: int | None
+
+    def split(self, layout: Layout, seed: int) -> Iterator[Split]:
+        random = np.random.default_rng([seed, 1])
+        for split in Random(FOLDS, shuffles=1).split(layout, seed):
+            thinned = Split(random.permutation(split.train)[: self.size], split.test)
+            yield split if self.size is None else thinned
+
+
+class _SmallTrees:
+    """A few boosted trees, which see each category as the mean target of its level.
+
+    That lets few trees learn many levels. A training row gets the mean of the other folds' rows, or
+    the trees would read its own target.
     """
-    codes = np.nan_to_num(np.concatenate([train, test]) + 1).astype(np.int64)
-    own, fold = codes[: len(train)], np.arange(len(train)) % FOLDS
-    sums, counts = np.zeros((2, FOLDS, codes.max() + 1))
-    np.add.at(sums, (fold, own), target)
-    np.add.at(counts, (fold, own), 1)
-    others = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + 1)
-    return others[fold, own], (sums.sum(axis=0) / (counts.sum(axis=0) + 1))[codes[len(train) :]]
+
+    def __init__(self, categories: Sequence[int]) -> None:
+        from outsample.models.trees import XGBoost
+
+        self.categories = categories
+        self.trees = XGBoost(40, learning_rate=0.2, max_depth=4, max_bin=64, min_child_weight=2)
+
+    def fit(self, inputs: Floats, target: Floats) -> None:
+        self.scaler = fit_scaler(target, "zscore")
+        target, fold = self.scaler.apply(target), np.arange(len(target)) % FOLDS
+        self.level_means = {}
+        for column in self.categories:
+            level = _levels(inputs[:, column])
+            sums, counts = np.zeros((2, FOLDS, level.max() + 1))
+            np.add.at(sums, (fold, level), target)
+            np.add.at(counts, (fold, level), 1)
+            of_other_folds = (sums.sum(axis=0) - sums) / (counts.sum(axis=0) - counts + 1)
+            inputs[:, column] = of_other_folds[fold, level]
+            self.level_means[column] = sums.sum(axis=0) / (counts.sum(axis=0) + 1)
+        self.trees.fit(inputs.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32), target)
+
+    def predict(self, inputs: Floats) -> Floats:
+        for column, means in self.level_means.items():
+            inputs[:, column] = means[_levels(inputs[:, column])]
+        return self.scaler.undo(self.trees.predict(inputs.clip(-LARGEST_FLOAT32, LARGEST_FLOAT32)))
+
+
+def _levels(codes: Floats) -> Ints:
+    """Number a category's levels from 1, with 0 for a missing one."""
+    return np.nan_to_num(codes + 1).astype(np.int64)

@@ -521,7 +521,7 @@ def _probe_findings(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fi
     This catches what no formula covers, such as a sum of four columns.
     """
     screened = rows.take(probe.sample(len(rows), seed, most=_SCREENED))
-    split = probe.random_splits(len(screened), seed)[0]
+    split = probe.random_folds(len(screened), seed)[0]
 
     def is_exact(subset: Rows, model: str) -> bool:
         target = subset.target[split.test]
@@ -535,7 +535,7 @@ def _probe_findings(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fi
             screened = screened.without([name])
     names = screened.names
     needed = rows.without([name for name in rows.names if name not in names])
-    splits = probe.random_splits(len(rows), seed, probe.MOST_ROWS)
+    splits = probe.random_folds(len(rows), seed, probe.MOST_ROWS)
     predicted = probe.predictions(needed, splits, [model])[0]
     r2, typical = _explained(rows.target, rows.target - predicted)
     terms = tuple(((i, 1),) for i in range(len(names)))

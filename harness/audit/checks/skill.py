@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +10,11 @@ import pandas as pd
 from outsample.audit.checks import probe
 from outsample.audit.checks.finding import Finding, Status
 from outsample.audit.checks.probe import Key, Rows
-from outsample.data_contracts.arrays import Floats, Ints, as_array
+from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.features import Feature
-from outsample.models.baselines import Anchors, Drift, Mean, Naive, SeasonalNaive
-from outsample.schemes import Split
 from outsample.scoring.statistics import diebold_mariano
 from outsample.specs import baselines as usual_baselines
 
-BASELINES = {"mean": Mean, "naive": Naive, "drift": Drift, "seasonal_naive": SeasonalNaive}
 LEAST_SKILL = 0.01
 PLAIN_SKILL = 0.05
 ASSUMPTION = "Ridge and boosted trees stand for the models. Another model may do better."
@@ -26,21 +22,19 @@ PAST_IS_KNOWN = "Each series has one row per period, so its earlier targets are 
 
 
 def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int) -> Finding:
-    """Under the split that `key` makes honest, or a random one without a key."""
-    at = probe.sample(len(rows), seed, key)
-    rows, key = rows.take(at), key and key.take(at)
-    splits = probe.honest_splits(key, seed) if key else probe.random_splits(len(rows), seed)
-    if not splits or probe.training_size(splits) < probe.FEWEST_ROWS / 2:
+    """Set the probes against the baselines, under `key`'s honest split or else a random one."""
+    positions = probe.sample(len(rows), seed, key)
+    rows, key = rows.take(positions), key and key.take(positions)
+    folds = probe.honest_folds(key, seed) if key else probe.random_folds(len(rows), seed)
+    if not folds or probe.training_size(folds) < probe.FEWEST_ROWS / 2:
         need = "A test of skill needs more rows to train on, from earlier periods or other groups."
         return Finding("no_skill", "not_checked", need)
     if not np.ptp(rows.target):
         need = f"A test of skill needs a target that varies in a sample of {len(rows):,} rows."
         return Finding("no_skill", "not_checked", need)
-    test = probe.tested(splits)
-    models, rivals = (
-        probe.squared_errors(rows, made)[:, test]
-        for made in (probe.predictions(rows, splits), _baselines(rows, splits, baselines))
-    )
+    test = probe.tested(folds)
+    models = probe.squared_errors(rows, probe.predictions(rows, folds))[:, test]
+    rivals = probe.squared_errors(rows, probe.baseline_predictions(rows, folds, baselines))[:, test]
     model, rival = models.mean(axis=1).argmin(), rivals.mean(axis=1).argmin()
     pair = np.stack([rivals[rival], models[model]])
     trivial, error = map(math.sqrt, pair.mean(axis=1))
@@ -80,7 +74,7 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
 def check_against_the_past(
     rows: Rows, time: Key, groups: Sequence[Key], season: int, seed: int
 ) -> Finding | None:
-    """For rows estimated from their own columns: a finding if earlier targets do as well.
+    """For rows estimated from their own columns, report if earlier targets do as well.
 
     It applies only if the table is one series, or one per group, with a single row per period.
     """
@@ -89,27 +83,35 @@ def check_against_the_past(
         *(key.codes for key in groups),
     ]
     indexes = (pd.MultiIndex.from_arrays([series, time.codes]) for series in choices)
-    if (index := next((own for own in indexes if own.is_unique), None)) is None:
+    if (index := next((index for index in indexes if index.is_unique), None)) is None:
         return None
     series, order = index.get_level_values(0).to_numpy(), np.argsort(time.codes, kind="stable")
     earlier = pd.Series(order, order).groupby(series[order]).shift(time.overlap).sort_index()
-    at = np.flatnonzero(earlier.notna())
-    if len(at) < max(probe.FEWEST_ROWS, len(rows) / 2):
+    positions = np.flatnonzero(earlier.notna())
+    if len(positions) < max(probe.FEWEST_ROWS, len(rows) / 2):
         return None
-    before, period = earlier.to_numpy()[at].astype(np.int64), time.codes[at]
+    before, period = earlier.to_numpy()[positions].astype(np.int64), time.codes[positions]
     back = season * math.ceil(time.overlap / season)
-    seasonal = index.get_indexer(pd.MultiIndex.from_arrays([series[at], period - back]))
+    seasonal = index.get_indexer(pd.MultiIndex.from_arrays([series[positions], period - back]))
     seasonal = np.where(seasonal < 0, before, seasonal)
     span = period - time.codes[before]
-    anchors = [series[at], rows.target[before], rows.target[seasonal], span, np.ones(len(at))]
-    levels = replace(rows.take(at), history=np.column_stack(anchors))
+    anchors = [
+        series[positions],
+        rows.target[before],
+        rows.target[seasonal],
+        span,
+        np.ones(len(positions)),
+    ]
+    levels = replace(rows.take(positions), history=np.column_stack(anchors))
     # Columns may explain the target's moves and not its level, so the probes get both chances.
     changes = _as_changes(levels, rows, before, seasonal)
     if series.any():
-        changes = changes.with_key(Key(("each series",), series[at], ordered=False))
+        changes = changes.with_key(Key(("each series",), series[positions], ordered=False))
     findings = []
-    for own in (levels, changes):
-        findings.append(check_skill(own, time.take(at), usual_baselines(False, season), seed))
+    for form in (levels, changes):
+        findings.append(
+            check_skill(form, time.take(positions), usual_baselines(False, season), seed)
+        )
         if findings[-1].status in ("clear", "not_checked"):
             return None
     best = max(findings, key=lambda finding: finding.figures["skill"])
@@ -117,27 +119,13 @@ def check_against_the_past(
 
 
 def _as_changes(levels: Rows, rows: Rows, before: Ints, seasonal: Ints) -> Rows:
-    """To learn the target's change, also from the changes since the rows that baselines copy."""
-    numbers = [at for at, column in enumerate(rows.columns) if column.levels is None]
+    """Recast rows to learn the target's change, adding the columns' own changes as inputs."""
+    numbers = [position for position, column in enumerate(rows.columns) if column.levels is None]
     added = [(levels.values - rows.values[before])[:, numbers]]
     if (before != seasonal).any():
         added += [(levels.values - rows.values[seasonal])[:, numbers]]
         added += [rows.target[seasonal] - rows.target[before]]
     values = np.column_stack([levels.values, *added])
-    names = [f"change {at}" for at in range(len(rows.columns), values.shape[1])]
+    names = [f"change {number}" for number in range(len(rows.columns), values.shape[1])]
     columns = (*rows.columns, *(Feature(name, name, "known") for name in names))
     return replace(levels, values=values, columns=columns, learn="change")
-
-
-def _baselines(rows: Rows, splits: Sequence[Split], names: Sequence[str]) -> Floats:
-    inputs = np.zeros((len(rows), 4)) if rows.history is None else rows.history
-    series, last, season, span = inputs.T[:4]
-    anchors = Anchors(series.astype(np.int64), last, season, span.astype(np.int64))
-    made = np.full((len(names), len(rows)), np.nan)
-    for at, name in enumerate(names):
-        for split in splits:
-            model: Any = BASELINES[name]()
-            if model.learns:
-                model.partial_fit(anchors.take(as_array(split.train)), rows.target[split.train])
-            made[at, split.test] = model.predict(anchors.take(split.test))
-    return made
