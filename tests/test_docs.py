@@ -14,7 +14,7 @@ from making import row_of, write
 import outsample
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page):
@@ -28,7 +28,7 @@ def blocks(page):
 def test_the_tutorials(cli, folder):
     pytest.importorskip("lightgbm")
     names = {}
-    for language, file, body in blocks("tutorials.md"):
+    for language, file, body in blocks("start/tutorials.md"):
         if file:
             write(file, body)
         elif language == "python":
@@ -58,7 +58,7 @@ def test_the_tutorials(cli, folder):
 
 
 def test_the_example_files_of_the_reference_pages_work(cli):
-    for page in ("models.md", "commands.md"):
+    for page in ("reference/models.md", "reference/commands.md"):
         for _, file, body in blocks(page):
             if file:
                 write(file, body)
@@ -80,7 +80,7 @@ def test_the_examples_in_the_public_docstrings(name, folder):
     assert (failed, attempted > 0) == (0, True)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_to_a_file_and_a_heading(page):
     for path, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
