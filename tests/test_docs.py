@@ -1,4 +1,4 @@
-"""The docs: their tutorials run from an empty folder, and their links lead somewhere."""
+"""The docs: their examples run from an empty folder, and their links and names are real."""
 
 import doctest
 import inspect
@@ -25,18 +25,27 @@ def blocks(page):
         yield language, named and named[1], body
 
 
-def test_the_tutorials(cli, folder):
-    pytest.importorskip("lightgbm")
+def follow(page, cli, define=False):
+    """Write a page's files, and run its code and commands. Return the names that the code defines.
+
+    With `define`, the code can also use the names in the page's Python files.
+    """
     names = {}
-    for language, file, body in blocks("start/tutorials.md"):
+    for language, file, body in blocks(page):
         if file:
             write(file, body)
-        elif language == "python":
+        if language == "python" and (define or not file):
             exec(body, names)
-        else:
+        elif not file:
             for command in body.splitlines():
                 done = cli(*shlex.split(command)[1:])
                 assert done.status == 0, (command, done.out, done.err)
+    return names
+
+
+def test_the_tutorials(cli, folder):
+    pytest.importorskip("lightgbm")
+    names = follow("start/tutorials.md", cli)
 
     forecast = pd.read_csv("year/forecast.csv", parse_dates=["time"])
     assert forecast.groupby("group").size().to_dict() == {"North": 12, "South": 12}
@@ -57,17 +66,44 @@ def test_the_tutorials(cli, folder):
     )
 
 
-def test_the_example_files_of_the_reference_pages_work(cli):
-    for page in ("reference/models.md", "reference/commands.md"):
+@pytest.mark.parametrize("page", sorted(path.name for path in ROOT.glob("docs/extending/*.md")))
+def test_the_pages_on_extending(page, cli, folder):
+    follow(f"extending/{page}", cli, define=True)
+
+
+def test_the_example_files_work_together(cli):
+    extending = ("extending/model.md", "extending/scheme.md", "extending/metric.md")
+    for page in (*extending, "reference/commands.md"):
         for _, file, body in blocks(page):
             if file:
                 write(file, body)
-    write("conf/validation/alternate.yaml", "_target_: alternate.Alternate")
-    quick = ["validation=holdout,alternate", "horizon=1", "seed=0", "out=out"]
+    quick = ["validation=holdout,alternate", "horizon=1", "seed=0", "metric=pinball", "out=out"]
     assert cli("run", "-m", "experiment=macro", "model=lasso,svr", *quick).status == 0
     contrast = pd.read_csv("out/contrast.csv")
     assert {"lasso(alpha=1)", "svr"} <= set(contrast["model"])
     assert set(contrast["validation"]) == {"alternate"}
+    assert set(contrast["metric"]) == {"pinball"}
+
+
+def test_the_python_reference_names_everything_public():
+    text = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
+    assert [name for name in outsample.__all__ if f"`{name}`" not in text] == []
+
+
+@pytest.mark.parametrize("name", ["evaluate", "backtest", "splitter"])
+def test_the_python_reference_lists_each_parameter(name):
+    text = (ROOT / "docs/reference/python.md").read_text(encoding="utf-8")
+    section = text.partition(f"## `{name}`\n")[2].partition("\n## ")[0]
+    first_column = " ".join(re.findall(r"^\| (.*?) \|", section, re.M))
+    listed = re.findall(r"`\**(\w+)`", first_column)
+    assert sorted(listed) == sorted(inspect.signature(getattr(outsample, name)).parameters)
+
+
+def test_the_architecture_page_names_files_that_exist():
+    text = (ROOT / "docs/developing/architecture.md").read_text(encoding="utf-8")
+    paths = re.findall(r"`(\w+/[\w/.]*)`", text)
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.parametrize("name", ["evaluate", "backtest", "splitter", "Metric", "History", "Split"])
