@@ -1,4 +1,4 @@
-"""Finding and building the class that a config's `_target_` names."""
+"""Find and build the class that a config's `_target_` names."""
 
 import hashlib
 import importlib.util
@@ -27,9 +27,10 @@ class Component:
     folders: tuple[str, ...] = ()
     """Where a user's own code is looked for: beside its YAML file, then in the working folder."""
     instance: Any = None
-    """Or else a class or an estimator object, from the Python API."""
+    """A class or an estimator object from the Python API, used in place of `target`."""
 
     def locate(self) -> Any:
+        """Import the class or function, or return the class of `instance`."""
         if self.instance is None:
             return locate(self.target, self.folders)
         return self.instance if isinstance(self.instance, type) else type(self.instance)
@@ -46,14 +47,16 @@ class Component:
         return None
 
     def all_settings(self) -> dict[str, Any]:
-        """The settings, laid over an estimator object's own parameters."""
+        """Return the settings, laid over an estimator object's own parameters."""
         is_estimator = hasattr(self.instance, "get_params") and not isinstance(self.instance, type)
         return {**(self.instance.get_params() if is_estimator else {}), **self.settings}
 
     def changed(self, settings: Mapping[str, Any]) -> "Component":
+        """Return a copy with some settings added or replaced."""
         return replace(self, settings={**self.settings, **settings})
 
     def arguments(self) -> dict[str, Any]:
+        """Return the settings as arguments, with each nested `_target_` built."""
         return {name: self._built(value) for name, value in self.settings.items()}
 
     def build(self, **arguments: Any) -> Any:
@@ -61,7 +64,7 @@ class Component:
         return self.locate()(*arguments.pop("_args_", ()), **arguments)
 
     def build_seeded(self, seed: int) -> Any:
-        """A fresh model. Any seed that its config leaves open is set, and it gets one thread."""
+        """Build a fresh model. An unset seed becomes `seed`, and an unset `n_jobs` becomes 1."""
         if self.instance is None or isinstance(self.instance, type):
             accepted = parameters(self.locate())
             open_seeds = [
@@ -75,14 +78,15 @@ class Component:
             if self.settings:
                 model.set_params(**self.settings)
         if hasattr(model, "get_params") and hasattr(model, "set_params"):
-            wanted = {"random_state": seed, "n_jobs": 1}
+            defaults = {"random_state": seed, "n_jobs": 1}
             unset = [name for name, value in model.get_params().items() if value is None]
             ends = {name: name.rpartition("__")[2] for name in unset}
-            if found := {name: wanted[end] for name, end in ends.items() if end in wanted}:
-                model.set_params(**found)
+            if filled := {name: defaults[end] for name, end in ends.items() if end in defaults}:
+                model.set_params(**filled)
         return model
 
     def _built(self, value: Any) -> Any:
+        """Build every `_target_` within a setting's value, the innermost first."""
         if isinstance(value, list):
             return [self._built(item) for item in value]
         if not isinstance(value, dict):
@@ -108,7 +112,7 @@ def parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 
 def locate(target: str, folders: tuple[str, ...]) -> Any:
-    """The object at a dotted path. A file beside the YAML comes before an installed module."""
+    """Import the object at a dotted path. A file beside the YAML precedes an installed module."""
     module, _, name = target.rpartition(".")
     sys.path += [folder for folder in folders if folder not in sys.path]
     try:
@@ -128,7 +132,7 @@ def locate(target: str, folders: tuple[str, ...]) -> Any:
 
 
 def named_paths(text: str, folders: tuple[str, ...]) -> list[Path]:
-    """The files or folders that a setting may name, from the working folder or from `folders`."""
+    """List the existing paths that a setting may name, from the working folder or `folders`."""
     name = os.path.expanduser(text)  # noqa: PTH111 (pathlib raises for a text such as "~x")
     paths = {Path(folder, name) for folder in (str(Path.cwd()), *folders)}
     return sorted(filter(os.path.exists, paths)) if text else []
@@ -141,7 +145,7 @@ def forget_loaded_files() -> None:
 
 @cache
 def _load_file(path: Path, source: bytes) -> Any:
-    """A user's file as a module named by its content, so that an edit is never missed."""
+    """Import a user's file as a module named by its content, so that an edit is never missed."""
     name = f"outsample_user_{hashlib.sha256(source).hexdigest()[:16]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None

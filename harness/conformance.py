@@ -1,4 +1,4 @@
-"""The checks that every model must pass, on generated data. `outsample check` runs them."""
+"""Check, on generated data, the rules that every model must keep. `outsample check` runs this."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -29,13 +29,15 @@ ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of one check. `detail` says why it failed."""
+
     name: str
     status: Literal["passed", "failed", "not_checked"]
     detail: str = ""
 
 
 def example_frame(seed: int = 0) -> pd.DataFrame:
-    """A monthly series with a trend, a season, a past and a known covariate, and a category."""
+    """Make a monthly series with trend, season, a past and a known covariate, and a category."""
     random, month = np.random.default_rng(seed), np.arange(PERIODS)
     visits, price = random.normal(size=(2, PERIODS))
     level = 100 + 0.5 * month + 5 * np.sin(month * np.pi / 6) + random.normal(size=PERIODS).cumsum()
@@ -51,11 +53,11 @@ def example_frame(seed: int = 0) -> pd.DataFrame:
 
 
 def check_model(model: Model) -> Iterator[Check]:
-    """Each check in turn. If the model does not run at all, the rest are not checked."""
+    """Yield the outcome of each check. If the model does not run at all, the rest are skipped."""
     frame = example_frame()
     task = _task(frame)
     try:
-        first = _predict(task, model)
+        reference = _predict(task, model)
     except (Exception, SystemExit) as error:
         yield Check("shapes", "failed", describe_error(error))
         yield from (Check(name, "not_checked") for name in CHECKS)
@@ -63,37 +65,37 @@ def check_model(model: Model) -> Iterator[Check]:
     yield Check("shapes", "passed")
     for name, check in CHECKS.items():
         try:
-            fault = check(frame, model, first)
+            fault = check(frame, model, reference)
         except (Exception, SystemExit) as error:
             fault = describe_error(error)
         yield Check(name, "failed" if fault else "passed", fault)
 
 
-def _same_seed(frame: pd.DataFrame, model: Model, first: Floats) -> str:
-    if np.array_equal(_predict(_task(frame), model), first):
+def _same_seed(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
+    """Check that a second run with the same seed gives the same predictions."""
+    if np.array_equal(_predict(_task(frame), model), reference):
         return ""
     return "a second run differs: draw at random only from a random_state or seed parameter"
 
 
-def _no_state(frame: pd.DataFrame, model: Model, first: Floats) -> str:
-    """The first fold alone, right after the model has been fitted on other data."""
+def _no_state(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
+    """Check that the first fold's predictions are the same right after a fit on other data."""
     _predict(_task(example_frame(seed=1)), model, slice(1, 2))
     alone = _predict(_task(frame), model, slice(0, 1))
-    if np.allclose(alone, first[: len(alone)], rtol=ROUNDING, atol=0):
+    if np.allclose(alone, reference[: len(alone)], rtol=ROUNDING, atol=0):
         return ""
     return "a fold's predictions depend on the fits before it: keep nothing on the class or module"
 
 
-def _no_look_ahead(frame: pd.DataFrame, model: Model, first: Floats) -> str:
-    """Everything that the first origin could not know is corrupted."""
+def _no_look_ahead(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
+    """Check that corrupting what the first origin could not know leaves its prediction alone."""
     origin = PERIODS - TESTED - HORIZON
     corrupted = frame.copy()
     corrupted.loc[origin + 1 :, ["sales", "visits"]] *= 1000
     corrupted.loc[origin + 1 :, "weather"] = "storm"
     corrupted.loc[origin + HORIZON + 1 :, "price"] *= 1000
-    if np.isclose(
-        _predict(_task(corrupted), model, slice(0, 1))[0], first[0], rtol=ROUNDING, atol=0
-    ):
+    predicted = _predict(_task(corrupted), model, slice(0, 1))
+    if np.isclose(predicted[0], reference[0], rtol=ROUNDING, atol=0):
         return ""
     return "a prediction moved when only later data changed: predict each row from itself alone"
 
@@ -103,6 +105,7 @@ CHECKS: dict[str, Callable[[pd.DataFrame, Model, Floats], str]] = {
     "no state between folds": _no_state,
     "no look-ahead": _no_look_ahead,
 }
+"""Each check gets the data, the model and its first predictions, and returns a fault or ""."""
 
 
 def _task(frame: pd.DataFrame) -> Task:
@@ -113,5 +116,5 @@ def _task(frame: pd.DataFrame) -> Task:
 def _predict(task: Task, model: Model, folds: slice = slice(None)) -> Floats:
     model = replace(model, use=None)  # Those features are another dataset's.
     with isolated(model):
-        own = outer_folds(task, SCHEME, 0).folds[folds]
-        return Prediction.concatenate(predict_folds(task, model, SCHEME, own, seed=0)).points
+        chosen = outer_folds(task, SCHEME, 0).folds[folds]
+        return Prediction.concatenate(predict_folds(task, model, SCHEME, chosen, seed=0)).points

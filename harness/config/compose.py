@@ -1,4 +1,4 @@
-"""From a command's arguments to a study: every axis of the grid, as plain values."""
+"""Compose a study from a command's arguments, and load the options that it names."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +26,52 @@ OWN_DATA = "--data"
 """The name that stands for a dataset given by flags or as a data frame."""
 
 
+def compose(request: Request) -> tuple[Study, RunSettings]:
+    """Turn a request into a study, and the settings for running it. No data is read."""
+    forget_loaded_files()
+    catalog = Catalog.here(request.config_dirs)
+    experiment, given, nested = _overrides(catalog, request)
+    root = experiment | given
+    stages = _mapping_at(root, "stages")
+    for name in stages:
+        _require_known(_mapping_at(stages, name), STAGE_KEYS, f"Stage {name}")
+    roots = {
+        name: merged(experiment, stage) | given for name, stage in (stages or {"": {}}).items()
+    }
+    automatic = all(_axis(stage_root, "validation") == ["auto"] for stage_root in roots.values())
+    for stage_root in roots.values():
+        _check_settings(catalog, request, _mapping_at(stage_root, "settings"))
+    options = _options(catalog, request, roots, nested, automatic)
+
+    if root["horizon"] is not None and root["steps"] is not None:
+        raise InputError(
+            "Give horizon (one step, that far ahead) or steps (the whole path), not both."
+        )
+    horizons = [typed(PositiveInt, steps, "steps") for steps in _axis(root, "steps")]
+    horizons += [typed(NonNegativeInt, horizon, "horizon") for horizon in _axis(root, "horizon")]
+    seeds = {name: _seeds(catalog, stage_root) for name, stage_root in roots.items()}
+    study = Study(
+        options,
+        automatic,
+        horizons or [None],
+        path=root["steps"] is not None,
+        seeds=list(dict.fromkeys(seed for in_stage in seeds.values() for seed in in_stage)),
+        interval=typed(Level | None, root["interval"], "interval"),
+        stages={name: {"about": roots[name]["about"], "seeds": seeds[name]} for name in stages},
+    )
+    settings = {key: root[key] for key in defaults(RunSettings)}
+    return study, typed(RunSettings, resolve(settings) if "${" in str(settings) else settings, "")
+
+
+def load_option(
+    group: str, name: str, config_dirs: Sequence[str] = (), instance: Any = None
+) -> Option:
+    """Load one configured option by itself. With `instance`, make one of that model object."""
+    request = Request(estimators={} if instance is None else {name: instance})
+    loader = Loader(Catalog.here(config_dirs), request, {"search": defaults(Search)})
+    return loader.with_members(loader.load([(group, name)])[0])
+
+
 @dataclass(frozen=True)
 class Loader:
     """Loads an option: first the defaults, then its file, then an experiment's `settings`."""
@@ -45,7 +91,7 @@ class Loader:
         """Load the options that an option names: an ensemble's members, or a search's selectors."""
         wanted = [("model", str(name)) for name in as_list(option.values.get("members"))]
         if option.group == "optimizer" and not inside:
-            select = as_mapping(as_mapping(option.values, "search"), "select")
+            select = _mapping_at(_mapping_at(option.values, "search"), "select")
             wanted = [(key, str(select[key])) for key in ("model", "optimizer") if select.get(key)]
         if not wanted:
             return option
@@ -60,7 +106,7 @@ class Loader:
         values = defaults(SPECS[group])
         if group == "optimizer":
             values = values | {"search": self.root["search"]}
-        settings = as_mapping(as_mapping(as_mapping(self.root, "settings"), group), name)
+        settings = _mapping_at(_mapping_at(_mapping_at(self.root, "settings"), group), name)
         values = merged(merged(values, content or {}), settings)
         file = self.catalog.file(group, name) if content is not None else None
         user_file = file if file and not file.is_relative_to(BUILT_IN) else None
@@ -75,59 +121,15 @@ class Loader:
         return Option(label, values, folders, (), literal, instance, str(user_file or ""), group)
 
 
-def compose(request: Request) -> tuple[Study, RunSettings]:
-    """Turn a request into a study, and the settings for running it. No data is read."""
-    forget_loaded_files()
-    catalog = Catalog.here(request.config_dirs)
-    experiment, given, inner = _overrides(catalog, request)
-    root = experiment | given
-    stages = as_mapping(root, "stages")
-    for name in stages:
-        _require_known(as_mapping(stages, name), STAGE_KEYS, f"Stage {name}")
-    roots = {name: merged(experiment, own) | given for name, own in (stages or {"": {}}).items()}
-    automatic = all(_axis(own, "validation") == ["auto"] for own in roots.values())
-    for stage_root in roots.values():
-        _check_settings(catalog, request, as_mapping(stage_root, "settings"))
-    options = _options(catalog, request, roots, inner, automatic)
-
-    if root["horizon"] is not None and root["steps"] is not None:
-        raise InputError(
-            "Give horizon (one step, that far ahead) or steps (the whole path), not both."
-        )
-    horizons = [typed(PositiveInt, steps, "steps") for steps in _axis(root, "steps")]
-    horizons += [typed(NonNegativeInt, horizon, "horizon") for horizon in _axis(root, "horizon")]
-    seeds = {name: _seeds(catalog, own) for name, own in roots.items()}
-    study = Study(
-        options,
-        automatic,
-        horizons or [None],
-        path=root["steps"] is not None,
-        seeds=list(dict.fromkeys(seed for own in seeds.values() for seed in own)),
-        interval=typed(Level | None, root["interval"], "interval"),
-        stages={name: {"about": roots[name]["about"], "seeds": seeds[name]} for name in stages},
-    )
-    settings = {key: root[key] for key in defaults(RunSettings)}
-    return study, typed(RunSettings, resolve(settings) if "${" in str(settings) else settings, "")
-
-
-def load_option(
-    group: str, name: str, config_dirs: Sequence[str] = (), instance: Any = None
-) -> Option:
-    """Load one configured option by itself. With `instance`, make one of that model object."""
-    request = Request(estimators={} if instance is None else {name: instance})
-    loader = Loader(Catalog.here(config_dirs), request, {"search": defaults(Search)})
-    return loader.with_members(loader.load([(group, name)])[0])
-
-
 def _overrides(
     catalog: Catalog, request: Request
 ) -> tuple[dict[str, Any], dict[str, Any], list[Override]]:
     """Give the experiment's top-level keys, those that overrides set, and the nested overrides."""
-    asked = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
-    for override in asked:
+    parsed = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
+    for override in parsed:
         if override.sweep and not request.multirun:
             raise InputError(f"{override.key} has several values. Add -m to sweep over them.")
-    chosen = {override.key: override for override in asked}
+    chosen = {override.key: override for override in parsed}
     if request.data.get("name"):
         chosen.setdefault("dataset", Override("dataset", (OWN_DATA,)))
     default = Override("experiment", (None if "dataset" in chosen else DEFAULT_EXPERIMENT,))
@@ -143,11 +145,11 @@ def _overrides(
     preset = [
         o for o in map(catalog.parse, as_list(experiment["overrides"])) if o.key not in chosen
     ]
-    given, inner = {}, []
+    given, nested = {}, []
     for override in (*preset, *chosen.values()):
         key, values = override.key, override.values
         if _group(override):
-            inner.append(override)
+            nested.append(override)
         elif key not in ROOT_KEYS or key == "search":
             raise InputError(f'There is no key "{key}". {_near_keys(key)}')
         elif len(values) > 1 and key not in AXES:
@@ -159,7 +161,23 @@ def _overrides(
     search = defaults(Search)
     if (experiment | given)["metric"] != "auto":
         search = search | {"loss": "metric"}
-    return merged({"search": search}, experiment), given, inner
+    return merged({"search": search}, experiment), given, nested
+
+
+def _group(override: Override) -> str | None:
+    """Name the group whose options an override reaches into, if any."""
+    first, dot, _ = override.key.partition(".")
+    group = "optimizer" if first == "search" else first
+    return group if dot and group in SPECS else None
+
+
+def _near_keys(key: str) -> str:
+    """Suggest the keys that a mistyped or misplaced one may have meant."""
+    nested = [f"{group}.{k}" for group, kind in GROUPS.items() for k in dotted(defaults(kind))]
+    nested = [name.replace("optimizer.search", "search") for name in nested]
+    if misplaced := [name for name in nested if name.endswith(f".{key}")]:
+        return "Did you mean " + " or ".join(f'"{name}"' for name in misplaced) + "?"
+    return suggest(key, ["experiment", *ROOT_KEYS, *(nested if "." in key else ())])
 
 
 def _options(
@@ -180,9 +198,9 @@ def _options(
         if empty := [group for group in names if not names[group]]:
             raise InputError(f"{empty[0]} is empty, so there is nothing to run.")
         wanted = [(group, str(name)) for group in names for name in names[group]]
-        found = loaders[stage].load([*wanted, *(("model", name) for name in BASELINES)])
-        loaded += [_in_stage(option, stage) for option in found[: len(wanted)]]
-    options = {"baseline": found[len(wanted) :]}
+        stage_options = loaders[stage].load([*wanted, *(("model", name) for name in BASELINES)])
+        loaded += [_in_stage(option, stage) for option in stage_options[: len(wanted)]]
+    options = {"baseline": stage_options[len(wanted) :]}
     for group in SPECS:
         in_group = [option for option in loaded if option.group == group]
         keys = [
@@ -201,11 +219,31 @@ def _options(
     return options
 
 
+def _in_stage(option: Option, stage: str) -> Option:
+    """Assign an option to a stage. An optimizer gets it in its label: each stage searches anew."""
+    searches = stage and option.group == "optimizer" and not option.inert
+    return replace(option.with_suffix(stage) if searches else option, stage=stage)
+
+
+def _axis(root: Mapping[str, Any], key: str) -> list[Any]:
+    """List the distinct values of a top-level key, in the order given."""
+    return list({repr(value): value for value in as_list(root[key])}.values())
+
+
+def _seeds(catalog: Catalog, root: Mapping[str, Any]) -> list[int]:
+    """Read the seeds, which a file may also give as `range(30)`."""
+    seed = root["seed"]
+    values = catalog.parse(f"seed={seed}").values if isinstance(seed, str) else _axis(root, "seed")
+    if not values:
+        raise InputError("seed is empty, so there is nothing to run.")
+    return [typed(NonNegativeInt, value, "seed") for value in values]
+
+
 def _check_settings(catalog: Catalog, request: Request, settings: Mapping[str, Any]) -> None:
     """Refuse an experiment's `settings` under a mistyped group or option, which none would get."""
     _require_known(settings, list(SPECS), "settings")
     for group in settings:
-        for name in as_mapping(settings, group):
+        for name in _mapping_at(settings, group):
             if name not in (OWN_DATA, *request.estimators):
                 catalog.file(group, name)
 
@@ -222,49 +260,14 @@ def _check_dependencies(option: Option) -> None:
         _check_dependencies(member)
 
 
-def _in_stage(option: Option, stage: str) -> Option:
-    """Assign an option to a stage. An optimizer gets it in its label: each stage searches anew."""
-    searches = stage and option.group == "optimizer" and not option.inert
-    return replace(option.with_suffix(stage) if searches else option, stage=stage)
-
-
-def _axis(root: Mapping[str, Any], key: str) -> list[Any]:
-    return list({repr(value): value for value in as_list(root[key])}.values())
-
-
-def _seeds(catalog: Catalog, root: Mapping[str, Any]) -> list[int]:
-    """Read the seeds, which a file may also give as `range(30)`."""
-    seed = root["seed"]
-    values = catalog.parse(f"seed={seed}").values if isinstance(seed, str) else _axis(root, "seed")
-    if not values:
-        raise InputError("seed is empty, so there is nothing to run.")
-    return [typed(NonNegativeInt, value, "seed") for value in values]
-
-
 def _require_known(values: Mapping[str, Any], known: Sequence[str], owner: str) -> None:
     for key in values:
         if key not in known:
             raise InputError(f'{owner} has no key "{key}". {suggest(key, known)}')
 
 
-def _near_keys(key: str) -> str:
-    """Suggest the keys that a mistyped or misplaced one may have meant."""
-    nested = [f"{group}.{k}" for group, kind in GROUPS.items() for k in dotted(defaults(kind))]
-    nested = [name.replace("optimizer.search", "search") for name in nested]
-    if misplaced := [name for name in nested if name.endswith(f".{key}")]:
-        return "Did you mean " + " or ".join(f'"{name}"' for name in misplaced) + "?"
-    return suggest(key, ["experiment", *ROOT_KEYS, *(nested if "." in key else ())])
-
-
-def _group(override: Override) -> str | None:
-    """Name the group whose options an override reaches into, if any."""
-    first, dot, _ = override.key.partition(".")
-    group = "optimizer" if first == "search" else first
-    return group if dot and group in SPECS else None
-
-
-def as_mapping(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+def _mapping_at(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     """Give the mapping under a key, or an empty one. Anything else is refused."""
-    if not isinstance(found := values.get(key) or {}, Mapping):
-        raise InputError(f"{key} is {found!r}, but must hold keys and their values.")
-    return found
+    if not isinstance(mapping := values.get(key) or {}, Mapping):
+        raise InputError(f"{key} is {mapping!r}, but must hold keys and their values.")
+    return mapping

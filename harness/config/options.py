@@ -1,4 +1,4 @@
-"""An option of a config group, and the overrides that change it."""
+"""Define an option of a config group, and apply overrides to it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -54,12 +54,13 @@ class Option:
 
     @property
     def inert(self) -> bool:
-        """Whether overrides pass it by, as they do the baselines and `optimizer=none`."""
+        """Whether overrides skip it, as they do the baselines and `optimizer=none`."""
         is_baseline = self.group == "model" and self.base_name in BASELINES
         return is_baseline or self.values.get("_target_", "") is None
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Option":
+        """Rebuild an option from what `stored` gave, in this release or an earlier one."""
         members = tuple(map(cls.from_stored, stored["members"]))
         option = cls(**{**stored, "folders": tuple(stored["folders"]), "members": members})
         if "suffix" not in stored:  # Format 1 had only the label.
@@ -100,12 +101,13 @@ def variants(options: Sequence[Option], overrides: Sequence[Override]) -> list[O
     """Apply each override to the options that have its key, making a variant per swept value."""
     results: list[Option] = []
     for option in options:
-        applying = [
+        relevant = [
             o for o in overrides if not option.inert and (o.add or _has(option.values, o.key))
         ]
-        for choice in product(*(override.values for override in applying)):
-            values, swept = deepcopy(option.values) if applying else option.values, []
-            for override, value in zip(applying, choice, strict=True):
+        for combination in product(*(override.values for override in relevant)):
+            values = deepcopy(option.values) if relevant else option.values
+            swept = []
+            for override, value in zip(relevant, combination, strict=True):
                 _put(values, override, value)
                 if len(override.values) > 1:
                     swept.append(f"{override.key.removeprefix('search.')}={_short(value)}")
@@ -125,6 +127,7 @@ def dotted(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _has(values: Any, key: str) -> bool:
+    """Tell whether a dotted key exists. Within one of `OPEN_MAPPINGS`, every key does."""
     parts = key.split(".")
     for part in parts[:1] if parts[0] in OPEN_MAPPINGS else parts:
         if not isinstance(values, Mapping) or part not in values:
@@ -134,6 +137,7 @@ def _has(values: Any, key: str) -> bool:
 
 
 def _put(values: dict[str, Any], override: Override, value: Any) -> None:
+    """Set or delete an override's dotted key in `values`, in place."""
     *parents, last = override.key.split(".")
     for part in parents:
         if not isinstance(values.get(part), dict):
@@ -148,6 +152,7 @@ def _put(values: dict[str, Any], override: Override, value: Any) -> None:
 
 
 def _short(value: Any) -> str:
+    """Write a swept value for a label, as it would be typed on the command line."""
     if isinstance(value, list):
         return f"[{','.join(map(_short, value))}]"
     if value is None:

@@ -1,4 +1,4 @@
-"""From a study to its cells. The data decides the default horizon, schemes and baselines."""
+"""Expand a study into its cells. The data decides the default horizon, schemes and baselines."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -40,11 +40,13 @@ def expand(study: Study, table_for: Tables) -> list[Cell]:
                     f"Two stages differ in the settings of {listed([*cell.labels.values()][:4])}. "
                     "Put them under the experiment's own settings, or in a file with a new name."
                 )
-    tasks = {key: at for at, key in enumerate(dict.fromkeys(c.task_key for c in cells.values()))}
-    return sorted(cells.values(), key=lambda cell: tasks[cell.task_key])
+    task_keys = dict.fromkeys(cell.task_key for cell in cells.values())
+    order = {key: position for position, key in enumerate(task_keys)}
+    return sorted(cells.values(), key=lambda cell: order[cell.task_key])
 
 
 def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
+    """Yield the cells of one stage, for each dataset and horizon."""
     axes = [*(study.options[group] for group in GROUPS), study.horizons, study.seeds]
     if (count := math.prod(map(len, axes))) > MAX_CELLS:
         raise InputError(f"The sweep has {count:,} cells, and the limit is {MAX_CELLS:,}.")
@@ -54,9 +56,9 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
         for option in study.options.get(group, ()):
             if not specs.interpolates(option):
                 specs.get(group, option, {})
-    for option, asked in product(study.options["dataset"], study.horizons):
-        dataset = specs.get("dataset", option, {"horizon": asked})
-        horizon = dataset.horizon if asked is None else asked
+    for option, requested in product(study.options["dataset"], study.horizons):
+        dataset = specs.get("dataset", option, {"horizon": requested})
+        horizon = dataset.horizon if requested is None else requested
         table = table_for(dataset, horizon)
         horizon = int(not table.cross_section) if horizon is None else horizon
         yield from _cells(study, specs, table, horizon)
@@ -72,20 +74,22 @@ def models_of(study: Study) -> list[Model]:
 
 
 def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterator[Cell]:
-    dataset, asked = table.dataset, study.options["model"]
-    needed = set(baselines(table.cross_section, table.season)) - {option.name for option in asked}
-    models = [option for option in study.options["baseline"] if option.name in needed] + list(asked)
-    around = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
-    schemes = [specs.get("validation", option, around) for option in study.options["validation"]]
+    """Yield the cells of one table and horizon, with the baselines that the table needs."""
+    dataset, requested = table.dataset, study.options["model"]
+    needed = set(baselines(table.cross_section, table.season)) - {o.name for o in requested}
+    models = [option for option in study.options["baseline"] if option.name in needed]
+    models += requested
+    context = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
+    schemes = [specs.get("validation", option, context) for option in study.options["validation"]]
     if study.automatic_validation:
         schemes = [s for s in schemes if s.kind == "random" or s.kind in honest_kinds(table)]
-    chosen = [specs.get("metric", option, around) for option in study.options.get("metric", ())]
+    chosen = [specs.get("metric", option, context) for option in study.options.get("metric", ())]
     metric = chosen[0] if chosen else MetricSpec.default(table.panel)
     for validation, question in _questions(schemes, dataset, horizon, study.path):
         for option, seed in product(models, study.seeds):
-            model = specs.get("model", option, around | {"seed": seed})
+            model = specs.get("model", option, context | {"seed": seed})
             optimizers = [
-                specs.get("optimizer", choice, around) for choice in study.options["optimizer"]
+                specs.get("optimizer", choice, context) for choice in study.options["optimizer"]
             ]
             for optimizer in [Optimizer()] if model.input == "baseline" else optimizers:
                 if optimizer.component and model.space and seed == study.seeds[0]:
@@ -96,6 +100,7 @@ def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterato
 
 
 def _check_space(model: Model) -> None:
+    """Refuse a search space with settings that the model does not take, by trying its midpoint."""
     space = Space.of_settings(model.space)
     candidate = space.candidate(space.codes(np.full((1, space.dimensions), 0.5))[0])
     checked_settings(model.tuned(candidate).component, "model.space")
@@ -122,15 +127,15 @@ def _questions(
         elif len(temporal) == 1:
             yield scheme, next(iter(temporal))
         else:
-            for asked, leader in temporal.items():
-                yield replace(scheme, name=f"{scheme.name} beside {leader.name}"), asked
+            for leader_question, leader in temporal.items():
+                yield replace(scheme, name=f"{scheme.name} beside {leader.name}"), leader_question
 
 
 class _Specs:
-    """Types each option once, or once per context if it has interpolations."""
+    """Converts options to typed specs: once each, or once per context if they interpolate."""
 
     def __init__(self) -> None:
-        self.made: dict[tuple[int, str], Any] = {}
+        self.cache: dict[tuple[int, str], Any] = {}
         self.dynamic: dict[int, bool] = {}
 
     def interpolates(self, option: Option) -> bool:
@@ -139,17 +144,18 @@ class _Specs:
             self.dynamic[id(option)] = in_values or any(map(self.interpolates, option.members))
         return self.dynamic[id(option)]
 
-    def get(self, group: str, option: Option, around: dict[str, Any]) -> Any:
+    def get(self, group: str, option: Option, context: dict[str, Any]) -> Any:
         dynamic = self.interpolates(option)
-        key = id(option), repr(around) if dynamic else ""
-        if key not in self.made:
-            values = resolve(around | {group: option.values})[group] if dynamic else option.values
-            members = tuple(self.get(member.group, member, around) for member in option.members)
-            self.made[key] = _spec(group, option, merged(values, option.literal), members)
-        return self.made[key]
+        key = id(option), repr(context) if dynamic else ""
+        if key not in self.cache:
+            values = resolve(context | {group: option.values})[group] if dynamic else option.values
+            members = tuple(self.get(member.group, member, context) for member in option.members)
+            self.cache[key] = _spec(group, option, merged(values, option.literal), members)
+        return self.cache[key]
 
 
 def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any, ...]) -> Any:
+    """Build and check an option's typed spec, from its resolved values and its members' specs."""
     if group == "dataset":
         values = _without_name(option, values)
         if values["path"] is not None:
@@ -168,20 +174,19 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
     component = Component(str(target), values, option.folders, option.instance)
     if "name" in values and not accepts(component.locate(), "name"):
         component = replace(component, settings=_without_name(option, values))
-    given = {
+    set_by_harness = {
         "optimizer": ("space", "budget", "seed"),
         "model": ("module", "n_features", "lookback", "columns"),
     }
-    spec = replace(
-        spec, component=checked_settings(component, group, given.get(group, ()), list(spec_values))
-    )
+    component = checked_settings(component, group, set_by_harness.get(group, ()), list(spec_values))
+    spec = replace(spec, component=component)
     if group == "optimizer":
         if (spec.search.over, spec.search.budget, spec.search.select.budget) == ("both", 1, None):
             raise InputError(
                 "search.over=both shares the budget, so search.budget must be 2 or more."
             )
-        named = {type(member): member for member in members}
-        proxy, selector = named.get(Model), named.get(Optimizer)
+        by_type = {type(member): member for member in members}
+        proxy, selector = by_type.get(Model), by_type.get(Optimizer)
         spec = replace(spec, suffix=option.suffix, proxy=proxy, selector=selector)
     if group == "metric" and not isinstance(spec.metric, Metric):
         raise InputError(f"The metric {spec.name} must be a subclass of outsample.Metric.")

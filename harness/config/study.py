@@ -1,6 +1,6 @@
-"""What is asked for, and the study that it comes to."""
+"""Define a request, as the user makes it, and the study that is composed from it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -50,10 +50,23 @@ class Study:
         """Yield each stage as a study of its own. A study without stages yields itself."""
         for name, stage in (self.stages or {"": {"seeds": self.seeds}}).items():
             options = {
-                group: [replace(o, stage="") for o in choices if o.stage in ("", name)]
-                for group, choices in self.options.items()
+                group: [replace(o, stage="") for o in in_group if o.stage in ("", name)]
+                for group, in_group in self.options.items()
             }
             yield name, replace(self, options=options, seeds=stage["seeds"], stages={})
+
+    def all_options(self, members: bool = False) -> list[Option]:
+        """List the options of every group. With `members`, theirs follow, at any depth."""
+        options = [option for in_group in self.options.values() for option in in_group]
+        if members:
+            for option in options:  # The loop also visits what it appends.
+                options += option.members
+        return options
+
+    def map_options(self, change: Callable[[Option], Option]) -> "Study":
+        """Return a copy with `change` applied to the options of every group."""
+        options = {group: list(map(change, in_group)) for group, in_group in self.options.items()}
+        return replace(self, options=options)
 
     def with_options(self, group: str, options: Sequence[Option]) -> "Study":
         return replace(self, options={**self.options, group: options})
@@ -61,14 +74,13 @@ class Study:
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Study":
         options = {
-            key: list(map(Option.from_stored, choices))
-            for key, choices in stored["options"].items()
+            key: list(map(Option.from_stored, items)) for key, items in stored["options"].items()
         }
         return cls(**{**stored, "options": options})
 
     def stored(self) -> dict[str, Any]:
         options = {
-            key: [option.stored() for option in choices] for key, choices in self.options.items()
+            key: [option.stored() for option in in_group] for key, in_group in self.options.items()
         }
         return {**vars(self), "options": options}
 

@@ -1,4 +1,4 @@
-"""The names of the files in a run's folder."""
+"""Name the files in a run's folder, and list those that a run writes."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +14,7 @@ OF_SEARCHES = (
     *("trials.parquet", "choices.csv", "stability.csv", "optimizers.csv", "convergence.csv"),
 )
 WHERE_THEY_APPLY = (SERIES, *OF_SEARCHES)
+"""The tables that only some runs write: those on a panel, and those with a search."""
 
 
 def expected_files(manifest: Mapping[str, Any], panel: bool) -> list[str]:

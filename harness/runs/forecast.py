@@ -31,11 +31,14 @@ from outsample.scoring.task_result import entrant_name
 from outsample.specs import Cell, Model, Validation
 
 FEWEST_IDLE_PERIODS = 3
+"""A series has ended if it has had no value for this many periods, and for a whole season."""
 IN_TIME = Validation("rolling", Component("outsample.schemes.Rolling"))
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
+    """A forecast with its intervals, the history before it, and notes for the reader."""
+
     table: pd.DataFrame
     """A row per series and period, or per new row: `group`, `time`, `step` or `row`, `model`,
     `predicted`, `low` and `high`."""
@@ -109,8 +112,7 @@ def forecast(
         if question.horizon > tested.question.horizon:
             notes.append(f"The run compared the models only to step {tested.question.horizon}.")
     known = make_samples(table, question.steps)
-    asked = len(known) + np.arange(len(future))
-    test = asked[~np.isnan(future.scale)]
+    test = len(known) + np.flatnonzero(~np.isnan(future.scale))
     if not len(test) or not len(known) or known.step.max() < question.horizon:
         raise InputError(f"The history is too short for {counted(question.horizon, 'step')} ahead.")
     # The history of the run, so that the model gets the features that it was tested with.
@@ -130,9 +132,9 @@ def forecast(
     try:
         require_applicable(task, cell.model, validation)
         with isolated(cell.model, cell.optimizer.proxy):
-            model = (
-                search(task, cell, fold, range(1))[0] if cell.optimizer.component else cell.model
-            )
+            model = cell.model
+            if cell.optimizer.component:
+                model = search(task, cell, fold, range(1))[0]
             (prediction,) = predict_folds(task, model, validation, [fold], cell.seed)
             (errors,) = calibrate(task, model, validation, [fold], cell.seed, True)
     except NotApplicable as error:
@@ -149,18 +151,18 @@ def forecast(
     frame.loc[test - len(known), "model"] = cell.model.name
     for column, values in prediction.columns.items():
         frame.loc[test - len(known), column] = values
-    if len(test) < len(asked):
+    if len(test) < len(future):
         short = table.series_names[np.unique(future.series[np.isnan(future.scale)])]
         notes.append(
             f"Too short or too flat for a model, so kept at the last value: {listed(short)}."
         )
-    order = [
-        name for name in (("row",) if table.cross_section else ("group", "step")) if name in frame
-    ]
+    keys = ("row",) if table.cross_section else ("group", "step")
+    order = [name for name in keys if name in frame]
     return Forecast(frame.sort_values(order, ignore_index=True), _history(table), notes)
 
 
 def _new_rows(table: Table) -> Samples:
+    """Make a sample of each row of a cross-section that has no target."""
     entries = np.flatnonzero(np.isnan(table.target))
     if not len(entries):
         raise InputError(
@@ -171,25 +173,29 @@ def _new_rows(table: Table) -> Samples:
 
 
 def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
-    """Make samples from the origin at which the last value is out, for the series still going."""
-    record, calendar = table.vintages(), table.calendar
+    """Make the samples to forecast, for the series that have not ended, and add to `notes`.
+
+    Their origin is the period in which the last value is released.
+    """
+    vintages, calendar = table.vintages(), table.calendar
     assert calendar is not None
-    end, first = int(record.period.max()), record.firsts
-    origin = int(record.released[first][record.period[first] == end].max())
+    end, first_releases = int(vintages.period.max()), vintages.firsts
+    origin = int(vintages.released[first_releases][vintages.period[first_releases] == end].max())
     if origin > end:
         notes.append(
             f"The value for {calendar.describe(end)} is out in {calendar.describe(origin)}, "
             "so the forecast starts after that."
         )
     series = np.arange(len(table.series_names))
-    behind = end - record.latest(series, np.full(len(series), origin))
+    behind = end - vintages.latest(series, np.full(len(series), origin))
     idle = behind >= max(table.season, FEWEST_IDLE_PERIODS)
     if idle.any():
         notes.append(f"Not forecast, since they have ended: {listed(table.series_names[idle])}.")
     if (stale := ~idle & (behind > 0)).any():
         names = listed(table.series_names[stale])
         notes.append(f"Forecast from an older value, with wider intervals: {names}.")
-    step, series = np.repeat(np.array(steps), (~idle).sum()), np.tile(series[~idle], len(steps))
+    step = np.repeat(np.array(steps), (~idle).sum())
+    series = np.tile(series[~idle], len(steps))
     absent = np.full(len(step), -1)
     return samples_at(table, absent, series, step, origin + step, np.full(len(step), END_OF_TIME))
 
@@ -220,6 +226,7 @@ def _missing_inputs(task: Task, model: Model, test: Ints) -> Iterator[str]:
 
 
 def _labelled(table: Table, samples: Samples) -> pd.DataFrame:
+    """Tabulate the labels of the samples: `group`, `time`, and `step` or `row`."""
     columns = {"row": table.row[samples.entry]} if table.cross_section else {}
     if table.grouped:
         columns["group"] = table.series_names[samples.series]
@@ -229,14 +236,15 @@ def _labelled(table: Table, samples: Samples) -> pd.DataFrame:
 
 
 def _history(table: Table) -> pd.DataFrame:
+    """Tabulate the final values of every series. The frame is empty for a cross-section."""
     if table.cross_section or table.calendar is None:
         return pd.DataFrame()
-    record = table.vintages()
-    final = record.finals
+    vintages = table.vintages()
+    final = vintages.finals
     return pd.DataFrame(
         {
-            "group": table.series_names[record.series[final]],
-            "time": table.calendar.labels(record.period[final]),
-            "actual": record.values[final],
+            "group": table.series_names[vintages.series[final]],
+            "time": table.calendar.labels(vintages.period[final]),
+            "actual": vintages.values[final],
         }
     )

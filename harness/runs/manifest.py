@@ -1,4 +1,4 @@
-"""A run's manifest: its config, the checksums of its data and code, and its versions."""
+"""Build and read a run's manifest: its config, its data's and code's checksums, and versions."""
 
 import hashlib
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from outsample.config import Study
-from outsample.config.options import ADDED_KEYS, Option
+from outsample.config.options import ADDED_KEYS
 from outsample.data_contracts.errors import InputError
 from outsample.execution.fingerprint import our_digest, user_code
 from outsample.execution.workspace import Workspace, source_of
@@ -31,11 +31,10 @@ PACKAGES = (
 def user_files(study: Study, cells: Sequence[Cell]) -> dict[tuple[Path, str], bytes]:
     """Read a user's own configs and code, by their folder and their name there."""
     files = {}
-    for option in _options(study):
+    for option in study.all_options(members=True):
         if option.file:
             files[Path(option.file).parent, Path(option.file).name] = Path(option.file).read_bytes()
-    parts: dict[int, object]
-    parts = {
+    parts: dict[int, object] = {
         id(part): part for c in cells for part in (c.model, c.validation, c.optimizer, c.metric)
     }
     parts |= {id(cell.dataset): source_of(cell.dataset) for cell in cells if cell.dataset.source}
@@ -51,10 +50,10 @@ def describe_study(
 
     `study` in the manifest is its fingerprint.
     """
-    options, files = _options(study), user_files(study, cells)
+    options, files = study.all_options(members=True), user_files(study, cells)
     roots = sorted({str(root) for root, _ in files} | {f for o in options for f in o.folders})
-    kept = {root: f"{USER}/{number}" for number, root in enumerate(roots)}
-    copies = {f"{kept[str(root)]}/{name}": content for (root, name), content in files.items()}
+    copy_of = {root: f"{USER}/{number}" for number, root in enumerate(roots)}
+    copies = {f"{copy_of[str(root)]}/{name}": content for (root, name), content in files.items()}
     one_per_table = {cell.table_key: cell for cell in cells}.values()
     described = {
         "config": study.stored(),
@@ -69,12 +68,12 @@ def describe_study(
             for cell in one_per_table
         ],
         "code": {name: _sha256(content) for name, content in sorted(copies.items())},
-        "kept": kept,
+        "kept": copy_of,
     }
-    outside = {str(option.values.get("_target_")).partition(".")[0] for option in options}
+    modules = {str(option.values.get("_target_")).partition(".")[0] for option in options}
     models = {id(model): model for cell in cells for model in cell.model.with_members()}
-    outside |= {model.tags.requires for model in models.values()}
-    packages = [*PACKAGES, *_distributions(outside)]
+    modules |= {model.tags.requires for model in models.values()}
+    packages = [*PACKAGES, *_distributions(modules)]
     return {
         "format": FORMAT,
         "study": fingerprint(described),
@@ -96,14 +95,8 @@ def describe_task(result: TaskResult) -> dict[str, Any]:
     return asdict(result.outline) | {key: list(map(str, words[key])) for key in words}  # type: ignore[call-overload]
 
 
-def _options(study: Study) -> list[Option]:
-    options = [option for group in study.options.values() for option in group]
-    for option in options:
-        options += option.members
-    return options
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """Read a finished run's manifest. Refuse one whose format is from a later release."""
     path = folder / MANIFEST
     try:
         manifest = json.loads(path.read_text(encoding="utf-8"))
@@ -119,16 +112,16 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def edited_files(manifest: Mapping[str, Any]) -> list[Path]:
     """List the user's Python files that are no longer as they were for the run."""
-    files = {path: old for path, old in _user_files(manifest).items() if path.suffix == ".py"}
+    files = {path: old for path, old in _user_checksums(manifest).items() if path.suffix == ".py"}
     return [f for f, old in files.items() if not f.is_file() or _sha256(f.read_bytes()) != old]
 
 
 def input_files(manifest: Mapping[str, Any]) -> list[str | Path | None]:
     """List the paths of a run's data, and of the user's configs and code."""
-    return [*(table["path"] for table in manifest["data"]), *_user_files(manifest)]
+    return [*(table["path"] for table in manifest["data"]), *_user_checksums(manifest)]
 
 
-def _user_files(manifest: Mapping[str, Any]) -> dict[Path, str]:
+def _user_checksums(manifest: Mapping[str, Any]) -> dict[Path, str]:
     """Give the checksum that each of the user's configs and Python files had, by its path."""
     return {
         Path(folder, name.removeprefix(f"{copy}/")): checksum
@@ -153,7 +146,9 @@ def fingerprint(described: Mapping[str, Any]) -> str:
         return released | {"values": values, "members": members}
 
     config = described["config"]
-    options = {key: list(map(without_added_keys, each)) for key, each in config["options"].items()}
+    options = {
+        key: list(map(without_added_keys, items)) for key, items in config["options"].items()
+    }
     return _sha256(as_json({**described, "config": config | {"options": options}}).encode())
 
 

@@ -1,4 +1,4 @@
-"""The one rule for what a command may replace or delete.
+"""Write a command's files into a folder, under one rule for what may be replaced or deleted.
 
 outsample touches only files that it wrote and that nobody has changed since. It knows them by their
 checksums, which each folder keeps in `.outsample/files.json`. A leaderboard is shared through git
@@ -34,7 +34,7 @@ LOCK_SECONDS = 3
 """How long to wait for another command, which may only be moving its finished files in."""
 AUDIT_FILES = ("audit.json", "audit.md", REPORT)
 RESULTS_WRITERS = ("run", "audit")
-"""Their files give way to another subject's only with `overwrite`."""
+"""The commands that replace the files of another subject only with `overwrite`."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class OutputFolder:
     """
 
     out: str | Path | None
-    """None for a new folder under `outputs`."""
+    """The folder that the user named, or None for a new folder under `outputs`."""
     writer: str
     """The command, such as "run". One that can leave several sets of files adds the set's name."""
     subject: str = ""
@@ -100,6 +100,7 @@ class OutputFolder:
             self._commit(Path(temporary))
 
     def _commit(self, staging: Path) -> None:
+        """Move the staged files in. If that is refused, save them in a new subfolder and raise."""
         files = (path for path in staging.rglob("*") if path.is_file())
         # The manifest comes last, since it marks a run as finished.
         paths = sorted(files, key=lambda path: path.name == MANIFEST)
@@ -114,6 +115,7 @@ class OutputFolder:
         self._replace(staged, record)
 
     def _check(self, names: Collection[str], record: Mapping[str, Written]) -> None:
+        """Refuse to replace an input, a file that is not ours, or another subject's results."""
         remedy = "another out=" if self.writer in RESULTS_WRITERS else "another --out"
         present = [name for name in names if os.path.lexists(self.path / name)]
         if inputs := [name for name in present if self._is_input(name)]:
@@ -134,8 +136,8 @@ class OutputFolder:
                     f"{self.path} already holds {listed(blocking)}, {why}. Nothing of yours is "
                     f"ever replaced, so move it away, or choose {remedy}."
                 )
-        going = (*present, *self._outdated(names, record))
-        if others := [name for name in going if not self._may_replace(record[name])]:
+        lost = (*present, *self._outdated(names, record))
+        if others := [name for name in lost if not self._may_replace(record[name])]:
             if self.writer in RESULTS_WRITERS:
                 remedy += ", or replace the results with overwrite=true"
             raise InputError(
@@ -149,8 +151,11 @@ class OutputFolder:
         return self.overwrite if self.writer in RESULTS_WRITERS else written.writer == self.writer
 
     def _outdated(self, names: Collection[str], record: Mapping[str, Written]) -> list[str]:
-        """List the files to delete when `names` are written: the rest of this writer's, and any
-        forecast, explanation or figure of a run that another run replaces."""
+        """List the files to delete when `names` are written.
+
+        They are the rest of this writer's, and any forecast, explanation or figure of a run that
+        another run replaces.
+        """
         earlier = {written.subject for written in record.values() if written.writer == self.writer}
         replaced = earlier - {self.subject} if self.writer == "run" else set()
         return [
@@ -173,6 +178,7 @@ class OutputFolder:
         _move(staged, self.path)
 
     def _is_ours(self, name: str, record: Mapping[str, Written]) -> bool:
+        """Tell whether a recorded file is still exactly as outsample wrote it."""
         path = self.path / name
         return path.is_file() and not path.is_symlink() and _checksum(path) == record[name].sha256
 
@@ -182,7 +188,7 @@ class OutputFolder:
         return path.exists() and any(given.exists() and path.samefile(given) for given in inputs)
 
     def _read_record(self) -> dict[str, Written]:
-        """The recorded files that still exist. A record cannot name one outside its folder."""
+        """Read the record of the files that still exist. Names outside the folder are ignored."""
         if not os.path.lexists(path := self.path / RECORD):
             record = _vouched_files(self.path)
         else:
@@ -209,6 +215,7 @@ class OutputFolder:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
+        """Hold the folder's lock. Raise `InputError` if it is busy or cannot be written to."""
         lock_file = self.path / LOCK
         try:
             lock_file.parent.mkdir(parents=True, exist_ok=True)
@@ -216,7 +223,7 @@ class OutputFolder:
             is_foreign = lock_file.is_symlink() or (lock_file.exists() and lock_file.stat().st_size)
             if is_foreign and not self._lock.is_locked:
                 raise InputError(f"{lock_file} is in the way. If no command is running, move it.")
-            held = self._lock.acquire()
+            acquired = self._lock.acquire()
         except TimeoutError:
             raise InputError(
                 f"Another outsample command is writing to {self.path}. Wait for it to end, or "
@@ -226,7 +233,7 @@ class OutputFolder:
             raise InputError(
                 f"Cannot write the results to {self.path}: {error.strerror}."
             ) from None
-        with held:
+        with acquired:
             yield
 
 
@@ -261,6 +268,7 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def _new_folder() -> Path:
+    """Create a folder under `outputs`, named by the date and time."""
     stamp = datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
     for attempt in count(1):
         folder = Path("outputs", stamp if attempt == 1 else f"{stamp}_{attempt}")
@@ -272,8 +280,10 @@ def _new_folder() -> Path:
 
 
 def _vouched_files(folder: Path) -> dict[str, Written]:
-    """Make a record for a folder of 0.1.0, whose `manifest.json` or `audit.json` vouches for the
-    files that were written with it."""
+    """Make a record for a folder written by 0.1.0, which kept none.
+
+    Its `manifest.json` or `audit.json` vouches for the files that were written with it.
+    """
     record: dict[str, Written] = {}
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
         manifest = json.loads((folder / MANIFEST).read_bytes())
@@ -295,6 +305,7 @@ def _move(staged: Mapping[str, Path], folder: Path) -> None:
 
 
 def _blocks_folder(path: Path) -> bool:
+    """Tell whether something other than a folder is at a path where a folder is needed."""
     return os.path.lexists(path) and not path.is_dir()
 
 

@@ -1,4 +1,4 @@
-"""A stored config is data. This decides what of it may be built, and from whose files."""
+"""Load a stored config as data, and decide what of it may be built, and from whose files."""
 
 import re
 import sys
@@ -8,7 +8,6 @@ from functools import cache
 from importlib import import_module
 from importlib.metadata import packages_distributions
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,7 @@ _RESOLVER = re.compile(r"(?<!\\)(?:\\\\)*\$\{(?![\w.]+\})")
 
 
 def stored_study(manifest: Mapping[str, Any]) -> Study:
-    """A manifest's config as plain values. Nothing is imported, built or resolved."""
+    """Read a manifest's config as plain values. Nothing is imported, built or resolved."""
     check_manifest(manifest)
     try:
         study = typed(Study, Study.from_stored(manifest["config"]).stored(), "config")
@@ -50,67 +49,64 @@ def trusted_study(
     allow: Collection[str] = (),
     allow_all: bool = False,
 ) -> Study:
-    """A manifest's study, if it is safe to run. Otherwise the error lists what needs allowing.
+    """Return a manifest's study if it is safe to run, or else raise with what needs allowing.
 
     `folder` is the run's, whose kept copies then stand for the user's own files. An installed
     module is never taken from those files, unless `allow_all` is set.
     """
-    study, kept = stored_study(manifest), manifest.get("kept", {})
+    study = stored_study(manifest)
+    copies = manifest.get("kept", {})
 
     def moved(option: Option) -> Option:
-        places = (
-            folder / kept[own] if folder and own in kept else Path(own) for own in option.folders
-        )
+        places = (folder / copies[f] if folder and f in copies else Path(f) for f in option.folders)
         folders = tuple(str(place.absolute()) for place in places)
         return replace(option, folders=folders, members=tuple(map(moved, option.members)), file="")
 
-    options = {group: list(map(moved, own)) for group, own in study.options.items()}
+    study = study.map_options(moved)
     if allow_all:
-        return replace(study, options=options)
-    require_allowed([option for own in options.values() for option in own], allow)
-    return replace(study, options={g: list(map(_confined, own)) for g, own in options.items()})
+        return study
+    require_allowed(study.all_options(), allow)
+    return study.map_options(_confined)
 
 
 def own_study(manifest: Mapping[str, Any], allow: Collection[str], allow_all: bool) -> Study:
-    """The study of a run that is being carried on with, from the user's files as they are now.
+    """Load a run's study to carry on with it, using the user's files as they are now.
 
     Whatever the same files in `./conf` name today needs no allowing: `run` would build it too.
     """
-    catalog, options = Catalog.here(), [*chain(*stored_study(manifest).options.values())]
-    for option in options:
-        options += option.members
-    files = {str(file): file for own in catalog.folders for file in own.glob("*/*.yaml")}
-    own = [o for o in options if o.file in files and o.folders[:1] == (str(files[o.file].parent),)]
-    today = catalog.options([(files[o.file].parent.name, files[o.file].stem) for o in own])
-    named = [Option(option.name, values) for option, values in zip(own, today, strict=True)]
-    return trusted_study(
-        manifest, None, [*allow, *(w for o in named for w, _ in _needs(o))], allow_all
-    )
+    catalog = Catalog.here()
+    options = stored_study(manifest).all_options(members=True)
+    files = {str(file): file for folder in catalog.folders for file in folder.glob("*/*.yaml")}
+    local = [
+        o for o in options if o.file in files and o.folders[:1] == (str(files[o.file].parent),)
+    ]
+    today = catalog.options([(files[o.file].parent.name, files[o.file].stem) for o in local])
+    current = [Option(option.name, values) for option, values in zip(local, today, strict=True)]
+    implied = [what for option in current for what, _ in _needs(option)]
+    return trusted_study(manifest, None, [*allow, *implied], allow_all)
 
 
 def require_allowed(options: Iterable[Option], allow: Collection[str]) -> None:
+    """Refuse options that need anything not in `allow`, with a list of all that they need."""
     needed = dict(need for option in options for need in _needs(option))
     if refused := [f"  {what}  ({why})" for what, why in needed.items() if what not in allow]:
-        first = "The stored config would use these, from outside outsample and its libraries:"
-        last = "If you trust them, name each with --allow, or give --allow-all."
-        raise InputError("\n".join([first, *refused, last]))
+        heading = "The stored config would use these, from outside outsample and its libraries:"
+        remedy = "If you trust them, name each with --allow, or give --allow-all."
+        raise InputError("\n".join([heading, *refused, remedy]))
 
 
 def foreign_targets(option: Option) -> list[str]:
-    """Each `_target_`, at any depth, that is not built in or a declared library's estimator."""
-    own = [target for target in _targets(option) if not _trusted(target)]
-    return own + [target for member in option.members for target in foreign_targets(member)]
+    """List each `_target_`, at any depth, that is neither built in nor a trusted estimator."""
+    foreign = [target for target in _targets(option) if not _trusted(target)]
+    return foreign + [target for member in option.members for target in foreign_targets(member)]
 
 
 def _needs(option: Option) -> Iterator[tuple[str, str]]:
-    """What the user must allow, and where it is."""
+    """Yield each thing in an option that the user must allow, with words on where it is."""
     where = f"{option.group} {option.name}"
     for target in (target for target in _targets(option) if not _trusted(target)):
-        own_files = option.folders and not _installed(target)
-        yield (
-            target,
-            f"a _target_ of {where}" + (f", from {option.folders[0]}" if own_files else ""),
-        )
+        origin = f", from {option.folders[0]}" if option.folders and not _installed(target) else ""
+        yield target, f"a _target_ of {where}{origin}"
     for _, value in _leaves([option.name, option.values]):
         if isinstance(value, str) and _RESOLVER.search(value):
             yield value, f"a resolver in {where}"
@@ -122,7 +118,7 @@ def _needs(option: Option) -> Iterator[tuple[str, str]]:
 
 
 def _confined(option: Option) -> Option:
-    """With its folders only if a target needs them, and then with no file that shadows another."""
+    """Drop an option's folders unless a target needs them. Refuse a file that shadows a module."""
     installed = [target for target in _targets(option) if _trusted(target) or _installed(target)]
     folders = option.folders if set(_targets(option)) - set(installed) else ()
     for target in installed if folders else ():
@@ -135,13 +131,13 @@ def _confined(option: Option) -> Option:
 
 
 def _targets(option: Option) -> list[str]:
-    """A model's target of null counts too, since only `optimizer=none` builds nothing."""
-    found = [value for key, value in _leaves([option.values, option.literal]) if key == "_target_"]
-    return [str(target) for target in found if target is not None or option.group != "optimizer"]
+    """List the `_target_`s in an option. Null counts too, except as in `optimizer=none`."""
+    named = [value for key, value in _leaves([option.values, option.literal]) if key == "_target_"]
+    return [str(target) for target in named if target is not None or option.group != "optimizer"]
 
 
 def _leaves(value: Any, key: object = None) -> Iterator[tuple[object, Any]]:
-    """Each plain value with its key. A `_target_` is one whatever it holds."""
+    """Yield each plain value with its key. A `_target_` counts as plain, whatever it holds."""
     if key == "_target_" or not isinstance(value, Mapping | list | tuple):
         yield key, value
         return
@@ -152,18 +148,21 @@ def _leaves(value: Any, key: object = None) -> Iterator[tuple[object, Any]]:
 
 @cache
 def _trusted(target: str) -> bool:
-    """Only scikit-learn's own public packages are imported to decide."""
+    """Tell whether a target is built in, in `ALSO_TRUSTED`, or a scikit-learn estimator.
+
+    Only scikit-learn's own public packages are imported to decide.
+    """
     if target in ALSO_TRUSTED or target in _built_in_targets():
         return True
-    if not (named := re.fullmatch(r"sklearn\.([a-z]\w*)\.([A-Z]\w*)", target)):
+    if not (match := re.fullmatch(r"sklearn\.([a-z]\w*)\.([A-Z]\w*)", target)):
         return False
     import sklearn.base
 
-    package, name = named.groups()
+    package, name = match.groups()
     if package not in sklearn.__all__ or find_spec(f"sklearn.{package}") is None:
         return False
-    found = vars(import_module(f"sklearn.{package}")).get(name)
-    return isinstance(found, type) and issubclass(found, sklearn.base.BaseEstimator)
+    estimator = vars(import_module(f"sklearn.{package}")).get(name)
+    return isinstance(estimator, type) and issubclass(estimator, sklearn.base.BaseEstimator)
 
 
 @cache
@@ -183,7 +182,7 @@ def _top_level_modules() -> frozenset[str]:
 
 
 def check_manifest(manifest: Mapping[str, Any]) -> None:
-    """The parts beside the config, of a run's manifest or an entry's."""
+    """Check the types of the parts beside the config, in a run's manifest or an entry's."""
     for key in ("code", "packages"):
         typed(dict[str, str], manifest.get(key), key)
     typed(dict[str, str], manifest.get("kept", {}), "kept")
