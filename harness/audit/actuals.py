@@ -1,4 +1,4 @@
-"""The actual values in a file of predictions, as a table of their own with its baselines."""
+"""Turn the actual values in a file of predictions into a table, and run baselines on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,9 +18,11 @@ from outsample.execution.workspace import Workspace
 from outsample.scoring.tables import predictions_frame
 
 WARM_UP = 2
-"""Changes that drift gets to learn from before the first row is compared."""
+"""How many changes the drift baseline learns from before the first row is compared."""
 LAGS = 3
+"""How many lags, from the horizon on, a forecast is suspected of copying."""
 SERIAL = 0.5
+"""The serial correlation above which a file's rows are taken to be in time order."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +30,13 @@ class Actuals:
     """A forecast's actual values as a table. Its frames are indexed as the forecast's rows are."""
 
     setup: Setup
-    asked: int | None
+    given_horizon: int | None
     """The horizon, if the command or the file gives one."""
     assumptions: tuple[str, ...]
 
     @classmethod
     def of(cls, setup: Setup, forecast: Forecast) -> "Actuals":
+        """Take a forecast's actual values. Without a time column, row order may stand for time."""
         rows, time, group = forecast.rows.drop(columns="predicted"), forecast.time, forecast.group
         horizon, assumptions = setup.horizon(forecast.horizon), forecast.assumptions
         if not time and (horizon or (horizon is None and _in_time(rows, group))):
@@ -47,40 +50,48 @@ class Actuals:
 
     @cached_property
     def table(self) -> Table:
-        return self.setup.table(self.asked)
+        return self.setup.table(self.given_horizon)
 
     @property
     def horizon(self) -> int:
-        return int(not self.table.cross_section) if self.asked is None else self.asked
+        """The given horizon, or else 1 for series and 0 for a cross-section."""
+        if self.given_horizon is None:
+            return int(not self.table.cross_section)
+        return self.given_horizon
 
     @property
     def overlap(self) -> int:
+        """The number of periods over which successive forecast errors overlap."""
         return max(self.horizon, 1)
 
     @property
     def plainest(self) -> str:
-        """The baseline that no comparison may lack."""
+        """The name of the baseline that every comparison must include."""
         return "mean" if self.table.cross_section else "naive"
 
     @cached_property
     def unit(self) -> pd.Series:
-        """What a test averages losses within: the period, or else the row."""
+        """Each row's unit, within which a test averages losses: its period, or else the row."""
         table = self.table
         return pd.Series(table.row if table.cross_section else table.period, table.row)
 
     @cached_property
     def earlier(self) -> pd.DataFrame:
-        """A column for each lag that a forecast might only be repeating."""
+        """The lagged actual values that a forecast might only be repeating, a column per lag."""
         table = self.table
         lags = () if table.cross_section else range(1, self.horizon + LAGS)
-        before = {
+        lagged = {
             lag: table.vintages().at(table.series, table.period - lag, table.period) for lag in lags
         }
-        return pd.DataFrame(before, table.row).sort_index()
+        return pd.DataFrame(lagged, table.row).sort_index()
 
     @cached_property
     def rebuilt(self) -> tuple[pd.DataFrame, pd.DataFrame] | InputError:
-        """`actual` and `scale` of the rows that have enough history, and a column per baseline."""
+        """The results of running the baselines, or the error that stopped them.
+
+        Both frames have the rows with enough history. The first has `actual` and `scale`, and the
+        second has a column of predictions per baseline.
+        """
         try:
             predictions = self._baselines()
         except InputError as error:
@@ -90,19 +101,20 @@ class Actuals:
         return rows[["actual", "scale"]], baselines
 
     def _baselines(self) -> pd.DataFrame:
+        """Run the baselines on as many rows as possible, and return their predictions."""
         setup, table = self.setup, self.table
         if table.cross_section:
             scheme = setup.option("validation", "random", {"shuffles": 1})
-            everything = {"last": periods_in(table)} if table.calendar else {}
-            scheme = replace(scheme, literal=scheme.literal | everything)
+            all_periods = {"last": periods_in(table)} if table.calendar else {}
+            scheme = replace(scheme, literal=scheme.literal | all_periods)
         else:
             periods = periods_in(table)
             # Seasonal naive needs a season to look back on, if the file can spare one.
             season = table.season if 3 * table.season <= periods else 0
             # On a panel, drift learns only from samples that have a scale.
-            first = 2 * self.horizon + (CHANGES_FOR_A_SCALE if table.panel else WARM_UP - 1)
-            if (last := periods - max(first, season)) < 1:
-                raise InputError(f"they need {first + 1} periods, and there are {periods}.")
+            warm_up = 2 * self.horizon + (CHANGES_FOR_A_SCALE if table.panel else WARM_UP - 1)
+            if (last := periods - max(warm_up, season)) < 1:
+                raise InputError(f"they need {warm_up + 1} periods, and there are {periods}.")
             scheme = setup.option("validation", "rolling", {"last": last})
         cells = setup.cells({self.plainest: ReplayModel(self.plainest)}, self.horizon, scheme)
         try:
@@ -116,11 +128,10 @@ class Actuals:
 
 
 def _in_time(rows: pd.DataFrame, group: Sequence[str]) -> bool:
+    """Guess from the serial correlation of the actual values whether the rows are in time order."""
     actual = rows["actual"]
-    within = (
-        actual - actual.groupby([rows[g] for g in group]).transform("mean") if group else actual
-    )
-    in_order = actual.is_monotonic_increasing or actual.is_monotonic_decreasing  # Or just sorted.
-    return not in_order and serial_correlation(within.to_numpy(float)) > max(
-        SERIAL, 3 / len(rows) ** 0.5
-    )
+    if actual.is_monotonic_increasing or actual.is_monotonic_decreasing:  # They were only sorted.
+        return False
+    if group:
+        actual = actual - actual.groupby([rows[name] for name in group]).transform("mean")
+    return serial_correlation(actual.to_numpy(float)) > max(SERIAL, 3 / len(rows) ** 0.5)

@@ -1,4 +1,4 @@
-"""`--code`: a user's feature function or model, tested for look-ahead on their own table."""
+"""Test a user's feature function or model for look-ahead on their own table (`--code`)."""
 
 import sys
 from collections.abc import Callable
@@ -30,12 +30,13 @@ from outsample.fit.predict import predict_folds
 from outsample.specs import Cell, MetricSpec, Optimizer
 
 FUNCTION_CUTS, MODEL_CUTS = 4, 1
+"""How many cut-off periods are spread over the table, to test a function and a model."""
 FIRST_CUTS = (0, 1)
-"""Lags leave the first rows empty, so filling them from later rows shows only there."""
+"""Cut-offs that are always tried: lags leave the first rows empty, so a backfill shows there."""
 
 
 def load_code(where: str) -> Any:
-    """The object that `FILE.py:NAME` names."""
+    """Import the object that `FILE.py:NAME` names."""
     file, _, name = where.rpartition(":")
     path = Path(file).expanduser().absolute()
     if path.suffix != ".py" or not name.isidentifier():
@@ -58,20 +59,22 @@ def audit_code(
     horizon: int | None,
     seed: int,
 ) -> Finding:
-    """`code` is a function from the table to its features, or a model. Without a table, a model
-    is tried on a generated series."""
+    """Test `code` for look-ahead. It is a model, or a function from the table to its features.
+
+    Without a table, a model is tested on a generated series.
+    """
     if hasattr(code, "fit") or hasattr(code, "fit_stack") or hasattr(code, "forward"):
         if dataset is None:
             dataset, workspace, horizon = DATASET, Workspace(example_frame()), HORIZON
-        return _model(code, name, dataset, workspace, horizon, seed)
+        return _audit_model(code, name, dataset, workspace, horizon, seed)
     if dataset is None:
         raise InputError(f"--code {name} needs the table to run on. Give it with --data.")
     if not callable(code):
         raise InputError(f"--code {name} is neither a function of a data frame nor a model.")
-    return _function(code, name, dataset, workspace, horizon, seed)
+    return _audit_function(code, name, dataset, workspace, horizon, seed)
 
 
-def _function(
+def _audit_function(
     function: Callable[[pd.DataFrame], Any],
     name: str,
     dataset: Dataset,
@@ -79,8 +82,10 @@ def _function(
     horizon: int | None,
     seed: int,
 ) -> Finding:
-    """It gets the table in order of group and time. At `horizon=0` it may not use a row's own
-    target either, other than by passing the column on."""
+    """Test a feature function, which gets the table sorted by group and time.
+
+    At `horizon=0` it may not use a row's own target either, other than by passing the column on.
+    """
     sheet = workspace.sheet(dataset)
     for key in (key for key in (*dataset.time, *dataset.group) if key not in sheet.frame):
         raise InputError(f'{sheet.name} has no column "{key}". {suggest(key, sheet.frame.columns)}')
@@ -99,18 +104,20 @@ def _function(
     frame, period = frame.iloc[order].reset_index(drop=True), period[order]
 
     def compute(table: pd.DataFrame) -> Output:
-        own, table = period[table.index], table.reset_index(drop=True)
+        input_periods = period[table.index]
+        table = table.reset_index(drop=True)
         try:
             with redirect_stdout(sys.stderr):
-                made = function(table)
+                returned = function(table)
         except (Exception, SystemExit) as error:
             raise InputError(
                 f"--code {name} failed on the table: {describe_error(error)}"
             ) from None
-        values = _features(table if made is None else made, name)  # None: changed in place.
+        # A function that returns None has changed the table in place.
+        values = _features(table if returned is None else returned, name)
         values = values.set_axis(list(map(str, values.columns)), axis=1)
         values = values.loc[:, ~values.columns.duplicated()]
-        return Output(values, _periods(values, own, periods, dataset, name))
+        return Output(values, _periods(values, input_periods, periods, dataset, name))
 
     fixed = (*dataset.time, *dataset.group, *dataset.known, *dataset.static)
     columns = [column for column in frame if column not in fixed]
@@ -123,35 +130,34 @@ def _function(
             raise InputError("At horizon=0, --code needs the target. Name it with --target.")
 
         def a_period_early(table: pd.DataFrame) -> Output:
-            made = compute(table)
+            output = compute(table)
             return Output(
-                made.values.drop(columns=list(dataset.target), errors="ignore"), made.period - 1
+                output.values.drop(columns=list(dataset.target), errors="ignore"), output.period - 1
             )
 
-        own = check_lookahead(
+        same_period = check_lookahead(
             frame, period, dataset.target, a_period_early, [-1, *cuts], name, seed
         )
-        if own.status == "found":
-            moved = ", ".join(f'"{column}"' for column in own.columns)
+        if same_period.status == "found":
+            moved = ", ".join(f'"{column}"' for column in same_period.columns)
             evidence = (
                 f"In {name}, the target of a row's own period changes its {moved}. If a row's "
                 "features predict a later period, pass horizon=1."
             )
-            finding = replace(own, evidence=evidence)
-    assumptions = ["the file's order is that of time"] * (not dataset.time)
-    assumptions += ["a row's features predict a later period (else pass horizon=0)"] * (
-        horizon != 0
-    )
+            finding = replace(same_period, evidence=evidence)
+    assumptions = [] if dataset.time else ["the file's order is that of time"]
+    if horizon != 0:
+        assumptions.append("a row's features predict a later period (else pass horizon=0)")
     return replace(finding, assumptions=tuple(assumptions))
 
 
-def _features(made: Any, name: str) -> pd.DataFrame:
-    """Of a tuple such as (X, y), the first holds the features."""
+def _features(result: Any, name: str) -> pd.DataFrame:
+    """Convert a function's result to a frame. Of a tuple such as (X, y), take the first item."""
     try:
-        return pd.DataFrame(made[0] if isinstance(made, tuple) and made else made)
+        return pd.DataFrame(result[0] if isinstance(result, tuple) and result else result)
     except (TypeError, ValueError):
         raise InputError(
-            f"--code {name} returns a {type(made).__name__} that is not a table. Return the "
+            f"--code {name} returns a {type(result).__name__} that is not a table. Return the "
             "features as a data frame, a series or a two-dimensional array, or return (X, y)."
         ) from None
 
@@ -159,12 +165,13 @@ def _features(made: Any, name: str) -> pd.DataFrame:
 def _periods(
     values: pd.DataFrame, period: Ints, periods: pd.Index, dataset: Dataset, name: str
 ) -> Ints:
-    """The period of each row that a function returned: from its time, or else from its index."""
+    """Find the period of each row that a function returned, from its time or else its index."""
     index = values.index
     if len(dataset.time) == 1 and (time := dataset.time[0]) in (*values.columns, *index.names):
-        own = periods.get_indexer(values[time] if time in values else index.get_level_values(time))
-        if (own >= 0).all():
-            return own
+        times = values[time] if time in values else index.get_level_values(time)
+        matched = periods.get_indexer(times)
+        if (matched >= 0).all():
+            return matched
     # A fresh, shorter index says nothing about which rows are left.
     renumbered = len(index) < len(period) and index.equals(pd.RangeIndex(len(index)))
     if index.dtype.kind == "i" and not renumbered and index.isin(range(len(period))).all():
@@ -177,10 +184,10 @@ def _periods(
     )
 
 
-def _model(
+def _audit_model(
     model: Any, name: str, dataset: Dataset, workspace: Workspace, horizon: int | None, seed: int
 ) -> Finding:
-    """One fit serves all test origins, so the model is shown later rows beside earlier ones."""
+    """Test a model. One fit serves all test origins, so it sees later rows beside earlier ones."""
     table = workspace.table(dataset, horizon)
     if table.calendar is None:
         return Finding("lookahead", "not_checked", f"Needs a time column (--time) to test {name}.")
@@ -188,15 +195,15 @@ def _model(
     spec = spec_of(load_option("model", name, instance=model), horizon)
     scheme = spec_of(load_option("validation", "holdout"), horizon)
     # The corrupted values must not be refused by the dataset's own contract.
-    bare = replace(dataset, path=None, source=None, columns={}, read=ReadOptions(), filter={})
+    lenient = replace(dataset, path=None, source=None, columns={}, read=ReadOptions(), filter={})
     question = Question(horizon, start=dataset.start, last=dataset.last)
-    cell = Cell(bare, question, spec, scheme, Optimizer(), seed, MetricSpec.default(table.panel))
-    rows, first = np.unique(table.row, return_index=True)
-    frame, period = table.sheet.frame.iloc[rows].reset_index(drop=True), table.period[first]
+    cell = Cell(lenient, question, spec, scheme, Optimizer(), seed, MetricSpec.default(table.panel))
+    rows, first_entries = np.unique(table.row, return_index=True)
+    frame, period = table.sheet.frame.iloc[rows].reset_index(drop=True), table.period[first_entries]
 
     def compute(changed: pd.DataFrame) -> Output:
-        own = Workspace(changed)
-        task, folds = own.task(cell), own.folds(cell).folds
+        scratch = Workspace(changed)
+        task, folds = scratch.task(cell), scratch.folds(cell).folds
         try:
             with isolated(cell.model):
                 (predicted,) = predict_folds(task, cell.model, cell.validation, folds, seed)

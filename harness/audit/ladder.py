@@ -1,4 +1,4 @@
-"""The ladder: from the protocol as replayed down to the honest result, one repair at a time."""
+"""Build the ladder: repair a replayed protocol one leak at a time, and score every step."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +20,7 @@ from outsample.specs import Cell, Validation
 
 SEEDS = 5
 STAND_INS = {name: ReplayModel(name) for name in ("ridge", "xgboost")}
+"""The models that are scored when none of the source's can be replayed."""
 CLAIMED_KINDS = {"new_periods": "temporal", "new_groups": "grouped"}
 SCHEMES = {"temporal": "rolling", "grouped": "grouped"}
 REPAIRS = {
@@ -32,9 +33,11 @@ REPAIRS = {
 
 @dataclass(frozen=True)
 class Step:
+    """One step of a ladder, with its scores."""
+
     label: str
     repairs: str
-    """The check that this step answers, `training_size`, or nothing for the first."""
+    """The check whose finding this step repairs, or `training_size`. Empty for the first step."""
     n_train: float
     rmse: Mapping[str, float]
     """By model, on the ladder's shared rows."""
@@ -42,10 +45,12 @@ class Step:
 
 @dataclass(frozen=True)
 class Ladder:
+    """The steps from a protocol as it was replayed to an honest one."""
+
     title: str
     horizon: int
     n: int
-    """The samples that every step tested."""
+    """The number of samples that every step tested."""
     scaled: bool
     baselines: Sequence[str]
     steps: Sequence[Step]
@@ -54,6 +59,8 @@ class Ladder:
 
 @dataclass(frozen=True)
 class _Rung:
+    """A step that has yet to run: its scheme, and the columns that its models must do without."""
+
     label: str
     repairs: str
     validation: Validation
@@ -63,18 +70,19 @@ class _Rung:
 def build_ladders(
     setup: Setup, replays: Sequence[Replay], restating: Sequence[str]
 ) -> Iterator[Ladder]:
-    """One per horizon and reading. Where no table could be replayed, stand-in models climb it."""
+    """Yield a ladder per horizon and reading. If no table was replayed, use stand-in models.
+
+    `restating` names the columns that restate the target.
+    """
     stated = tuple(leak for leak in LEAKS if getattr(setup.claim.protocol.leaks, leak))
     starts: dict[tuple[int, Reading], tuple[str, Sequence[Cell], list[str]]] = {}
     for replay in replays:
-        notes = (
-            []
-            if replay.matching()
-            else [
+        reading, notes = replay.closest, []
+        if not replay.matching():
+            reading = stated
+            notes.append(
                 "It starts from the protocol as described, which does not give the printed figures."
-            ]
-        )
-        reading = replay.closest if replay.matching() else stated
+            )
         starts.setdefault((replay.horizon, reading), (replay.name, replay.cells, notes))
     if not replays:
         printed = next(
@@ -85,12 +93,11 @@ def build_ladders(
             f"{listed(list(STAND_INS))} stand in for the source's models, so the steps price the "
             "protocol and do not reproduce its figures."
         ]
-        notes += ["No scheme is stated, so it starts from a random split."] * (
-            not setup.claim.protocol.validation
-        )
+        if not setup.claim.protocol.validation:
+            notes.append("No scheme is stated, so it starts from a random split.")
         starts[cells[0].question.horizon, stated] = "Stand-in models", cells, notes
-    for (_, reading), (title, own, notes) in starts.items():
-        if ladder := _ladder(setup, title, own, reading, restating, notes):
+    for (_, reading), (title, start_cells, notes) in starts.items():
+        if ladder := _ladder(setup, title, start_cells, reading, restating, notes):
             yield ladder
 
 
@@ -102,73 +109,64 @@ def _ladder(
     restating: Sequence[str],
     notes: list[str],
 ) -> Ladder | None:
+    """Plan and run one ladder. Return None if the protocol has nothing to repair."""
     assert setup.dataset is not None
     cells = [replace(cell, dataset=setup.dataset) for cell in cells]
     start, horizon = cells[0].validation, cells[0].question.horizon
-    rungs = [
-        _Rung(
-            f"{start.name}, {named(reading)}" if reading else start.name,
-            "",
-            replace(start, leaks=reading),
-        )
-    ]
+    label = f"{start.name}, {named(reading)}" if reading else start.name
+    rungs = [_Rung(label, "", replace(start, leaks=reading))]
     rungs += _leak_rungs(start, reading)
     rungs += _column_rungs(setup, horizon, start, restating)
     if honest := _honest_scheme(setup, horizon, start):
-        last, tested = (
-            rungs[-1],
-            setup.cells({"mean": ReplayModel("mean")}, horizon, setup.option("validation", honest))[
-                0
-            ],
-        )
-        scheme, table = tested.validation, setup.table(horizon)
+        last, option = rungs[-1], setup.option("validation", honest)
+        honest_cell = setup.cells({"mean": ReplayModel("mean")}, horizon, option)[0]
+        scheme, table = honest_cell.validation, setup.table(horizon)
         if scheme.kind == "temporal":
             label, repairs = "Tested on later periods", "temporal"
-            cells = [replace(cell, question=tested.question) for cell in cells]
+            cells = [replace(cell, question=honest_cell.question) for cell in cells]
         else:
             label, repairs = f"Tested on unseen {listed(table.dataset.group)}", "group_overlap"
         if start.kind == "random":
-            matched = _matched(RandomMatched, scheme)
+            matched = _size_matched(RandomMatched, scheme)
             rungs.append(_Rung("Random, size-matched", "training_size", matched, last.without))
         rungs.append(_Rung(label, repairs, scheme, last.without))
         if setup.claim.generalises_to == "new_rows" and table.cross_section:
-            notes = [
-                *notes,
-                "The claim is about new rows. The last step applies to more than that.",
-            ]
+            notes.append("The claim is about new rows. The last step applies to more than that.")
     if len(rungs) == 1:
         return None
-    rungs = [
-        replace(r, validation=replace(r.validation, name=str(at))) for at, r in enumerate(rungs)
-    ]
-    every, bare = list[Cell](), dict[str, str]()
+    rungs = [replace(r, validation=replace(r.validation, name=str(i))) for i, r in enumerate(rungs)]
+    to_run, featureless = list[Cell](), dict[str, str]()
     for rung in rungs:
         for cell in under(cells, rung.validation):
-            if (own := _without(setup, cell, rung.without)).model.use == () and rung.without:
-                bare.setdefault(cell.model.name, rung.label)
+            reduced = _without(setup, cell, rung.without)
+            if rung.without and reduced.model.use == ():
+                featureless.setdefault(cell.model.name, rung.label)
             else:
-                every.append(own)
-    notes = notes + [
-        f'{model} has no features left from the step "{label}" on.' for model, label in bare.items()
-    ]
-    return _priced(setup, title, rungs, every, notes)
+                to_run.append(reduced)
+    for model, label in featureless.items():
+        notes.append(f'{model} has no features left from the step "{label}" on.')
+    return _score_rungs(setup, title, rungs, to_run, notes)
 
 
 def _leak_rungs(start: Validation, reading: Reading) -> Iterator[_Rung]:
-    for at, leak in enumerate(reading):
+    """Yield the rungs that switch off a reading's leaks, one at a time."""
+    for position, leak in enumerate(reading):
         if leak == "future_targets":
             if start.kind != "temporal":
                 continue
             yield _Rung(
-                "Future targets, size-matched", "training_size", _matched(FutureMatched, start)
+                "Future targets, size-matched", "training_size", _size_matched(FutureMatched, start)
             )
-        yield _Rung(REPAIRS[leak], leak, replace(start, leaks=reading[at + 1 :]))
+        yield _Rung(REPAIRS[leak], leak, replace(start, leaks=reading[position + 1 :]))
 
 
 def _column_rungs(
     setup: Setup, horizon: int, scheme: Validation, restating: Sequence[str]
 ) -> Iterator[_Rung]:
-    """Only a column of the target's own period can give it away."""
+    """Yield the rungs that drop columns which give the target away.
+
+    Only a column of the target's own period can do that.
+    """
     table, without = setup.table(horizon), tuple[str, ...]()
     for columns, why in (
         (restating, "restate the target"),
@@ -190,20 +188,21 @@ def _honest_scheme(setup: Setup, horizon: int, start: Validation) -> str | None:
     return SCHEMES[kinds[0]] if kinds and start.kind == "random" else None
 
 
-def _matched(kind: type, honest: Validation) -> Validation:
+def _size_matched(kind: type, honest: Validation) -> Validation:
+    """Build a control scheme of class `kind` that trains on as many samples as `honest` does."""
     target = f"{kind.__module__}.{kind.__name__}"
     inner = {"_target_": honest.component.target, **honest.component.settings}
     return Validation("matched", Component(target, {"honest": inner}, honest.component.folders))
 
 
 def _without(setup: Setup, cell: Cell, columns: Sequence[str]) -> Cell:
-    """The model loses the columns, and not the table, so that the rows split as before."""
+    """Hide columns from a cell's model. The table keeps them, so that the rows split as before."""
     sources = feature_sources(setup.workspace.task(cell), cell.model) if columns else []
-    kept = tuple(source for source in sources if source not in columns)
-    return replace(cell, model=replace(cell.model, use=kept)) if sources else cell
+    remaining = tuple(source for source in sources if source not in columns)
+    return replace(cell, model=replace(cell.model, use=remaining)) if sources else cell
 
 
-def _priced(
+def _score_rungs(
     setup: Setup, title: str, rungs: Sequence[_Rung], cells: Sequence[Cell], notes: list[str]
 ) -> Ladder:
     """Run every rung, and score them all on the samples that they share."""

@@ -1,4 +1,4 @@
-"""`--predictions`: a file of actual and predicted values, scored again and set beside baselines."""
+"""Rescore a file of predictions, and compare it with the claim and baselines (`--predictions`)."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,6 +23,7 @@ from outsample.scoring.scores import score
 from outsample.specs import BASELINES
 
 FEWEST_ROWS = 8
+"""The fewest rows on which a forecast is compared with baselines."""
 NO_NAIVE = (
     "The naive baseline was not tried. If the rows form series, name their columns with --time "
     "and --group. If they do not, pass horizon=0."
@@ -30,24 +31,26 @@ NO_NAIVE = (
 
 
 def rescored(forecast: Forecast) -> dict[str, Any]:
+    """Compute a forecast's standard scores, and return them with its `name` and `n`."""
     actual, predicted = (forecast.rows[name].to_numpy(float) for name in ("actual", "predicted"))
     scores, _ = score(actual, predicted, np.full(len(actual), 1 / len(actual)))
     return {"name": forecast.name, "n": len(actual), **scores}
 
 
 def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
-    """Forecasts that are named as a printed row must give that row's figures, in some table."""
-    for own in scores:
-        name, frame = own["name"], pd.DataFrame([own], pd.MultiIndex.from_tuples([("model", 0)]))
-        tried = {
+    """Check that a forecast named after a printed row gives that row's figures in some table."""
+    for forecast_scores in scores:
+        name = forecast_scores["name"]
+        frame = pd.DataFrame([forecast_scores], pd.MultiIndex.from_tuples([("model", 0)]))
+        misses = {
             title: [m for m in match_rows(table, frame, {name: "model"}) if not m.matches]
             for title, table in claim.tables.items()
             if name in table.rows and table.holds("pooled")
         }
-        if not tried:
+        if not misses:
             continue
-        title = min(tried, key=lambda title: len(tried[title]))
-        if not (missed := tried[title]):
+        title = min(misses, key=lambda title: len(misses[title]))
+        if not (missed := misses[title]):
             yield Finding("impossible_numbers", "clear", f"The predictions of {name} give {title}.")
             continue
         figures = [
@@ -59,35 +62,41 @@ def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator
 
 
 def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[Finding]:
-    """The baselines are ordinary cells on the file's own actual values. Those that the file holds
-    knew more of the past, so they judge first, but cannot overrule a finding."""
-    known: dict[object, Actuals] = {}
+    """Test whether each forecast beats the baselines, run as ordinary cells on the actual values.
+
+    Baselines that the file itself holds knew more of the past, so their finding is preferred. But
+    they cannot clear a forecast that the rebuilt baselines put in doubt.
+    """
+    actuals: dict[object, Actuals] = {}
     supplied: dict[object, list[Forecast]] = defaultdict(list)
-    for forecast in (one for one in forecasts if one.cell.get("model") in BASELINES):
-        supplied[_setting(forecast)].append(forecast)
-    for forecast in (one for one in forecasts if one.name.partition(" ")[0] not in BASELINES):
-        horizon, rows = setup.horizon(forecast.horizon), forecast.rows.drop(columns="predicted")
-        key = horizon, pd.util.hash_pandas_object(rows).to_numpy().tobytes()
-        if key not in known:
-            known[key] = Actuals.of(setup, forecast)
-        rebuilt = _against_rebuilt(forecast, known[key])
-        own = _against_supplied(forecast, known[key], supplied[_setting(forecast)])
+    for forecast in forecasts:
+        if forecast.cell.get("model") in BASELINES:
+            supplied[_setting(forecast)].append(forecast)
+    for forecast in (f for f in forecasts if f.name.partition(" ")[0] not in BASELINES):
+        rows = forecast.rows.drop(columns="predicted")
+        key = setup.horizon(forecast.horizon), pd.util.hash_pandas_object(rows).to_numpy().tobytes()
+        if key not in actuals:
+            actuals[key] = Actuals.of(setup, forecast)
+        rebuilt = _against_rebuilt(forecast, actuals[key])
+        in_file = _against_supplied(forecast, actuals[key], supplied[_setting(forecast)])
         doubted = rebuilt.status in ("found", "needs_judgement")
-        yield rebuilt if own is None or (doubted and own.status == "clear") else own
+        yield rebuilt if in_file is None or (doubted and in_file.status == "clear") else in_file
 
 
 def _setting(forecast: Forecast) -> object:
+    """Return a forecast's labels apart from model and optimizer, which its baselines share."""
     return tuple(item for item in forecast.cell.items() if item[0] not in ("model", "optimizer"))
 
 
 def _against_supplied(
     forecast: Forecast, actuals: Actuals, supplied: Sequence[Forecast]
 ) -> Finding | None:
+    """Test a forecast against the file's own baselines. Return None if they will not do."""
     rows = forecast.rows
     rivals = {
-        one.cell["model"]: one.rows["predicted"]
-        for one in supplied
-        if one.rows.drop(columns="predicted").equals(rows.drop(columns="predicted"))
+        baseline.cell["model"]: baseline.rows["predicted"]
+        for baseline in supplied
+        if baseline.rows.drop(columns="predicted").equals(rows.drop(columns="predicted"))
     }
     try:
         if len(rows) < FEWEST_ROWS or not rivals or actuals.plainest not in rivals:
@@ -102,7 +111,8 @@ def _against_supplied(
 
 
 def _against_rebuilt(forecast: Forecast, actuals: Actuals) -> Finding:
-    if len(forecast.rows) < (fewest := FEWEST_ROWS + WARM_UP + 2 * (actuals.asked or 1)):
+    """Test a forecast against baselines that are run here on its actual values."""
+    if len(forecast.rows) < (fewest := FEWEST_ROWS + WARM_UP + 2 * (actuals.given_horizon or 1)):
         return Finding("no_skill", "not_checked", f"Needs {fewest} predictions of {forecast.name}.")
     if isinstance(actuals.rebuilt, InputError):
         needs = f"Needs baselines for {forecast.name}, which cannot run: {actuals.rebuilt}"
@@ -111,7 +121,7 @@ def _against_rebuilt(forecast: Forecast, actuals: Actuals) -> Finding:
     compared = rows.assign(predicted=forecast.rows["predicted"], unit=actuals.unit)
     earlier = actuals.earlier.loc[rows.index]
     finding = check_skill(forecast.name, compared, baselines, earlier, actuals.overlap)
-    if "naive" not in baselines and actuals.asked != 0 and finding.status == "clear":
+    if "naive" not in baselines and actuals.given_horizon != 0 and finding.status == "clear":
         # With a time column these are likely to be series, on which the mean is no rival.
         status: Status = "not_checked" if forecast.time else "clear"
         finding = replace(finding, status=status, evidence=f"{finding.evidence} {NO_NAIVE}")

@@ -1,8 +1,8 @@
-"""An audit as a document for people, and that document as a page and as Markdown."""
+"""Lay out an audit as sections, and render them as an HTML page or as Markdown."""
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from outsample.audit.checks.finding import Finding
@@ -42,51 +42,72 @@ def sections(audit: Audit, as_prose: bool = False) -> list[Section]:
 
 
 def page(audit: Audit) -> str:
+    """Render an audit as an HTML page, with the verdict first."""
     *body, verdict = sections(audit)
     return render_page(audit.title, [verdict, *body], kicker=audit.title)
 
 
-def words(name: str) -> str:
-    return name.replace("_", " ")
+def markdown(audit: Audit) -> str:
+    """Render an audit as Markdown, with the verdict first."""
+    *body, verdict = sections(audit, as_prose=True)
+    return markdown_document(Section(audit.title), [verdict, *body])
 
 
 def _verdict(audit: Audit) -> Section:
-    named_by = {s: [f.check for f in audit.checks if f.status == s] for s in SEVERITY}
-    counts = ", ".join(f"{len(checks)} {words(s)}" for s, checks in named_by.items() if checks)
+    by_status = {s: [f.check for f in audit.checks if f.status == s] for s in SEVERITY}
+    counts = ", ".join(f"{len(checks)} {_words(s)}" for s, checks in by_status.items() if checks)
     tally = f"Of {len(CHECKS)} checks: {counts}."
     if audit.verdict:
-        title = f"Verdict: {words(audit.verdict.outcome)}"
+        title = f"Verdict: {_words(audit.verdict.outcome)}"
         return Section(title, [*audit.verdict.reasons, tally], notes=audit.notes)
-    title = (
-        f"Found: {listed(found, len(CHECKS))}" if (found := named_by["found"]) else "Nothing found"
-    )
-    return Section(title, [tally], notes=audit.notes)
+    leaks = listed(by_status["found"], len(CHECKS))
+    return Section(f"Found: {leaks}" if leaks else "Nothing found", [tally], notes=audit.notes)
 
 
-def told(audit: Audit) -> list[Finding]:
+def _findings(audit: Audit) -> Section:
+    findings = _shown_findings(audit)
+    columns: dict[str, Sequence[Entry | str]] = {
+        "Status": [Entry(_words(f.status), alarm=f.status == "found") for f in findings],
+        "Check": [f.check for f in findings],
+        "Evidence": [f.evidence for f in findings],
+        "Assumed": [assumptions_of([f]) for f in findings],
+        "Leakage type": list(map(_leakage_type, findings)),
+    }
+    return Section("Findings", blocks=[listing("findings", "", columns)], notes=[LEFT_TO_JUDGEMENT])
+
+
+def _findings_as_prose(audit: Audit) -> Section:
+    """List the findings by status and check, since a table of long sentences needs a page."""
+    items = []
+    for (check, status), group in groupby(_shown_findings(audit), lambda f: (f.check, f.status)):
+        findings = list(group)
+        kind = _leakage_type(findings[0])
+        label = Entry(
+            _words(status),
+            strong=status in SEVERITY[:2],
+            faint=status == "not_checked",
+            alarm=status == "found",
+        )
+        items.append(Item(label, f"{check} ({kind})" if kind else check, evidence_lines(findings)))
+    return Section("Findings", blocks=items, notes=[LEFT_TO_JUDGEMENT])
+
+
+def _shown_findings(audit: Audit) -> list[Finding]:
+    """List the findings to show, with those of the most severe checks first."""
     checks = sorted(audit.checks, key=lambda finding: SEVERITY.index(finding.status))
     return [
         finding for check in checks for finding in findings_to_show(audit.findings, check.check)
     ]
 
 
-def leakage_type(finding: Finding) -> str:
+def _leakage_type(finding: Finding) -> str:
+    """Name a finding's type of leakage, unless its check is clear or was not made."""
     return LEAKAGE_TYPES.get(finding.check, "") if finding.status in SEVERITY[:2] else ""
 
 
-def _findings(audit: Audit) -> Section:
-    own = told(audit)
-    columns: dict[str, Sequence[Entry | str]] = {
-        "Status": [Entry(words(one.status), alarm=one.status == "found") for one in own],
-        "Check": [one.check for one in own],
-        "Evidence": [one.evidence for one in own],
-        "Assumed": [assumptions_of([one]) for one in own],
-        "Leakage type": list(map(leakage_type, own)),
-    }
-    return Section("Findings", blocks=[listing("findings", "", columns)], notes=[LEFT_TO_JUDGEMENT])
-
-
 def _replay(replay: Replay) -> Section:
+    """Tabulate the printed figures beside their replays under the closest and honest readings."""
+
     def compared(name: str, by_reading: Sequence[Sequence[Match]]) -> Listing:
         first = by_reading[0]
         columns: dict[str, Sequence[Entry | str]] = {
@@ -111,7 +132,7 @@ def _replay(replay: Replay) -> Section:
     tried = f"{counted(len(replay.rows), 'reading')} tried on {counted(replay.n, 'sample')}"
     sentence = f"{tried}. Matching: {matching}."
     notes = [f"Tried: {'; '.join(map(named, replay.rows))}."]
-    if seeds := max(match.seeds * bool(match.sd) for match in replay.rows[replay.closest]):
+    if seeds := max(match.seeds if match.sd else 0 for match in replay.rows[replay.closest]):
         notes.append(f"± is the standard deviation over {seeds} seeds.")
     return Section(f"Replay: {replay.name}, horizon {replay.horizon}", [sentence], blocks, notes)
 
@@ -123,26 +144,23 @@ def _label(match: Match) -> str:
 
 
 def _ladder(ladder: Ladder, count: int) -> Section:
-    steps, score = ladder.steps, f"{'Scaled ' * ladder.scaled}RMSE"
+    """Tabulate and plot each model's RMSE at each step. `count` numbers the ladder, from 1."""
+    steps = ladder.steps
+    score = "Scaled RMSE" if ladder.scaled else "RMSE"
     columns: dict[str, Sequence[Entry | str]] = {
         "Step": [step.label for step in steps],
         "Trained on": [figure(step.n_train, "{:,.0f}".format) for step in steps],
     }
     for model in steps[0].rmse:
         errors = [step.rmse[model] for step in steps]
-        costs = [
-            _cost(before, after) for before, after in zip([math.nan, *errors], errors, strict=False)
-        ]
         columns[f"{model} "] = [  # The space keeps a model named Step from taking that column.
-            Entry("")
-            if math.isnan(error)
-            else Entry(number(error) + cost * (model not in ladder.baselines), error)
-            for error, cost in zip(errors, costs, strict=True)
+            _step_error(error, before, model in ladder.baselines)
+            for before, error in pairwise([math.nan, *errors])
         ]
-    labels = [f"{at}. {step.label.partition(':')[0]}" for at, step in enumerate(steps, 1)]
+    labels = [f"{place}. {step.label.partition(':')[0]}" for place, step in enumerate(steps, 1)]
     points = [
-        {"step": label, "place": at, "model": model, "rmse": error}
-        for at, (label, step) in enumerate(zip(labels, steps, strict=True))
+        {"step": label, "place": place, "model": model, "rmse": error}
+        for place, (label, step) in enumerate(zip(labels, steps, strict=True))
         for model, error in step.rmse.items()
     ]
     channels: dict[str, Any] = {
@@ -172,15 +190,17 @@ def _ladder(ladder: Ladder, count: int) -> Section:
     )
 
 
-def _cost(before: float, after: float) -> str:
-    return (
-        f" ({round(100 * (after / before - 1)):+,d}%)"
-        if before > 0 and not math.isnan(after)
-        else ""
-    )
+def _step_error(error: float, before: float, is_baseline: bool) -> Entry:
+    """Format a step's error and, except for a baseline, its change from the step before."""
+    if math.isnan(error):
+        return Entry("")
+    if before > 0 and not is_baseline:
+        return Entry(f"{number(error)} ({round(100 * (error / before - 1)):+,d}%)", error)
+    return Entry(number(error), error)
 
 
 def _predictions(audit: Audit) -> Section:
+    """Tabulate the scores of the forecasts from `--predictions`."""
     rows = audit.predictions
     columns: dict[str, Sequence[Entry | str]] = {
         "Forecast": [row["name"] for row in rows],
@@ -188,36 +208,17 @@ def _predictions(audit: Audit) -> Section:
     }
     for name in ("rmse", "mae", "mse", "mbe", "r", "r2"):
         columns[LABELS[name]] = [figure(row[name], number) for row in rows]
-    tests = {
-        one.figures.get("name"): one.figures for one in audit.findings if one.check == "no_skill"
-    }
-    own = [tests.get(row["name"], {}) for row in rows]
-    lowest = [min(test.get("baselines", {}).values(), default=0) for test in own]
+    tests = {f.figures.get("name"): f.figures for f in audit.findings if f.check == "no_skill"}
+    row_tests = [tests.get(row["name"], {}) for row in rows]
+    lowest = [min(test.get("baselines", {}).values(), default=0) for test in row_tests]
     columns["Skill"] = [
         figure(1 - test["rmse"] / best if best else None, percent)
-        for test, best in zip(own, lowest, strict=True)
+        for test, best in zip(row_tests, lowest, strict=True)
     ]
-    columns["p"] = [figure(test.get("p"), p_value) for test in own]
+    columns["p"] = [figure(test.get("p"), p_value) for test in row_tests]
     note = "Skill and p are against the baselines, on the rows that have enough history for them."
     return Section("Scores from the predictions", [], [listing("scores", "", columns)], [note])
 
 
-def markdown(audit: Audit) -> str:
-    *body, verdict = sections(audit, as_prose=True)
-    return markdown_document(Section(audit.title), [verdict, *body])
-
-
-def _findings_as_prose(audit: Audit) -> Section:
-    """List the findings by status and check, since a table of long sentences needs a page."""
-    items = []
-    for (check, status), group in groupby(told(audit), lambda one: (one.check, one.status)):
-        findings = list(group)
-        kind = leakage_type(findings[0])
-        label = Entry(
-            words(status),
-            strong=status in SEVERITY[:2],
-            faint=status == "not_checked",
-            alarm=status == "found",
-        )
-        items.append(Item(label, f"{check} ({kind})" if kind else check, evidence_lines(findings)))
-    return Section("Findings", blocks=items, notes=[LEFT_TO_JUDGEMENT])
+def _words(name: str) -> str:
+    return name.replace("_", " ")

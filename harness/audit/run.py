@@ -1,4 +1,4 @@
-"""An audit from start to end: every check that the given materials allow."""
+"""Run an audit: every check that the given claim, data, predictions and code allow."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -33,6 +33,7 @@ NEEDS_DATA = "the data and its target (--data and --target, or data.file and dat
 AIMS = {"temporal": ("new_periods", "temporal"), "group_overlap": ("new_groups", "grouped")}
 """For each check, the aim that it decides and the kind of split that tests that aim."""
 MANY_LEFT_OUT = 10
+"""The fewest unused columns that raise the question of how a claim's features were chosen."""
 SEQUENCE_MODEL = re.compile(
     r"(?i)(?<![a-z])((bi)?(lstm|gru|rnn)|s?arimax?|ets|tbats|prophet|tft|tcn|n-?beats|n-?hits"
     r"|deepar|autots|holt-winters)(?![a-z])"
@@ -46,15 +47,20 @@ def run_audit(
     predictions: Path | None = None,
     code: str | None = None,
 ) -> Audit:
-    """`code` is `FILE.py:NAME`. Without a claim there is no verdict and no ladder."""
-    claim, own = setup.claim, load_code(code) if code else None
+    """Run every check that applies. `code` is `FILE.py:NAME`.
+
+    `claimed` says whether the user gave a claim. Without one there is no verdict and no ladder.
+    """
+    claim = setup.claim
+    user_code = load_code(code) if code else None
     forecasts = read_forecasts(predictions, setup.request.data) if predictions else []
-    horizons = [one.horizon for one in claim.tables.values() if one.horizon is not None]
+    horizons = [t.horizon for t in claim.tables.values() if t.horizon is not None]
     horizon = setup.horizon(min(horizons, default=None))
 
     counted_rows = row_count(setup)
-    table = setup.dataset
-    if table and not table.target and (claimed or code):  # Counting and --code need no target.
+    given_data = setup.dataset
+    # Counting rows and --code need no target.
+    if given_data and not given_data.target and (claimed or code):
         setup = replace(setup, dataset=None)
     from_data = [
         Finding(c, "not_checked", f"Needs {NEEDS_DATA}.") for c in ("missing_code", *DATA_CHECKS)
@@ -64,8 +70,9 @@ def run_audit(
         setup = _masked(setup, from_data)
     lookahead = Finding("lookahead", "not_checked", "Needs a feature function or model (--code).")
     if code:
-        name, table = code.rpartition(":")[2], setup.dataset or table
-        lookahead = audit_code(own, name, table, setup.workspace, horizon, setup.seed)
+        name = code.rpartition(":")[2]
+        dataset = setup.dataset or given_data
+        lookahead = audit_code(user_code, name, dataset, setup.workspace, horizon, setup.seed)
 
     replays, lacking = replay_tables(setup)
     scores = [rescored(forecast) for forecast in forecasts]
@@ -94,6 +101,7 @@ def run_audit(
 
 
 def row_count(setup: Setup) -> Finding:
+    """Check the number of samples that the claim reports against the rows of the published file."""
     sizes, dataset = setup.claim.samples, setup.dataset
     reported = sizes.total or (sizes.train and sizes.test and sizes.parts)
     if dataset is None or not (setup.published or dataset.path):
@@ -104,7 +112,10 @@ def row_count(setup: Setup) -> Finding:
 
 
 def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:
-    """Sequence models are those declared, those replayed, and those with a well-known name."""
+    """Check whether a sequence model was given rows whose order is not that of time.
+
+    Sequence models are those declared, those replayed, and those with a well-known name.
+    """
     claim, dataset = setup.claim, setup.dataset
     rows = [row for table in claim.tables.values() for row in table.rows]
     models = list(claim.protocol.sequence_models) or [
@@ -125,18 +136,18 @@ def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:
 
 
 def _chosen_features(setup: Setup) -> Iterator[Finding]:
-    """A replay takes the claim's columns as given, so it cannot see how they were picked."""
+    """Flag a claim that uses few of the columns, since a replay cannot see how they were picked."""
     claim, dataset = setup.claim, setup.dataset
     if dataset is None or claim.protocol.leaks.selection is not None:
         return
     sheet = setup.workspace.sheet(dataset)
-    lists = [
+    choices = [
         as_list(e.settings["use"]) for e in claim.protocol.models.values() if e.settings.get("use")
     ]
     if claim.data.features or claim.data.drop:
-        lists.append(choose_features(dataset, sheet))
+        choices.append(choose_features(dataset, sheet))
     offered = len(set(sheet.frame) - {*dataset.target, *dataset.time, *dataset.group})
-    used = min(map(len, lists), default=offered)
+    used = min(map(len, choices), default=offered)
     if used and offered - used >= max(used, MANY_LEFT_OUT):
         yield Finding(
             "selection",
@@ -148,7 +159,7 @@ def _chosen_features(setup: Setup) -> Iterator[Finding]:
 
 
 def _masked(setup: Setup, findings: Sequence[Finding]) -> Setup:
-    """With the codes for missing values that were found read as missing."""
+    """Return the setup with the missing-value codes that the audit found read as missing."""
     assert setup.dataset is not None
     codes = [
         code for f in findings if f.check == "missing_code" for code in f.figures.get("codes", ())
@@ -158,6 +169,7 @@ def _masked(setup: Setup, findings: Sequence[Finding]) -> Setup:
 
 
 def _target_values(setup: Setup) -> Floats | None:
+    """Return the target's finite values. None if there are none, or there is no single target."""
     if setup.dataset is None or len(setup.dataset.target) > 1:
         return None
     sheet = setup.workspace.sheet(setup.dataset)
@@ -167,7 +179,10 @@ def _target_values(setup: Setup) -> Floats | None:
 
 
 def _for_protocol(setup: Setup, finding: Finding) -> Finding:
-    """The data audit judges a random split. A claim may use another, or promise less."""
+    """Adjust a finding of the data audit to the claim's protocol.
+
+    The data audit judges a random split, but a claim may use another, or promise less.
+    """
     protocol, check = setup.claim.protocol, finding.check
     aim = setup.claim.generalises_to
     if finding.status == "not_checked" and check in AIMS and protocol.validation:
@@ -200,16 +215,16 @@ def _for_protocol(setup: Setup, finding: Finding) -> Finding:
 def _ladders(
     setup: Setup, replays: Sequence[Replay], from_data: Sequence[Finding]
 ) -> tuple[list[Ladder], list[str]]:
-    """The ladders, and a note if there can be none. The findings stand without them."""
+    """Build the ladders, or else a note on why there are none. The findings stand without them."""
     if setup.dataset is None:
         return [], []
 
     def found(check: str) -> Iterator[Finding]:
-        return (one for one in from_data if one.check == check and one.status == "found")
+        return (f for f in from_data if f.check == check and f.status == "found")
 
-    restating = [name for one in found("target_restated") for name in one.figures["drop"]]
+    restating = [name for f in found("target_restated") for name in f.figures["drop"]]
     keys = {
-        key: next((one.columns for one in found(check)), ())
+        key: next((f.columns for f in found(check)), ())
         for key, check in (("time", "temporal"), ("group", "group_overlap"))
         if not getattr(setup.dataset, key)
     }

@@ -1,4 +1,4 @@
-"""From a claim's names to ordinary cells, and their results."""
+"""Find a claim's data, models and scheme, and turn them into ordinary cells that can be run."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,16 +27,11 @@ from outsample.scoring.results import CellResult
 from outsample.specs import BASELINES, Cell, RunSettings, Validation
 
 COLUMN_KEYS = ("target", "time", "group", "features", "drop", "known")
-OWN_KEYS = (
-    "model",
-    "validation",
-    "optimizer",
-    "search",
-    "experiment",
-    "steps",
-    "interval",
-    "metric",
+PROTOCOL_KEYS = (
+    *("model", "validation", "optimizer", "search"),
+    *("experiment", "steps", "interval", "metric"),
 )
+"""The keys that an audit's command line may not set, since the claim's protocol decides."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,25 +136,25 @@ class Setup:
 def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspace) -> Setup:
     """Find a claim's data and settings. `folder` holds the claim, and the command's flags win."""
     catalog = Catalog.here(request.config_dirs)
-    asked = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
-    for override in asked:
-        if override.key.partition(".")[0] in OWN_KEYS or override.sweep:
+    parsed = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
+    for override in parsed:
+        if override.key.partition(".")[0] in PROTOCOL_KEYS or override.sweep:
             raise InputError(
                 f"An audit cannot {'sweep' if override.sweep else 'take'} {override.key}. "
                 "It replays the models and the scheme under the claim's `protocol`."
             )
-    data, named = claim.data, {override.key for override in asked}
+    data, overridden = claim.data, {override.key for override in parsed}
     keys = parse_settings(data.settings) | {key: list(getattr(data, key)) for key in COLUMN_KEYS}
     keys = {
         key: value
         for key, value in keys.items()
-        if f"dataset.{key}" not in named and (value or key not in COLUMN_KEYS)
+        if f"dataset.{key}" not in overridden and (value or key not in COLUMN_KEYS)
     }
     if data.sheet:
         keys = merged(keys, {"read": {"sheet": data.sheet}})
-    published, supplied = None, "name" in request.data or "dataset" in named
+    published, supplied = None, "name" in request.data or "dataset" in overridden
     if not supplied and data.dataset:
-        asked.append(Override("dataset", (_configured(request, "dataset", data.dataset),)))
+        parsed.append(Override("dataset", (_configured(request, "dataset", data.dataset),)))
         published = _find_file(data.file, folder) if data.file else None
     elif not supplied and data.file:
         path = _find_file(data.file, folder)
@@ -167,7 +162,7 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
     has_data = supplied or data.dataset or data.file
     if not has_data:
         keys["name"] = "none"  # A dataset without a file, since only the run's settings are read.
-    request = replace(request, overrides=asked, data=merged(keys, request.data))
+    request = replace(request, overrides=parsed, data=merged(keys, request.data))
     study, settings = compose(request)
     dataset = spec_of(study.options["dataset"][0], study.horizons[0]) if has_data else None
     return Setup(claim, request, study, settings, workspace, dataset, published)
@@ -181,10 +176,12 @@ def model_name(label: str, entrant: ReplayModel) -> str:
 
 
 def under(cells: Sequence[Cell], validation: Validation) -> list[Cell]:
+    """Return the cells with another validation scheme."""
     return [replace(cell, validation=validation) for cell in cells]
 
 
 def periods_in(table: Table) -> int:
+    """Count the periods from the first with a target to the last, gaps included."""
     return int(np.ptp(table.period[~np.isnan(table.target)])) + 1
 
 

@@ -1,4 +1,4 @@
-"""Whether a replay's predictions give a printed figure."""
+"""Compare printed figures with a replay's, allowing for rounding, solvers and seeds."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,35 +19,38 @@ from outsample.scoring.statistics import diebold_mariano
 # What solvers' tolerances may move, as a share of a figure's natural size.
 SOLVER_SLACK = 2e-4
 SIZES = {"r": 1, "r2": 1, "nse": 1, "statistic": 5, "p": 5}
+"""The natural size of each figure that has no unit."""
 UNITS = {"mse": 2, "rmse": 1, "mae": 1, "mbe": 1}
 """The power of the target's unit in each figure."""
 LOOSE = 0.25
+"""A match is loose if it would also accept an error that is off by this share."""
 UNSIGNED = ("mbe", "statistic")
-"""Sources differ on which way round these are taken."""
+"""The figures that are compared without their sign, since sources differ on it."""
 
 
 @dataclass(frozen=True)
 class Match:
-    """One printed figure beside its replay."""
+    """One printed figure, compared with its replayed values."""
 
     row: str
     figure: str
     printed: Figure
     mean: float
     sd: float
-    """Over seeds; 0 for a result that does not vary."""
+    """The standard deviation over seeds, or 0 for a result that does not vary."""
     seeds: int
     allowed: float
     """How far the mean may be from the values that round to the printed figure."""
     size: float = 0
     """The figure's natural size, against which a change is small or large."""
     loss: str = ""
-    """Set for a Diebold–Mariano test."""
+    """The loss, if the figure is from a Diebold–Mariano test."""
     feature: str = ""
-    """Set for a mean |SHAP|."""
+    """The feature, if the figure is a mean |SHAP|."""
 
     @property
     def distance(self) -> float:
+        """How far the mean is from the values that round to the printed figure."""
         printed = self.printed.size() if self.figure in UNSIGNED else self.printed
         mean = abs(self.mean) if self.figure in UNSIGNED else self.mean
         return math.inf if math.isnan(mean) else max(printed.low - mean, mean - printed.high, 0)
@@ -58,7 +61,7 @@ class Match:
 
     @property
     def sensitivity(self) -> float:
-        """The change in the figure, over a small relative change in the errors."""
+        """How much the figure changes per unit of relative change in the errors."""
         if self.figure in ("r", "r2", "nse"):
             return 2 * (1 - self.mean)
         if self.figure == "p":  # That of its statistic, times the normal density in both tails.
@@ -75,17 +78,17 @@ class Match:
 
     @property
     def far(self) -> bool:
-        """Too far off for an unlucky seed, or for a figure that was cut short and not rounded."""
+        """Whether it is too far off for an unlucky seed, or for a truncated figure, to explain."""
         return self.distance > 1.5 * self.allowed + (self.printed.high - self.printed.low) / 2
 
 
 def seed_scores(predictions: pd.DataFrame, pooled: bool = True) -> pd.DataFrame:
-    """The standard scores for each model and seed, over all test rows or as a mean over folds."""
+    """Compute each model's standard scores by seed, over all test rows or as a mean over folds."""
     keys = ["model", "seed", "shuffle", *([] if pooled else ["fold"])]
     actual, predicted = (predictions[name].to_numpy() for name in ("actual", "predicted"))
     scores = {
-        key: score(actual[own], predicted[own], np.full(len(own), 1 / len(own)))[0]
-        for key, own in predictions.groupby(keys).indices.items()
+        key: score(actual[rows], predicted[rows], np.full(len(rows), 1 / len(rows)))[0]
+        for key, rows in predictions.groupby(keys).indices.items()
     }
     return pd.DataFrame.from_dict(scores, orient="index").groupby(level=[0, 1]).mean()
 
@@ -93,25 +96,28 @@ def seed_scores(predictions: pd.DataFrame, pooled: bool = True) -> pd.DataFrame:
 def match_rows(
     table: PrintedTable, scores: pd.DataFrame, models: Mapping[str, str], unit: float = 1
 ) -> list[Match]:
-    """`models` gives the model of each row to match, and `unit` the printed errors' unit."""
-    found = []
+    """Compare a printed table's scores with replayed ones, which are indexed by model and seed.
+
+    `models` gives the model of each row to match, and `unit` the unit of the printed errors.
+    """
+    matches = []
     for row, model in models.items():
-        printed, own = table.rows[row], scores.loc[model]
+        printed, by_seed = table.rows[row], scores.loc[model]
         for name, figure in given(printed).items():
-            values = own[name] / unit ** UNITS.get(name, 0)
-            size = SIZES.get(name) or (own["rmse"] / unit if name == "mbe" else values).mean()
+            values = by_seed[name] / unit ** UNITS.get(name, 0)
+            size = SIZES.get(name) or (by_seed["rmse"] / unit if name == "mbe" else values).mean()
             match = _match(row, name, figure, values.to_numpy(), size)
             if name == "r2" and (printed.nse or not table.holds("r2_from_sse")):
-                squared = _match(row, name, figure, own["r"].to_numpy() ** 2, size)
-                match = min(match, squared, key=lambda one: one.distance)
-            found.append(match)
-    return _with_spread(found)
+                squared = _match(row, name, figure, by_seed["r"].to_numpy() ** 2, size)
+                match = min(match, squared, key=lambda option: option.distance)
+            matches.append(match)
+    return _with_spread(matches)
 
 
 def match_tests(
     table: PrintedTable, predictions: pd.DataFrame, models: Mapping[str, str], overlap: int
 ) -> list[Match]:
-    """Each printed test whose two rows were replayed, with a statistic per seed."""
+    """Compare each printed test whose two rows were replayed with its statistic for each seed."""
 
     def matches() -> Iterator[Match]:
         for name, pair in table.tests.items():
@@ -119,9 +125,10 @@ def match_tests(
                 continue
             for loss, power in (("squared", 2), ("absolute", 1)):
                 a, b = (_losses(predictions, models[row], power) for row in rows)
-                found = dict(zip(("statistic", "p"), diebold_mariano(a, b, overlap), strict=False))
+                statistic, p, _ = diebold_mariano(a, b, overlap)
+                replayed = {"statistic": statistic, "p": p}
                 for key, figure in given(getattr(pair, loss)).items():
-                    match = _match(name, key, figure, np.asarray(found[key]), SIZES[key])
+                    match = _match(name, key, figure, np.asarray(replayed[key]), SIZES[key])
                     yield replace(match, loss=loss)
 
     return _with_spread(list(matches()))
@@ -130,29 +137,29 @@ def match_tests(
 def match_shap(
     row: str, printed: Mapping[str, Figure | None], by_seed: pd.DataFrame
 ) -> list[Match]:
-    """`by_seed` is seed × feature, and holds mean |SHAP|."""
+    """Compare a row's printed mean |SHAP| values with `by_seed`, which is seed × feature."""
     for name in (name for name in printed if name not in by_seed):
         raise InputError(f'shap: {row} has no feature "{name}". {suggest(name, by_seed.columns)}')
     size = by_seed.mean().max()
-    found = [
+    matches = [
         replace(_match(row, "shap", figure, by_seed[name].to_numpy(), size), feature=name)
         for name, figure in printed.items()
         if figure is not None
     ]
-    return _with_spread(found)
+    return _with_spread(matches)
 
 
 def _losses(predictions: pd.DataFrame, model: str, power: int) -> np.ndarray:
-    """Seed × period, or seed × row without time."""
-    own = predictions[predictions["model"] == model]
-    loss = (own["actual"] - own["predicted"]).abs() ** power
-    unit = own["row" if own["time"].isna().all() else "time"]
-    return np.array(
-        [one.to_numpy() for _, one in loss.groupby([own["seed"], unit]).mean().groupby(level=0)]
-    )
+    """Compute a model's mean losses as seed × period, or as seed × row if there is no time."""
+    rows = predictions[predictions["model"] == model]
+    loss = (rows["actual"] - rows["predicted"]).abs() ** power
+    unit = rows["row" if rows["time"].isna().all() else "time"]
+    means = loss.groupby([rows["seed"], unit]).mean()
+    return np.array([of_seed.to_numpy() for _, of_seed in means.groupby(level=0)])
 
 
 def _match(row: str, name: str, printed: Figure, values: np.ndarray, size: float) -> Match:
+    """Compare a printed figure with its replayed `values`, one per seed."""
     values = values[~np.isnan(values)]
     if not len(values):
         return Match(row, name, printed, math.nan, 0, 0, 0)
@@ -162,7 +169,7 @@ def _match(row: str, name: str, printed: Figure, values: np.ndarray, size: float
 
 
 def _with_spread(matches: Sequence[Match]) -> list[Match]:
-    """Allow each figure that varies its prediction interval for one more seed.
+    """Widen the allowance of each figure that varies to its prediction interval for one more seed.
 
     The interval is 99%, or wider where that keeps the chance of any false miss below 5%.
     """

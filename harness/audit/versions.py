@@ -1,5 +1,7 @@
-"""How far another version of a library may move a replayed figure. `docs/audit.md` has the
-measurements behind these shares."""
+"""Allow for how far another version of a library may move a replayed figure.
+
+`docs/audit.md` has the measurements behind these shares.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +23,7 @@ FOREST_MODULES = ("sklearn.tree", "sklearn.ensemble._forest")
 
 
 def version_slack(model: Model) -> float:
-    """The share of a model's error that versions may move, beyond its solver's tolerance."""
+    """Return the share of a model's error that versions may move, beyond its solver's tolerance."""
     if model.members:
         return max(map(version_slack, model.members))
     module = model.factory.__module__
@@ -42,7 +44,7 @@ def without_stated_seeds(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def widened(matches: Sequence[Match], slack: Mapping[str, float]) -> list[Match]:
-    """Allow each figure its row's `slack`, and a test the larger of its two rows'."""
+    """Widen each figure's allowance by its row's `slack`, and a test's by its rows' larger one."""
 
     def share(match: Match) -> float:
         rows = pair_of(match.row) if match.loss else [match.row]
