@@ -34,6 +34,7 @@ from outsample.scoring.task_result import Row, TaskResult, entrant
 
 AUDIT = "audit.json"
 UNIT_COLUMN = {"temporal": "time", "grouped": "group", "random": "row"}
+"""For each kind of scheme, the column within whose values an entry's losses are averaged."""
 
 
 def entries_in(folder: Path) -> list[Entry]:
@@ -57,7 +58,7 @@ def entries_in(folder: Path) -> list[Entry]:
 
 
 def stored_manifest(evaluation: Evaluation) -> dict[str, Any]:
-    """Give a live run's manifest as its folder would give it back."""
+    """Return an unsaved run's manifest as it would be after saving and reading it."""
     return json.loads(json.dumps(evaluation.manifest, default=repr)) | {"created": now()}
 
 
@@ -109,6 +110,7 @@ class _TaskEntries:
         return self._all_predictions[row["validation"], row["model"], row["optimizer"]]
 
     def _same_entrant(self, table: str, row: Row, scheme: str) -> list[Row]:
+        """List the rows of a table, under a scheme, that have the model and optimizer of `row`."""
         return [other for other in self.task.rows(table, scheme) if entrant(other) == entrant(row)]
 
     def _options(self, row: Row) -> dict[str, Option]:
@@ -117,15 +119,13 @@ class _TaskEntries:
         return recipe.find_options(self.study, names | {"validation": scheme})
 
     def _scored(self, row: Row) -> Scored:
-        """Gather a model's seeds. One that failed fails them all, or the rest would flatter it."""
+        """Collect a model's scores by seed. If one fails, all do, or the rest would flatter it."""
         cells = sorted(
             self._same_entrant("scores", row, row["validation"]), key=lambda c: c["seed"]
         )
         name = self.task.outline.schemes[row["validation"]].option
-        seeds, seconds = (
-            [cell["seed"] for cell in cells],
-            round(sum(c["seconds"] for c in cells), 2),
-        )
+        seeds = [cell["seed"] for cell in cells]
+        seconds = round(sum(cell["seconds"] for cell in cells), 2)
         if row["status"] != "ok":
             return Scored(name, row["status"], recipe.without_paths(row["reason"]), seconds, seeds)
         scores = scoring.seed_scores(self._predictions(row))
@@ -173,12 +173,13 @@ class _TaskEntries:
         ]
         if outline.metric.loss != "squared":
             groups["metric"] = list(self.study.options["metric"])
-        return Study(
-            groups, False, [outline.horizon], self.study.path, seeds, self.study.interval
-        ), periods
+        study = Study(groups, False, [outline.horizon], self.study.path, seeds, self.study.interval)
+        return study, periods
 
     def _entry(self, row: Row, tested: str, last: Any) -> ResultEntry:
-        outline, options, random = self.task.outline, self._options(row), self._random_row(row)
+        """Build a row's entry. `tested` is the test samples' hash, and `last` their last period."""
+        outline, options = self.task.outline, self._options(row)
+        random = self._random_row(row)
         dataset, kind = options["dataset"], outline.schemes[row["validation"]].kind
         honest, losses = self._scored(row), None
         if honest.status == "ok":
@@ -198,14 +199,14 @@ class _TaskEntries:
             tested,
             recipe.metrics_version(study, self.manifest),
         )
-        asked = {key: recipe.settings(dataset).get(key) for key in ("features", "drop", "filter")}
+        config = recipe.settings(dataset)
+        configured = {key: config.get(key) for key in ("features", "drop", "filter")}
         if "metric" in study.options:
-            asked["metric"] = outline.metric.name
+            configured["metric"] = outline.metric.name
         is_baseline, leaky = row["model"] in outline.baselines, bool(row["leaky"])
         variant = recipe.variant_of(study, manifest["code"])
-        if (
-            is_baseline
-        ):  # Every run repeats them, so settings count only where they change the score.
+        # Every run repeats the baselines, so their settings count only where they change the score.
+        if is_baseline:
             variant = fingerprint([row["model"], leaky, honest.scores.get("scaled_rmse", [])[:1]])
         ran = datetime.fromisoformat(self.manifest["created"]).astimezone(UTC)
         return ResultEntry(
@@ -227,7 +228,7 @@ class _TaskEntries:
             scheme=options["validation"].base_name,
             last=last,
             basis=basis,
-            asked=periods | asked,
+            asked=periods | configured,
             honest=honest,
             random=self._scored(random) if random else None,
             optimism=self._optimism(row, random) if random else None,

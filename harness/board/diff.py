@@ -1,4 +1,4 @@
-"""Two entries, two versions or two boards, side by side."""
+"""Compare two entries, two versions or two boards."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -36,8 +36,8 @@ def boards_diff(old: Board, new: Board, versions: Sequence[str] = ()) -> list[Se
         return [_rankings_diff(by_version[versions[0]], by_version[versions[1]])]
     notes = [
         f"{word} {name[:SHORT]}: {entry.kind} {getattr(entry, 'label', '')}".strip()
-        for word, one, other in (("Added", new, old), ("Removed", old, new))
-        for name, entry in one.entries.items()
+        for word, board, other in (("Added", new, old), ("Removed", old, new))
+        for name, entry in board.entries.items()
         if name not in other.entries
     ]
     sentences = [] if notes else ["They have the same entries."]
@@ -56,6 +56,7 @@ def _names(ranking: Ranking) -> list[str]:
 
 
 def _rankings_diff(old: Ranking, new: Ranking) -> Section:
+    """Tabulate each model's rank and error in two rankings."""
     sides = [
         {
             (p.entry.label, "" if p.entry.baseline else p.entry.variant): p
@@ -80,6 +81,7 @@ def _rankings_diff(old: Ranking, new: Ranking) -> Section:
 
 
 def _scores(entry: ResultEntry) -> dict[str, float]:
+    """Average each of an entry's scores over its seeds, under the honest and the random scheme."""
     scores = {
         f"{side} {name}": float(np.array(values, dtype=float).mean())
         for side, scheme in (("honest", entry.honest), ("random", entry.random))
@@ -90,6 +92,7 @@ def _scores(entry: ResultEntry) -> dict[str, float]:
 
 
 def _verdict(old: ResultEntry, new: ResultEntry) -> Iterator[str]:
+    """Say which entry has the lower losses, by a Diebold–Mariano test, or why there is no test."""
     if old.leaky or new.leaky:
         yield "LEAKY: a leak switch was on, so the errors are not comparable."
     elif old.basis != new.basis:
@@ -102,8 +105,7 @@ def _verdict(old: ResultEntry, new: ResultEntry) -> Iterator[str]:
         (statistic,), (p,), (reason,) = statistics.diebold_mariano(a, b, old.losses.overlap)
         better = "second" if statistic > 0 else "first"
         test = f"Diebold–Mariano p: {p_value(p)}"
-        yield (
-            f"No test: {reason}."
-            if reason
-            else f"The {better} has lower {old.metric.loss} losses ({test})."
-        )
+        if reason:
+            yield f"No test: {reason}."
+        else:
+            yield f"The {better} has lower {old.metric.loss} losses ({test})."

@@ -1,4 +1,4 @@
-"""What differs between two manifests or two entries, in words."""
+"""Describe what differs between two manifests or two entries."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -36,6 +36,7 @@ def changes(old: Any, new: Any, key: str = "") -> Iterator[Change]:
 
 
 def as_word(value: Any) -> str:
+    """Write a config value as text: a string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
@@ -58,9 +59,8 @@ def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
     if old.get("source") and new.get("source"):
         for side, manifest in zip(sides, (old, new), strict=True):
             side["code"]["outsample's own"] = manifest["source"][:12]
-    return [
-        f"{kind}: {one}" for kind in sides[0] for one in changes(sides[0][kind], sides[1][kind])
-    ]
+    before, after = sides
+    return [f"{kind}: {change}" for kind in before for change in changes(before[kind], after[kind])]
 
 
 def basis_changes(old: ResultEntry, new: ResultEntry) -> list[Change]:
@@ -78,6 +78,8 @@ def config_changes(old: ResultEntry, new: ResultEntry) -> list[str]:
 
 
 def _config(entry: ResultEntry) -> dict[str, Any]:
+    """Return an entry's options and seeds as nested plain values, for comparing."""
+
     def shown(option: Option) -> dict[str, Any]:
         values = {key: value for key, value in settings(option).items() if key != "about"}
         return {"name": option.name, **values, **{m.name: shown(m) for m in option.members}}
@@ -85,13 +87,14 @@ def _config(entry: ResultEntry) -> dict[str, Any]:
     study = stored_study(entry.manifest)
     options = {
         group if position == 0 else "random": shown(option)
-        for group, choices in study.options.items()
-        for position, option in enumerate(choices)
+        for group, in_group in study.options.items()
+        for position, option in enumerate(in_group)
     }
     return {**options, "seeds": list(study.seeds)}
 
 
 def _data(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """Describe each dataset of a manifest by its number of rows and its checksum."""
     tables: dict[str, list[str]] = {}
     for table in manifest.get("data", ()):
         size = f"{table['rows']:,} rows with checksum {table['sha256'][:12]}"

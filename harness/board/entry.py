@@ -50,7 +50,7 @@ class VersionKey:
 
 @dataclass(frozen=True)
 class Scored:
-    """A model's cells under one scheme."""
+    """A model's results under one scheme."""
 
     name: str
     status: Status
@@ -64,7 +64,7 @@ class Scored:
 
     @property
     def error(self) -> float | None:
-        """What ranks: the metric, averaged over seeds. A chosen metric is stored as `score`."""
+        """The ranked score: the metric's mean over seeds. A chosen metric is stored as `score`."""
         by_seed = self.scores.get("score") or self.scores.get("scaled_rmse", [])
         errors = [value for value in by_seed if value is not None]
         return sum(errors) / len(errors) if errors else None
@@ -72,7 +72,7 @@ class Scored:
 
 @dataclass(frozen=True)
 class Optimism:
-    """As in a run's `contrast.csv`."""
+    """How much a random split flatters a model, with its interval, as in a run's `contrast.csv`."""
 
     n: int
     optimism: float | None
@@ -101,7 +101,7 @@ class UnitLosses:
 
 @dataclass(frozen=True)
 class Since:
-    """A carried entry's score on the periods that its first version did not have."""
+    """A rerun entry's score on the periods that its first version did not have."""
 
     first: str
     """The name of the entry as it was first added."""
@@ -113,6 +113,8 @@ class Since:
 
 @dataclass(frozen=True, kw_only=True)
 class Signed:
+    """The fields that every kind of entry has."""
+
     format: int = FORMAT
     kind: str
     added: str = field(default_factory=now)
@@ -183,7 +185,7 @@ class ClaimEntry(Signed):
 
 @dataclass(frozen=True, kw_only=True)
 class Retraction(Signed):
-    """`note` gives the reason."""
+    """The withdrawal of another entry. `note` gives the reason."""
 
     kind: Literal["retraction"] = "retraction"
     entry: str

@@ -1,4 +1,4 @@
-"""Filling a board from its `plan.yaml`: every model on every dataset, and the published claims."""
+"""Fill a board from its `plan.yaml`: run each model on each dataset, and audit the claims."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -26,32 +26,40 @@ PLAN = "plan.yaml"
 
 @dataclass(frozen=True)
 class Choice:
+    """Overrides that apply only to some models."""
+
     models: Names
     overrides: Names
 
 
 @dataclass(frozen=True)
 class LeftOut:
+    """Models that are not run on a dataset, with the reason."""
+
     models: Names
     why: str
 
 
 @dataclass(frozen=True)
 class DatasetPlan:
+    """How the models are run on one dataset."""
+
     caution: str = ""
     """What a reader of its rankings must know."""
     overrides: Names = ()
-    """For every model."""
+    """The overrides that apply to every model."""
     choices: tuple[Choice, ...] = ()
     left_out: tuple[LeftOut, ...] = ()
-    """Not run, unless `choices` names them too. The board says why wherever one is missing."""
+    """Models not to run, unless `choices` names them too. The board says why one is missing."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The content of `plan.yaml`."""
+
     datasets: dict[str, DatasetPlan] = field(default_factory=dict)
     models: Names | None = None
-    """By default, all."""
+    """The models to run. None means all."""
     claims: Names = ()
 
 
@@ -77,36 +85,36 @@ def read_plan(folder: Path) -> Plan | None:
 def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[PlannedRun]:
     """List the runs of a plan. If `datasets` or `models` are given, list only those."""
     known = Catalog.here().names("model")
-    named = [
-        m for planned in plan.datasets.values() for part in planned.choices for m in part.models
-    ]
-    named += [
-        m for planned in plan.datasets.values() for part in planned.left_out for m in part.models
-    ]
-    for kind, names, choices in (
+    named: list[str] = []
+    for dataset_plan in plan.datasets.values():
+        named += [model for choice in dataset_plan.choices for model in choice.models]
+        named += [model for part in dataset_plan.left_out for model in part.models]
+    for kind, names, allowed in (
         ("dataset", datasets, list(plan.datasets)),
         ("model", [*models, *named, *(plan.models or ())], known),
     ):
-        for name in set(names) - set(choices):
-            raise InputError(f'The plan can have no {kind} "{name}". {suggest(name, choices)}')
+        for name in set(names) - set(allowed):
+            raise InputError(f'The plan can have no {kind} "{name}". {suggest(name, allowed)}')
     runs = []
     for dataset in datasets or plan.datasets:
-        planned = plan.datasets[dataset]
-        apart = {model for part in planned.left_out for model in part.models}
-        apart = apart.difference(*(part.models for part in planned.choices)).union(BASELINES)
-        runs.append(PlannedRun(dataset, None, planned.overrides))
-        for model in (name for name in models or plan.models or known if name not in apart):
-            more = [
-                word for part in planned.choices if model in part.models for word in part.overrides
-            ]
-            runs.append(PlannedRun(dataset, model, [*planned.overrides, *more]))
+        dataset_plan = plan.datasets[dataset]
+        skipped = {model for part in dataset_plan.left_out for model in part.models}
+        skipped -= {model for choice in dataset_plan.choices for model in choice.models}
+        skipped.update(BASELINES)
+        runs.append(PlannedRun(dataset, None, dataset_plan.overrides))
+        for model in (name for name in models or plan.models or known if name not in skipped):
+            overrides = list(dataset_plan.overrides)
+            for choice in dataset_plan.choices:
+                if model in choice.models:
+                    overrides += choice.overrides
+            runs.append(PlannedRun(dataset, model, overrides))
     return runs
 
 
 def run_step(step: PlannedRun, overrides: Sequence[str], workspace: Workspace) -> list[ResultEntry]:
     """Run one step, and build its entries. A missing library is an error, not a failed entry."""
-    asked = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
-    study, settings = compose(Request([*asked, *step.overrides, *overrides], multirun=True))
+    selection = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
+    study, settings = compose(Request([*selection, *step.overrides, *overrides], multirun=True))
     for model in models_of(study):
         if (library := model.tags.requires) and not find_spec(library):
             raise InputError(f'{library} is not installed: pip install ".[{model.tags.extra}]"')
@@ -131,7 +139,7 @@ def audited(name: str, overrides: Sequence[str]) -> list[ClaimEntry]:
     setup = make_setup(claim, path.parent, Request(overrides), Workspace())
     audit = run_audit(setup, claim.source or name, claimed=True)
 
-    def best() -> Iterator[str]:
+    def best_figures() -> Iterator[str]:
         for title, table in claim.tables.items():
             if errors := {row: scores.rmse for row, scores in table.rows.items() if scores.rmse}:
                 row = min(errors, key=lambda row: errors[row].value)
@@ -139,4 +147,4 @@ def audited(name: str, overrides: Sequence[str]) -> list[ClaimEntry]:
 
     entry = build.claim_entry(json.loads(audit.to_json()))
     dataset = setup.dataset.name if setup.dataset else ""
-    return [replace(entry, dataset=dataset, printed=list(best()))]
+    return [replace(entry, dataset=dataset, printed=list(best_figures()))]

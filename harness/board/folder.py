@@ -1,4 +1,4 @@
-"""A board's folder. Each entry is a file that is written once, so additions never conflict."""
+"""Read and add a board's entries. Each is a file written once, so additions never conflict."""
 
 import json
 from collections.abc import Iterable
@@ -23,11 +23,13 @@ SHORTEST_NAME = 4
 
 
 class Edited(InputError):
-    """An entry whose content no longer gives its name."""
+    """Raised for an entry whose content no longer hashes to its file's name."""
 
 
 @dataclass(frozen=True)
 class Board:
+    """The entries in a leaderboard's folder."""
+
     folder: Path
     entries: dict[str, Entry]
     """By name, in the order that they were added."""
@@ -48,13 +50,14 @@ class Board:
 
     @property
     def retractions(self) -> dict[str, Retraction]:
-        """By the name of the entry that each withdraws."""
+        """The retractions, by the name of the entry that each withdraws."""
         return {
             entry.entry: entry for entry in self.entries.values() if isinstance(entry, Retraction)
         }
 
 
 def read_board(folder: Path) -> Board:
+    """Read a board's entries. A file that is unreadable or edited is listed in `faults`."""
     if not folder.is_dir():
         raise InputError(
             f"There is no leaderboard in {folder}. Start one with `outsample leaderboard add DIR`, "
@@ -70,6 +73,7 @@ def read_board(folder: Path) -> Board:
 
 
 def read_entry(path: Path) -> Entry:
+    """Read an entry's file, and raise `Edited` if its content does not hash to its name."""
     try:
         stored = json.loads(path.read_bytes())
         entry = from_stored(stored)
@@ -101,21 +105,21 @@ def find_entry(folder: Path, name: str) -> Path:
 
 
 def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry, bool]]:
-    """Write the entries that say anything new. Give every one's name, and whether it was new."""
+    """Write the entries that the board lacks. Return (name, entry, whether it was new) for all."""
     (folder / ENTRIES).mkdir(parents=True, exist_ok=True)
-    known = {_gist(entry): name for name, entry in read_board(folder).entries.items()}
+    known = {_content_key(entry): name for name, entry in read_board(folder).entries.items()}
     added = []
     for entry in entries:
-        new = (gist := _gist(entry)) not in known
+        new = (key := _content_key(entry)) not in known
         if new:
             stored = json.loads(json.dumps(asdict(entry), allow_nan=False))
-            known[gist] = fingerprint(stored)
-            write_once(folder / ENTRIES / f"{known[gist]}.json", _laid_out(stored) + "\n")
-        added.append((known[gist], entry, new))
+            known[key] = fingerprint(stored)
+            write_once(folder / ENTRIES / f"{known[key]}.json", _json_text(stored) + "\n")
+        added.append((known[key], entry, new))
     return added
 
 
-def _gist(entry: Entry) -> str:
+def _content_key(entry: Entry) -> str:
     """Hash what an entry says, apart from who said it, when, and how long it took."""
     if not isinstance(entry, ResultEntry):
         return fingerprint(asdict(replace(entry, format=0, added="", author="", note="")))
@@ -124,12 +128,12 @@ def _gist(entry: Entry) -> str:
     return fingerprint([entry.basis.version, entry.variant, outcomes, bool(entry.since)])
 
 
-def _laid_out(value: Any, depth: int = 0) -> str:
+def _json_text(value: Any, depth: int = 0) -> str:
     """Write JSON with a line for each key of the first two levels."""
     if depth > 1 or not (isinstance(value, dict) and value):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     lines = [
-        f"{' ' * (depth + 1)}{_laid_out(key)}: {_laid_out(item, depth + 1)}"
+        f"{' ' * (depth + 1)}{_json_text(key)}: {_json_text(item, depth + 1)}"
         for key, item in value.items()
     ]
     return "{\n" + ",\n".join(lines) + f"\n{' ' * depth}}}"

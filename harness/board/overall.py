@@ -1,4 +1,4 @@
-"""Each model's skill and win rate across datasets."""
+"""Summarize each model's skill and win rate across datasets."""
 
 import math
 from collections import defaultdict
@@ -13,10 +13,13 @@ from outsample.board.standings import Ranking
 from outsample.scoring import statistics
 
 FEWEST_DATASETS = 3
+"""The fewest datasets from which an interval is estimated."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean and its 95% interval, which is NaN if there is none."""
+
     mean: float
     low: float = math.nan
     high: float = math.nan
@@ -24,7 +27,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Overall:
-    """One model across datasets."""
+    """One model's results across datasets."""
 
     model: str
     datasets: list[str]

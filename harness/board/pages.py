@@ -1,4 +1,4 @@
-"""A leaderboard's generated pages, `README.md` and `index.html`."""
+"""Render and write a leaderboard's pages, `README.md` and `index.html`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +23,7 @@ def board_pages(board: Board) -> dict[Path, str]:
 
 
 def stale_pages(board: Board) -> list[Path]:
+    """List the pages that are missing, or differ from what the entries give now."""
     return [path for path, text in board_pages(board).items() if _text(path) != text]
 
 

@@ -1,4 +1,4 @@
-"""The part of a run's manifest that one entry needs, without the paths of the machine."""
+"""Extract what an entry needs from a run's config and manifest, without this machine's paths."""
 
 import math
 import os
@@ -30,6 +30,7 @@ _PATH = re.compile(r"""(?<![^\s"'(=])(?:[A-Za-z]:)?(?:[/\\][^\s"'/\\]+)+[/\\](?=
 
 
 def settings(option: Option) -> dict[str, Any]:
+    """Return an option's values, with those from flags and Python arguments laid over them."""
     return merged(option.values, option.literal)
 
 
@@ -38,75 +39,73 @@ def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
     for _, grid in study.grids():
         known = {group: list(grid.options[group]) for group in GROUPS}
         known["model"] = [*grid.options["baseline"], *known["model"]]
-        found = {g: o for g, own in known.items() for o in own if o.name == names[g]}
-        if names["optimizer"] == "none" and "model" in found and found["model"].inert:
+        options = {g: o for g, in_group in known.items() for o in in_group if o.name == names[g]}
+        if names["optimizer"] == "none" and "model" in options and options["model"].inert:
             plain = defaults(GROUPS["optimizer"]) | {"_target_": None}
-            found["optimizer"] = Option("none", plain, group="optimizer")
-        if len(found) == len(GROUPS):
-            return found
+            options["optimizer"] = Option("none", plain, group="optimizer")
+        if len(options) == len(GROUPS):
+            return options
     raise KeyError(f"no config for {names['model']} under {names['validation']}")
 
 
 def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
     """Find a question's `start`, `last` and `step`, which any scheme or the dataset may set."""
-    own = [settings(option) for option in (*schemes, dataset)]
-    ends = next((s for s in own if (s.get("start"), s.get("last")) != (None, None)), {})
+    configs = [settings(option) for option in (*schemes, dataset)]
+    ends = next((s for s in configs if (s.get("start"), s.get("last")) != (None, None)), {})
     start = None if ends.get("start") is None else str(ends["start"])
-    return {"start": start, "last": ends.get("last"), "step": max(s.get("step", 1) for s in own)}
+    step = max(config.get("step", 1) for config in configs)
+    return {"start": start, "last": ends.get("last"), "step": step}
 
 
 def task_of(dataset: Option, horizon: int, path: bool) -> dict[str, Any]:
-    own = settings(dataset)
-    task = {key: list(map(str, as_list(own.get(key)))) for key in ("target", "time", "group")}
-    task |= {key: sorted(map(str, as_list(own.get(key)))) for key in ("known", "static")}
-    others = {key: own.get(key) for key in ("delay", "release", "season")}
+    """Return the settings that define the task, for an entry's `VersionKey`."""
+    config = settings(dataset)
+    task = {key: list(map(str, as_list(config.get(key)))) for key in ("target", "time", "group")}
+    task |= {key: sorted(map(str, as_list(config.get(key)))) for key in ("known", "static")}
+    others = {key: config.get(key) for key in ("delay", "release", "season")}
     return {**task, **others, "horizon": horizon, "path": path and horizon > 1}
 
 
 def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
-    own = settings(scheme)
-    apart = (*PERIOD_KEYS, *NO_EFFECT, "refit", "leaks", "seed")
-    split = {key: value for key, value in own.items() if key not in apart} | {"kind": kind}
+    """Return the settings that define the split, for an entry's `VersionKey`."""
+    config = settings(scheme)
+    ignored = (*PERIOD_KEYS, *NO_EFFECT, "refit", "leaks", "seed")
+    split = {key: value for key, value in config.items() if key not in ignored} | {"kind": kind}
     if kind != "temporal":
-        split["seeds"] = sorted(seeds) if own.get("seed") is None else [own["seed"]]
+        split["seeds"] = sorted(seeds) if config.get("seed") is None else [config["seed"]]
     return portable(split)
 
 
 def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str, Any]:
     """List the model's settings that differ from those of the built-in option of its name."""
-    found = {k: v for k, v in _changed(options["model"]).items() if k not in (*NO_EFFECT, "space")}
-    found |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
-    found |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}
+    ignored = (*NO_EFFECT, "space")
+    choices = {k: v for k, v in _changed(options["model"]).items() if k not in ignored}
+    choices |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
+    choices |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}
     if not options["optimizer"].inert:
-        found |= {
-            f"search.{k}": v for k, v in _changed(options["optimizer"]).get("search", {}).items()
-        }
+        search = _changed(options["optimizer"]).get("search", {})
+        choices |= {f"search.{k}": v for k, v in search.items()}
     if random:
-        own = _changed(random)
-        found |= {f"{random.name}.{k}": own[k] for k in ("folds", "shuffles") if k in own}
-    return portable({key: value for key, value in found.items() if key != "_target_"})
+        changed = _changed(random)
+        choices |= {f"{random.name}.{k}": changed[k] for k in ("folds", "shuffles") if k in changed}
+    return portable({key: value for key, value in choices.items() if key != "_target_"})
 
 
 def entry_manifest(
     manifest: Mapping[str, Any], study: Study, data: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Cut a run's manifest down to `study`. Of a user's code it keeps each file's checksum."""
-    options = {group: list(map(_moved, own)) for group, own in study.options.items()}
-    config = portable(replace(study, options=options).stored())
-    own_code = any(foreign_targets(option) for own in options.values() for option in own)
+    config = portable(study.map_options(_without_folders).stored())
+    has_user_code = any(map(foreign_targets, study.all_options()))
     code = sorted(
         (file.split("/", 2)[-1], checksum)
         for file, checksum in manifest["code"].items()
-        if own_code and file.endswith(".py")
+        if has_user_code and file.endswith(".py")
     )
-    kept = {
-        key: manifest[key]
-        for key in ("python", "packages", "source", "metric_code")
-        if key in manifest
-    }
+    environment = ("python", "packages", "source", "metric_code")
     return {
         "format": manifest["format"],
-        **kept,
+        **{key: manifest[key] for key in environment if key in manifest},
         "data": [portable(dict(data))],
         "code": dict(code),
         "config": config,
@@ -129,8 +128,8 @@ def variant_of(study: Study, code: Mapping[str, str]) -> str:
     """Hash what an entry's author chose, apart from the data and the question."""
 
     def chosen(option: Option) -> list[Any]:
-        own = {k: v for k, v in settings(option).items() if k not in NO_EFFECT}
-        return [option.name, own, list(map(chosen, option.members))]
+        config = {k: v for k, v in settings(option).items() if k not in NO_EFFECT}
+        return [option.name, config, list(map(chosen, option.members))]
 
     dataset = settings(study.options["dataset"][0])
     parts = [*study.options["model"], *study.options["optimizer"], study.options["validation"][0]]
@@ -159,27 +158,30 @@ def without_paths(text: str) -> str:
     return _PATH.sub("", text)
 
 
-def _moved(option: Option) -> Option:
+def _without_folders(option: Option) -> Option:
+    """Replace a user's folders with the standard ones, and drop the option's file and stage."""
     folders = (f"conf/{option.group}", ".") if option.folders else ()
-    members = tuple(map(_moved, option.members))
+    members = tuple(map(_without_folders, option.members))
     return replace(option, folders=folders, members=members, file="", stage="")
 
 
 def _changed(option: Option) -> dict[str, Any]:
+    """Return an option's settings that differ from those of the built-in option of its name."""
     return _differing(settings(option), _built_in(option.group, option.base_name))
 
 
-def _differing(own: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
+def _differing(values: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str, Any]:
     return {
         key: _differing(value, usual[key])
         if isinstance(value, dict) and isinstance(usual.get(key), dict)
         else value
-        for key, value in own.items()
+        for key, value in values.items()
         if value != usual.get(key)
     }
 
 
 @cache
 def _built_in(group: str, name: str) -> dict[str, Any]:
+    """Read a built-in option's settings. For another name, return the group's defaults."""
     files = [path for path in (BUILT_IN / group).glob("*.yaml") if path.stem == name]
     return merged(defaults(GROUPS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})

@@ -1,4 +1,4 @@
-"""Running a stored config again."""
+"""Run a stored config again."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from outsample.specs import BASELINES, RunSettings
 
 @dataclass(frozen=True)
 class Replayer:
-    """How stored configs are run here, and what the user allows them."""
+    """Runs stored configs on this machine, with the settings and the trust that the user gave."""
 
     settings: RunSettings
     workspace: Workspace
@@ -35,7 +35,7 @@ class Replayer:
 
     def study(self, manifest: Mapping[str, Any], folder: Path | None = None) -> Study:
         """Turn a manifest into a study that can run here."""
-        for option in (o for group in stored_study(manifest).options.values() for o in group):
+        for option in stored_study(manifest).all_options():
             if " " in str(option.values.get("_target_")):  # No dotted path, but an object's repr.
                 raise InputError(
                     f"{option.name} was a Python object, which a manifest cannot rebuild. "
@@ -56,11 +56,9 @@ class Replayer:
 
     def require_trusted(self, manifests: Iterable[Mapping[str, Any]]) -> None:
         """Refuse once, before any of the configs runs, with a list of all that needs allowing."""
-        groups = (
-            group for manifest in manifests for group in stored_study(manifest).options.values()
-        )
+        options = (o for manifest in manifests for o in stored_study(manifest).all_options())
         if not self.allow_all:
-            require_allowed([option for group in groups for option in group], self.allow)
+            require_allowed(options, self.allow)
 
     def run(self, study: Study) -> Evaluation:
         return run_study(study, self.settings, self.workspace, save=False, watcher=self.watcher)

@@ -1,4 +1,4 @@
-"""A leaderboard as sections of sentences and tables, for the terminal, Markdown and HTML."""
+"""Lay out a leaderboard as sections, for the terminal, Markdown and HTML."""
 
 import math
 from collections import defaultdict
@@ -21,7 +21,7 @@ from outsample.scoring.standings import CONFIDENCE
 from outsample.scoring.statistics import SIGNIFICANT
 
 SHORT = 8
-"""Characters of an entry's name that are shown."""
+"""How many characters of an entry's name are shown."""
 NARROW_WITHOUT = ("Added", "Seconds", "Seeds", "Fits", "Under random", "Own choices", "Optimism")
 """The columns of a ranking that a narrow terminal loses, in this order."""
 LEGEND = (
@@ -43,47 +43,45 @@ LEGEND = (
 
 def board_sections(board: Board, plan: Plan | None, dataset: str | None = None) -> list[Section]:
     """Lay out a whole board, or only the questions and claims on one dataset."""
-    every = rankings(board)
-    shown = [ranking for ranking in every if dataset in (None, ranking.first.basis.dataset)]
+    shown = [r for r in rankings(board) if dataset in (None, r.first.basis.dataset)]
     current = [ranking for ranking in shown if not ranking.newer]
     sections = [] if dataset else [_overview(current, plan)]
-    sections += [
-        _version(ranking, plan)
-        for ranking in sorted(shown, key=lambda ranking: bool(ranking.newer))
-    ]
+    older = [ranking for ranking in shown if ranking.newer]
+    sections += [_version(ranking, plan) for ranking in (*current, *older)]
     sections += _claims(board, dataset)
     return [*sections, Section("How to read the tables", notes=LEGEND)] if shown else sections
 
 
 def _overview(current: Sequence[Ranking], plan: Plan | None) -> Section:
+    """Build the opening section: each question's leader, and the models across datasets."""
     ranked = [ranking for ranking in current if ranking.places]
     if not ranked:
         sentence = "No results rank yet. Add a run with `outsample leaderboard add DIR`."
         return Section("Leaderboard", [sentence])
-    sure = sum(any(_significant(place) for place in ranking.places) for ranking in ranked)
+    significant = sum(any(_significant(place) for place in ranking.places) for ranking in ranked)
     sentences = [
-        f"On {sure} of {counted(len(ranked), 'question')}, a model is significantly better than "
-        "every baseline."
+        f"On {significant} of {counted(len(ranked), 'question')}, a model is significantly better "
+        "than every baseline."
     ]
-    sentences += {
-        f"{ranking.first.basis.dataset}: {caution}": 0
+    sentences += dict.fromkeys(
+        f"{ranking.first.basis.dataset}: {caution}"
         for ranking in ranked
         for caution in _cautions(ranking, plan)
-    }
+    )
     blocks = [_leaders(ranked)]
-    for title, ahead in (("Forecasting", True), ("Estimating separate rows", False)):
-        alike = [r for r in ranked if bool(r.first.basis.task.get("horizon")) == ahead]
+    for title, is_forecast in (("Forecasting", True), ("Estimating separate rows", False)):
+        alike = [r for r in ranked if bool(r.first.basis.task.get("horizon")) == is_forecast]
         if len({ranking.first.basis.dataset for ranking in alike}) > 1:
             blocks.append(_across(f"{title}, across datasets", alike))
     return Section("Leaderboard", sentences, blocks)
 
 
 def _leaders(ranked: Sequence[Ranking]) -> Listing:
-    firsts = [ranking.places[0] for ranking in ranked]
+    leaders = [ranking.places[0] for ranking in ranked]
     columns: Columns = {
         "Question": [title_of(ranking) for ranking in ranked],
-        "Lowest honest error": [_model(place) for place in firsts],
-        "Skill": [_skill(place) for place in firsts],
+        "Lowest honest error": [_model(place) for place in leaders],
+        "Skill": [_skill(place) for place in leaders],
         "In the set": [
             Entry(f"{count} of {len(ranking.places)}" if count else "", count)
             for ranking in ranked
@@ -98,7 +96,9 @@ def _leaders(ranked: Sequence[Ranking]) -> Listing:
 
 
 def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
-    rows, total = overall(ranked), len({ranking.first.basis.dataset for ranking in ranked})
+    """Tabulate each model's win rate and mean skill across datasets."""
+    rows = overall(ranked)
+    total = len({ranking.first.basis.dataset for ranking in ranked})
     marked = {
         p.entry.family: p.entry for ranking in ranked for p in ranking.places if p.entry.marks
     }
@@ -121,20 +121,21 @@ def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
 
 
 def _version(ranking: Ranking, plan: Plan | None) -> Section:
+    """Build the section for one version of a question: its ranking and its notes."""
     first, title = ranking.first, f"{title_of(ranking)}, version {ranking.version}"
     sentences = [first.question, *_cautions(ranking, plan)]
     if newer := ranking.newer:
         title = f"Older: {title}"
-        what = ["data"] if first.basis.data != newer.first.basis.data else []
-        what += [change.key for change in basis_changes(first, newer.first)]
+        changed = ["data"] if first.basis.data != newer.first.basis.data else []
+        changed += [change.key for change in basis_changes(first, newer.first)]
         sentences.append(
             f"These entries do not rank with those of version {newer.version}, which has other "
-            f"{listed(what)}."
+            f"{listed(changed)}."
         )
     notes: list[Sentence] = list(_unranked(ranking))
-    if plan and not newer and (planned := plan.datasets.get(first.basis.dataset)):
+    if plan and not newer and (dataset_plan := plan.datasets.get(first.basis.dataset)):
         present = {entry.family for entry in ranking.entries.values()}
-        for part in planned.left_out:
+        for part in dataset_plan.left_out:
             if lacking := [model for model in part.models if model not in present]:
                 notes.append(f"Left out: {listed(lacking, 20)}. {part.why}")
     signed: dict[str, list[str]] = defaultdict(list)
@@ -148,11 +149,15 @@ def _version(ranking: Ranking, plan: Plan | None) -> Section:
 
 
 def _cautions(ranking: Ranking, plan: Plan | None) -> list[str]:
-    planned = plan.datasets.get(ranking.first.basis.dataset) if plan else None
-    return [*ranking.first.warnings, *([planned.caution] if planned and planned.caution else [])]
+    cautions = list(ranking.first.warnings)
+    dataset_plan = plan.datasets.get(ranking.first.basis.dataset) if plan else None
+    if dataset_plan and dataset_plan.caution:
+        cautions.append(dataset_plan.caution)
+    return cautions
 
 
 def _places(ranking: Ranking) -> Listing:
+    """Tabulate the ranked entries of one version."""
     places = ranking.places
     entries, score = [p.entry for p in places], ranking.first.metric.title
     write = partial(number, like=places[0].standing.score or None)
@@ -162,12 +167,7 @@ def _places(ranking: Ranking) -> Listing:
         score: [figure(place.standing.score, write) for place in places],
         "Skill": [_skill(place) for place in places],
         "Set": [{True: "in", False: "out", None: ""}[place.standing.in_mcs] for place in places],
-        "Under random": [
-            figure(e.random.error, write)
-            if e.random and e.random.status != "failed"
-            else Entry("failed" if e.random else "", alarm=True)
-            for e in entries
-        ],
+        "Under random": [_random_error(entry, write) for entry in entries],
         "Rank → random": [
             Entry("{} → {}".format(*p.ranks), p.ranks[1]) if p.ranks else "" for p in places
         ],
@@ -185,17 +185,16 @@ def _places(ranking: Ranking) -> Listing:
 
 
 def _unranked(ranking: Ranking) -> Iterator[Note]:
-    together: dict[Unranked, set[str]] = defaultdict(set)
+    """Yield a note for each reason that entries have no rank, naming those entries."""
+    by_reason: dict[Unranked, set[str]] = defaultdict(set)
     for name, why in ranking.unranked.items():
         entry = ranking.entries[name]
-        error = (
-            ""
-            if entry.honest.error is None
-            else f", {entry.metric.title} {number(entry.honest.error)}"
-        )
+        error = ""
+        if entry.honest.error is not None:
+            error = f", {entry.metric.title} {number(entry.honest.error)}"
         applies = entry.honest.status != "not_applicable"
-        together[why].add(f"{entry.label} ({name[:SHORT]}{error})" if applies else entry.label)
-    for why, labels in sorted(together.items()):
+        by_reason[why].add(f"{entry.label} ({name[:SHORT]}{error})" if applies else entry.label)
+    for why, labels in sorted(by_reason.items()):
         text = f"{why.heading}: {listed(sorted(labels), 100)}"
         text = f"{text} — {why.reason}" if why.reason else text
         yield Note(why.status, text, "warning" if why.status in ("failed", "leaky") else "info")
@@ -207,13 +206,14 @@ def _claims(board: Board, dataset: str | None) -> list[Section]:
         name: claim for name, claim in board.claims.items() if dataset in (None, claim.dataset)
     }
     newest = {claim.title: name for name, claim in claims.items() if name not in retracted}
-    verdicts = [
-        f"retracted: {retracted[name].note}"
-        if name in retracted
-        else claim.verdict.replace("_", " ")
-        + ("" if newest[claim.title] == name else " (an earlier audit)")
-        for name, claim in claims.items()
-    ]
+    verdicts = []
+    for name, claim in claims.items():
+        verdict = claim.verdict.replace("_", " ")
+        if name in retracted:
+            verdict = f"retracted: {retracted[name].note}"
+        elif newest[claim.title] != name:
+            verdict += " (an earlier audit)"
+        verdicts.append(verdict)
     columns: Columns = {
         "Source": [claim.title for claim in claims.values()],
         "Dataset": [claim.dataset for claim in claims.values()],
@@ -264,12 +264,19 @@ def _estimate(estimate: Estimate) -> Entry:
     return figure(estimate.mean, partial(with_interval, low=estimate.low, high=estimate.high))
 
 
+def _random_error(entry: ResultEntry, write: partial[str]) -> Entry:
+    if entry.random and entry.random.status != "failed":
+        return figure(entry.random.error, write)
+    return Entry("failed" if entry.random else "", alarm=True)
+
+
 def _optimism(entry: ResultEntry) -> Entry:
     figures = [getattr(entry.optimism, key, None) for key in ("optimism", "low", "high")]
     return _estimate(Estimate(*(math.nan if value is None else value for value in figures)))
 
 
 def _since(entry: ResultEntry, write: partial[str]) -> Entry:
+    """Format an entry's error, skill and sample count on the periods after its first version."""
     if not (since := entry.since) or since.error is None:
         return Entry("")
     skill = "" if since.skill is None else f"{percent(since.skill)}, "

@@ -1,4 +1,4 @@
-"""Carrying a board's entries to the data and the metric definitions as they are now."""
+"""Rerun a board's entries on the data and the metric definitions as they are now."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -29,24 +29,24 @@ class Variant:
     name: str
     newest: ResultEntry
     since: Since
-    """Where it began, with no score yet."""
+    """The variant's first entry and the last period that it tested, with no score yet."""
     settled: bool
-    """Whether the board's current version has it in full."""
+    """Whether the current version has it, as its first entry or with a `since`."""
 
 
 def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
-    """List the variants to carry, on `datasets` if any are given. Leaky and retracted ones stay."""
+    """List the variants to rerun, on `datasets` if given, except leaky and retracted ones."""
     known = sorted({entry.basis.dataset for entry in board.results.values()})
     for dataset in set(datasets) - set(known):
         raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
     results, retracted = board.results, board.retractions
     current = {ranking.version for ranking in rankings(board) if not ranking.newer}
-    lines: dict[object, list[str]] = defaultdict(list)
+    histories: dict[object, list[str]] = defaultdict(list)
     for name, entry in results.items():
         if not (entry.leaky or entry.baseline) and entry.basis.dataset in (datasets or known):
-            lines[question_of(entry), entry.variant].append(name)
-    carrying = []
-    for names in (names for names in lines.values() if names[-1] not in retracted):
+            histories[question_of(entry), entry.variant].append(name)
+    to_rerun = []
+    for names in (names for names in histories.values() if names[-1] not in retracted):
         entries = {name: results[name] for name in names if name not in retracted}
         name, first = next(iter(entries.items()))
         start = first.since or Since(name, first.last)
@@ -54,14 +54,14 @@ def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
             entry.basis.version in current and (entry.since or entry is first)
             for entry in entries.values()
         )
-        carrying.append(
+        to_rerun.append(
             Variant(names[-1], entries[names[-1]], Since(start.first, start.after), settled)
         )
-    return carrying
+    return to_rerun
 
 
 def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
-    """Yield the variant and the baselines on today's version, unless the board has them."""
+    """Rerun a variant, and yield its entry and the baselines', unless the board is up to date."""
     entry = variant.newest
     if variant.settled and _unchanged(entry, replayer):
         return
@@ -76,6 +76,7 @@ def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
 
 
 def _unchanged(entry: ResultEntry, replayer: Replayer) -> bool:
+    """Tell whether the data and the metric definitions are still those of the entry."""
     study = replayer.study(entry.manifest)
     cells = expand(study, replayer.workspace.table)
     manifest, _ = describe_study(study, cells, replayer.workspace)

@@ -1,4 +1,4 @@
-"""An entry's scores and losses, from one model's rows of a run's table of predictions."""
+"""Compute an entry's scores and losses from one model's rows of a run's predictions."""
 
 import hashlib
 import math
@@ -14,7 +14,7 @@ from outsample.scoring import scores
 from outsample.scoring.losses import Units, sample_losses, without_noise
 
 MOST_UNITS = 2_000
-"""More are pooled with their neighbours, to keep an entry small."""
+"""Past this many units, neighbouring ones are pooled, to keep an entry small."""
 
 
 class _RecordedLoss(Metric):
@@ -64,6 +64,7 @@ def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> UnitLosses:
 
 
 def as_periods(times: pd.Index) -> list[Period]:
+    """Convert times to JSON values: ISO text for dates, and numbers as they are."""
     if not isinstance(times, pd.DatetimeIndex):
         return times.tolist()
     return [time.isoformat().removesuffix("T00:00:00") for time in times]

@@ -1,4 +1,4 @@
-"""From a board's entries to the ranking of each version."""
+"""Rank a board's entries, version by version."""
 
 import math
 from collections import defaultdict
@@ -22,7 +22,7 @@ class Place:
     entry: ResultEntry
     standing: Standing
     ranks: tuple[int, int] | None
-    """Honest and random, among the entries that have both on the same samples."""
+    """Its honest and its random rank, among the entries that have both on the same samples."""
     variants: int
     """How many configs of its model were tried on the question."""
 
@@ -38,7 +38,7 @@ class Unranked:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The entries of one version."""
+    """The entries of one version, ranked and unranked."""
 
     entries: dict[str, ResultEntry]
     places: list[Place]
@@ -49,6 +49,7 @@ class Ranking:
 
     @property
     def first(self) -> ResultEntry:
+        """The entry that was added first, from which to read what all of them share."""
         return next(iter(self.entries.values()))
 
     @property
@@ -66,12 +67,12 @@ def rankings(board: Board) -> list[Ranking]:
         questions[question_of(next(iter(entries.values())))].append(entries)
     retracted = board.retractions
     ranked: list[Ranking] = []
-    for _, of_question in sorted(questions.items()):
+    for _, history in sorted(questions.items()):
         tried: dict[str, set[str]] = defaultdict(set)
-        for entry in (entry for entries in of_question for entry in entries.values()):
+        for entry in (entry for entries in history for entry in entries.values()):
             tried[entry.family].add("" if entry.baseline else entry.variant)
         current = None
-        for entries in sorted(of_question, key=lambda e: _recency(e, retracted), reverse=True):
+        for entries in sorted(history, key=lambda e: _recency(e, retracted), reverse=True):
             unranked = dict(_unranked(entries, retracted))
             placed = {name: entry for name, entry in entries.items() if name not in unranked}
             ranked.append(Ranking(entries, _places(placed, tried), unranked, current))
@@ -96,13 +97,14 @@ def _recency(
     """Give a sort key by which the current version is last: by latest period, then by date."""
     first = next(iter(entries.values()))
     last = (first.last, 0) if isinstance(first.last, str) else ("", first.last or 0)
-    standing = any(not (e.leaky or e.baseline or n in retracted) for n, e in entries.items())
-    return standing, last, first.ran, first.added
+    has_contender = any(not (e.leaky or e.baseline or n in retracted) for n, e in entries.items())
+    return has_contender, last, first.ran, first.added
 
 
 def _unranked(
     entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
 ) -> Iterator[tuple[str, Unranked]]:
+    """Yield the name of each entry that gets no rank, with the reason."""
     repeats: dict[str, list[str]] = defaultdict(list)
     for name, entry in entries.items():
         if name not in retracted and not entry.leaky:
@@ -111,15 +113,11 @@ def _unranked(
     for name, entry in entries.items():
         if retraction := retracted.get(name):
             by = f" by {retraction.author}" if retraction.author else ""
-            yield (
-                name,
-                Unranked("retracted", f"Retracted on {retraction.added[:10]}{by}", retraction.note),
-            )
+            heading = f"Retracted on {retraction.added[:10]}{by}"
+            yield name, Unranked("retracted", heading, retraction.note)
         elif entry.leaky:
-            yield (
-                name,
-                Unranked("leaky", "LEAKY", "a leak switch was on, so the score is not honest"),
-            )
+            reason = "a leak switch was on, so the score is not honest"
+            yield name, Unranked("leaky", "LEAKY", reason)
         elif chosen[name] != name:
             yield name, Unranked("repeated", "Repeated", f"{chosen[name][:8]} stands for it")
         elif entry.honest.status == "not_applicable":
@@ -145,18 +143,19 @@ def _error_or_worst(entry: ResultEntry) -> float:
 
 
 def _places(entries: Mapping[str, ResultEntry], tried: Mapping[str, set[str]]) -> list[Place]:
+    """Rank the entries of one version. `tried` holds the variants of each model family."""
     if not entries:
         return []
-    first = next(iter(entries.values())).losses
-    assert first is not None
+    units = next(iter(entries.values())).losses
+    assert units is not None
     losses = [entry.tested_losses for entry in entries.values()]
     testable = losses[0] and len(set(map(len, losses))) == 1
     places = standings(
         np.array([entry.honest.error for entry in entries.values()], dtype=float),
         np.array([entry.baseline for entry in entries.values()]),
         np.array(losses) if testable else None,
-        first.overlap,
-        first.block,
+        units.overlap,
+        units.block,
     )
     both = {
         name: (entry.honest.error, entry.random.error)

@@ -1,4 +1,4 @@
-"""Running a stored entry or run again, to see whether its results hold."""
+"""Run a stored entry or run again, and compare the results with the stored ones."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -33,6 +33,8 @@ BY_POOLED_SEEDS = {
 
 @dataclass(frozen=True)
 class Verification:
+    """The outcome of comparing stored results with a fresh run."""
+
     numbers: int
     """How many stored numbers were compared."""
     largest: float
@@ -44,6 +46,8 @@ class Verification:
 
 @dataclass
 class _Tally:
+    """Compares arrays, and keeps count of the numbers compared and their largest difference."""
+
     tolerance: float
     numbers: int = 0
     largest: float = 0.0
@@ -71,18 +75,19 @@ def verify_entry(entry: ResultEntry, replayer: Replayer, tolerance: float) -> Ve
     fresh, _, _ = replayer.again(entry)
     tally, mismatches = _Tally(tolerance), []
     old, new = _figures(entry), _figures(fresh)
+    unitless = {"optimism", *(f"{s.name} r2" for s in (entry.honest, entry.random) if s)}
     for name, stored in old.items():
         if isinstance(stored, str) or len(stored) != len(new.get(name, ())):
             if stored != new.get(name):
                 mismatches.append(f"{name}: {_brief(stored)} stored, {_brief(new.get(name))} now")
-        elif (off := tally.off(stored, new[name], float(name.endswith(("optimism", "r2"))))).any():
+        elif (off := tally.off(stored, new[name], float(name in unitless))).any():
             first = int(off.argmax())
             count = f"{off.sum():,} of {len(off):,} differ, such as " if len(off) > 1 else ""
             mismatches.append(f"{name}: {count}{stored[first]} stored, {new[name][first]} now")
     # The run may have had other models, whose files this one does not use.
     code = {
-        file: value
-        for file, value in entry.manifest["code"].items()
+        file: checksum
+        for file, checksum in entry.manifest["code"].items()
         if file in fresh.manifest["code"]
     }
     changes = environment_changes(entry.manifest | {"code": code}, fresh.manifest)
@@ -98,7 +103,8 @@ def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verificati
     """Run a stored run again, and compare its tables with the fresh ones."""
     manifest = manifests.read_manifest(folder)
     stored = read_tables(folder, manifest) | {"predictions": read_predictions(folder / PREDICTIONS)}
-    study, edits = replayer.study(manifest, folder), list(_edits(folder, manifest))
+    study = replayer.study(manifest, folder)
+    edits = list(_edits(folder, manifest))
     evaluation = replayer.run(study)
     now = build.stored_manifest(evaluation)
     if manifest["format"] == 1 and len(study.seeds) > 1:
@@ -133,7 +139,7 @@ def _figures(entry: ResultEntry) -> dict[str, Any]:
         figures[f"{scheme.name} samples, fits and seeds"] = str(
             [scheme.n, scheme.fits, scheme.seeds]
         )
-        figures |= {f"{scheme.name} {name}": value for name, value in scheme.scores.items()}
+        figures |= {f"{scheme.name} {name}": by_seed for name, by_seed in scheme.scores.items()}
     if optimism := entry.optimism:
         figures["optimism"] = [optimism.optimism, optimism.low, optimism.high]
     if losses := entry.losses:
@@ -162,23 +168,22 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
     for name in columns:
         old, new = stored[name], fresh.get(name, pd.Series(None, fresh.index, dtype=float))
         if old.dtype.kind in "fiu" and new.dtype.kind in "fiu":
-            old_values, new_values = (
-                value.to_numpy(float, na_value=np.nan) for value in (old, new)
-            )
+            old_values = old.to_numpy(float, na_value=np.nan)
+            new_values = new.to_numpy(float, na_value=np.nan)
             off = np.zeros(len(old), dtype=bool)
             for rows in cells.values():
                 off[rows] = tally.off(old_values[rows], new_values[rows], _unit(stored, name, rows))
         elif old.equals(new):
             continue
         else:
-            off = (
-                old.astype("str").fillna("") != new.astype("str").fillna("").to_numpy()
-            ).to_numpy()
+            old_text, new_text = old.astype("str").fillna(""), new.astype("str").fillna("")
+            off = old_text.to_numpy() != new_text.to_numpy()
         if off.any():
             differing[name] = off
     if differing:
         name, off = next(iter(differing.items()))
-        first, rows = int(off.argmax()), np.any(list(differing.values()), axis=0).sum()
+        first = int(off.argmax())
+        rows = np.any(list(differing.values()), axis=0).sum()
         cell = " ".join(f"{label}={stored[label].iloc[first]}" for label in labels)
         now = fresh[name].iloc[first] if name in fresh else "none"
         yield (
@@ -198,6 +203,7 @@ def _unit(table: pd.DataFrame, column: str, rows: np.ndarray) -> float:
 
 
 def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a line for the manifest, and for each kept file, that was edited after the run."""
     described = {
         key: manifest[key] for key in ("config", "data", "code", "kept") if key in manifest
     }
@@ -210,6 +216,7 @@ def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _new_settings(manifest: Mapping[str, Any]) -> Iterator[str]:
+    """Yield a line for each config group that has gained settings since the run."""
     for group, options in stored_study(manifest).options.items():
         known = defaults(SPECS.get(group, SPECS["model"]))
         if new := sorted({key for option in options for key in known if key not in option.values}):
