@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""Define the commands and their flags, and parse the command line."""
 
 from argparse import SUPPRESS, Action, ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
@@ -244,3 +244,4 @@ COMMANDS: dict[str, tuple[str, Callable[[Parser], None]]] = {
     "cache": ("Show or clear the cache of fits.", _cache),
     "list": ("Show the datasets, models, schemes, optimizers, metrics and experiments.", _list),
 }
+"""For each command, its description and the function that adds its flags."""

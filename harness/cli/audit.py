@@ -1,4 +1,4 @@
-"""`outsample audit`."""
+"""`outsample audit` checks a claim, a table, predictions or code for leakage."""
 
 import sys
 from argparse import Namespace
@@ -40,10 +40,8 @@ def main(arguments: Namespace) -> int:
             "Give a claim, as in `outsample audit china_paper`, or a table, as in "
             "`outsample audit --data paper.csv --target y`. See `outsample audit --help`."
         )
-    subject = name or (
-        setup.dataset.name if setup.dataset else arguments.predictions or arguments.code
-    )
-    title = f"Audit of {(claim and claim.source) or subject}"
+    subject = setup.dataset.name if setup.dataset else arguments.predictions or arguments.code
+    title = f"Audit of {(claim and claim.source) or name or subject}"
     predictions = Path(arguments.predictions) if arguments.predictions else None
     data_file = setup.dataset.path if setup.dataset else None
     inputs = [claim_file, predictions, setup.published, data_file]

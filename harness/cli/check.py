@@ -1,4 +1,4 @@
-"""`outsample check`."""
+"""`outsample check` tests a model for shapes, seeding, state and look-ahead."""
 
 from argparse import Namespace
 

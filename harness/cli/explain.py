@@ -1,4 +1,4 @@
-"""`outsample explain`."""
+"""`outsample explain` shows what a model's out-of-sample predictions rest on."""
 
 import re
 import sys
@@ -36,7 +36,9 @@ FILES = (PAGE, *(f"explanation_{name}.csv" for name in TABLES))
 
 
 def main(arguments: Namespace) -> int:
-    moves, folder, workspace = parse_moves(arguments.move), _run_folder(arguments), Workspace()
+    moves = parse_moves(arguments.move)
+    folder = _run_folder(arguments)
+    workspace = Workspace()
     if arguments.rows is not None and arguments.rows < 1:
         raise InputError(f"--rows is {arguments.rows}. Explain at least one sample.")
     if folder:
@@ -60,7 +62,7 @@ def main(arguments: Namespace) -> int:
         output = OutputFolder(out, f"explain {within}", inputs=[cells[0].dataset.path])
         if out is not None:
             output.check(FILES)
-        cell = best_cell(cells, _ranking(cells, workspace, settings))
+        cell = best_cell(cells, _rank_cells(cells, workspace, settings))
     if len({other.entrant for other in cells}) > 1:
         notes.append("It ranks best of the models that can be explained. --model picks another.")
     try:
@@ -88,6 +90,7 @@ def main(arguments: Namespace) -> int:
 
 
 def _run_folder(arguments: Namespace) -> Path | None:
+    """Return the run's folder that the command names, or None if it describes a study instead."""
     words, keys = arguments.overrides, dataset_keys(arguments)
     if not words and not keys:
         raise InputError(
@@ -109,27 +112,31 @@ def _candidates(
     """Keep the cells of one dataset and horizon that the flags allow and that can be explained."""
     for key in ("dataset", "horizon", "model", "optimizer", "seed"):
         choices = list(dict.fromkeys(cell.labels[key] for cell in cells))
-        if (asked := getattr(arguments, key)) is not None and asked not in choices:
-            raise InputError(f'The run has no {key} "{asked}". {suggest(asked, choices)}')
-        if key == "dataset" and asked is None and len(choices) > 1:
+        if (wanted := getattr(arguments, key)) is not None and wanted not in choices:
+            raise InputError(f'The run has no {key} "{wanted}". {suggest(wanted, choices)}')
+        if key == "dataset" and wanted is None and len(choices) > 1:
             raise InputError(
                 f"The run has several datasets: {listed(choices)}. Choose one with --dataset."
             )
-        cells = [cell for cell in cells if asked in (None, cell.labels[key])]
+        cells = [cell for cell in cells if wanted in (None, cell.labels[key])]
     shortest, *others = sorted({cell.question.horizon for cell in cells})
     notes: list[Sentence] = []
     if others:
         notes.append(f"The run also has horizon {listed(others)}: see --horizon.")
     cells = [cell for cell in cells if cell.question.horizon == shortest]
-    why = {cell.model.name: why_unexplainable(workspace.task(cell), cell.model) for cell in cells}
-    if all(why.values()):
-        reasons = " ".join(f"{name} {reason}." for name, reason in reversed(why.items()))
+    why_not = {
+        cell.model.name: why_unexplainable(workspace.task(cell), cell.model) for cell in cells
+    }
+    if all(why_not.values()):
+        reasons = " ".join(f"{name} {reason}." for name, reason in reversed(why_not.items()))
         raise InputError(f"{reasons} Choose a model on features, such as ridge or xgboost.")
-    return [cell for cell in cells if not why[cell.model.name]], notes
+    return [cell for cell in cells if not why_not[cell.model.name]], notes
 
 
-def _ranking(cells: Sequence[Cell], workspace: Workspace, settings: RunSettings) -> dict[str, Any]:
-    """Run the cells to rank them, if there is anything to choose. Give their task's outline."""
+def _rank_cells(
+    cells: Sequence[Cell], workspace: Workspace, settings: RunSettings
+) -> dict[str, Any]:
+    """Run the cells to rank them, and return their task's outline. With no choice, return {}."""
     honest = [cell for cell in cells if cell.validation.kind != "random"] or cells
     if len({(cell.entrant, cell.validation.name) for cell in honest}) == 1:
         return {}
@@ -140,10 +147,8 @@ def _ranking(cells: Sequence[Cell], workspace: Workspace, settings: RunSettings)
 def _against_run(explanation: Explanation, folder: Path) -> Sentence:
     """Say whether the models fitted now give the predictions that the run stored."""
     keys = ["fold", "row", "step"]
-    stored = store.read_predictions(folder / PREDICTIONS, **explanation.cell.labels)[
-        [*keys, "predicted"]
-    ]
-    both = explanation.samples.merge(stored, on=keys, suffixes=("", "_run"))
+    stored = store.read_predictions(folder / PREDICTIONS, **explanation.cell.labels)
+    both = explanation.samples.merge(stored[[*keys, "predicted"]], on=keys, suffixes=("", "_run"))
     same = both[np.isclose(both["predicted"], both["predicted_run"], rtol=1e-9, atol=0)]
     # Series that come from the columns of one file share their rows.
     count = len(explanation.samples)

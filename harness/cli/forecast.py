@@ -1,4 +1,4 @@
-"""`outsample forecast`."""
+"""`outsample forecast` forecasts the next periods with one of a finished run's models."""
 
 import sys
 from argparse import Namespace
@@ -23,10 +23,8 @@ TABLE, CHART = "forecast.csv", "forecast.png"
 def main(arguments: Namespace) -> int:
     folder = Path(arguments.folder).expanduser()
     manifest = read_manifest(folder)
-    study, questions = (
-        own_study(manifest, arguments.allow, arguments.allow_all),
-        manifest["questions"],
-    )
+    study = own_study(manifest, arguments.allow, arguments.allow_all)
+    questions = manifest["questions"]
     if arguments.dataset:
         names = [question["dataset"] for question in questions]
         if arguments.dataset not in names:
@@ -35,17 +33,17 @@ def main(arguments: Namespace) -> int:
             )
         questions = [question for question in questions if question["dataset"] == arguments.dataset]
     if arguments.data:
-        moved = [
+        datasets = [
             replace(o, literal=o.literal | {"path": arguments.data})
             for o in study.options["dataset"]
         ]
-        study = study.with_options("dataset", moved)
+        study = study.with_options("dataset", datasets)
     inputs = [arguments.data, *input_files(manifest)]
     output = OutputFolder(arguments.out or folder, "forecast", manifest["study"], inputs)
     output.check([TABLE, CHART])
     workspace = Workspace()
     try:
-        made = forecast_study(
+        forecast = forecast_study(
             study, questions, workspace, arguments.model, arguments.steps, arguments.level
         )
     except InputError:
@@ -55,17 +53,17 @@ def main(arguments: Namespace) -> int:
         return 1
 
     with output.writing(despite=(InputError,)) as staging:  # A chart that fails costs no table.
-        store.write_csv(made.table, staging / TABLE)
-        save_charts({staging / CHART: forecast_chart(made)}, titled=True)
+        store.write_csv(forecast.table, staging / TABLE)
+        save_charts({staging / CHART: forecast_chart(forecast)}, titled=True)
     console = make_console()
-    say(console, made.notes[0], "bold")
-    print_frame(console, made.table)
+    say(console, forecast.notes[0], "bold")
+    print_frame(console, forecast.table)
     (table,) = workspace.tables.values()
     if table.checksum not in (data["sha256"] for data in manifest["data"]):
         say(console, "The data has changed since the run. The forecast uses it as it is now.")
     if edited := edited_files(manifest):
         say(console, f"Changed since the run, and used as it is now: {listed(edited)}.")
-    for note in made.notes[1:]:
+    for note in forecast.notes[1:]:
         say(console, note)
     say(console, f"Wrote {output.path / TABLE} and {output.path / CHART}")
     return 0

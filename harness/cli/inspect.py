@@ -1,4 +1,4 @@
-"""`outsample inspect`."""
+"""`outsample inspect` shows how a file is understood, and writes its dataset YAML and profile."""
 
 import re
 import shlex
@@ -45,9 +45,9 @@ def main(arguments: Namespace) -> int:
     study, dataset = _described(arguments)
     guesses = guess_roles(dataset, workspace.sheet(dataset))
     # Whoever names the target has said what to run, and is only told of the other guesses.
-    taken = {} if dataset.target else guesses
-    if taken:
-        vars(arguments).update({key: list(names) for key, names in taken.items()})
+    applied = {} if dataset.target else guesses
+    if applied:
+        vars(arguments).update({key: list(names) for key, names in applied.items()})
         study, dataset = _described(arguments)
         workspace = Workspace()
     rows, findings = _try_run(study, dataset, workspace)
@@ -55,8 +55,9 @@ def main(arguments: Namespace) -> int:
     refusal = "" if rows is not None else str(findings[0])
     # The refusal already states the problems of the columns that a run would use.
     problems = [problem for problem in profile.sheet.problems.values() if problem not in refusal]
-    sentences = [*profile_sentences(profile), *problems, *_guessed(guesses, bool(taken)), *findings]
-    columns = column_listing(profile, taken)
+    guess_notes = _guessed(guesses, bool(applied))
+    sentences = [*profile_sentences(profile), *problems, *guess_notes, *findings]
+    columns = column_listing(profile, applied)
     say(console, sentences[0], "bold")
     print_listing(console, columns, MOST_COLUMNS)
     for note in profile.sheet.notes:
@@ -85,7 +86,7 @@ def main(arguments: Namespace) -> int:
         (staging / page).write_text(html, encoding="utf-8")
     say(console, f"The profile is in {out / page}")
     saved_as = name if dataset_file else None
-    for label, words in _commands(arguments, saved_as, out, guesses, bool(taken)):
+    for label, words in _commands(arguments, saved_as, out, guesses, bool(applied)):
         fixed = f"Once the refusal is dealt with, {label[0].lower()}{label[1:]}"
         say(console, f"\n{fixed if refusal and dataset.target else label}")
         # Never wrapped, so that it can be pasted.
@@ -109,6 +110,7 @@ def _sort_positionals(arguments: Namespace) -> None:
 
 
 def _described(arguments: Namespace) -> tuple[Study, Dataset]:
+    """Compose the study that the arguments describe, and return it with its one dataset."""
     request = Request(arguments.overrides, False, arguments.config_dir, dataset_keys(arguments))
     study, _ = compose(request)
     option, *others = study.options["dataset"]
@@ -120,7 +122,7 @@ def _described(arguments: Namespace) -> tuple[Study, Dataset]:
 def _try_run(
     study: Study, dataset: Dataset, workspace: Workspace
 ) -> tuple[Ints | None, list[Sentence]]:
-    """Give the rows that a run would use and what it would ask, or else why it would stop."""
+    """Plan a run. Return the rows it would use and its notes, or None and why it would stop."""
     baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
     try:
         horizon = study.horizons[0]
@@ -135,15 +137,17 @@ def _try_run(
     return table.row, [*table.notes, *task.notes, f"A run asks: {task.describe()}"]
 
 
-def _guessed(guesses: Guesses, taken: bool) -> Iterator[str]:
+def _guessed(guesses: Guesses, applied: bool) -> Iterator[str]:
+    """Yield sentences about the guessed column roles, and whether they were applied."""
     if guesses:
         flags = shlex.join(_flags(guesses))
-        yield f"Guessed, so check it: {flags}" if taken else f"A guess, not applied: {flags}"
-    if "time" in guesses and not taken:
+        yield f"Guessed, so check it: {flags}" if applied else f"A guess, not applied: {flags}"
+    if "time" in guesses and not applied:
         yield "If the rows follow each other in time, only --time gives an honest score."
 
 
 def _flags(keys: Mapping[str, Sequence[str] | None]) -> list[str]:
+    """Turn dataset keys back into the words of a command line."""
     flags = {key: flag for flag, key, _ in COLUMN_FLAGS} | {"data": "--data", "sheet": "--sheet"}
     flags["config_dir"] = "--config-dir"
     return [
@@ -189,20 +193,21 @@ def _settings(content: bytes) -> object:
 
 
 def _commands(
-    arguments: Namespace, name: str | None, out: Path, guesses: Guesses, taken: bool
+    arguments: Namespace, name: str | None, out: Path, guesses: Guesses, applied: bool
 ) -> Iterator[tuple[str, list[str]]]:
+    """Yield the `outsample run` commands to suggest, each as a label and its arguments."""
     keys = {key: [value] for key in ("data", "sheet") if (value := getattr(arguments, key))}
     keys |= {key: getattr(arguments, key) for _, key, _ in COLUMN_FLAGS}
-    searched = _flags({"config_dir": arguments.config_dir})
-    direct = [*_flags(keys), *arguments.overrides, *searched]
+    config_flags = _flags({"config_dir": arguments.config_dir})
+    direct = [*_flags(keys), *arguments.overrides, *config_flags]
     if name:
         # Hydra reads 1e3 as a number, and only ASCII without quotes.
         bare = name.isascii() and list(map(str, Catalog.here().parse(f"x={name}").values)) == [name]
         words = [f"dataset={name}" if bare else f"dataset='{name}'"]
         words += [word for word in arguments.overrides if not re.match(r"[+~]*dataset[.=]", word)]
         words += [] if out.resolve() == Path.cwd() else _flags({"config_dir": [str(out / "conf")]})
-        yield "To run the dataset file:", words + searched
-    if guesses and not taken:
+        yield "To run the dataset file:", words + config_flags
+    if guesses and not applied:
         yield "To run with the guess:", direct + _flags(guesses)
     if keys["target"] or arguments.data is None:
         yield "Try:", direct

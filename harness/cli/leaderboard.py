@@ -1,4 +1,4 @@
-"""`outsample leaderboard`."""
+"""`outsample leaderboard` adds, shows, compares, retracts and reruns a board's entries."""
 
 import sys
 import time
@@ -22,13 +22,14 @@ from outsample.execution.workspace import Workspace
 from outsample.report.terminal import make_console, print_sections, say
 
 Work = dict[str, Callable[[], Iterable[Entry]]]
+"""Jobs that each produce entries, by the label that is shown for them."""
 REBUILD = "Run `outsample leaderboard build` to bring the pages up to date."
 
 
 def main(arguments: Namespace) -> int:
     action, flags, wanted, count = ACTIONS[arguments.action]
     usage = f"outsample leaderboard {arguments.action}"
-    for flag in {flag for own in ACTIONS.values() for flag in own[1]} - set(flags):
+    for flag in {flag for _, accepted, _, _ in ACTIONS.values() for flag in accepted} - set(flags):
         if getattr(arguments, flag):
             raise InputError(f"{usage} does not take --{flag.replace('_', '-')}.")
     if len(arguments.words) not in count:
@@ -37,24 +38,24 @@ def main(arguments: Namespace) -> int:
 
 
 def _add(arguments: Namespace, folder: Path) -> int:
-    entries = [own for word in arguments.words for own in build.entries_in(Path(word).expanduser())]
-    if _added(folder, _signed(entries, arguments)):
+    entries = [e for word in arguments.words for e in build.entries_in(Path(word).expanduser())]
+    if _add_and_report(folder, _signed(entries, arguments)):
         _say(REBUILD)
     return 0
 
 
 def _show(arguments: Namespace, folder: Path) -> int:
     board = read_board(folder)
-    known = sorted({own.basis.dataset for own in board.results.values()})
+    known = sorted({entry.basis.dataset for entry in board.results.values()})
     for dataset in [*arguments.words, *arguments.dataset] or [None]:
         if dataset is not None and dataset not in known:
             raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
         print_sections(make_console(), board_sections(board, fill.read_plan(folder), dataset))
-    return _faults(board)
+    return _report_faults(board)
 
 
 def _build(arguments: Namespace, folder: Path) -> int:
-    if _faults(board := read_board(folder)):
+    if _report_faults(board := read_board(folder)):
         return 1
     if not arguments.check:
         _say(f"Wrote {listed(write_pages(board))}")
@@ -69,12 +70,12 @@ def _diff(arguments: Namespace, folder: Path) -> int:
     if all(path.is_dir() for path in paths):
         old, new = map(read_board, [*paths, folder][:2])
         print_sections(make_console(), boards_diff(old, new))
-        return _faults(old) | _faults(new)
+        return _report_faults(old) | _report_faults(new)
     board = read_board(folder) if folder.is_dir() else Board(folder, {}, [])
-    versions = {own.basis.version for own in board.results.values()}
+    versions = {entry.basis.version for entry in board.results.values()}
     if len(paths) == 2 and set(arguments.words) <= versions:
         print_sections(make_console(), boards_diff(board, board, arguments.words))
-        return _faults(board)
+        return _report_faults(board)
     files = [find_entry(folder, word) for word in arguments.words]
     results = [entry for entry in map(read_entry, files) if isinstance(entry, ResultEntry)]
     if len(results) != 2:
@@ -91,23 +92,23 @@ def _retract(arguments: Namespace, folder: Path) -> int:
     for name in names:
         if not isinstance(board.entries.get(name), ResultEntry | ClaimEntry):
             raise InputError(f"{name} is not a sound result or claim of {folder}.")
-    if _added(folder, _signed([Retraction(entry=name) for name in names], arguments)):
+    if _add_and_report(folder, _signed([Retraction(entry=name) for name in names], arguments)):
         _say(REBUILD)
     return 0
 
 
 def _rerun(arguments: Namespace, folder: Path) -> int:
-    if _faults(board := read_board(folder)):
+    if _report_faults(board := read_board(folder)):
         return 1
     replayer = replace(replayer_for(arguments, run_settings(arguments.words)), watcher=None)
     variants = rerun.variants(board, arguments.dataset)
-    if arguments.data and len({own.newest.basis.dataset for own in variants}) > 1:
+    if arguments.data and len({variant.newest.basis.dataset for variant in variants}) > 1:
         raise InputError("--data replaces the file of one dataset. Name it with --dataset.")
-    replayer.require_trusted(own.newest.manifest for own in variants)
+    replayer.require_trusted(variant.newest.manifest for variant in variants)
     work: Work = {}
-    for own in variants:
-        label = f"{own.newest.label} on {own.newest.basis.dataset} ({own.name[:SHORT]})"
-        work[label] = partial(rerun.carried, own, replayer)
+    for variant in variants:
+        label = f"{variant.newest.label} on {variant.newest.basis.dataset} ({variant.name[:SHORT]})"
+        work[label] = partial(rerun.carried, variant, replayer)
     return _work_through(work, folder)
 
 
@@ -129,10 +130,14 @@ def _work_through(
     folder: Path,
     sign: Callable[[Iterable[Entry]], list[Entry]] = list,
 ) -> int:
-    """Each piece's entries are added as it ends. One that cannot run does not stop the rest."""
+    """Run the jobs, adding each one's entries as it ends, and then write the pages.
+
+    A job that cannot run does not stop the rest.
+    """
     check_pages(folder)
-    progress, skipped, new, failed = make_console(stderr=True), [], 0, False
-    for at, (label, run) in enumerate(work.items(), start=1):
+    progress = make_console(stderr=True)
+    skipped, new, failed = [], 0, False
+    for number, (label, run) in enumerate(work.items(), start=1):
         started = time.monotonic()
         try:
             with redirect_stdout(sys.stderr):
@@ -141,20 +146,20 @@ def _work_through(
             skipped.append(label)
             say(progress, f"Skipped {label}: {error}", "red")
             continue
-        say(progress, f"{at} of {len(work)}: {label}, {time.monotonic() - started:.1f} s")
+        say(progress, f"{number} of {len(work)}: {label}, {time.monotonic() - started:.1f} s")
         failed |= any(isinstance(e, ResultEntry) and e.honest.status == "failed" for e in entries)
-        new += _added(folder, entries, quiet=True)
+        new += _add_and_report(folder, entries, quiet=True)
     _say(f"New entries: {new:,}.")
     if skipped:
         _say(f"Could not run {listed(skipped)}.")
-    if _faults(board := read_board(folder)):
+    if _report_faults(board := read_board(folder)):
         return 1
     _say(f"Wrote {listed(write_pages(board))}")
     return int(failed or bool(skipped))
 
 
 def _signed(entries: Iterable[Entry], arguments: Namespace) -> list[Entry]:
-    """The baselines are nobody's work."""
+    """Put the author and the note on each entry, except the baselines, which are nobody's work."""
     return [
         entry
         if isinstance(entry, ResultEntry) and entry.baseline
@@ -163,7 +168,11 @@ def _signed(entries: Iterable[Entry], arguments: Namespace) -> list[Entry]:
     ]
 
 
-def _added(folder: Path, entries: Sequence[Entry], quiet: bool = False) -> int:
+def _add_and_report(folder: Path, entries: Sequence[Entry], quiet: bool = False) -> int:
+    """Add entries to the board, print a line for each, and return how many were new.
+
+    With `quiet`, only the new ones are printed.
+    """
     added = add_entries(folder, entries)
     for name, entry, new in added:
         if new or not quiet:
@@ -182,7 +191,8 @@ def _described(entry: Entry) -> str:
     return f"{entry.label} on {where}" if is_ranked else f"{entry.label} on {where} ({state})"
 
 
-def _faults(board: Board) -> int:
+def _report_faults(board: Board) -> int:
+    """Print the board's unsound files. Return the exit code: 1 if there are any."""
     for fault in board.faults:
         say(make_console(stderr=True), f"FAILED: {fault}", "bold red")
     return int(bool(board.faults))
@@ -207,4 +217,4 @@ ACTIONS: dict[str, tuple[Callable[[Namespace, Path], int], tuple[str, ...], str,
     "rerun": (_rerun, ("dataset", "data", "allow", "allow_all"), "keys such as workers=2", ANY),
     "fill": (_fill, ("dataset", "model", "author", "note"), "keys such as workers=2", ANY),
 }
-"""Each one's function, its flags, and what words it takes and how many."""
+"""For each action: its function, its flags, what words it takes, and how many."""

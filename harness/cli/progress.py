@@ -40,7 +40,8 @@ class ProgressWatcher(Watcher):
         if self.errors.is_terminal:
             self.bar.start()
         elif now - self.logged > LOG_SECONDS:
-            self.logged, task = now, self.bar.tasks[0]
+            self.logged = now
+            task = self.bar.tasks[0]
             done = f"{task.completed:,.0f} of {task.total:,.0f} cells"
             say(self.errors, f"{done} in {now - self.began:.0f} s")
 

@@ -1,4 +1,4 @@
-"""`outsample report`."""
+"""`outsample report` merges runs into one page, and exports its figures and tables."""
 
 from argparse import Namespace
 from pathlib import Path

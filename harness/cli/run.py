@@ -1,4 +1,4 @@
-"""`outsample run`."""
+"""`outsample run` runs a study, or prints its config."""
 
 import sys
 from argparse import Namespace

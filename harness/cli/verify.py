@@ -1,4 +1,4 @@
-"""`outsample verify`."""
+"""`outsample verify` runs an entry or a run again, and compares the results."""
 
 import math
 from argparse import Namespace
@@ -27,7 +27,7 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"--tolerance cannot be {tolerance}. Give a share, such as 1e-4.")
     replayer = replayer_for(arguments, replace(run_settings(arguments.overrides), cache=False))
     if (path := Path(arguments.what).expanduser()).is_dir():
-        found = verify_run(path, replayer, tolerance)
+        result = verify_run(path, replayer, tolerance)
     else:
         try:
             entry = read_entry(path := find_entry(Path(arguments.board), arguments.what))
@@ -40,30 +40,31 @@ def main(arguments: Namespace) -> int:
                 "`outsample audit` repeats a claim's audit."
             )
         say(console, f"{entry.label}: {entry.question}", "bold")
-        found = verify_entry(entry, replayer, tolerance)
+        result = verify_entry(entry, replayer, tolerance)
 
     within = f"within a relative tolerance of {tolerance:g}"
-    if found.mismatches:
+    if result.mismatches:
         say(console, f"FAILED: the stored results do not match a fresh run {within}.", "bold red")
     else:
-        compared = f"{counted(found.numbers, 'number')}, largest difference {found.largest:.1g}"
+        compared = f"{counted(result.numbers, 'number')}, largest difference {result.largest:.1g}"
         say(console, f"The stored results match a fresh run {within}: {compared}.", "bold")
-    for mismatch in found.mismatches:
+    for mismatch in result.mismatches:
         say(console, f"  {mismatch}")
-    if found.changes:
+    if result.changes:
         say(console, "What differs from then to now:")
-    elif found.mismatches:
+    elif result.mismatches:
         say(
             console,
             "The data, config, code and package versions are the same, as far as recorded. That "
             "leaves the processor, a model that is not seeded, or results that were altered.",
         )
-    for change in found.changes:
+    for change in result.changes:
         say(console, f"  {change}")
-    return int(bool(found.mismatches))
+    return int(bool(result.mismatches))
 
 
 def run_settings(overrides: Sequence[str]) -> RunSettings:
+    """Parse overrides into run settings. Refuse any key but those of `RUN_KEYS`."""
     for override in overrides:
         if override.partition("=")[0] not in RUN_KEYS:
             raise InputError(f'"{override}" is not taken here. The keys are {", ".join(RUN_KEYS)}.')
