@@ -1,4 +1,4 @@
-"""The pandera contract on a table's values, keys and calendar."""
+"""Check a table's values, keys and calendar against its contract, with pandera."""
 
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
@@ -17,7 +17,7 @@ from outsample.data_contracts.wording import counted, listed
 
 
 def failures(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[SchemaError]:
-    """Every check that the frame fails. pandera's own switches cannot turn the checks off."""
+    """List every check that the frame fails. pandera's own switches cannot turn the checks off."""
     try:
         with config_context(
             validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
@@ -43,7 +43,7 @@ def rows_in_words(rows: Any) -> str:
 
 
 def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[str]:
-    """A sentence for each rule that a column breaks. The frame's index holds row numbers."""
+    """Write a sentence for each rule that a column breaks. The frame's index holds row numbers."""
     sentences = []
     for failure in failures(_value_schema(tuple(columns.items())), frame):
         cases = failure.failure_cases
@@ -60,17 +60,19 @@ def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list
 @lru_cache(maxsize=32)
 def _value_schema(columns: tuple[tuple[str, Column], ...]) -> pa.DataFrameSchema:
     return pa.DataFrameSchema(
-        {name: pa.Column(checks=[*_checks(own)], nullable=own.nullable) for name, own in columns}
+        {name: pa.Column(checks=[*_checks(col)], nullable=col.nullable) for name, col in columns}
     )
 
 
 def _numbers(values: pd.Series) -> Floats:
-    """NaN for whatever is not a number."""
+    """Convert values to floats, with NaN for whatever is not a number."""
     numeric = values if values.dtype.kind in "iuf" else pd.to_numeric(values, errors="coerce")
     return numeric.to_numpy(dtype=float, na_value=np.nan)
 
 
 def _checks(column: Column) -> Iterator[pa.Check]:
+    """Yield the pandera checks for a column's type, range and choices."""
+
     def on_numbers(rule: Callable[[pd.Series], pd.Series], must: str) -> pa.Check:
         def check(values: pd.Series) -> pd.Series:
             numbers = pd.to_numeric(values, errors="coerce")
@@ -97,11 +99,13 @@ def _checks(column: Column) -> Iterator[pa.Check]:
 
 
 def _repeats(keys: Ints) -> Bools:
+    """Mark the rows of sorted keys that equal a neighbour."""
     same = (keys[1:] == keys[:-1]).all(axis=1)
     return np.append(same, False) | np.append(False, same)
 
 
 def _skips(keys: Ints) -> Bools:
+    """Mark the rows of sorted keys that come after a missing period in their series."""
     return np.append(False, (np.diff(keys[:, 0]) == 0) & (np.diff(keys[:, 1]) > 1))
 
 
@@ -113,13 +117,14 @@ def _key_schema(gaps: bool) -> pa.DataFrameSchema:
     def check(name: str) -> pa.Check:
         return pa.Check(lambda keys: not KEY_FAULTS[name](keys.to_numpy()).any(), name=name)
 
-    return pa.DataFrameSchema(checks=[check("unique")] + [check("gapless")] * (not gaps))
+    names = ["unique"] if gaps else ["unique", "gapless"]
+    return pa.DataFrameSchema(checks=[check(name) for name in names])
 
 
 def key_violations(
     keys: Ints, rows: Ints, time: str, describe: Callable[[int, int], str], gaps: bool
 ) -> list[str]:
-    """Repeated periods in a series, and missing ones unless `gaps` allows them.
+    """Describe the repeated periods in a series, and the missing ones unless `gaps` allows them.
 
     `keys` is row × (series, period and perhaps release), sorted. `rows` are their numbers in the
     file, and `describe` puts a series and a period into words.

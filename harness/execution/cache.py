@@ -1,4 +1,4 @@
-"""Finished fits on disk, a file per key. An entry is plain data: reading one runs no code."""
+"""Cache finished fits on disk, a file per key. An entry is plain data: reading it runs no code."""
 
 import hashlib
 import json
@@ -19,20 +19,25 @@ from outsample.data_contracts.sources.folders import cache_folder
 
 DEFAULT_MEGABYTES = 2_000
 BLOCK = 4096
-"""What a disk sets aside for the smallest file."""
+"""The bytes that a disk sets aside for the smallest file."""
 KEPT_SHARE = 0.9
+"""The share of its limit that a full cache is shrunk to."""
 ENTRY = re.compile(r"[0-9a-f]{64}\.(fit|[0-9a-f]{32}\.part)")
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Any number of processes may share one. Where the disk fails, it only misses."""
+    """A least-recently-used cache on disk, which any number of processes may share.
+
+    A disk error is only a miss.
+    """
 
     folder: Path
     limit: int
-    """Bytes."""
+    """The most bytes that it may hold."""
 
     def read(self, key: str) -> bytes | None:
+        """Return an entry and mark it as used. Return None if it is missing or corrupt."""
         path, body = self.folder / f"{key}.fit", None
         with suppress(OSError):
             stored = path.read_bytes()
@@ -42,6 +47,7 @@ class Cache:
         return body
 
     def write(self, key: str, body: bytes) -> None:
+        """Store an entry atomically, unless it is too large or the disk fails."""
         stored = _checksum(key, body) + body
         if len(stored) > self.limit * KEPT_SHARE:
             return
@@ -57,29 +63,32 @@ class Cache:
                 aside.unlink()
 
     def entries(self) -> list[tuple[Path, int]]:
-        """Each file and the bytes that it takes, least recently used first."""
-        found = []
+        """List each file and the bytes that it takes, least recently used first."""
+        files = []
         for path in self.folder.iterdir() if self.folder.is_dir() else ():
             if ENTRY.fullmatch(path.name):
                 with suppress(FileNotFoundError):
                     status = path.stat()
-                    found.append((status.st_mtime_ns, path, _blocks(status.st_size) * BLOCK))
-        return [(path, size) for _, path, size in sorted(found)]
+                    files.append((status.st_mtime_ns, path, _blocks(status.st_size) * BLOCK))
+        return [(path, size) for _, path, size in sorted(files)]
 
     def shrink(self, size: float) -> None:
         """Remove entries until at most `size` bytes are left."""
         entries = self.entries()
-        total = sum(taken for _, taken in entries)
-        for path, taken in entries:
+        total = sum(file_size for _, file_size in entries)
+        for path, file_size in entries:
             if total <= size:
                 break
             path.unlink(missing_ok=True)
-            total -= taken
+            total -= file_size
         with suppress(FileNotFoundError):
             os.truncate(self.folder / "tally", total // BLOCK)
 
     def _count(self, size: int) -> None:
-        """The tally file has a byte per block in use, so that a write need not list the folder."""
+        """Add a new entry's size to the tally, and shrink the cache if it is over its limit.
+
+        The tally file has a byte per block in use, so that a write need not list the folder.
+        """
         with open(self.folder / "tally", "ab", opener=self._open) as tally:
             tally.write(bytes(_blocks(size)))
             used = tally.tell() * BLOCK
@@ -87,19 +96,20 @@ class Cache:
             self.shrink(self.limit * KEPT_SHARE)
 
     def _open(self, path: str, flags: int) -> int:
-        """A file is as private as the folder, which its owner may open to a group."""
+        """Open a file with the permissions of the folder, which its owner may open to a group."""
         return os.open(path, flags, self.folder.stat().st_mode & 0o666)
 
 
 def fit_cache() -> Cache:
-    typed = os.environ.get("OUTSAMPLE_CACHE_MB") or str(DEFAULT_MEGABYTES)
-    if not typed.isdecimal():
-        raise InputError(f'OUTSAMPLE_CACHE_MB is "{typed}". Give a whole number of megabytes.')
-    return Cache(cache_folder() / "fits", int(typed) * 1_000_000)
+    """Return the user's cache of fits. `OUTSAMPLE_CACHE_MB` sets its size."""
+    megabytes = os.environ.get("OUTSAMPLE_CACHE_MB") or str(DEFAULT_MEGABYTES)
+    if not megabytes.isdecimal():
+        raise InputError(f'OUTSAMPLE_CACHE_MB is "{megabytes}". Give a whole number of megabytes.')
+    return Cache(cache_folder() / "fits", int(megabytes) * 1_000_000)
 
 
 def encode(value: Any) -> bytes:
-    """A line of JSON, then the arrays' bytes. Raises `TypeError` for what is not plain data."""
+    """Serialize plain data as a line of JSON, then its arrays' bytes. Else raise `TypeError`."""
     numbers = bytearray()
 
     def plain(item: Any) -> Any:
@@ -123,6 +133,7 @@ def encode(value: Any) -> bytes:
 
 
 def decode(body: bytes) -> Any:
+    """Rebuild what `encode` wrote. Only outsample's dataclasses are built, without `__init__`."""
     outline, _, numbers = body.partition(b"\n")
 
     def built(item: Any) -> Any:

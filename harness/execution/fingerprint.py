@@ -1,4 +1,4 @@
-"""The code that a cell runs: ours, the installed libraries' and a user's own."""
+"""Find and hash the code that a cell runs: ours, the installed libraries' and a user's own."""
 
 import ast
 import hashlib
@@ -28,6 +28,7 @@ LOADERS = {
     *("import_module", "__import__", "spec_from_file_location", "SourceFileLoader"),
     *("run_path", "run_module", "resolve_name", "exec"),
 }
+"""The names by which code can load other code without an import statement."""
 
 
 @dataclass(eq=False)
@@ -37,7 +38,7 @@ class UserCode:
     files: dict[tuple[Path, str], bytes] = field(default_factory=dict)
     """The content of each, by the folder that it is imported from and its name there."""
     imported: set[Path] = field(default_factory=set)
-    """Those that Python reads only once. A file beside its YAML is read again when it changes."""
+    """The files that Python reads only once. One beside its YAML is reread when it changes."""
     outside: bool = False
     """Whether libraries other than the core ones may be involved."""
     complete: bool = True
@@ -49,6 +50,7 @@ class UserCode:
         return [root / name for root, name in self.files]
 
     def add_component(self, component: Component) -> None:
+        """Add the user's files behind each `_target_` of a component."""
         self.outside |= bool(Tags.of(component.locate()).requires)
         for module in target_modules(component):
             beside = Path(*component.folders[:1], f"{module}.py")
@@ -58,7 +60,7 @@ class UserCode:
                 self.complete = False
 
     def add_module(self, module: str) -> bool:
-        """A user's package counts as a whole. False if the module cannot be found."""
+        """Add a user's module, with its whole package. Return False if it cannot be found."""
         top = module.partition(".")[0]
         self.outside |= top not in ("outsample", "sklearn", *CORE_LIBRARIES)
         if top in self._seen or top == "outsample":
@@ -70,30 +72,32 @@ class UserCode:
         if spec is None:
             return False
         self._seen.add(top)
-        places = spec.submodule_search_locations or (
+        locations = spec.submodule_search_locations or (
             [str(spec.origin)] if spec.has_location else []
         )
-        for place in map(Path, places):
-            if not _installed(place):
-                self.complete &= place.exists()
-                found = [place] if place.is_file() else sorted(place.rglob("*"))
-                for file in (file for file in found if file.suffix in (".py", ".so", ".pyd")):
+        for location in map(Path, locations):
+            if not _installed(location):
+                self.complete &= location.exists()
+                files = [location] if location.is_file() else sorted(location.rglob("*"))
+                for file in (file for file in files if file.suffix in (".py", ".so", ".pyd")):
                     self.imported.add(file)
-                    self._add_file(place.parent, file)
+                    self._add_file(location.parent, file)
         return True
 
     def _add_file(self, root: Path, file: Path) -> None:
-        if (place := (root, file.relative_to(root).as_posix())) in self.files:
+        """Add a file, and the user's modules that it imports."""
+        if (key := (root, file.relative_to(root).as_posix())) in self.files:
             return
-        source = self.files[place] = file.read_bytes()
+        source = self.files[key] = file.read_bytes()
         self.outside = True
-        modules, loads = _read(source) if file.suffix == ".py" else ((), False)
-        found = [self.add_module(module) for module in modules]
+        modules, loads_code = _parse_imports(source) if file.suffix == ".py" else ((), False)
+        resolved = [self.add_module(module) for module in modules]
         # An import that fails now is an optional one, unless the code extends the path first.
-        self.complete &= not loads and (all(found) or b"sys.path" not in source)
+        self.complete &= not loads_code and (all(resolved) or b"sys.path" not in source)
 
 
 def user_code(spec: object, modules: Iterable[str] = ()) -> UserCode:
+    """Collect the user's files behind a cell or a part of one, and behind `modules`."""
     code = UserCode()
     for component, _ in components(spec):
         code.add_component(component)
@@ -103,7 +107,7 @@ def user_code(spec: object, modules: Iterable[str] = ()) -> UserCode:
 
 
 def components(spec: Any) -> Iterator[tuple[Component, Dependencies]]:
-    """Each component in a cell or in a part of one, with the `depends_on` of its YAML."""
+    """Yield each component in a cell or in a part of one, with the `depends_on` of its YAML."""
     if isinstance(spec, Component):
         yield spec, None
     elif isinstance(spec, tuple):
@@ -124,19 +128,19 @@ def components(spec: Any) -> Iterator[tuple[Component, Dependencies]]:
 
 
 def target_modules(component: Component) -> list[str]:
-    """The module of a component's `_target_`, and of each `_target_` among its settings."""
+    """List the module of a component's `_target_`, and of each `_target_` among its settings."""
     targets = [component.target] if component.instance is None else []
     targets += [text for name, text in _texts(component.settings) if name == "_target_"]
     return [target.rpartition(".")[0] for target in targets]
 
 
 def setting_texts(component: Component) -> set[str]:
-    """Every string and path among a component's settings, and an estimator object's."""
+    """Collect every string and path among a component's settings, and an estimator object's."""
     return {text for name, text in _texts(component.all_settings()) if name != "_target_"}
 
 
 def is_library(module: str) -> bool:
-    """Whether a loaded module is ours, Python's or an installed one, and so has a version."""
+    """Tell whether a loaded module is ours, Python's or an installed one, and so has a version."""
     if module.partition(".")[0] in ("outsample", *sys.builtin_module_names):
         return True
     file = getattr(sys.modules.get(module), "__file__", None)
@@ -149,18 +153,22 @@ def our_files() -> list[Path]:
 
 
 def our_digest() -> str:
+    """Hash outsample's own source files."""
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in our_files())).hexdigest()
 
 
 def libraries(everything: bool) -> list[Path]:
-    """The installed distributions' records, which are named by library and version."""
-    found: list[Path] = []
+    """List the installed distributions' metadata folders, which are named by library and version.
+
+    Only the core libraries are listed, unless `everything` is set.
+    """
+    records: list[Path] = []
     for folder in dict.fromkeys(sys.path):
         with suppress(OSError):
-            found += sorted(Path(folder).glob("*.*-info"))
+            records += sorted(Path(folder).glob("*.*-info"))
     return [
         path
-        for path in found
+        for path in records
         if (name := path.name.partition("-")[0].lower()) in CORE_LIBRARIES
         or (everything and not name.startswith("outsample"))
     ]
@@ -177,6 +185,7 @@ def installed_digest(distribution: Path) -> bytes:
 
 
 def changed_since(moment: float, paths: Iterable[Path]) -> bool:
+    """Tell whether any of the files changed after `moment`, in seconds since the epoch."""
     # Copying and moving can keep a file's modification time, but not its change time.
     kind = "st_ctime" if os.name == "posix" else "st_mtime"
     return any(getattr(path.stat(), kind) > moment for path in paths)
@@ -184,7 +193,10 @@ def changed_since(moment: float, paths: Iterable[Path]) -> bool:
 
 @cache
 def process_start() -> float:
-    """No module was imported earlier. Linux rounds the time down by up to a second."""
+    """Return when this process started, before which no module was imported.
+
+    Linux rounds the time down by up to a second.
+    """
     import psutil
 
     return min(psutil.Process().create_time() + 1, IMPORTED)
@@ -196,8 +208,8 @@ def _installed(path: Path) -> bool:
 
 
 @cache
-def _read(source: bytes) -> tuple[list[str], bool]:
-    """A file's imports, and whether it loads code in other ways."""
+def _parse_imports(source: bytes) -> tuple[list[str], bool]:
+    """List the modules that a file imports, and tell whether it loads code in other ways."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):  # It cannot be imported either.
@@ -215,6 +227,7 @@ def _read(source: bytes) -> tuple[list[str], bool]:
 
 
 def _texts(value: Any, name: object = None) -> Iterator[tuple[object, str]]:
+    """Yield each string or path within nested settings, with the key that it is under."""
     if isinstance(value, str | Path):
         yield name, str(value)
     elif isinstance(value, Mapping):

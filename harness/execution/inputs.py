@@ -1,4 +1,4 @@
-"""What a cell reads besides its data and its code, as far as its config says."""
+"""Find and hash what a cell reads besides its data and its code, as far as its config says."""
 
 import hashlib
 import os
@@ -26,7 +26,7 @@ Stamps = tuple[tuple[Path, int, int, int], ...]
 
 
 def are_declared(cell: Cell) -> bool:
-    """Whether every model, scheme and optimizer of a cell is known code, or has `depends_on`."""
+    """Tell whether each model, scheme and optimizer of a cell is known code or has `depends_on`."""
     return all(
         depends_on is not None or _is_known(component)
         for component, depends_on in fingerprint.components(cell)
@@ -34,7 +34,7 @@ def are_declared(cell: Cell) -> bool:
 
 
 def input_paths(cell: Cell) -> tuple[Path, ...]:
-    """The existing files and folders that a cell's settings and `depends_on` name."""
+    """List the existing files and folders that a cell's settings and `depends_on` name."""
     return tuple(
         path
         for component, depends_on in fingerprint.components(cell)
@@ -48,17 +48,17 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 
     Raises `OSError` if they are too many or too large to hash for every run, or not plain files.
     """
-    found, size = [], 0
+    stamped, size = [], 0
     for count, path in enumerate(below for top in paths for below in _walk(top)):
         status = path.stat()
         size += status.st_size
         if count >= MAX_FILES or size > MAX_BYTES:
             raise OSError("too much to hash")
         if stat.S_ISREG(status.st_mode):
-            found.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            stamped.append((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
         elif not stat.S_ISDIR(status.st_mode):
             raise OSError(f"{path} is a pipe or a device")
-    return tuple(found)
+    return tuple(stamped)
 
 
 def content_digest(stamped: Stamps) -> str:
@@ -79,7 +79,10 @@ def _walk(path: Path) -> Iterator[Path]:
 
 
 def _is_known(component: Component) -> bool:
-    """A pretrained model is not, since the weights behind a name on a hub can change."""
+    """Tell whether a component runs only `KNOWN_MODULES`, and is not pretrained.
+
+    The weights behind a name on a hub can change.
+    """
     modules = fingerprint.target_modules(component)
     if component.instance is not None:
         modules += pack(component.instance).modules

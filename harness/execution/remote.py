@@ -1,4 +1,4 @@
-"""What runs on a Dask worker."""
+"""Run jobs on a Dask worker, each in a child process."""
 
 import pickle
 import sys
@@ -40,8 +40,8 @@ class Order:
 
 
 @dataclass(eq=False)
-class _Seat:
-    """A process of our own under a Dask thread, so that a crash or a hang spares the worker."""
+class _Child:
+    """The child process that runs a Dask thread's jobs, so a crash or a hang spares the worker."""
 
     run: str
     folder: TemporaryDirectory[str] = field(default_factory=TemporaryDirectory)
@@ -53,31 +53,32 @@ class _Seat:
         self.folder.cleanup()
 
 
-_idle: list[_Seat] = []
+_idle: list[_Child] = []
 _LOCK = threading.Lock()
 
 
 def run_order(order: Order, table: bytes, files: bytes) -> Outcome:
     """Run a job in a child process of this Dask worker, and keep that process for the next."""
-    seat = _take(order.run)
-    if seat is None and (missing := sorted(order.versions - versions())):
+    child = _take_idle(order.run)
+    if child is None and (missing := sorted(order.versions - versions())):
         remedy = "Install the same versions on every machine."
         return Outcome("failed", f"A Dask worker lacks {listed(missing)}. {remedy}")
-    seat = seat or _Seat(order.run)
+    child = child or _Child(order.run)
     try:
-        places, watch = _unpack(files, Path(seat.folder.name)), partial(_interruption, order.clock)
-        outcome = seat.worker.run(order.job, order.table_key, lambda: table, places, watch)
+        places = _unpack(files, Path(child.folder.name))
+        watch = partial(_interruption, order.clock)
+        outcome = child.worker.run(order.job, order.table_key, lambda: table, places, watch)
     except BaseException:
-        seat.close()
+        child.close()
         raise
-    if seat.worker.stopped:
-        seat.close()
+    if child.worker.stopped:
+        child.close()
     else:
-        seat.timer = threading.Timer(IDLE_SECONDS, release, (order.run, seat))
-        seat.timer.daemon = True
+        child.timer = threading.Timer(IDLE_SECONDS, release, (order.run, child))
+        child.timer.daemon = True
         with _LOCK:
-            _idle.append(seat)
-            seat.timer.start()
+            _idle.append(child)
+            child.timer.start()
     return outcome
 
 
@@ -94,6 +95,7 @@ def _unpack(files: bytes, home: Path) -> Places:
 
 
 def _interruption(clock: CellClock, seconds: float) -> Outcome | None:
+    """Stop a job that Dask has cancelled. Otherwise ask its clock whether it has to end."""
     host = get_worker()
     # Dask cannot interrupt a task. It only marks one that nobody waits for.
     task = host.state.tasks.get(host.get_current_task())
@@ -102,24 +104,25 @@ def _interruption(clock: CellClock, seconds: float) -> Outcome | None:
     return clock.interruption(seconds)
 
 
-def _take(run: str) -> _Seat | None:
+def _take_idle(run: str) -> _Child | None:
+    """Take one of a run's idle processes for a new job. Return None if there is no live one."""
     with _LOCK:
-        seat = next((seat for seat in _idle if seat.run == run), None)
-        if seat and seat.timer:
-            _idle.remove(seat)
-            seat.timer.cancel()
-    if seat and seat.worker.process.poll() is not None:  # It died while it waited.
-        seat.close()
+        child = next((child for child in _idle if child.run == run), None)
+        if child and child.timer:
+            _idle.remove(child)
+            child.timer.cancel()
+    if child and child.worker.process.poll() is not None:  # It died while it waited.
+        child.close()
         return None
-    return seat
+    return child
 
 
-def release(run: str, only: _Seat | None = None) -> None:
+def release(run: str, only: _Child | None = None) -> None:
     """End a run's idle processes, or only one of them."""
     with _LOCK:
-        seats = [seat for seat in _idle if seat.run == run and only in (None, seat)]
-        _idle[:] = [seat for seat in _idle if seat not in seats]
-    for seat in seats:
-        if seat.timer:
-            seat.timer.cancel()
-        seat.close()
+        children = [child for child in _idle if child.run == run and only in (None, child)]
+        _idle[:] = [child for child in _idle if child not in children]
+    for child in children:
+        if child.timer:
+            child.timer.cancel()
+        child.close()

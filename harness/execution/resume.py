@@ -34,7 +34,10 @@ class Attempt:
 
     @cached_property
     def token(self) -> str | None:
-        """None if the same cells are running in another process, or the disk is not writable."""
+        """This attempt's token, or that of the interrupted attempt that it resumes.
+
+        None if the same cells are running in another process, or the disk is not writable.
+        """
         from filelock import FileLock
 
         with suppress(OSError):
@@ -56,7 +59,7 @@ class Attempt:
         return self
 
     def __exit__(self, interruption: object, *_: object) -> None:
-        """A try that ends removes the token, even if it used none, as with `cache=false`."""
+        """Remove the token unless interrupted, even if none was used, as with `cache=false`."""
         with self._locks, suppress(OSError):
             if interruption is None and self._file.exists() and self.token:
                 self._file.unlink()

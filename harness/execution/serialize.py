@@ -1,4 +1,4 @@
-"""Jobs and tables as bytes for a worker, with any classes from a script or a notebook."""
+"""Pickle jobs and tables for a worker, with any classes from a script or a notebook."""
 
 import pickle
 import sys
@@ -21,18 +21,22 @@ Places = Mapping[str, str]
 
 @dataclass(frozen=True)
 class _Folder:
+    """Marks a folder of users' code in a pickle, so that `unpack` can swap in the worker's copy."""
+
     name: str
 
 
 @dataclass(frozen=True)
 class Parcel:
+    """A pickled value."""
+
     content: bytes
     modules: frozenset[str]
-    """Where the classes and functions inside come from."""
+    """The modules that the classes and functions inside come from."""
 
 
 def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
-    """`folder_for` names a folder of users' code as the worker's `Places` will."""
+    """Pickle a value. `folder_for` gives each folder of users' code its key in `Places`."""
     modules: set[str] = set()
 
     class Packer(cloudpickle.Pickler):
@@ -60,7 +64,7 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
 
 
 def unpack(content: bytes, places: Places) -> Any:
-    """The places also become importable."""
+    """Unpickle a value, pointing its folders at `places`, which also become importable."""
     if places:
         sys.path[:0] = [place for place in places.values() if place not in sys.path]
         invalidate_caches()
@@ -73,5 +77,8 @@ def unpack(content: bytes, places: Places) -> Any:
 
 
 def _from_fields(spec: Any) -> tuple[Any, ...]:
-    """Without cached properties, which may hold objects of a file that the worker has not read."""
+    """Reduce a dataclass to its fields, for pickling.
+
+    That drops cached properties, which may hold objects of a file that the worker has not read.
+    """
     return type(spec), tuple(getattr(spec, part.name) for part in fields(spec))

@@ -1,7 +1,7 @@
-"""Out-of-sample explanations: each fold's fitted model explains only its own test samples."""
+"""Explain predictions out of sample: each fold's model explains only its own test samples."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,6 +26,7 @@ from outsample.models.ensemble import Ensemble
 from outsample.specs import Cell, Model
 
 QUICK_ROWS, SLOW_ROWS = 2000, 200
+"""How many samples are explained by default, where SHAP is quick and where it is slow."""
 WEIGHTS = ("selection", "static_selection", "attention")
 
 
@@ -40,7 +41,7 @@ class _Batch:
 
 @dataclass(eq=False)
 class _Sums:
-    """An entry per explained sample, to which each fit adds its part."""
+    """Running totals with an entry per explained sample, to which each fit adds its part."""
 
     predicted: Floats
     base: Floats
@@ -53,14 +54,13 @@ class _Sums:
 
 
 def why_unexplainable(task: Task, model: Model) -> str:
-    """Empty if the model can be explained."""
+    """Say why a model cannot be explained. The text is empty if it can."""
     if model.input == "ensemble":
         if model.factory is not Ensemble or model.component.build().method != "mean":
             return "is not the mean of its members, so their contributions do not add up to it"
-        members = [member for member in model.members if _features(task, member)]
-        reasons = ((member.name, why_unexplainable(task, member)) for member in members)
-        if found := next((f"holds {name}, which {why}" for name, why in reasons if why), ""):
-            return found
+        for member in model.members:
+            if _features(task, member) and (why := why_unexplainable(task, member)):
+                return f"holds {member.name}, which {why}"
     if not _features(task, model):
         return "takes no features, so there is nothing to attribute its predictions to"
     if model.input == "series" or model.reads_rows_as_time(task.table):
@@ -71,7 +71,10 @@ def why_unexplainable(task: Task, model: Model) -> str:
 def explain(
     cell: Cell, workspace: Workspace, moves: Sequence[Move] = (), rows: int | None = None
 ) -> Explanation:
-    """At most `rows` test samples of the first shuffle, drawn by the cell's seed."""
+    """Compute a cell's SHAP values, and how its predictions respond to `moves`.
+
+    At most `rows` test samples of the first shuffle are explained, drawn by the cell's seed.
+    """
     task, model = workspace.task(cell), cell.model
     if why := why_unexplainable(task, model):
         raise InputError(f"{model.name} {why}.")
@@ -80,11 +83,13 @@ def explain(
     folds = workspace.folds(cell).folds
     sizes = [len(fold.test) for fold in folds]
     sample = np.concatenate([fold.test for fold in folds])
-    first = np.flatnonzero(np.repeat([fold.shuffle == folds[0].shuffle for fold in folds], sizes))
-    quick = all(is_quick(own) for own in _leaves(model) if _features(task, own))
+    in_first_shuffle = [fold.shuffle == folds[0].shuffle for fold in folds]
+    eligible = np.flatnonzero(np.repeat(in_first_shuffle, sizes))
+    quick = all(is_quick(leaf) for leaf in _leaves(model) if _features(task, leaf))
     most = rows or (QUICK_ROWS if quick else SLOW_ROWS)
-    chosen = np.sort(np.random.default_rng(cell.seed).permutation(first)[:most])
-    count, place = len(chosen), np.full(len(sample), -1)
+    chosen = np.sort(np.random.default_rng(cell.seed).permutation(eligible)[:most])
+    count = len(chosen)
+    place = np.full(len(sample), -1)
     place[chosen] = np.arange(count)
     places = np.split(place, np.cumsum(sizes)[:-1])
 
@@ -98,8 +103,8 @@ def explain(
     sums.shap.update({feature.source: np.zeros(count) for feature in _features(task, model)})
     with isolated(model, cell.optimizer.proxy):
         needed = [number for number in range(len(folds)) if (places[number] >= 0).any()]
-        for model, served, _ in tuned_models(task, cell, folds, needed):
-            numbers = [number for number in needed if number in served]
+        for model, tuned_folds, _ in tuned_models(task, cell, folds, needed):
+            numbers = [number for number in needed if number in tuned_folds]
             batch = _Batch([folds[n] for n in numbers], [places[n] for n in numbers])
             _add_model(sums, task, cell, model, batch, 1.0)
 
@@ -110,7 +115,7 @@ def explain(
         task.describe(),
         task.table.dataset.target[0] if len(task.table.dataset.target) == 1 else "the target",
         task.table.panel,
-        len(first),
+        len(eligible),
         sorted(sums.methods),
         samples,
         pd.DataFrame(sums.shap),
@@ -121,49 +126,48 @@ def explain(
 
 
 def mean_abs_shap(cell: Cell, workspace: Workspace) -> dict[str, float]:
-    """Each feature's mean |SHAP| over all of a cell's test samples, in the target's unit."""
-    made = explain(cell, workspace, rows=len(workspace.task(cell).test))
-    return {str(name): float(value) for name, value in made.shap.abs().mean().items()}
+    """Compute each feature's mean |SHAP| over all a cell's test samples, in the target's unit."""
+    explanation = explain(cell, workspace, rows=len(workspace.task(cell).test))
+    return {str(name): float(value) for name, value in explanation.shap.abs().mean().items()}
 
 
-def _leaves(model: Model) -> Iterator[Model]:
-    if model.input != "ensemble":
-        yield model
-    for member in model.members:
-        yield from _leaves(member)
+def _leaves(model: Model) -> list[Model]:
+    """List the models within an ensemble that are no ensembles, or else the model itself."""
+    return [part for part in model.with_members() if part.input != "ensemble"]
 
 
 def _features(task: Task, model: Model) -> list[Feature]:
-    found: list[Feature] = []
-    for own in _leaves(model):
-        if sources := feature_sources(task, own):
-            columns = feature_list(task.table, task.samples, recipe_for(task, own))
-            found += [column for column in columns if column.source in sources]
-    return found
+    """List the features that a model gets, or that an ensemble's members get."""
+    features: list[Feature] = []
+    for leaf in _leaves(model):
+        if sources := feature_sources(task, leaf):
+            columns = feature_list(task.table, task.samples, recipe_for(task, leaf))
+            features += [column for column in columns if column.source in sources]
+    return features
 
 
 def _add_model(
     sums: _Sums, task: Task, cell: Cell, model: Model, batch: _Batch, share: float
 ) -> None:
-    """`share` is the model's weight in an ensemble."""
+    """Fit a model on a batch's folds, and add it to `sums`. `share` is its ensemble weight."""
     if model.input == "ensemble":
         for member in model.members:
             _add_model(sums, task, cell, member, batch, share / len(model.members))
         return
     arguments = task, model, cell.validation, batch.folds, cell.seed
-    left = [places.copy() for places in batch.places]
+    unexplained = [places.copy() for places in batch.places]
     if _features(task, model):
         # A series that has no training samples of its own keeps its last value.
-        plain = [task.samples.last[fold.test] for fold in batch.folds]
+        fallback = [task.samples.last[fold.test] for fold in batch.folds]
         for data, fitted in fit_folds(*arguments):
             places = batch.places[data.fold][data.test_positions]
-            left[data.fold][data.test_positions] = -1
+            unexplained[data.fold][data.test_positions] = -1
             if (places >= 0).any():
                 _add_fit(sums, model, data, fitted, places, share)
     else:
-        plain = [prediction.points for prediction in predict_folds(*arguments)]
+        fallback = [prediction.points for prediction in predict_folds(*arguments)]
     # What no feature bears on belongs to the base.
-    for places, values in zip(left, plain, strict=True):
+    for places, values in zip(unexplained, fallback, strict=True):
         for total in (sums.predicted, sums.base, *sums.moved.values()):
             total[places[places >= 0]] += share * values[places >= 0]
 
@@ -171,31 +175,34 @@ def _add_model(
 def _add_fit(
     sums: _Sums, model: Model, data: FitData, fitted: Any, places: Ints, share: float
 ) -> None:
+    """Add one fit's predictions, SHAP values, moved predictions and network weights to `sums`."""
     rows, raw = np.flatnonzero(places >= 0), data.raw
     assert raw is not None
-    at, output = places[rows], checked(fitted.predict(data.test), len(places))
-    found = shapley(method_for(model), data, fitted, rows, output[rows])
-    base, values = on_level(data, found, rows)
-    sums.methods.add(found.method)
-    sums.predicted[at] += share * data.level(output)[rows]
-    sums.base[at] += share * base
+    positions = places[rows]
+    output = checked(fitted.predict(data.test), len(places))
+    attribution = shapley(method_for(model), data, fitted, rows, output[rows])
+    base, values = on_level(data, attribution, rows)
+    sums.methods.add(attribution.method)
+    sums.predicted[positions] += share * data.level(output)[rows]
+    sums.base[positions] += share * base
     for name, column in zip(sources_of(data), values.T, strict=True):
-        sums.shap[name][at] += share * column
+        sums.shap[name][positions] += share * column
     for move, total in sums.moved.items():
-        total[at] += share * moved_levels(data, fitted, move)[rows]
+        total[positions] += share * moved_levels(data, fitted, move)[rows]
     newest = raw.features.values[raw.test[rows]].reshape(len(rows), -1, len(raw.features.columns))
     for feature, column in zip(raw.features.columns, newest[:, -1].T, strict=True):
         if feature.name == feature.source:  # A cycle's sine and cosine make no single value.
-            sums.values[feature.name][at], sums.features[feature.name] = column, feature
+            sums.values[feature.name][positions], sums.features[feature.name] = column, feature
     if share == 1 and model.input == "windows" and hasattr(fitted, "details"):
         for kind, table in fitted.details(data.test[rows]).items():
             if kind in WEIGHTS:
-                long = table.rename(columns=str).set_axis(at).stack()
+                long = table.rename(columns=str).set_axis(positions).stack()
                 long = long.rename_axis(["sample", "name"]).reset_index(name="weight")
                 sums.weights.append(long.assign(kind=kind))
 
 
 def _shown(sums: _Sums, name: str) -> Floats | pd.Categorical:
+    """Return a feature's value in each explained sample, with categories by their names."""
     values, feature = sums.values[name], sums.features.get(name)
     if feature is None or feature.levels is None:
         return values
@@ -203,7 +210,7 @@ def _shown(sums: _Sums, name: str) -> Floats | pd.Categorical:
 
 
 def _described(task: Task, sample: Ints) -> pd.DataFrame:
-    """As in the run's predictions."""
+    """Tabulate the samples' labels, scales and actual values, as in a run's predictions."""
     table, samples, columns = task.table, task.samples, dict[str, Any]()
     if table.grouped:
         columns["group"] = table.series_names[samples.series[sample]]

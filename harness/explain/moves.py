@@ -1,4 +1,4 @@
-"""The sensitivity test: one raw input moved by a percentage, with the fitted model unchanged."""
+"""Test sensitivity: move one raw input by a percentage, and leave the fitted model unchanged."""
 
 import math
 from collections.abc import Sequence
@@ -16,17 +16,19 @@ from outsample.models.protocols import Predictor
 
 @dataclass(frozen=True)
 class Move:
+    """A change to one input, in percent."""
+
     feature: str
     percent: float
 
 
 def parse_moves(texts: Sequence[str]) -> list[Move]:
-    """From `COLUMN=-5,10`. The last `=` ends the name, so that it may hold any character."""
+    """Parse texts such as `COLUMN=-5,10`. The last `=` ends the name, so it may hold anything."""
     moves = []
     for text in texts:
         feature, _, numbers = text.rpartition("=")
         try:
-            percents = [float(one.strip().removesuffix("%")) for one in numbers.split(",")]
+            percents = [float(number.strip().removesuffix("%")) for number in numbers.split(",")]
         except ValueError:
             percents = [math.nan]
         if not feature or not all(map(math.isfinite, percents)):
@@ -36,20 +38,20 @@ def parse_moves(texts: Sequence[str]) -> list[Move]:
 
 
 def require_movable(moves: Sequence[Move], features: Sequence[Feature], model: str) -> None:
-    """`features` are those that the model gets."""
-    numbers = [own.name for own in features if own.levels is None and own.name == own.source]
-    for name in (move.feature for move in moves if move.feature not in numbers):
-        if any(own.source == name for own in features):
+    """Refuse a move of anything but a numeric input. `features` are those that the model gets."""
+    numeric = [f.name for f in features if f.levels is None and f.name == f.source]
+    for name in (move.feature for move in moves if move.feature not in numeric):
+        if any(f.source == name for f in features):
             raise InputError(
                 f'"{name}" is not a quantity, so --move cannot change it by a percent.'
             )
-        raise InputError(f'{model} has no input "{name}" to move. {suggest(name, numbers)}'.strip())
+        raise InputError(f'{model} has no input "{name}" to move. {suggest(name, numeric)}'.strip())
 
 
 def moved_levels(data: FitData, fitted: Predictor, move: Move) -> Floats:
     """Predict a fit's test samples with one input moved. In a window, every step moves."""
     raw = data.raw
     assert raw is not None
-    moves = np.array([column.source == move.feature for column in raw.features.columns])
-    values = raw.features.values[raw.test] * np.where(moves, 1 + move.percent / 100, 1)
+    is_moved = np.array([column.source == move.feature for column in raw.features.columns])
+    values = raw.features.values[raw.test] * np.where(is_moved, 1 + move.percent / 100, 1)
     return data.level(fitted.predict(raw.prepared(values)))

@@ -1,4 +1,4 @@
-"""An explanation in words and tables, for the terminal and as a page."""
+"""Lay out an explanation as sentences, tables and charts, for the terminal and as a page."""
 
 from collections.abc import Sequence
 
@@ -96,6 +96,7 @@ def _warnings(explanation: Explanation) -> list[Sentence]:
 
 
 def _findings(explanation: Explanation) -> list[str]:
+    """Say which feature weighs most, and which are not used at all."""
     table, units = explanation.importance, explanation.samples[explanation.unit].nunique()
     top = table.iloc[0]
     if not top["mean_abs_shap"]:
@@ -114,6 +115,7 @@ def _findings(explanation: Explanation) -> list[str]:
 
 
 def _method(explanation: Explanation) -> list[str]:
+    """Say which samples were explained, and by which kind of SHAP."""
     count, cell = len(explanation.samples), explanation.cell
     which = counted(count, "test sample")
     if count < explanation.tested:
@@ -151,6 +153,7 @@ def _importance(explanation: Explanation) -> Listing:
 
 
 def _responses(explanation: Explanation) -> list[str]:
+    """Say for each moved input how many predictions changed, and by how much at most."""
     sentences = []
     for name, rows in explanation.sensitivity.groupby("feature", sort=False):
         moves = listed([f"{value:+g}%" for value in rows["percent"]])

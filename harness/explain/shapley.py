@@ -1,4 +1,4 @@
-"""SHAP values of one fitted model, by the source feature that its inputs come from."""
+"""Compute one fitted model's SHAP values, by the source feature that its inputs come from."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,17 +18,18 @@ BOOSTED = (
 )
 FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegressor")
 BACKGROUND = 32
-"""Training samples that stand in for the features left out of a coalition."""
+"""How many training samples stand in for the features left out of a coalition."""
 COALITIONS = 256
-"""Enough for every coalition of eight features. Past that they are sampled."""
+"""Enough coalitions to try every one of eight features. Past that they are sampled."""
 BATCH_NUMBERS = 4_000_000
+"""How many input values kernel SHAP passes to a model at once."""
 # XGBoost adds its trees up in float32.
 ROUNDING = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Shapley:
-    """In the units of the model's output."""
+    """Each sample's base value and SHAP values, in the units of the model's output."""
 
     method: Method
     base: Floats
@@ -37,7 +38,7 @@ class Shapley:
 
 
 def method_for(model: Model) -> Method:
-    """The exact method to try. A class that only looks like one of these ends as `kernel`."""
+    """Choose the SHAP method to try. A class that only looks like a known one ends as `kernel`."""
     factory = model.factory
     if getattr(factory, "__name__", "") in (*BOOSTED, *FORESTS):
         return "tree"
@@ -46,11 +47,15 @@ def method_for(model: Model) -> Method:
 
 
 def is_quick(model: Model) -> bool:
-    """Tree SHAP costs leaves × depth² a sample, which is much for a forest's deep trees."""
+    """Tell whether a model's SHAP values are cheap to compute.
+
+    Tree SHAP costs leaves × depth² a sample, which is much for a forest's deep trees.
+    """
     return method_for(model) != "kernel" and model.factory.__name__ not in FORESTS
 
 
 def sources_of(data: FitData) -> list[str]:
+    """List the distinct source features of a fit's inputs, in order."""
     return list(dict.fromkeys(column.source for column in data.columns))
 
 
@@ -74,8 +79,8 @@ def shapley(method: Method, data: FitData, fitted: Any, rows: Ints, output: Floa
     return Shapley("kernel", *_kernel(fitted, inputs, background, source))
 
 
-def on_level(data: FitData, found: Shapley, rows: Ints) -> tuple[Floats, Floats]:
-    """The base and the contributions in the target's unit.
+def on_level(data: FitData, attribution: Shapley, rows: Ints) -> tuple[Floats, Floats]:
+    """Convert the base and the contributions to the target's unit.
 
     A sample's contributions are multiplied by the slope of the level between its base and its
     prediction. That is exact where the level is linear in the output. For growth, it shares the
@@ -87,16 +92,16 @@ def on_level(data: FitData, found: Shapley, rows: Ints) -> tuple[Floats, Floats]
         whole[rows] = output
         return data.level(whole)[rows]
 
-    total, least = found.values.sum(axis=1), 1e-7 * np.abs(found.values).sum(axis=1)
+    total, least = attribution.values.sum(axis=1), 1e-7 * np.abs(attribution.values).sum(axis=1)
     step = np.where(np.abs(total) > least, total, np.where(least > 0, least, 1))
-    base = level(found.base)
-    return base, found.values * ((level(found.base + step) - base) / step)[:, None]
+    base = level(attribution.base)
+    return base, attribution.values * ((level(attribution.base + step) - base) / step)[:, None]
 
 
 def _exact(
     method: Method, fitted: Any, data: FitData, inputs: Floats
 ) -> tuple[Floats, Floats] | None:
-    """The base, and sample × input. None if shap cannot read this model."""
+    """Compute the base, and sample × input SHAP values. None if shap cannot read this model."""
     import shap
 
     if method == "linear":
@@ -114,8 +119,8 @@ def _exact(
         values = explainer.shap_values(inputs)
     else:
         trees = getattr(fitted, "booster", None) if hasattr(fitted, "stopped") else fitted
-        if kept := getattr(fitted, "stopped", {}).get("n_estimators"):
-            trees = fitted.booster[:kept]
+        if n_trees := getattr(fitted, "stopped", {}).get("n_estimators"):
+            trees = fitted.booster[:n_trees]
         try:
             explainer = shap.TreeExplainer(trees, feature_perturbation="tree_path_dependent")
             values = explainer.shap_values(inputs, check_additivity=False)
@@ -126,14 +131,15 @@ def _exact(
 
 
 def _kernel(fitted: Any, inputs: Floats, background: Floats, source: Ints) -> tuple[Floats, Floats]:
-    """The base, and sample × source.
+    """Compute the base, and sample × source SHAP values, by kernel SHAP.
 
     The players are the sources, so a category's one-hot inputs and a window's steps are swapped
     together. shap sees a function from coalitions to one output per sample.
     """
     import shap
 
-    players, batch = int(source.max()) + 1, max(BATCH_NUMBERS // background.size, 1)
+    players = int(source.max()) + 1
+    batch = max(BATCH_NUMBERS // background.size, 1)
 
     def worth(coalitions: Floats) -> Floats:
         means = np.empty(len(coalitions) * len(inputs))

@@ -1,4 +1,4 @@
-"""Imputing, encoding and scaling, fitted on one fold's samples.
+"""Impute, encode and scale features, with everything fitted on one fold's samples.
 
 These give scikit-learn's results, without its fixed cost of milliseconds for each fit.
 """
@@ -20,6 +20,8 @@ CONSTANT = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
+    """Subtracts `shift` from each column, and divides it by `spread`."""
+
     shift: Floats
     spread: Floats
 
@@ -38,7 +40,7 @@ UNSCALED = Scaler(np.array(0.0), np.array(1.0))
 
 
 def fit_scaler(values: Floats, method: str) -> Scaler:
-    """By column. A constant column is shifted only, and missing values are passed over."""
+    """Fit a scaler to each column. A constant one is only shifted, and NaN is ignored."""
     if method == "none":
         return UNSCALED
     gaps = np.isnan(values).any()
@@ -52,11 +54,12 @@ def fit_scaler(values: Floats, method: str) -> Scaler:
 
 
 def usable_spread(spread: Floats, shift: Floats) -> Floats:
+    """Replace each spread that is only rounding noise with 1, so that it can be divided by."""
     return np.where(spread > CONSTANT * np.abs(shift), spread, 1.0)
 
 
 def _any_missing(values: Floats) -> Bools:
-    """By column."""
+    """Tell for each column whether it has a missing value."""
     missing = np.isnan(values)
     return np.atleast_1d(missing.any(axis=0) if missing.any() else np.zeros(values.shape[1], bool))
 
@@ -82,13 +85,13 @@ class Preparer:
         present[self.one_hot] = False
         self.numeric = np.flatnonzero(present)
         self.features: Ints = np.concatenate(
-            [self.numeric, *(np.full(len(self.levels[at]), at) for at in self.one_hot)]
+            [self.numeric, *(np.full(len(self.levels[i]), i) for i in self.one_hot)]
         )
         """The feature that each input comes from."""
         numbers = self._numbers(values)
         self.gappy = _any_missing(numbers)
         """Which of the numbers had a missing value."""
-        self.absent = [at for at in np.flatnonzero(~present) if at not in self.one_hot]
+        self.absent = [i for i in np.flatnonzero(~present) if i not in self.one_hot]
         self.neighbors: Any = None
         self.fill: Floats | float = np.nan
         if how.impute == "knn" and numbers.size:
@@ -105,30 +108,33 @@ class Preparer:
         self.scaler = fit_scaler(self._imputed(numbers), how.scale) if scales else UNSCALED
 
     def apply(self, values: Floats) -> Floats:
-        """From ... × feature to ... × input."""
+        """Turn an array of ... × feature into one of ... × input."""
         rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
-        inputs, numbers = np.empty((len(rows), len(self.features))), len(self.numeric)
+        inputs = np.empty((len(rows), len(self.features)))
+        n_numeric = len(self.numeric)
         for span in chunks(len(rows)):
-            inputs[span, :numbers] = self.scaler.apply(self._imputed(self._numbers(rows[span])))
-            start = numbers
-            for at in self.one_hot:
-                end = start + len(self.levels[at])
-                inputs[span, start:end], start = rows[span, at, None] == self.levels[at], end
+            inputs[span, :n_numeric] = self.scaler.apply(self._imputed(self._numbers(rows[span])))
+            start = n_numeric
+            for feature in self.one_hot:
+                end = start + len(self.levels[feature])
+                inputs[span, start:end] = rows[span, feature, None] == self.levels[feature]
+                start = end
         return inputs.reshape(*values.shape[:-1], len(self.features))
 
     def ordinary(self, rows: Floats) -> Bools:
-        """The rows that bring no new column, category or column with gaps."""
+        """Mark the rows that bring no new column, no new category and no first gap in a column."""
         missing = np.isnan(rows)
         ordinary = np.ones(len(rows), dtype=bool)
-        for at in self.numeric[~self.gappy & _any_missing(rows)[self.numeric]]:
-            ordinary &= ~missing[:, at]
-        for at in self.absent:
-            ordinary &= missing[:, at]
-        for at, seen in self.levels.items():
-            ordinary &= missing[:, at] | np.isin(rows[:, at], seen)
+        for feature in self.numeric[~self.gappy & _any_missing(rows)[self.numeric]]:
+            ordinary &= ~missing[:, feature]
+        for feature in self.absent:
+            ordinary &= missing[:, feature]
+        for feature, seen in self.levels.items():
+            ordinary &= missing[:, feature] | np.isin(rows[:, feature], seen)
         return ordinary
 
     def _seen(self, codes: Floats) -> Ints:
+        """List the category codes that occur. For one-hot, keep the `max_levels` most frequent."""
         counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
         seen = np.flatnonzero(counts)
         if self.how.encode == "ordinal" or len(seen) <= self.how.max_levels:
@@ -136,16 +142,17 @@ class Preparer:
         return np.sort(np.argsort(-counts, kind="stable")[: self.how.max_levels])
 
     def _numbers(self, rows: Floats) -> Floats:
+        """Select the columns that are not one-hot, with ordinal categories as their ranks."""
         leading = not len(self.numeric) or self.numeric[-1] == len(self.numeric) - 1
         # Rows that lie by column are copied, or their sums would round differently.
         if leading and rows.flags.c_contiguous and (self.one_hot or not self.levels):
             return rows[:, : len(self.numeric)]
         numbers = rows.take(self.numeric, axis=1)
-        for at in () if self.one_hot else self.levels:
-            seen = self.levels[at]
-            rank = np.minimum(np.searchsorted(seen, rows[:, at]), len(seen) - 1)
-            column = np.searchsorted(self.numeric, at)
-            numbers[:, column] = np.where(seen[rank] == rows[:, at], rank, np.nan)
+        for feature in () if self.one_hot else self.levels:
+            seen = self.levels[feature]
+            rank = np.minimum(np.searchsorted(seen, rows[:, feature]), len(seen) - 1)
+            column = np.searchsorted(self.numeric, feature)
+            numbers[:, column] = np.where(seen[rank] == rows[:, feature], rank, np.nan)
         return numbers
 
     def _imputed(self, numbers: Floats) -> Floats:

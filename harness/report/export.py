@@ -1,4 +1,4 @@
-"""Figures and tables as files for a paper."""
+"""Export a report's figures and tables as files for a paper."""
 
 import re
 from collections import Counter
@@ -62,8 +62,8 @@ def export(sections: Sequence[Section]) -> Export:
             if isinstance(block, Chart):
                 charts[stem] = block
             else:  # Away from the page, a table has to say what it answers.
-                asked = re.sub(r"^\d+\. ", "", section.title) + " " if number else ""
-                tables[stem] = replace(block, title=asked + block.title)
+                question = re.sub(r"^\d+\. ", "", section.title) + " " if number else ""
+                tables[stem] = replace(block, title=question + block.title)
     captions = [f"- `{stem}`: {markdown_text(_caption(chart))}\n" for stem, chart in charts.items()]
     texts = {"figures/captions.md": "".join(captions)}
     for stem, table in tables.items():
@@ -107,8 +107,10 @@ def as_latex(table: Listing) -> str:
 
 
 def _caption(block: Chart | Listing) -> str:
+    """Join a block's title, ended as a sentence, and its caption."""
     return re.sub(r"(?<!\?)$", ".", block.title) + f" {block.caption}"
 
 
 def _latex(text: str) -> str:
+    """Escape text for LaTeX, on one line."""
     return " ".join(printable(text).split()).translate(_LATEX)

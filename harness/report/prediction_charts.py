@@ -1,4 +1,4 @@
-"""Charts of a question's folds and predictions, whose size does not grow with the data."""
+"""Plot a question's folds and predictions, in charts whose size does not grow with the data."""
 
 from collections.abc import Iterator, Mapping
 
@@ -39,7 +39,7 @@ MOST_TICKS = 120
 ACTUAL = "actual values"
 PARTS = {"Training": "#a9cfe6", "Test": ORANGE}
 Predictions = Mapping[str, pd.DataFrame]
-"""By entrant, the best first."""
+"""Each entrant's predictions by its label, with the best entrant first."""
 
 
 def prediction_charts(result: TaskResult) -> Iterator[Chart]:
@@ -47,29 +47,29 @@ def prediction_charts(result: TaskResult) -> Iterator[Chart]:
     predictions = {
         result.label(row): result.predictions_of(row) for row in result.best(FEW_ENTRANTS)
     }
-    first = next(iter(predictions.values()))
-    timed = bool(first["time"].notna().any())
+    of_best = next(iter(predictions.values()))
+    timed = bool(of_best["time"].notna().any())
     if timed:
         predictions = {
             name: frame.assign(time=as_times(frame["time"])) for name, frame in predictions.items()
         }
     yield _paths(result, predictions) if result.outline.horizon else _estimates(result, predictions)
-    if timed and first["time"].nunique() > 1:
+    if timed and of_best["time"].nunique() > 1:
         yield _by_period(result, predictions)
-    if first["step"].nunique() > 1:
+    if of_best["step"].nunique() > 1:
         rows = _errors(
             result, {name: (frame, frame["step"]) for name, frame in predictions.items()}
         )
         x = counting("key", "Step")
         spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
         yield Chart("by_step", f"Error by step ahead {result.under}", spec)
-    if first["group"].nunique() > 1:
+    if of_best["group"].nunique() > 1:
         yield _by_series(result, predictions)
     yield from _folds(result, timed)
 
 
 def as_times(labels: pd.Series) -> pd.Series:
-    """Give numbers or local times, from a column that may hold them as text."""
+    """Convert a column of times, which may be text, to numbers or local times."""
     if labels.dtype.kind == "M":
         return labels.dt.tz_localize(None)
     if labels.dtype.kind in "iuf":
@@ -93,15 +93,16 @@ def _one_pass(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def _paths(result: TaskResult, predictions: Predictions) -> Chart:
-    best, first = next(iter(predictions.items()))
-    step, notes = first["step"].max(), []
-    if first["step"].nunique() > 1:
+    """Plot the forecasts at the last step beside the actual values, over time."""
+    best, of_best = next(iter(predictions.items()))
+    step, notes = of_best["step"].max(), []
+    if of_best["step"].nunique() > 1:
         notes.append(f"At step {step}.")
-    if first["seed"].nunique() > 1:
+    if of_best["seed"].nunique() > 1:
         notes.append("The first seed.")
     groups = []
     if result.outline.scaled:
-        size = first["actual"].abs().groupby(first["group"]).mean()
+        size = of_best["actual"].abs().groupby(of_best["group"]).mean()
         groups = list(size.nlargest(MOST_PLOTS).index)
         if len(size) > MOST_PLOTS:
             notes.append(f"The {len(groups)} largest of {len(size):,} series.")
@@ -135,8 +136,9 @@ def _paths(result: TaskResult, predictions: Predictions) -> Chart:
 
 
 def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
-    best, first = next(iter(predictions.items()))
-    once = _one_pass(first)
+    """Plot the best model's estimates against the actual values."""
+    best, of_best = next(iter(predictions.items()))
+    once = _one_pass(of_best)
     rows = thinned(once[["actual", "predicted"]], MOST_DOTS)
     x, y = amount("actual", "Actual"), amount("predicted", "Estimated")
     spec = plot(
@@ -145,7 +147,7 @@ def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
         layer("circle", {"size": 22, "opacity": 0.5}, x=x, y=y),
     )
     caption = "A perfect estimate lies on the line."
-    if len(once) < len(first):
+    if len(once) < len(of_best):
         caption += " The first seed and shuffle."
     if len(rows) < len(once):
         caption += f" {len(rows):,} of {len(once):,} rows, drawn at random."
@@ -158,9 +160,8 @@ def _errors(
     """Tabulate each entrant's RMSE for each value of its key, as `name`, `key` and `error`."""
     parts = []
     for name, (frame, key) in keyed.items():
-        error = (frame["actual"] - frame["predicted"]) / (
-            frame["scale"] if result.outline.scaled else 1
-        )
+        scale = frame["scale"] if result.outline.scaled else 1
+        error = (frame["actual"] - frame["predicted"]) / scale
         mean = (error**2).groupby(pd.Index(key)).mean()
         parts.append(
             pd.DataFrame({"name": name, "key": mean.index, "error": np.sqrt(mean.to_numpy())})
@@ -169,6 +170,7 @@ def _errors(
 
 
 def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
+    """Plot each entrant's RMSE over time, pooling neighbouring periods if there are many."""
     times = np.unique(
         np.concatenate([pd.unique(frame["time"].to_numpy()) for frame in predictions.values()])
     )
@@ -177,7 +179,8 @@ def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
         name: (frame, pd.Series(starts[np.searchsorted(times, frame["time"].to_numpy())]))
         for name, frame in predictions.items()
     }
-    rows, length = _errors(result, keyed), int((starts == starts[0]).sum())
+    rows = _errors(result, keyed)
+    length = int((starts == starts[0]).sum())
     rows["key"], x = timeline(rows["key"], "key")
     spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
     caption = f"Each point covers {length:,} periods." if length > 1 else ""
@@ -185,8 +188,10 @@ def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
 
 
 def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
+    """Plot each entrant's RMSE on the series where the best entrant does worst."""
     rows = _errors(result, {name: (frame, frame["group"]) for name, frame in predictions.items()})
-    best, noun = next(iter(predictions)), "series" if result.outline.scaled else "group"
+    best = next(iter(predictions))
+    noun = "series" if result.outline.scaled else "group"
     frame = rows[rows["name"] == best]
     worst = frame.nlargest(MOST_SERIES, "error")["key"]
     rows = rows[rows["key"].isin(worst)].rename(columns={"name": "model", "key": "name"})
@@ -197,27 +202,27 @@ def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
         color=category("model", predictions),
         tooltip=tooltip("model", "error"),
     )
-    caption = (
-        f"The {len(worst)} of {len(frame):,} where {best} does worst."
-        if len(worst) < len(frame)
-        else ""
-    )
+    caption = ""
+    if len(worst) < len(frame):
+        caption = f"The {len(worst)} of {len(frame):,} where {best} does worst."
     spec = plot(rows, dots, **ranked_axis(worst))
     return Chart("by_series", f"Error by {noun} {result.under}", spec, caption)
 
 
 def _folds(result: TaskResult, timed: bool) -> Iterator[Chart]:
+    """Plot some folds of each scheme: their periods if `timed`, or else their sizes."""
     bars, ticks, notes = [], [], []
     for scheme, label in list(result.schemes.items())[:MOST_SCHEMES]:
         ran = next((row for row in result.rows("summary", scheme) if row["status"] == "ok"), None)
         if ran is None:
             continue
         folds = _one_pass(result.part("folds", scheme))
-        some = folds.iloc[np.unique(np.linspace(0, len(folds) - 1, MOST_FOLDS).round()).astype(int)]
-        if len(some) < len(folds):
-            notes.append(f"{len(some)} of {len(folds):,} folds of {scheme}.")
-        names = {fold: f"{label}, {fold + 1}" for fold in some["fold"]}
-        bars.append(some.assign(name=list(names.values())))
+        positions = np.unique(np.linspace(0, len(folds) - 1, MOST_FOLDS).round()).astype(int)
+        shown = folds.iloc[positions]
+        if len(shown) < len(folds):
+            notes.append(f"{len(shown)} of {len(folds):,} folds of {scheme}.")
+        names = {fold: f"{label}, {fold + 1}" for fold in shown["fold"]}
+        bars.append(shown.assign(name=list(names.values())))
         if timed:
             tested = _one_pass(result.predictions_of(ran))[["fold", "time"]]
             tested = tested[tested["fold"].isin(list(names))].drop_duplicates()
@@ -233,7 +238,8 @@ def _folds(result: TaskResult, timed: bool) -> Iterator[Chart]:
         start, end = (as_times(folds[key]) for key in ("train_start", "train_end"))
         trained = pd.DataFrame({"name": folds["name"], "time": start, "end": end})
         rows = pd.concat([trained.assign(part="Training"), pd.concat(ticks).assign(part="Test")])
-        (rows["time"], x), rows["end"] = timeline(rows["time"]), timeline(rows["end"])[0]
+        rows["time"], x = timeline(rows["time"])
+        rows["end"], _ = timeline(rows["end"])
         span = {"strokeWidth": 11}
         layers = [
             layer("rule", span, "datum.part == 'Training'", x=x, x2="end", color=colour),

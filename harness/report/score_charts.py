@@ -1,4 +1,4 @@
-"""Charts of a question's scores and tests."""
+"""Plot a question's scores and tests."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -45,11 +45,8 @@ def contrast_charts(result: TaskResult) -> Iterator[Chart]:
     if any(not math.isnan(row["optimism"]) for row in shown):
         yield _optimism(result, shown)
     if not shown or len(result.schemes) > 2:
-        yield Chart(
-            "errors",
-            "Error of each model",
-            *_by_scheme(result, "summary", result.best(MOST_ENTRANTS)),
-        )
+        spec, caption = _by_scheme(result, "summary", result.best(MOST_ENTRANTS))
+        yield Chart("errors", "Error of each model", spec, caption)
 
 
 def certainty_charts(result: TaskResult) -> Iterator[Chart]:
@@ -84,8 +81,8 @@ def horizon_chart(results: Sequence[TaskResult]) -> Chart:
     )
 
 
-def _only(result: TaskResult, shown: Sequence[Row]) -> str:
-    """Write a sentence for a chart that leaves some entrants out."""
+def _cut_note(result: TaskResult, shown: Sequence[Row]) -> str:
+    """Write the sentence for a chart that leaves some entrants out, or nothing if it shows all."""
     total = len(result.ranked)
     return f" The best {len(shown)} of {total:,} are shown." if len(shown) < total else ""
 
@@ -105,10 +102,8 @@ def _honest_and_random(result: TaskResult, shown: Sequence[Row]) -> Chart:
         for row in shown
         for scheme, key in zip(schemes, ("score_honest", "score_random"), strict=True)
     )
-    x, colour = (
-        sizes(rows["error"], result.outline.metric.title),
-        category("scheme", schemes, [BLUE, ORANGE]),
-    )
+    x = sizes(rows["error"], result.outline.metric.title)
+    colour = category("scheme", schemes, [BLUE, ORANGE])
     # A large dot and a small one, so that equal errors both show.
     size: Spec = category("scheme", schemes) | {"type": "ordinal"}
     size["scale"]["range"] = [150, 50]
@@ -120,7 +115,7 @@ def _honest_and_random(result: TaskResult, shown: Sequence[Row]) -> Chart:
         **ranked_axis(rows["name"]),
     )
     caption = "On the same test samples. At the right, the honest rank and the random one."
-    return Chart("contrast", "Honest and random error", spec, caption + _only(result, shown))
+    return Chart("contrast", "Honest and random error", spec, caption + _cut_note(result, shown))
 
 
 def _optimism(result: TaskResult, shown: Sequence[Row]) -> Chart:
@@ -138,7 +133,7 @@ def _optimism(result: TaskResult, shown: Sequence[Row]) -> Chart:
     if rows["low"].isna().all():
         caption = f"No intervals: {shown[0]['reason']}."
     title = f"How much {result.schemes[shown[0]['validation']]} flatters each model"
-    return Chart("optimism", title, spec, caption + _only(result, shown))
+    return Chart("optimism", title, spec, caption + _cut_note(result, shown))
 
 
 def _by_scheme(result: TaskResult, table: str, shown: Sequence[Row]) -> tuple[Spec, str]:
@@ -164,10 +159,11 @@ def _by_scheme(result: TaskResult, table: str, shown: Sequence[Row]) -> tuple[Sp
         tooltip=tooltip("scheme", "error"),
     )
     spec = plot(marks, dots, **ranked_axis(names, 16 + 6 * len(labels)))
-    return spec, (caption + _only(result, result.best(MOST_ENTRANTS))).strip()
+    return spec, (caption + _cut_note(result, result.best(MOST_ENTRANTS))).strip()
 
 
 def _tests(result: TaskResult) -> Iterator[Chart]:
+    """Plot the Diebold–Mariano tests between the best entrants as a heat map."""
     shown, tests = result.best(MOST_TESTED), result.part("tests", result.scheme)
     if tests.empty:
         return
@@ -194,10 +190,11 @@ def _tests(result: TaskResult) -> Iterator[Chart]:
         )
         spec = heat_map(pd.DataFrame(cells), order, order, limit=4)
         title = f"Diebold–Mariano tests {result.under}"
-        yield Chart("tests", title, spec, caption + _only(result, shown))
+        yield Chart("tests", title, spec, caption + _cut_note(result, shown))
 
 
 def _confidence_set(result: TaskResult) -> Iterator[Chart]:
+    """Plot each entrant's p-value for being in the model confidence set."""
     shown = [row for row in result.best(MOST_ENTRANTS) if not math.isnan(row["mcs_p"])]
     if len(shown) < 2:
         return
@@ -216,4 +213,4 @@ def _confidence_set(result: TaskResult) -> Iterator[Chart]:
     )
     caption = f"The set holds the best model with {CONFIDENCE:.0%} confidence."
     title = f"Model confidence set {result.under}"
-    yield Chart("confidence_set", title, spec, caption + _only(result, shown))
+    yield Chart("confidence_set", title, spec, caption + _cut_note(result, shown))

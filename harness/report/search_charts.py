@@ -1,4 +1,4 @@
-"""Charts of a question's searches: one set for each model and what was searched for."""
+"""Plot a question's searches, with one set of charts for each model and what was searched for."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -48,33 +48,34 @@ def search_charts(result: TaskResult) -> Iterator[Chart]:
     optimizers = result.part("optimizers", result.scheme)
     if optimizers.empty:
         return
-    others = [result.part(name, result.scheme) for name in ("convergence", "choices", "stability")]
+    tables = [result.part(name, result.scheme) for name in ("convergence", "choices", "stability")]
     families = optimizers.groupby(["model", "stage"], sort=False)
-    for (model, stage), own in list(families)[:MOST_FAMILIES]:
-        own = own.sort_values("average_fitness", kind="stable").head(len(PALETTE))
-        names = list(own["optimizer"])
-        curves, choices, kept = (
+    for (model, stage), ranked in list(families)[:MOST_FAMILIES]:
+        ranked = ranked.sort_values("average_fitness", kind="stable").head(len(PALETTE))
+        names = list(ranked["optimizer"])
+        curves, choices, stability = (
             frame[
                 (frame["model"] == model) & (frame["stage"] == stage) & frame.optimizer.isin(names)
             ].rename(columns={"name": "feature", "optimizer": "name"})
-            for frame in others
+            for frame in tables
         )
         about = f"{stage} of {model} {result.under}"
         chart = _convergence(curves, names, about)
-        if len(own) < len(families.get_group((model, stage))) or len(families) > MOST_FAMILIES:
+        if len(ranked) < len(families.get_group((model, stage))) or len(families) > MOST_FAMILIES:
             chart = replace(chart, caption=f"{chart.caption} Only the table has every search.")
         yield chart
-        if len(names) > 1 and (own["sd_fitness"] > 1e-9 * own["worst_fitness"]).any():
+        if len(names) > 1 and (ranked["sd_fitness"] > 1e-9 * ranked["worst_fitness"]).any():
             yield _violins(choices, names, about)
-        measures = _measures(own)
+        measures = _measures(ranked)
         if measures["measure"].nunique() > 2:
             yield _radar(measures, names, about)
             yield _parallel(measures, names, about)
         if stage == "features":
-            yield _stability(kept, names, about)
+            yield _stability(stability, names, about)
 
 
 def _convergence(curves: pd.DataFrame, names: list[str], about: str) -> Chart:
+    """Plot each optimizer's lowest inner loss so far against the number of evaluations."""
     x = amount("evaluation", "Evaluations") | {"scale": {"type": "log", "nice": False}}
     rows, caption = curves[["name", "evaluation", "best"]], "The mean of the lowest loss so far."
     differ = rows.groupby("evaluation")["best"].nunique() > 1
@@ -86,15 +87,16 @@ def _convergence(curves: pd.DataFrame, names: list[str], about: str) -> Chart:
 
 
 def _violins(choices: pd.DataFrame, names: list[str], about: str) -> Chart:
+    """Plot the inner loss at which each search ended, with a density for each optimizer."""
     parts = [thinned(choices[["name", "inner"]], MOST_DOTS)]
     for name, values in choices.groupby("name")["inner"]:
         losses = thinned(values.to_frame(), MOST_DOTS)["inner"].to_numpy()
         if np.ptp(losses) > 1e-9 * losses.max():
-            at = np.linspace(losses.min(), losses.max(), 40)
+            grid = np.linspace(losses.min(), losses.max(), 40)
             width = 1.06 * losses.std() * len(losses) ** -0.2  # Silverman's rule
-            density = np.exp(-0.5 * ((at[:, None] - losses) / width) ** 2).sum(axis=1)
+            density = np.exp(-0.5 * ((grid[:, None] - losses) / width) ** 2).sum(axis=1)
             half = 0.9 * density / density.max()
-            outline = {"inner": np.r_[at, at[::-1]], "offset": np.r_[half, -half[::-1]]}
+            outline = {"inner": np.r_[grid, grid[::-1]], "offset": np.r_[half, -half[::-1]]}
             parts.append(pd.DataFrame(outline).assign(name=name))
     rows = pd.concat(parts, ignore_index=True).reindex(columns=["name", "inner", "offset"])
     rows = rows.assign(dot=rows["offset"].isna(), offset=rows["offset"].fillna(0), at=rows.index)
@@ -111,9 +113,9 @@ def _violins(choices: pd.DataFrame, names: list[str], about: str) -> Chart:
 
 
 def _measures(optimizers: pd.DataFrame) -> pd.DataFrame:
-    """`name`, `measure`, `value` and `merit`: 1 for the best optimizer and 0 for the worst.
+    """Tabulate the optimizers' measures as `name`, `measure`, `value` and `merit`.
 
-    A measure on which they all agree is left out.
+    Merit is 1 for the best optimizer and 0 for the worst. A measure on which all agree is left out.
     """
     values = optimizers.set_index("optimizer")[list(MEASURES)].rename(columns=MEASURES)
     values = values.dropna(axis=1)
@@ -124,13 +126,17 @@ def _measures(optimizers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
+    """Plot a few optimizers' merits on a radar chart, with an axis per measure."""
     # Of optimizers with the same figures, one outline would hide the rest.
     outlines: dict[tuple[float, ...], list[str]] = {}
-    for name, own in measures.groupby("name", sort=False)["merit"]:
-        outlines.setdefault(tuple(own), []).append(str(name))
+    for name, merits in measures.groupby("name", sort=False)["merit"]:
+        outlines.setdefault(tuple(merits), []).append(str(name))
     spread = np.linspace(0, len(outlines) - 1, MOST_ON_RADAR).round()
-    alike = [own for at, own in enumerate(outlines.values()) if at in spread or CONTROL in own]
-    labels = {own[0]: own[0] + f" and {len(own) - 1} alike" * (len(own) > 1) for own in alike}
+    labels = {
+        alike[0]: f"{alike[0]} and {len(alike) - 1} alike" if len(alike) > 1 else alike[0]
+        for position, alike in enumerate(outlines.values())
+        if position in spread or CONTROL in alike
+    }
     axes = list(measures["measure"].unique())
     shown = measures[measures["name"].isin(list(labels))]
     rim = pd.DataFrame({"measure": axes})
@@ -162,13 +168,13 @@ def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
         usermeta={"square": True},
     )
     caption = "The outer ring is the best optimizer on each measure, and the inner one the worst."
-    caption += " A few are shown, from the lowest mean loss to the highest." * (
-        len(alike) < len(outlines)
-    )
+    if len(labels) < len(outlines):
+        caption += " A few are shown, from the lowest mean loss to the highest."
     return Chart("radar", f"Optimizers: {about}", spec, caption)
 
 
 def _parallel(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
+    """Plot the optimizers' merits in parallel coordinates, with an axis per measure."""
     axes = list(measures["measure"].unique())
     first = ~measures.duplicated(["measure", "merit"])
     rows = measures.assign(label=measures["value"].map(number).where(first, ""))
@@ -185,12 +191,14 @@ def _parallel(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
     return Chart("parallel", f"Parallel coordinates: {about}", spec, caption)
 
 
-def _stability(kept: pd.DataFrame, names: list[str], about: str) -> Chart:
-    shares = kept.groupby("feature")["share"].mean()
+def _stability(stability: pd.DataFrame, names: list[str], about: str) -> Chart:
+    """Plot the share of each optimizer's searches that kept each feature, as a heat map."""
+    shares = stability.groupby("feature")["share"].mean()
     features = list(shares.nlargest(MOST_FEATURES).index)
-    cells = kept.loc[kept["feature"].isin(features), ["feature", "name", "share"]]
+    cells = stability.loc[stability["feature"].isin(features), ["feature", "name", "share"]]
     cells = cells.set_axis(["row", "column", "value"], axis=1)
     spec = heat_map(cells.assign(label=cells["value"].map(percent)), features, names, limit=1)
     caption = "The share of each optimizer's searches that kept a feature."
-    caption += f" The {len(features)} most kept of {len(shares):,}." * (len(features) < len(shares))
+    if len(features) < len(shares):
+        caption += f" The {len(features)} most kept of {len(shares):,}."
     return Chart("stability", f"Stability: {about}", spec, caption)
