@@ -99,11 +99,6 @@ def command(program):
     return run
 
 
-def pytest_collection_modifyitems(items):
-    """Backtests first: threads that another benchmark leaves here would rule out forked workers."""
-    items.sort(key=lambda item: item.path.name != "test_backtest_speed.py")
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item):
     """Makes a row of a benchmark that notes a peer's seconds, and asserts its target last."""

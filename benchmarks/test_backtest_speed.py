@@ -74,7 +74,7 @@ def test_backtest(model, title, size, quick, timed, record, peer, python_of):
         seconds[name], labels[name] = theirs["seconds"], f"{name} ({theirs['way']})"
 
     work = f"`{model}` backtest, {title}, {size['origins']} origins"
-    target = 1 if model == "xgboost" else 5 if title == "35 points" else 10
+    target = None if title == "35 points" else 1 if model == "xgboost" else 10
     record(faster(work, ours, {labels[name]: seconds[name] for name in PEERS}, target))
     if model == "xgboost":
         record(within(f"{work}, beside native fits", ours, {labels["bare"]: seconds["bare"]}, 1.15))

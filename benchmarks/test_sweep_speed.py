@@ -45,7 +45,7 @@ def test_cheap_cells_beside_empty_hydra_jobs(quick, command, python_of, timed, r
     multirun = [python, HYDRA_JOB, "-m", f"+cell=range({cells})"]
     _, theirs = clocked(lambda: subprocess.run(multirun, check=True, capture_output=True))
     assert len(list(Path("multirun").glob("*/*/*/.hydra"))) == cells
-    record(faster(f"A sweep of {cells} cheap cells", ours, {"Hydra's empty jobs": theirs}, 7))
+    record(faster(f"A sweep of {cells} cheap cells", ours, {"Hydra's empty jobs": theirs}))
 
 
 def test_a_sweep_run_again(quick, command, timed, record, monkeypatch, tmp_path):

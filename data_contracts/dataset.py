@@ -1,4 +1,7 @@
-"""Define a dataset's description, as its YAML file gives it. `docs/data.md` explains each key."""
+"""Define a dataset's description, as its YAML file gives it.
+
+`docs/reference/data.md` explains each key.
+"""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal

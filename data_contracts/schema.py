@@ -12,7 +12,6 @@ from pandera.errors import SchemaError, SchemaErrors
 
 from outsample.data_contracts.arrays import LARGEST, Bools, Floats, Ints
 from outsample.data_contracts.dataset import Column
-from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import counted, listed
 
 
@@ -26,16 +25,6 @@ def failures(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[SchemaErro
     except SchemaErrors as errors:
         return list(errors.schema_errors)
     return []
-
-
-def refuse(source: str, violations: list[str]) -> None:
-    """Raise all of a table's violations as one error, if it has any."""
-    if len(violations) == 1:
-        named = violations[0].startswith(source)
-        raise InputError(violations[0] if named else f"{source}: {violations[0]}")
-    if violations:
-        lines = "".join(f"\n  - {violation}" for violation in violations)
-        raise InputError(f"{source} breaks its contract in {len(violations)} ways:{lines}")
 
 
 def rows_in_words(rows: Any) -> str:

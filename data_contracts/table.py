@@ -20,7 +20,7 @@ from outsample.data_contracts.columns import (
     undeclared,
 )
 from outsample.data_contracts.dataset import Column, Dataset
-from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.errors import BrokenContract, InputError
 from outsample.data_contracts.guesses import spelling_variants
 from outsample.data_contracts.index import RowIndex, complete_series, place
 from outsample.data_contracts.notes import Note
@@ -146,8 +146,11 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         placed = place(dataset, sheet.name, frame, horizon)
         violations += [*placed.violations, *_respelled_series(dataset, frame, placed)]
     except InputError as error:
+        if not violations:
+            raise
         violations.append(str(error))
-    schema.refuse(sheet.name, violations)
+    if violations:
+        raise BrokenContract(sheet.name, violations)
 
     if dataset.complete:
         needed = (*dataset.target, *features) if dataset.complete is True else dataset.complete

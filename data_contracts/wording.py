@@ -19,14 +19,19 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 or noun.endswith("s") else "s")
 
 
-def suggest(typed: object, choices: Iterable[object]) -> str:
-    """Write a sentence that offers the near matches of a mistyped name, or else the choices."""
+def suggest(typed: object, choices: Iterable[object], otherwise: str = "") -> str:
+    """Write a sentence that offers the near matches of a mistyped name.
+
+    If there are none, give `otherwise`, or by default a sentence with the choices.
+    """
     names = {str(choice).casefold(): f'"{choice}"' for choice in choices}
     word = str(typed).casefold()
     matches = get_close_matches(word, names, cutoff=0.6) or [name for name in names if word in name]
     if matches:
         return f"Did you mean {' or '.join(names[name] for name in matches[:3])}?"
-    return f"Choose from {listed(list(names.values()), most=20)}." if names else ""
+    if otherwise or not names:
+        return otherwise
+    return f"Choose from {listed(list(names.values()), most=20)}."
 
 
 def printable(text: object) -> str:

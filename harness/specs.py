@@ -54,7 +54,7 @@ class Preparation:
 
 @dataclass(frozen=True)
 class Model:
-    """A model as its YAML file describes it. `docs/models.md` explains the keys."""
+    """A model as its YAML file describes it. `docs/reference/models.md` explains the keys."""
 
     name: str
     component: SkipValidation[Component]

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn import datasets
 
+from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.read import (
     MAX_ROWS,
@@ -20,6 +21,7 @@ from outsample.data_contracts.read import (
     missing_codes,
     read_table,
 )
+from outsample.data_contracts.table import make_table
 
 CLEAN = pd.DataFrame(
     {
@@ -165,9 +167,9 @@ def test_an_unnamed_time_index_becomes_a_column():
 
 def test_a_stray_word_in_a_frame_is_reported():
     sheet = from_frame(pd.DataFrame({"x": [1.5, "oops", 2]}), name="sales")
-    assert sheet.problems["x"].startswith(
-        'sales: column "x" holds numbers, but also "oops", in row 2'
-    )
+    refusal = 'sales: column "x" holds numbers, but also "oops", in row 2'
+    with pytest.raises(InputError, match=refusal):
+        make_table(Dataset(target=("x",)), sheet, None)
 
 
 @pytest.mark.parametrize(

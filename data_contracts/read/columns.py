@@ -48,7 +48,6 @@ def kept_as_text(name: str, options: ReadOptions) -> bool:
 
 
 def type_columns(
-    name: str,
     columns: Mapping[str, Any],
     rows: np.ndarray,
     options: ReadOptions,
@@ -57,7 +56,7 @@ def type_columns(
     """Convert the columns that are Cells to numbers, booleans, dates or text.
 
     The other columns are arrays already, and are only checked for missing-value codes and
-    infinities. `name` and `rows`, the file's row numbers, are for messages. `usual_decimal` is the
+    infinities. `rows` has the file's row numbers, for messages. `usual_decimal` is the
     decimal mark that reads 1.234 where no column settles it; with None, that is a problem.
     """
     codes = [spell(code) or "" for code in options.missing]
@@ -99,7 +98,7 @@ def type_columns(
             elif usual_decimal and not commas:
                 numbers = read_numbers(cells, usual_decimal)
         if problem := _describe_problem(numbers, cells.text, rows):
-            problems[label] = f'{name}: column "{label}" {problem}'
+            problems[label] = f'column "{label}" {problem}'
         if numbers.unit:
             reading = "12% read as 0.12" if numbers.unit == "%" else f"in {numbers.unit}"
             notes.append(f'"{label}": {reading}.')
@@ -117,7 +116,7 @@ def type_columns(
                 arrays[label] = np.where(infinite, np.nan, values)
                 problems.setdefault(
                     label,
-                    f'{name}: column "{label}" is infinite in {in_rows(rows[infinite])}. '
+                    f'column "{label}" is infinite in {in_rows(rows[infinite])}. '
                     "Correct it, or leave it empty.",
                 )
     return Typed(arrays, problems, tuple(notes))

@@ -37,7 +37,7 @@ def read_table(path: Path, options: ReadOptions = DEFAULTS) -> Sheet:
     table = find_table(grid, options)
     # Those who write decimal commas separate fields with something else.
     usual_decimal = "." if grid.delimiter in (",", " ") else None
-    typed = type_columns(grid.name, table.columns, table.rows, options, usual_decimal)
+    typed = type_columns(table.columns, table.rows, options, usual_decimal)
     sheet = to_sheet(grid.name, typed, table.rows, options)
     return replace(sheet, set_aside=table.set_aside, notes=grid.notes + table.notes + sheet.notes)
 

@@ -27,7 +27,7 @@ def from_frame(
         for label, (_, values) in zip(labels, labelled, strict=True)
     }
     rows = np.arange(1, len(frame) + 1)
-    return to_sheet(name, type_columns(name, columns, rows, options, "."), rows, options)
+    return to_sheet(name, type_columns(columns, rows, options, "."), rows, options)
 
 
 def to_sheet(name: str, typed: Typed, rows: np.ndarray, options: ReadOptions) -> Sheet:

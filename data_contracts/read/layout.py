@@ -22,7 +22,7 @@ from outsample.data_contracts.read.header import (
     kind,
 )
 from outsample.data_contracts.read.numbers import read_numbers
-from outsample.data_contracts.read.sheet import ReadOptions, SetAside, in_rows
+from outsample.data_contracts.read.sheet import BLANK, ReadOptions, SetAside, in_rows
 from outsample.data_contracts.wording import counted
 
 _TOTALS = "(sub|grand )?-?total(s|e)?|sum|summe|gesamt|insgesamt|average|mean|合计|总计|合計|итого"
@@ -91,7 +91,7 @@ def _non_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, sli
     blank = np.ones(grid.height, dtype=bool)
     for cells in grid.columns:
         blank &= mask(cells.text.is_null())
-    yield "blank", blank
+    yield BLANK, blank
     yield "title or notes above the table", slice(header.rows.start)
     yield "units under the header", slice(header.rows.stop, header.start)
 

@@ -42,7 +42,7 @@ def lengthen(
     check_size(name, len(rows) * len(years), len(others) + 2)
 
     year_problems = [typed.problems[label] for label in years if label in typed.problems] + [
-        f'{name}: column "{label}" holds text, and the other years hold numbers. '
+        f'column "{label}" holds text, and the other years hold numbers. '
         "Correct it, or list its values in dataset.read.missing."
         for label in years
         if label not in numeric

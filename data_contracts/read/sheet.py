@@ -40,6 +40,8 @@ class ReadOptions:
 
 
 DEFAULTS = ReadOptions()
+BLANK = "blank"
+"""The `reason` of the rows that are set aside because they are empty."""
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,8 @@ class Sheet:
     """Holds a table as it was read, with notes on how it was understood.
 
     `frame` is indexed by row number in the file; the numbers repeat if years across the top were
-    reshaped. `problems` maps each column that cannot be trusted to the message to raise if it is
-    used. Such a column is float64, with NaN for what could not be read.
+    reshaped. `problems` maps each column that cannot be trusted to what is wrong with it, which is
+    refused if the column is used. Such a column is float64, with NaN for what could not be read.
     """
 
     name: str

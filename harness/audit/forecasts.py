@@ -76,7 +76,8 @@ def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
     for name in (*actual, *predicted):
         values = frame[name]
         if name in sheet.problems or not is_numeric_dtype(values) or np.isinf(values).any():
-            raise InputError(sheet.problems.get(name, f'Column "{name}" must hold finite numbers.'))
+            problem = sheet.problems.get(name, f'column "{name}" must hold finite numbers.')
+            raise InputError(f"{sheet.name}: {problem}")
         for code in missing_codes(values):
             raise InputError(
                 f'Column "{name}" repeats {code:g}. If it means missing, leave it empty.'

@@ -157,7 +157,7 @@ def _ladder(ladder: Ladder, count: int) -> Section:
             _step_error(error, before, model in ladder.baselines)
             for before, error in pairwise([math.nan, *errors])
         ]
-    labels = [f"{place}. {step.label.partition(':')[0]}" for place, step in enumerate(steps, 1)]
+    labels = [f"{place}. {step.label}" for place, step in enumerate(steps, 1)]
     points = [
         {"step": label, "place": place, "model": model, "rmse": error}
         for place, (label, step) in enumerate(zip(labels, steps, strict=True))

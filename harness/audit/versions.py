@@ -1,6 +1,6 @@
 """Allow for how far another version of a library may move a replayed figure.
 
-`docs/audit.md` has the measurements behind these shares.
+`docs/developing/measurements.md` has the measurements behind these shares.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,7 @@
-"""The stored format of an entry. `docs/leaderboard.md` describes it, and every release opens it."""
+"""The stored format of an entry, which every release opens.
+
+`docs/reference/leaderboard.md` describes it.
+"""
 
 import hashlib
 import json

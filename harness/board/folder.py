@@ -78,7 +78,7 @@ def read_entry(path: Path) -> Entry:
         stored = json.loads(path.read_bytes())
         entry = from_stored(stored)
     except InputError as error:
-        raise InputError(f"Cannot read {path}: {error}.".replace("..", ".")) from None
+        raise InputError(f"Cannot read {path}: {str(error).removesuffix('.')}.") from None
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"Cannot read {path}: {describe_error(error)}.") from None
     if (name := fingerprint(stored)) != path.stem:

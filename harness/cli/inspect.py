@@ -18,7 +18,7 @@ from outsample.config.plan import spec_of
 from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
-from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.errors import BrokenContract, InputError
 from outsample.data_contracts.notes import Note
 from outsample.data_contracts.wording import listed
 from outsample.execution.workspace import Workspace
@@ -50,11 +50,13 @@ def main(arguments: Namespace) -> int:
         vars(arguments).update({key: list(names) for key, names in applied.items()})
         study, dataset = _described(arguments)
         workspace = Workspace()
-    rows, findings = _try_run(study, dataset, workspace)
+    rows, findings, violations = _try_run(study, dataset, workspace)
     profile = make_profile(dataset, workspace.sheet(dataset), rows)
-    refusal = "" if rows is not None else str(findings[0])
-    # The refusal already states the problems of the columns that a run would use.
-    problems = [problem for problem in profile.sheet.problems.values() if problem not in refusal]
+    problems = [
+        f"{profile.sheet.name}: {problem}"
+        for problem in profile.sheet.problems.values()
+        if problem not in violations
+    ]
     guess_notes = _guessed(guesses, bool(applied))
     sentences = [*profile_sentences(profile), *problems, *guess_notes, *findings]
     columns = column_listing(profile, applied)
@@ -88,7 +90,7 @@ def main(arguments: Namespace) -> int:
     saved_as = name if dataset_file else None
     for label, words in _commands(arguments, saved_as, out, guesses, bool(applied)):
         fixed = f"Once the refusal is dealt with, {label[0].lower()}{label[1:]}"
-        say(console, f"\n{fixed if refusal and dataset.target else label}")
+        say(console, f"\n{fixed if rows is None and dataset.target else label}")
         # Never wrapped, so that it can be pasted.
         console.print(plain(shlex.join(["outsample", "run", *words]), "bold"), soft_wrap=True)
     return 0
@@ -121,20 +123,22 @@ def _described(arguments: Namespace) -> tuple[Study, Dataset]:
 
 def _try_run(
     study: Study, dataset: Dataset, workspace: Workspace
-) -> tuple[Ints | None, list[Sentence]]:
-    """Plan a run. Return the rows it would use and its notes, or None and why it would stop."""
+) -> tuple[Ints | None, list[Sentence], Sequence[str]]:
+    """Plan a run. Return the rows it would use and its notes, or None and why it would stop.
+
+    The third value lists the violations of the table's contract that this reason states.
+    """
     baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
     try:
         horizon = study.horizons[0]
         table = workspace.table(dataset, dataset.horizon if horizon is None else horizon)
         if len(table.row) > MOST_ROWS_PLANNED:
-            return table.row, [*table.notes, "The table keeps its contract."]
+            return table.row, [*table.notes, "The table keeps its contract."], ()
         task = workspace.task(plan(baselines, workspace)[0])
     except InputError as error:
-        return None, [
-            Note("refused", f"REFUSED by `outsample run` as it stands: {error}", "warning")
-        ]
-    return table.row, [*table.notes, *task.notes, f"A run asks: {task.describe()}"]
+        refusal = Note("refused", f"REFUSED by `outsample run` as it stands: {error}", "warning")
+        return None, [refusal], error.violations if isinstance(error, BrokenContract) else ()
+    return table.row, [*table.notes, *task.notes, f"A run asks: {task.describe()}"], ()
 
 
 def _guessed(guesses: Guesses, applied: bool) -> Iterator[str]:

@@ -213,7 +213,7 @@ def _options(
     if "metric" in options:
         if len(options["metric"]) > 1:
             raise InputError(
-                "metric cannot be swept. Give it one value: scores.csv has the others."
+                "metric cannot be swept. Give it one value. scores.csv has every built-in metric."
             )
         options["metric"] = [replace(options["metric"][0], stage="")]  # It serves every stage.
     return options

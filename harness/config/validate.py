@@ -126,8 +126,7 @@ def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> 
             re.sub(r"^Input should be |^Value error, |, unable.*|, got.*", "", e["msg"])
             for e in errors
         )
-        near = suggest(value, words)
-        remedy = near if near.startswith("Did") else f"It must be {' or '.join(wanted)}."
+        remedy = suggest(value, words, otherwise=f"It must be {' or '.join(wanted)}.")
         yield f"{key} cannot be {value!r}. {remedy}"
 
 

@@ -1,4 +1,7 @@
-"""The explanation of one cell's predictions, and its tables. docs/explain.md has their columns."""
+"""The explanation of one cell's predictions, and its tables.
+
+`docs/reference/explain.md` has their columns.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

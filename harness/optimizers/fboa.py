@@ -1,5 +1,6 @@
-"""Football optimization algorithm: an interpretation. docs/optimizers.md lists the gaps filled.
+"""Football optimization algorithm: an interpretation.
 
+`docs/reference/optimizers.md` lists the gaps filled.
 Equation and line numbers are those of section 4.4 and Algorithm 1 of the vehicle study.
 """
 

@@ -1,4 +1,4 @@
-"""Smell agent optimization, with the departures that docs/optimizers.md lists.
+"""Smell agent optimization, with the departures that docs/reference/optimizers.md lists.
 
 Salawudeen, Mu’azu, Sha’aban and Adedokun 2021, doi:10.1016/j.knosys.2021.107486.
 """

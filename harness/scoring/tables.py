@@ -1,4 +1,4 @@
-"""Build a task's result tables. `docs/outputs.md` describes their columns."""
+"""Build a task's result tables. `docs/reference/outputs.md` describes their columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -70,6 +70,8 @@ class _Relation:
     assumes: tuple[Assumption, ...] = ()
     certain: bool = True
     """If False, breaking the rule only needs judgement."""
+    hint: str = ""
+    """A sentence on how the claim may have been mistyped."""
 
 
 @dataclass(frozen=True)
@@ -145,20 +147,11 @@ def _within_rows(
         status: Status = "clear"
         if broken:
             status = "found" if broken[0][1].certain else "needs_judgement"
-        evidence = f"{name}: {rule}. This fails for {rows}.{_percent_hint(table, broken)}"
+        hint = next((relation.hint for _, relation in broken if relation.hint), "")
+        evidence = f"{name}: {rule}. This fails for {rows}. {hint}".rstrip()
         assumptions = assumed(*(a for _, relation in broken for a in relation.assumes))
         labels = [label for label, _ in broken]
         yield _finding(status, evidence, assumptions, table=name, relation=rule, rows=labels)
-
-
-def _percent_hint(table: PrintedTable, broken: Sequence[tuple[str, _Relation]]) -> str:
-    """Suggest a percent sign if a broken R², NSE or r lies between 1 and 100."""
-    for label, relation in (pair for pair in broken if pair[0] in table.rows):
-        row = table.rows[label]
-        for figure in filter(None, (row.r2, row.nse, row.r)):
-            if 1 < figure.low <= 100 and "%" not in figure.text and figure.text in relation.shown:
-                return f" If {figure} is a percentage, write {figure}%."
-    return ""
 
 
 def _error_relations(row: Scores) -> Iterator[_Relation]:
@@ -166,7 +159,9 @@ def _error_relations(row: Scores) -> Iterator[_Relation]:
     for name, figure in given(row).items():
         if not figure.meets(_RANGES[name]):
             rule = "An error cannot be negative, r is within ±1, and R² and NSE are at most 1"
-            yield _Relation(rule, True, _show(row, name))
+            like_percentage = _RANGES[name].high == 1 < figure.low <= 100 and "%" not in figure.text
+            hint = f"If {figure} is a percentage, write {figure}%." if like_percentage else ""
+            yield _Relation(rule, True, _show(row, name), hint=hint)
     units: tuple[Assumption, ...] = ("one_scale",)
     if row.mse and row.rmse:
         square = row.rmse.squared()

@@ -12,7 +12,7 @@ The check looks for four kinds of restatement:
 
 The days between two dates may restate a target such as a length of stay. `spans` and `with_spans`
 add them as columns before the check, and `expand_spans` names the dates in its findings. See
-docs/audit-checks.md for the thresholds.
+docs/reference/audit-checks.md for the thresholds.
 """
 
 import math

@@ -10,6 +10,7 @@ from pandas.api.types import is_datetime64_any_dtype, is_float_dtype
 
 from outsample.audit.checks.finding import Finding, Status
 from outsample.data_contracts.read import Sheet
+from outsample.data_contracts.read.sheet import BLANK
 from outsample.data_contracts.wording import counted, listed
 
 TIME_HEADING = re.compile(r"(?i)(?<![a-z])(year|date|time|month|week|day|hour|quarter|period)")
@@ -37,7 +38,8 @@ def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
         evidence = f"{sheet.name} has {counted(rows, 'row')} of data, enough for the {reported:,}."
         return Finding("non_data_rows", "clear", evidence, figures=figures)
     # Some readers skip blank lines, and count the rest.
-    for included in (parts, [part for part in parts if part[1] != "blank"], *([p] for p in parts)):
+    not_blank = [(count, reason) for count, reason in parts if reason != BLANK]
+    for included in (parts, not_blank, *([part] for part in parts)):
         if sum(count for count, _ in included) == extra:
             others = listed([f"{counted(count, 'row')} ({reason})" for count, reason in included])
             evidence = (
