@@ -1,8 +1,11 @@
 """The `outsample` command. A command's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 
 from outsample.cli.arguments import parse
@@ -23,7 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
-        return import_module(f"outsample.cli.{arguments.command}").main(arguments)
+        with _without_garbage_collection() if argv is None else nullcontext():
+            command = import_module(f"outsample.cli.{arguments.command}")
+        return command.main(arguments)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return INTERRUPTED
@@ -33,3 +38,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"Error: {printable(error)}", file=sys.stderr)
         return BAD_INPUT
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Keep the garbage collector away from the libraries that are imported inside the block.
+
+    They live as long as the process. Searching them, as they load and again at the exit, makes a
+    short command a third slower.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)
