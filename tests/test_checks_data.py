@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from outsample.audit.checks import probe
 from outsample.audit.data import CHECKS, audit_data
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.features import Feature
 from outsample.execution.workspace import Workspace
 
 FLAGGED = ("found", "needs_judgement")
@@ -247,3 +249,14 @@ def test_each_of_several_targets_is_audited(table):
 def test_a_mistyped_target_is_refused(table):
     with pytest.raises(InputError, match='no column "why"'):
         audit(table, target=("why",))
+
+
+@pytest.mark.parametrize("shops", [5, 7, 10])
+def test_the_trees_learn_a_category_that_recurs_at_any_interval(random, shops):
+    shop = np.arange(700) % shops
+    target = random.permutation(shops)[shop] + random.normal(0, 0.1, len(shop))
+    column = Feature("shop", "shop", "known", pd.RangeIndex(shops))
+    rows = probe.Rows("y", target, shop[:, None].astype(float), (column,), np.arange(len(shop)))
+    folds = probe.honest_folds(probe.Key(("day",), np.arange(len(shop)) // shops, True), 0)
+    predicted = probe.predictions(rows, folds, ["boosted trees"])
+    assert np.nanmean(probe.squared_errors(rows, predicted)) < 0.1 * target.var()

@@ -418,3 +418,36 @@ def test_a_missing_dask_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(InputError, match=r'pip install "\.\[dask\]"'):
         check_settings(RunSettings(executor="dask"))
+
+
+@posix
+def test_a_worker_that_dies_while_idle_is_replaced(project):
+    write_probes(project, mine="")
+    cells, workspace, _ = planned("model=mine")
+    pool, table = local.LocalPool(1, workspace), workspace.task(cells[-1]).table
+    try:
+        for _ in range(2):
+            pool.submit(Ticket(Job(cells[-1], range(1)), table, CellClock(None), lambda _: None))
+            assert pool.next_finished()[1].status == "ok"
+            worker = logged(project)[-1]
+            os.kill(worker, signal.SIGKILL)
+            os.waitid(os.P_PID, worker, os.WEXITED | os.WNOWAIT)
+    finally:
+        pool.close()
+
+
+def test_a_fit_that_cannot_be_cached_still_counts(project, monkeypatch):
+    def out_of_memory(*_):
+        raise MemoryError
+
+    write_probes(project, mine="")
+    monkeypatch.setattr("outsample.execution.cache.Cache.write", out_of_memory)
+    assert set(run("model=mine,ridge").scores["status"]) == {"ok"}
+
+
+def test_tables_that_are_freed_and_read_again_give_the_same_results(project, monkeypatch):
+    asked = ["model=ridge", "dataset.lags=1,2,3", "cache=false"]
+    kept = run(*asked)
+    monkeypatch.setattr("outsample.execution.workspace.KEPT_VALUES", 1)
+    assert len(planned(*asked)[1].tables) == 1
+    pd.testing.assert_frame_equal(run(*asked).predictions, kept.predictions)

@@ -42,6 +42,10 @@ CODE = """
             rows["predicted"][:] = rows["actual"]
             return np.zeros(len(rows["actual"]))
 
+    class Choosy(Metric):
+        def score(self, rows):
+            return 1 / (len(rows["actual"]) >= 20)
+
     class Plain: ...
 """
 SHIFTED = """
@@ -67,7 +71,7 @@ def project(folder, monkeypatch):
     numbered(10 + np.random.default_rng(0).normal(size=200)).to_csv("noise.csv", index=False)
     write("conf/metric/mine.py", CODE)
     write("conf/metric/pinball.yaml", "_target_: mine.Pinball\ntitle: Pinball loss\nlevel: 0.9")
-    for name in ("Median", "Logarithmic", "Meddling", "Plain"):
+    for name in ("Median", "Logarithmic", "Meddling", "Choosy", "Plain"):
         write(f"conf/metric/{name.lower()}.yaml", f"_target_: mine.{name}")
     write("conf/model/shifted.py", SHIFTED)
     settings = "learn: level\nshift: 0.0\nspace: {shift: [0.0, 1.3, 4.0]}"
@@ -245,3 +249,32 @@ def test_naming_the_default_metric_changes_no_table():
 def test_a_mistaken_metric_is_refused(project, overrides, message):
     with pytest.raises(InputError, match=message):
         evaluate(monthly(), keys=overrides)
+
+
+def test_equal_predictions_have_no_optimism_in_mase():
+    """The changes grow, so the two schemes' training data give different scales."""
+    changes = np.random.default_rng(0).normal(size=200) * np.arange(1, 201)
+    keys = {"metric": "mase"}
+    result = evaluate(numbered(changes.cumsum()), validation=["holdout", "random"], keys=keys)
+    naive = row_of(result.contrast, model="naive")
+    assert naive["score_random"] == pytest.approx(naive["score_honest"])
+    assert [naive["optimism"], naive["low"], naive["high"]] == pytest.approx([0, 0, 0], abs=1e-12)
+
+
+def test_mase_on_the_shared_rows_is_their_own_mean():
+    frame = panel(series=6, periods=60)
+    starts_late = frame["g"].isin(["s0", "s1"]) & (frame.groupby("g").cumcount() < 52)
+    schemes, keys = ["holdout", "random_holdout"], {"metric": "mase"}
+    result = evaluate(frame[~starts_late], validation=schemes, keys=keys)
+    honest, control = (rows_of(result.predictions, model="naive", validation=v) for v in schemes)
+    shared = honest[honest["row"].isin(control["row"])]
+    scaled_errors = (shared["actual"] - shared["predicted"]).abs() / shared["mase_scale"]
+    assert 0 < scaled_errors.isna().sum() < len(shared)
+    score = row_of(result.contrast, model="naive")["score_honest"]
+    assert score == pytest.approx(scaled_errors.mean())
+
+
+def test_a_metric_that_fails_only_on_the_shared_rows_costs_only_the_optimism(run):
+    done = run("model=ridge", "metric=choosy", "validation=rolling,random_holdout")
+    assert "There is no optimism for random_holdout against rolling" in done.out
+    assert set(pd.read_csv("out/scores.csv")["status"]) == {"ok"}

@@ -130,7 +130,7 @@ class LocalPool:
             with self._changed:
                 if self._closed:
                     raise InterruptedError
-                if number not in self._workers or self._workers[number].stopped:
+                if number not in self._workers or not self._workers[number].is_alive():
                     self._workers[number] = Worker()
             return self._workers[number].run(
                 packed,

@@ -71,7 +71,7 @@ def run_order(order: Order, table: bytes, files: bytes) -> Outcome:
     except BaseException:
         child.close()
         raise
-    if child.worker.stopped:
+    if not child.worker.is_alive():
         child.close()
     else:
         child.timer = threading.Timer(IDLE_SECONDS, release, (order.run, child))

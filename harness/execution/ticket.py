@@ -1,6 +1,7 @@
 """A job on its way through a pool, and the clock that its cell's jobs share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -45,7 +46,8 @@ class Ticket:
             outcome = self.clock.interruption(outcome.seconds) or outcome
         self.clock.spent += outcome.seconds
         if outcome.status == "ok":
-            self.store(outcome)
+            with suppress(Exception):  # The cache only saves time, and the run waits for this job.
+                self.store(outcome)
         else:
             self.clock.failure = self.clock.failure or outcome
         return self.job, outcome

@@ -37,7 +37,7 @@ class Worker:
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
-        self.stopped = False
+        self._stopped = False
         self._guard = _start_guard(self.process.pid)
         self._table_key: object = None
         self._answers: SimpleQueue[Outcome | str] = SimpleQueue()
@@ -71,6 +71,8 @@ class Worker:
             except Empty:  # A child of the model may keep the pipe of a dead worker open.
                 answer = "" if self.process.poll() is None else _CLOSED
             if isinstance(answer, Outcome):
+                if started is None:  # It failed in loading, so the table may not have arrived.
+                    self._table_key = None
                 return answer
             if answer == _STARTED:
                 started = time.monotonic()
@@ -79,12 +81,18 @@ class Worker:
                 self.stop()
                 return outcome
 
+    def is_alive(self) -> bool:
+        """Tell whether the worker can take a job. If it died while idle, clear up after it."""
+        if self.process.poll() is not None:
+            self.stop()
+        return not self._stopped
+
     def stop(self) -> None:
         """Kill the worker and everything that it started. Any thread may call this."""
         with self._stopping:
-            if self.stopped:
+            if self._stopped:
                 return
-            self.stopped = True
+            self._stopped = True
             _kill_tree(self.process.pid, self.process.poll() is None)
             for process in filter(None, [self.process, self._guard]):
                 process.kill()

@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from outsample.metrics import ABSOLUTE, SQUARED
 from outsample.schemes import judging_schemes
 from outsample.scoring import standings, statistics
 from outsample.scoring.losses import Units, sample_losses, without_noise
-from outsample.scoring.results import CellResult, cell_scores
+from outsample.scoring.results import CellResult, MetricFailed, cell_scores, checked_score
 from outsample.scoring.task_result import MetricLabel, Row, entrant_name
 from outsample.specs import MetricSpec, Validation, baselines
 
@@ -76,6 +78,28 @@ class SchemeLosses:
 
         return np.array([np.nanmean(list(map(score, results))) for results in self.seeds.values()])
 
+    def rescore(
+        self, entrant: Entrant, samples: Bools, mase_scale: Floats
+    ) -> tuple[float, Floats | None]:
+        """Apply the metric again to some test samples: the mean score, and each sample's loss.
+
+        `mase_scale` has a value for every test sample of the task, and replaces this scheme's.
+        """
+        test, metric, seeds = self.task.test, self.metric.metric, []
+        for result in self.seeds[entrant]:
+            position = np.searchsorted(test, result.rows["sample"])
+            rows = {**without_noise(result.rows), "mase_scale": mase_scale[position]}
+            if (kept := samples[position]).any():
+                seeds.append({name: values[kept] for name, values in rows.items()})
+        score = fmean(checked_score(metric, rows)[0] for rows in seeds)
+        return score, sample_losses(seeds, metric, test[samples])
+
+    def mase_scale(self) -> Floats:
+        """Give what MASE divides each test sample's error by here, or NaN if it was not tested."""
+        rows, scale = next(iter(self.seeds.values()))[0].rows, np.full(len(self.task.test), np.nan)
+        scale[np.searchsorted(self.task.test, rows["sample"])] = rows["mase_scale"]
+        return scale
+
     def units(self, samples: Bools) -> Units:
         """Group some of the task's test samples into the units that tests count."""
         task, sample = self.task, self.task.test[samples]
@@ -108,17 +132,22 @@ def compare(task: Task, results: Sequence[CellResult]) -> Comparison:
         [schemes[name] for name in judges if not schemes[name].validation.leaky]
     )
     sizes = {(row["model"], row["optimizer"], row["validation"]): row["n_train"] for row in summary}
-    contrast = [
-        common | row
-        for first in honest
-        for second in schemes.values()
-        if second.validation.kind == "random" != first.validation.kind
-        for row in _contrast(first, second, metric, sizes)
-    ]
-
     notes = [
         note for scheme in [*honest, *schemes.values()][:1] for note in _dominance(scheme, metric)
     ]
+    contrast = []
+    for first, second in product(honest, schemes.values()):
+        if second.validation.kind == "random" != first.validation.kind:
+            try:
+                contrast += [common | row for row in _contrast(first, second, metric, sizes)]
+            except MetricFailed as error:
+                text = (
+                    f"There is no optimism for {second.validation.name} against "
+                    f"{first.validation.name}, on the rows that both tested. "
+                    f"The metric {metric.name} failed. {error}"
+                )
+                notes.append(Note("no_optimism", text, "warning"))
+
     tables = {"scores": scores, "summary": summary, "tests": tests, "contrast": contrast}
     honest_names = [scheme.validation.name for scheme in honest]
     return Comparison(metric, tables, judges, honest_names, notes + _footnotes(results, cell_notes))
@@ -274,15 +303,17 @@ def _contrast(
         return
     units, power = honest.units(shared), honest.metric.metric.power
     figures: dict[str, Any] = {}
-    sums = []
+    # Each scheme scales MASE by its own training data, and that difference is no optimism.
+    sums, mase_scale = [], honest.mase_scale()
     for side, scheme in (("honest", honest), ("random", random)):
         row_of = {entrant: row for row, entrant in enumerate(scheme.seeds)}
         rows = [row_of[entrant] for entrant in entrants]
-        scores = scheme.scores(shared)[rows]
+        rescored = [scheme.rescore(entrant, shared, mase_scale) for entrant in entrants]
+        scores = np.array([score for score, _ in rescored])
         figures[f"rank_{side}"] = statistics.ranks(scores).tolist()
         figures[f"rmse_{side}"] = np.sqrt(scheme.losses["squared"][rows][:, shared].mean(axis=1))
         if metric.loss in scheme.losses:  # The interval is about the losses of all seeds together.
-            sums.append(units.sums(scheme.losses[metric.loss][rows][:, shared]))
+            sums.append(units.sums(np.array([losses for _, losses in rescored])))
             scores = (sums[-1].sum(axis=1) / shared.sum()) ** power
         figures[f"score_{side}"] = scores
         figures[f"n_train_{side}"] = [training_sizes[*e, scheme.validation.name] for e in entrants]

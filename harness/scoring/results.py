@@ -70,9 +70,9 @@ def join_outcomes(
     prediction = _joined_prediction(cell, task, folds, outcomes)
     rows = {**folds.rows(task), **prediction.columns}
     try:
-        score, losses = _checked_score(cell.metric.metric, without_noise(rows))
-    except Exception as error:
-        reason = f"The metric {cell.metric.name} failed. {describe_error(error)}"
+        score, losses = checked_score(cell.metric.metric, without_noise(rows))
+    except MetricFailed as error:
+        reason = f"The metric {cell.metric.name} failed. {error}"
         return CellResult.unscored(cell, Outcome("failed", reason, seconds))
     if cell.metric.is_chosen:
         rows["loss"] = np.full(len(prediction.sample), np.nan) if losses is None else losses
@@ -93,19 +93,26 @@ def join_outcomes(
     )
 
 
-def _checked_score(metric: Metric, rows: Rows) -> tuple[float, Floats | None]:
-    """Give the score and the losses, and raise `ValueError` if they cannot be ranked."""
+class MetricFailed(Exception):
+    """A metric raised an error, or gave numbers that cannot be ranked."""
+
+
+def checked_score(metric: Metric, rows: Rows) -> tuple[float, Floats | None]:
+    """Give a metric's score and losses on some predictions, or raise `MetricFailed`."""
     for values in rows.values():
         values.flags.writeable = False
-    losses = metric.losses(rows)
-    if losses is not None and np.shape(losses) != rows["actual"].shape:
-        raise ValueError(
-            f"it gave losses of shape {np.shape(losses)} for {len(rows['actual']):,} rows"
-        )
-    score = float(metric.score(rows))
-    numbers = np.append([] if losses is None else losses, score)
-    if not 0 <= numbers.min() <= numbers.max() < math.inf:
-        raise ValueError("it gave a negative or infinite number, or NaN")
+    try:
+        losses = metric.losses(rows)
+        if losses is not None and np.shape(losses) != rows["actual"].shape:
+            raise ValueError(
+                f"it gave losses of shape {np.shape(losses)} for {len(rows['actual']):,} rows"
+            )
+        score = float(metric.score(rows))
+        numbers = np.append([] if losses is None else losses, score)
+        if not 0 <= numbers.min() <= numbers.max() < math.inf:
+            raise ValueError("it gave a negative or infinite number, or NaN")
+    except Exception as error:
+        raise MetricFailed(describe_error(error)) from error
     return score, losses
 
 

@@ -315,7 +315,9 @@ class _SmallTrees:
 
     def fit(self, inputs: Floats, target: Floats) -> None:
         self.scaler = fit_scaler(target, "zscore")
-        target, fold = self.scaler.apply(target), np.arange(len(target)) % FOLDS
+        target = self.scaler.apply(target)
+        # Dealt out in turn, a level that recurs every fifth row would fall in one fold.
+        fold = np.random.default_rng(0).permutation(len(target)) % FOLDS
         self.level_means = {}
         for column in self.categories:
             level = _levels(inputs[:, column])
