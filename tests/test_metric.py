@@ -44,7 +44,8 @@ CODE = """
 
     class Choosy(Metric):
         def score(self, rows):
-            return 1 / (len(rows["actual"]) >= 20)
+            is_part_of_a_backtest = rows["fold"].any() and len(rows["actual"]) < 60
+            return 1 / (not is_part_of_a_backtest)
 
     class Plain: ...
 """
