@@ -274,6 +274,19 @@ def test_an_entry_of_the_first_release_keeps_the_split_that_its_dropped_column_d
     assert done.status == 0, done.out + done.err
 
 
+def test_a_run_and_an_entry_of_format_2_open_and_verify(cli):
+    stored = STORED / "format_2"
+    (path,) = (stored / "board/entries").iterdir()
+    entry = read_entry(path)
+    assert (entry.format, entry.model, entry.metric) == (2, "ols", "mae")
+    for done in (cli("verify", path), cli("verify", stored / "run")):
+        assert (done.status, "edited" in done.out) == (0, False), done.out + done.err
+    assert cli("report", stored / "run", "--out", "report").status == 0
+    assert cli("leaderboard", "add", stored / "run").status == 0
+    (added,) = (e for e in read_board(Path("leaderboard")).results.values() if e.model == "ols")
+    assert added.honest == entry.honest
+
+
 def test_the_lock_file_pins_every_dependency_within_its_range():
     lines = (ROOT / "requirements.lock").read_text().splitlines()
     pins = dict(line.split("==") for line in lines if not line.startswith("#"))
