@@ -278,7 +278,7 @@ def test_a_run_and_an_entry_of_format_2_open_and_verify(cli):
     stored = STORED / "format_2"
     (path,) = (stored / "board/entries").iterdir()
     entry = read_entry(path)
-    assert (entry.format, entry.model, entry.metric) == (2, "ols", "mae")
+    assert (entry.format, entry.model, entry.metric.name) == (2, "ols", "mae")
     for done in (cli("verify", path), cli("verify", stored / "run")):
         assert (done.status, "edited" in done.out) == (0, False), done.out + done.err
     assert cli("report", stored / "run", "--out", "report").status == 0
