@@ -1,1 +1,1 @@
-"""From a file to checked samples and folds."""
+"""Read a data file, validate it, build its samples and features, and check folds for leakage."""

@@ -11,12 +11,15 @@ Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Positions = Ints | range
-"""Places in an array. An unbroken stretch may be a range, which takes no memory however long."""
+"""Integer indices into an array. Consecutive ones may be a `range`, which saves memory."""
 
 LARGEST = 1e50
-"""The variance of squared errors takes a fourth power, which must not overflow."""
+"""The limit on the absolute value of any number in the data.
+
+The variance of squared errors raises values to the fourth power, which must not overflow.
+"""
 CHUNK = 2**15
-"""Rows at a time for work that needs temporary copies, which then stay in the processor's cache."""
+"""How many rows to process at a time, so that temporary copies fit in the processor's cache."""
 
 
 def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
@@ -32,7 +35,7 @@ def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
 
 
 def chunks(count: int) -> Iterator[slice]:
-    """Cut `count` rows into slices of `CHUNK`. No rows give one empty slice."""
+    """Yield slices that cover `count` rows, `CHUNK` at a time. No rows give one empty slice."""
     return (slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK))
 
 

@@ -1,4 +1,4 @@
-"""Which of a sheet's columns and rows a dataset uses."""
+"""Choose which columns and rows of the loaded table a dataset uses, and their validation rules."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -19,7 +19,7 @@ from outsample.data_contracts.wording import suggest
 
 
 def key_columns(dataset: Dataset) -> tuple[str, ...]:
-    """List the columns that say where and when a row is."""
+    """List the names of the dataset's time, group and release-date columns."""
     return (*dataset.time, *dataset.group, *([dataset.release] if dataset.release else []))
 
 
@@ -51,9 +51,10 @@ def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
 
 
 def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
-    """List the columns that are no target, key or date, not empty, and not row numbers.
+    """List the columns that are used as features when the dataset names none.
 
-    Row numbers would give the target away in a table that is sorted by it.
+    These are all but the targets, the time, group and release-date columns, other dates, empty
+    columns and row numbers. Row numbers would give the target away in a table that is sorted by it.
     """
     taken, frame = (*dataset.target, *key_columns(dataset)), sheet.frame
     return tuple(
@@ -66,7 +67,11 @@ def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
 
 
 def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Iterator[Note]:
-    """Note the columns that look like more than the dataset says."""
+    """Yield notes about columns whose purpose the dataset does not declare.
+
+    There is a note for each column left out as a row number and, if no time is declared, a warning
+    for each column that looks like a time.
+    """
     for name in (name for name in sheet.frame.columns if name not in dataset.target):
         values = sheet.frame[name]
         passed_over = name not in (*features, *key_columns(dataset), *dataset.drop)
@@ -83,7 +88,12 @@ def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Ite
 
 
 def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> dict[str, Column]:
-    """Add what any run needs of the columns that it uses to the rules that the dataset declares."""
+    """Return the validation rule for each column: the dataset's own rules, plus defaults.
+
+    By default, targets and numeric features must hold finite numbers, and time and group columns
+    may have no empty cells. Columns that the reader already reported in `sheet.problems` are left
+    out.
+    """
     rules = dict(dataset.columns)
     for name in (*dataset.target, *features):
         rule = rules.get(name, Column())
@@ -95,7 +105,11 @@ def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> d
 
 
 def filter_rows(dataset: Dataset, sheet: Sheet) -> Bools:
-    """Mark the rows that pass `dataset.filter`: a value, a list, or `min`, `max` and `not`."""
+    """Return a mask of the rows that pass `dataset.filter`, or raise InputError if none does.
+
+    The filter gives each column a value to keep, a list of such values, or a mapping with the keys
+    `min`, `max` or `not`.
+    """
     keep = np.ones(len(sheet.frame), dtype=bool)
     for name, rule in dataset.filter.items():
         values = sheet.frame[name]

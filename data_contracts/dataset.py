@@ -28,16 +28,16 @@ def _up_to(value: object) -> object:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
-"""One name or a list of them."""
+"""A setting that takes one name or a list of names. Either is stored as a tuple."""
 Lags = Annotated[tuple[PositiveInt | Literal["season"], ...], BeforeValidator(_up_to)]
-"""A list of lags, or a number n for 1 to n."""
+"""A setting that takes a list of lags, or a number n that stands for the lags 1 to n."""
 Learn = Literal["level", "change", "growth"]
 Role = Literal["past", "known", "static"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """States what one column must hold."""
+    """The validation rules for one column: its type, range, allowed values and nullability."""
 
     type: Literal["number", "integer", "text"] | None = None
     min: float | None = None
@@ -48,7 +48,10 @@ class Column:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Says where a table comes from, what role each column has, and what to ask by default."""
+    """A dataset's configuration: where its table comes from, and what role each column has.
+
+    It also holds the dataset's defaults for the horizon, the test period and the features.
+    """
 
     name: str = "data"
     about: str = ""
@@ -80,7 +83,11 @@ class Dataset:
     start: str | None = None
     last: PositiveInt | None = None
     shuffle_by: Literal["features", "all"] = "features"
-    """The columns that put separate rows in order before a shuffled split."""
+    """Which columns are hashed to sort the rows before a shuffled split, at `horizon=0`.
+
+    Sorting makes the split independent of the file's row order. `all` includes the unused columns,
+    so that every choice of features gets the same split.
+    """
     season: PositiveInt | None = None
     learn: Learn = "change"
     lags: Literal["auto"] | Lags = "auto"

@@ -11,7 +11,7 @@ class InputError(ValueError):
 
 
 class BrokenContract(InputError):
-    """A table breaks its contract. `violations` has a sentence for each way in which it does."""
+    """Raised when a table fails its validation checks. `violations` has a sentence per failure."""
 
     def __init__(self, source: str, violations: Sequence[str]) -> None:
         super().__init__(source, violations)
@@ -25,4 +25,4 @@ class BrokenContract(InputError):
 
 
 class NotApplicable(Exception):
-    """A combination without meaning, such as ARIMA under a random split."""
+    """Raised when settings make no sense together, such as ARIMA under a random split."""

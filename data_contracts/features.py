@@ -1,4 +1,7 @@
-"""Build rows and windows of features, each as it was known at its sample's own origin."""
+"""Build each sample's features, using only what was known at that sample's origin.
+
+A sample gets one row of features or, for a sequence model, a window of consecutive rows.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,12 +29,15 @@ class FeatureSpec:
 
     learn: Learn
     lags: tuple[int, ...] = ()
-    """Lag 1 is the newest period that the origin could know."""
+    """The lags of the target to use. Lag 1 is the newest period that the origin could know."""
     seasonal: bool = False
     scaled: bool = False
-    """Whether to divide by the series' scale, as pooled models on a panel do."""
+    """Whether to divide the features built from the target by the series' mean absolute change.
+
+    Models that are fitted on all the series of a panel together do this.
+    """
     lookback: int | None = None
-    """Steps per window, or None for rows."""
+    """The number of time steps in each sample's input window, or None for one row per sample."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,16 @@ class Feature:
 
     name: str
     source: str
-    """The column, lag or cycle behind it. Selection keeps or drops a source as a whole."""
+    """The name of the column, lag or calendar cycle that this feature was built from.
+
+    Feature selection keeps or drops all the features of one source together.
+    """
     role: Role | Literal["target"]
-    """`target` for the target's own past. In a cross-section a column is `known` or `static`."""
+    """When the value is known: only for the `past`, in advance (`known`), or always (`static`).
+
+    `target` marks a feature built from the target's own history. At `horizon=0`, every feature is
+    `known` or `static`.
+    """
     levels: pd.Index | None = None
     """The labels that a category's codes stand for; None for a number."""
 
@@ -52,14 +65,18 @@ class Features:
     """Holds the feature matrix of some samples, with a description of each column."""
 
     values: Floats
-    """Sample × feature, or sample × step × feature. NaN where missing."""
+    """The matrix, of shape (samples, features) or (samples, steps, features). NaN if missing."""
     columns: tuple[Feature, ...]
     complete: Bools
-    """False where a lag would reach back before the series began."""
+    """One flag per sample: False if one of its lags reaches back before its series began."""
 
 
 def default_lags(task: Task) -> tuple[int | str, ...]:
-    """Return the dataset's lags. `auto` is up to three and a season, as far as history allows."""
+    """Return the lags of the target that the dataset sets, or choose them if it says `auto`.
+
+    `auto` gives lags 1 to 3, or fewer if the history is short. It adds the seasonal lag,
+    `"season"`, if the history covers two seasons.
+    """
     lags, season = task.table.dataset.lags, task.table.season
     if lags != "auto":
         return lags
@@ -69,7 +86,11 @@ def default_lags(task: Task) -> tuple[int | str, ...]:
 
 
 def to_learned(learn: Learn, value: Floats, last: Floats) -> Floats:
-    """Convert a level to what the model learns: itself, or its change or log growth from `last`."""
+    """Transform target values to what the model is trained to predict, as `learn` says.
+
+    `level` gives `value` unchanged, `change` gives `value - last`, and `growth` gives `log(value /
+    last)`.
+    """
     if learn == "level":
         return value
     return value - last if learn == "change" else np.log(value / last)
@@ -83,7 +104,7 @@ def to_level(learn: Learn, learned: Floats, last: Floats) -> Floats:
 
 
 def require_positive(table: Table) -> None:
-    """Refuse a target of zero or less, since growth is a logarithm."""
+    """Raise InputError if any target is zero or less, since `learn=growth` takes its logarithm."""
     if (not_positive := table.target <= 0).any():
         raise InputError(
             f"learn=growth needs a target above zero, but {table.sheet.name} has zero or less in "
@@ -92,7 +113,7 @@ def require_positive(table: Table) -> None:
 
 
 def task_features(task: Task, recipe: FeatureSpec) -> Features:
-    """Build the features of all of a task's samples. The last two recipes used are cached."""
+    """Build the features of all of a task's samples. The two results used last are cached."""
     cache = task.built.setdefault("features", {})
     return cached(cache, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
 
@@ -100,7 +121,8 @@ def task_features(task: Task, recipe: FeatureSpec) -> Features:
 def last_season(table: Table, samples: Samples) -> Floats:
     """Compute the seasonal naive forecast of each sample.
 
-    That is the newest known value whole seasons before the target, or else the last value.
+    That is the newest value known at the origin that lies a whole number of seasons before the
+    target. If there is none, it is the last known value.
     """
     return np.concatenate(
         [_last_season(table, samples.take(rows)) for rows in chunks(len(samples))]
@@ -122,10 +144,10 @@ def _last_season(table: Table, samples: Samples) -> Floats:
 
 
 def make_features(table: Table, samples: Samples, recipe: FeatureSpec) -> Features:
-    """Build each sample's row of features, or its window of rows if the recipe has a lookback.
+    """Build each sample's row of features, or its window of rows if `recipe.lookback` is set.
 
-    A window runs from oldest to newest: the step j before the last holds the row of j periods
-    earlier.
+    A window runs from oldest to newest. Its last row is the sample's own, and each row before that
+    holds the same features one period earlier.
     """
     steps = recipe.lookback or 1
     columns = feature_list(table, samples, recipe)
@@ -145,9 +167,10 @@ def make_features(table: Table, samples: Samples, recipe: FeatureSpec) -> Featur
 def feature_list(
     table: Table, samples: Samples, recipe: FeatureSpec, width: int = 1
 ) -> tuple[Feature, ...]:
-    """List the features that `make_features` would build, or refuse if they pass the size limit.
+    """List the features that `make_features` would build, without computing their values.
 
-    `width` is the most inputs that encoding makes of one category.
+    Raises InputError if the encoded matrix would hold more than `MAX_NUMBERS` numbers. `width` is
+    the most columns that one categorical feature can become when it is encoded.
     """
     count = column_inputs(table, width) + len(recipe.lags) + len(table.dataset.rolling)
     inputs = count * (recipe.lookback or 1)
@@ -160,24 +183,32 @@ def feature_list(
 
 
 def column_inputs(table: Table, width: int) -> int:
-    """Count the model inputs that the feature columns make, if a category makes at most `width`."""
+    """Count the columns that the table's features will have once they are encoded.
+
+    A numeric feature counts as one. A categorical one counts as one per level, up to `width`.
+    """
     columns = table.features.values()
     counts = (1 if column.levels is None else len(column.levels) for column in columns)
     return sum(min(count, width) for count in counts)
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:
-    """Count the periods from each target back to the same point of the newest known season."""
+    """Return each sample's seasonal lag, in periods before its target.
+
+    That is the fewest whole seasons that reach back to a period known at the origin. For monthly
+    data with no publication delay, it is 12 at horizons 1 to 12, and 24 at horizons 13 to 24.
+    """
     return -((_lag1_period(table, samples) - samples.time) // table.season) * table.season
 
 
 def covariates(
     table: Table, series: Ints, origin: Ints, time: Ints, back: int = 0
 ) -> Iterator[tuple[Feature, Floats]]:
-    """Yield each feature column with its values as known at the origin, `back` periods earlier.
+    """Yield a description of each feature column, and its values as known at each `origin`.
 
-    A `known` column is read at `time`, a `past` one at the newest period that is out, and a
-    `static` one has its series' single value.
+    A column that is known in advance is read at the target's period, `time`. A `past` column is
+    read at the newest period published by the origin. `back` moves both that many periods earlier.
+    A `static` column gives its series' single value.
     """
     for name, column in table.features.items():
         record, role = table.vintages(name), table.dataset.role(name)
@@ -208,7 +239,11 @@ def _features(
 
 
 def _lag1_period(table: Table, samples: Samples) -> Ints:
-    """Return the period of lag 1: fixed by the delay, or with release dates the newest one out."""
+    """Return the period that counts as lag 1 for each sample.
+
+    That is the origin less the target's publication delay or, if the table has release dates, the
+    newest period published by the origin.
+    """
     return samples.origin - table.delay() if table.release is None else samples.last_period
 
 
@@ -236,7 +271,7 @@ def _target_history(
 
 
 def _history_depth(table: Table, samples: Samples, recipe: FeatureSpec) -> Ints | int:
-    """Count how many periods before lag 1 the oldest input lies."""
+    """Count how many periods before lag 1 the lags and rolling means of the target reach back."""
     differenced = recipe.learn != "level"
     lag_depth = max(recipe.lags, default=-1) - 1 + differenced
     depth = max(0, lag_depth, *(window - 1 for window in table.dataset.rolling))

@@ -27,21 +27,32 @@ class FoldError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """Positions in a task's samples. Without a leak, the first three are the same."""
+    """One train/test split, given as indices into a task's samples.
+
+    Unless a leak is switched on, `prepare` and `select` hold the same samples as `train`, except
+    that `select` also includes any `validation` samples.
+    """
 
     prepare: Positions
-    """Where imputing, encoding and scaling are fitted."""
+    """The samples on which imputation, encoding and scaling are fitted."""
     select: Positions
-    """Where settings and features are chosen, and training is stopped."""
+    """The samples used for hyperparameter tuning, feature selection and early stopping."""
     train: Positions
     test: Ints
     identity: tuple[int, ...]
-    """What its random streams derive from: the cutoff, or the shuffle and its number there."""
+    """Integers that identify the fold, from which its random seeds are derived.
+
+    They are the cutoff in a temporal scheme, and otherwise the number of the shuffle and the fold's
+    number within it. An inner fold's identity begins with that of its outer fold.
+    """
     shuffle: int = 0
     cutoff: int | None = None
-    """In a temporal scheme, the earliest test origin less the gap."""
+    """The period by which a target must be known to be trained on; None if not temporal.
+
+    It is the fold's earliest test origin less `validation.gap`.
+    """
     validation: Ints | None = None
-    """The inner test samples, where the scheme sets them aside itself."""
+    """The validation samples for tuning, if the scheme sets some aside itself; otherwise None."""
 
 
 # Each column counts samples that must not exist.
@@ -64,10 +75,11 @@ def check_folds(
     gap: int,
     leaks: Collection[Leak],
 ) -> pd.DataFrame:
-    """Check folds against their contract, and return the table that was checked.
+    """Check the folds for leakage and other faults, and return a table that summarizes them.
 
-    It has `COLUMNS` and a row per fold, computed from the positions that are really used.
-    The breaches that `leaks` switch on are recorded; any other raises `FoldError`.
+    The table has a row per fold and the columns in `COLUMNS`: sizes, periods, and the number of
+    samples that fail each check. A failure that one of `leaks` allows is only recorded. Any other
+    raises `FoldError`.
     """
     table = _fold_table(samples, test, folds, kind, gap)
     allowed = set[str](leaks)
@@ -84,7 +96,10 @@ def check_folds(
 
 @cache
 def _schema(forbidden: tuple[str, ...]) -> pa.DataFrameSchema:
-    """Build the contract: every fold trains on something, and has no forbidden breach."""
+    """Build the pandera schema for the table of folds.
+
+    It requires that every fold has training samples, and a count of 0 in each `forbidden` column.
+    """
     columns = {name: pa.Column(checks=pa.Check.equal_to(0)) for name in forbidden}
     return pa.DataFrameSchema(columns | {"n_train": pa.Column(checks=pa.Check.greater_than(0))})
 
@@ -106,8 +121,11 @@ def _fold_table(
     latest = np.maximum.accumulate(samples.released)
 
     def describe(positions: Positions, fold: int) -> tuple[int, ...]:
-        """Give the first and last of some samples, and count those that the fold also tests, that
-        are not released by its cutoff, and that belong to a group that it tests."""
+        """Return the lowest and highest of `positions`, and three counts of leaking samples.
+
+        The counts are of those that fold number `fold` also tests, those not released by its
+        cutoff, and those in a group that it tests.
+        """
         if not len(positions):
             return (0,) * 5
         index = as_index(positions)
@@ -142,7 +160,7 @@ def _fold_table(
 
 
 def _in_words(failure: SchemaError) -> str:
-    """Say what one failed column of the contract means, and in which folds."""
+    """Describe one failed fold check in words: what went wrong, and in which folds."""
     column, cases = failure.schema.name, failure.failure_cases
     where = f"(fold {listed(cases['index'].tolist())})"
     if column == "n_train":

@@ -1,4 +1,4 @@
-"""Guess what an undeclared column holds: times, row numbers, or a label typed two ways."""
+"""Guess whether a column holds times or row numbers, and find labels that are spelled two ways."""
 
 import re
 import unicodedata
@@ -13,7 +13,10 @@ TIME_WORDS = r"date|datetime|time|timestamp|period|year|yr|quarter|month|week|da
 STAMP_WORDS = r"date|datetime|time|timestamp|ts|epoch|unix|created|updated"
 SAMPLE = 2_000
 MOST_LABELS = 100_000
-"""A column with more labels holds generated keys, which nobody typed or misspelled."""
+"""The most distinct labels that a column may have and still be checked for misspellings.
+
+A column with more holds generated keys, which nobody typed.
+"""
 
 
 def holds_dates(values: pd.Series) -> bool:
@@ -45,7 +48,10 @@ def spelling_variants(labels: pd.Index) -> list[str]:
 
 
 def time_rank(values: pd.Series) -> int:
-    """Score a column as a time: 3 for dates, 2 for years, 1 for other numbered periods, else 0."""
+    """Score how much a column looks like a time column, from 0 (not at all) to 3.
+
+    Dates score 3, years 2, and other consecutively numbered periods 1.
+    """
     name, distinct = str(values.name), values.dropna().drop_duplicates()
     if len(distinct) < 2 or values.dtype.kind == "b":
         return 0
@@ -84,9 +90,10 @@ def _are_unix_times(numbers: pd.Series) -> bool:
 
 
 def is_named(name: str, words: str) -> bool:
-    """Tell whether a column name has one of `words`, given as `date|time`, as a whole word.
+    """Tell whether a column name contains one of `words` as a whole word.
 
-    Case is ignored, and snake_case and camelCase are split into words.
+    `words` is a regular expression such as `date|time`. Case is ignored, and snake_case and
+    camelCase are split into words.
     """
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).casefold()
     return bool(re.search(rf"\b({words})\b", spaced))

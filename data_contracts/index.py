@@ -1,4 +1,4 @@
-"""Assign each row of a table its series number, its period number and its release."""
+"""Assign each row of a table its series number, its period number and its release period."""
 
 from dataclasses import dataclass, replace
 
@@ -21,7 +21,11 @@ ONE_SERIES = pd.Index([""])
 
 @dataclass(frozen=True, eq=False)
 class RowIndex:
-    """The series, period and release of each row. Rows of series are sorted by those three."""
+    """The series number, period number and release period of each row of a table.
+
+    The release period is the one in which the row's values were published. Unless the table is a
+    cross-section, the rows are sorted by those three.
+    """
 
     position: Ints
     """Each row's position in the data frame."""
@@ -45,7 +49,11 @@ class RowIndex:
 
 
 def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | None) -> RowIndex:
-    """Index a frame's rows. Those without a time or a group are left to the contract to report."""
+    """Work out the series, period and release period of each row, and infer the calendar.
+
+    Rows with no time or no group are left out; the check of the columns reports them. Repeated
+    periods and forbidden gaps are listed in the result's `violations`.
+    """
     held = np.ones(len(frame), dtype=bool)
     for name in (*dataset.time, *dataset.group):
         held &= pd.notna(frame[name].array)
@@ -95,7 +103,11 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
 
 
 def complete_series(placed: RowIndex, frame: pd.DataFrame, needed: tuple[str, ...]) -> RowIndex:
-    """Keep the series that have every needed column in every period where any series has them."""
+    """Drop the series that have missing values in the `needed` columns, to balance a panel.
+
+    A series is kept only if it has all of those columns in every period in which some series has
+    them all.
+    """
     if unknown := [name for name in needed if name not in frame.columns]:
         raise InputError(
             f'dataset.complete names no column "{unknown[0]}". {suggest(unknown[0], frame.columns)}'
@@ -142,7 +154,11 @@ def _mostly_repeated(times: pd.Series, series: Ints) -> bool:
 def _releases(
     dataset: Dataset, source: str, frame: pd.DataFrame, calendar: Calendar, period: Ints
 ) -> tuple[Ints, Ints]:
-    """Give each row's release date as a rank and as a period. A row with no target needs none."""
+    """Return each row's release date in two forms: its rank among the dates, and its period number.
+
+    A row without a target value may lack a date, and then counts as released in its own period. For
+    any other row, a missing date raises InputError.
+    """
     dates = parse_times(frame, [str(dataset.release)], source, dataset.date_format)
     dates = _from_serials(dates) if calendar.dated and _are_serials(dates.dropna()) else dates
     undated = dates.isna() & frame[list(dataset.target)].notna().any(axis=1)

@@ -7,7 +7,10 @@ Built = TypeVar("Built")
 
 
 def cached(store: dict[Any, Built], key: Any, make: Callable[[], Built], most: int) -> Built:
-    """Give the stored value, or make and store it. Only the `most` values used last are kept."""
+    """Return `store[key]`, first computing it with `make()` if it is absent.
+
+    `most` is the size of the cache: beyond it, the least recently used entry is dropped.
+    """
     value = store[key] = store.pop(key) if key in store else make()
     if len(store) > most:
         del store[next(iter(store))]

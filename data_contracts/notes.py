@@ -1,4 +1,4 @@
-"""A remark for the reader of a result."""
+"""Define `Note`, a remark or warning that is shown to the user beside a result."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,7 +6,10 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Note:
-    """A sentence for people, with a code for programs. No logic reads the text."""
+    """A remark or warning that is shown to the user beside a result.
+
+    `text` is the sentence to show. `code` names the kind of note, and is what programs should test.
+    """
 
     code: str
     text: str

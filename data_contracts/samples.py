@@ -35,8 +35,11 @@ class Samples:
     """The newest value of the target known at the origin."""
     last_period: Ints
     scale: Floats
-    """What errors are divided by: on a panel the series' mean absolute change up to the origin,
-    or NaN without one; otherwise 1."""
+    """The divisor that makes errors comparable between the series of a panel; 1 if not a panel.
+
+    It is the series' mean absolute change up to the origin, or NaN if there are too few changes or
+    all are zero.
+    """
 
     @cached_property
     def origin(self) -> Ints:
@@ -55,7 +58,11 @@ class Samples:
 
 
 def make_samples(table: Table, steps: range) -> Samples:
-    """Make a sample for each step of each target that has a value, and history at its origin."""
+    """Make one sample for each non-missing target and each forecast horizon in `steps`.
+
+    A sample is left out if no value of its series had been published by its origin. A cross-section
+    gets one sample per row with a target.
+    """
     entry = np.flatnonzero(~np.isnan(table.target))
     if len(entry) * len(steps) > MAX_SAMPLES:
         raise InputError(
@@ -80,9 +87,9 @@ def make_samples(table: Table, steps: range) -> Samples:
 
 
 def row_samples(table: Table, entry: Ints) -> Samples:
-    """Make samples from rows of a cross-section. Each may be trained on from the next period.
+    """Make a sample of each row in `entry`, for a table that is not forecast (`horizon=0`).
 
-    The target's delay, if it has one, is added to that.
+    A row may be trained on from the period after its own, plus the target's publication delay.
     """
     time = table.period[entry]
     zeros = np.zeros(len(entry), dtype=np.int64)
@@ -102,7 +109,10 @@ def row_samples(table: Table, entry: Ints) -> Samples:
 def samples_at(
     table: Table, entry: Ints, series: Ints, step: Ints, time: Ints, released: Ints
 ) -> Samples:
-    """Complete the given samples with their actual values, last known values and scales."""
+    """Build `Samples` from the given arrays, which have one entry per sample.
+
+    Each sample's actual value, last known value and error scale are looked up in the table.
+    """
     record, origin = table.vintages(), time - step
     last_period = record.latest(series, origin)
     scale = np.ones(len(time))

@@ -16,7 +16,7 @@ from outsample.data_contracts.wording import counted, listed
 
 
 def failures(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[SchemaError]:
-    """List every check that the frame fails. pandera's own switches cannot turn the checks off."""
+    """List every check that the frame fails, even if pandera is configured not to validate."""
     try:
         with config_context(
             validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA
@@ -88,13 +88,13 @@ def _checks(column: Column) -> Iterator[pa.Check]:
 
 
 def _repeats(keys: Ints) -> Bools:
-    """Mark the rows of sorted keys that equal a neighbour."""
+    """Mark the duplicate rows in a sorted array of (series, period) and perhaps release."""
     same = (keys[1:] == keys[:-1]).all(axis=1)
     return np.append(same, False) | np.append(False, same)
 
 
 def _skips(keys: Ints) -> Bools:
-    """Mark the rows of sorted keys that come after a missing period in their series."""
+    """Mark the rows of a sorted (series, period) array that follow a gap in their series."""
     return np.append(False, (np.diff(keys[:, 0]) == 0) & (np.diff(keys[:, 1]) > 1))
 
 
@@ -113,10 +113,11 @@ def _key_schema(gaps: bool) -> pa.DataFrameSchema:
 def key_violations(
     keys: Ints, rows: Ints, time: str, describe: Callable[[int, int], str], gaps: bool
 ) -> list[str]:
-    """Describe the repeated periods in a series, and the missing ones unless `gaps` allows them.
+    """Return error sentences for periods that repeat in a series, and for gaps if `gaps` is false.
 
-    `keys` is row × (series, period and perhaps release), sorted. `rows` are their numbers in the
-    file, and `describe` puts a series and a period into words.
+    `keys` is sorted, and has the columns series, period and perhaps release. `rows` holds the
+    matching row numbers in the file, `time` is the time column's name, and `describe` puts a series
+    and a period into words.
     """
     sentences = []
     for failure in failures(_key_schema(gaps), pd.DataFrame(keys, copy=False)):

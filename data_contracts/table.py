@@ -1,4 +1,4 @@
-"""A checked table: its rows on one calendar, and its columns as numbers."""
+"""Validate a loaded table, and convert it to a `Table`: numeric arrays by series and period."""
 
 import hashlib
 from collections.abc import Iterator, Mapping
@@ -50,9 +50,10 @@ class Values:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Arrays with one entry per row, in an order that does not depend on the file's.
+    """A validated table, held as arrays with one entry per row.
 
-    Series are sorted by series, period and release; a cross-section by period and content.
+    The order of the rows does not depend on the file's. Time series are sorted by series, period
+    and release date. A cross-section is sorted by period and then by a hash of each row's values.
     """
 
     dataset: Dataset
@@ -60,12 +61,12 @@ class Table:
     cross_section: bool
     """Whether each row is estimated from its own columns (`horizon=0`)."""
     row: Ints
-    """The position in the sheet, from 0."""
+    """Each row's position in `sheet.frame`, the table as it was read, from 0."""
     series: Ints
     series_names: pd.Index
     calendar: Calendar | None
     period: Ints
-    """Zeros without a calendar."""
+    """Each row's period number on the calendar. All are 0 if the table has no time column."""
     release: Ints | None
     target: Floats
     features: Mapping[str, Values]
@@ -111,7 +112,7 @@ class Table:
         return schema.rows_in_words(np.unique(self.sheet.frame.index[self.row[rows]]))
 
     def codes(self, column: str) -> Ints:
-        """Number the distinct values of any column of the sheet, and give each row's number."""
+        """Label-encode any column of the source table, and return an integer code for each row."""
         frame = self.sheet.frame
         if column not in frame.columns:
             raise InputError(
@@ -121,7 +122,7 @@ class Table:
 
     @cached_property
     def checksum(self) -> str:
-        """SHA-256 of the values that a run can use."""
+        """The SHA-256 hash of the table's series, periods, release dates, targets and features."""
         digest = hashlib.sha256(repr((list(self.features), list(self.series_names))).encode())
         arrays = [self.row, self.series, self.period, self.release, self.target]
         for array in arrays + [values.numbers for values in self.features.values()]:
@@ -131,9 +132,11 @@ class Table:
 
 
 def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Table:
-    """Check a sheet against its dataset's contract, and report every violation at once.
+    """Validate a loaded table against the dataset's contract, and convert it to a `Table`.
 
-    Without a `horizon`, it is a cross-section if it has no time or most of its keys repeat.
+    Violations are raised together, in one `BrokenContract`. If `horizon` is None, the table is
+    taken as a cross-section when it has no time column, or when most (series, period) pairs have
+    several rows.
     """
     features = choose_features(dataset, sheet)
     row = np.flatnonzero(filter_rows(dataset, sheet))
@@ -194,10 +197,10 @@ def _row_hashes(
     features: Mapping[str, Values],
     placed: RowIndex,
 ) -> NDArray[np.uint64]:
-    """Hash each row's group and features, to sort separate rows whatever order the file has.
+    """Hash each row's group and features, to sort a cross-section whatever the file's order.
 
-    The hash is a sum, so the order of the columns does not change a shuffled split either. A
-    constant column tells no rows apart, and is left out.
+    The hash is a sum over columns, so their order does not change a shuffled split either. Constant
+    columns are left out. With `dataset.shuffle_by=all`, constant and unused columns are included.
     """
     by_all = dataset.shuffle_by == "all"
     used = [name for name in features if name not in dataset.group]
@@ -211,7 +214,10 @@ def _row_hashes(
 
 
 def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -> Iterator[str]:
-    """Report one series under two spellings, which would be tested against itself."""
+    """Yield an error sentence if two series names look like one name spelled in two ways.
+
+    Such a series would count as two groups, and so could be both trained and tested on.
+    """
     declared = all(dataset.columns.get(name, Column()).type == "text" for name in dataset.group)
     if not declared and (names := spelling_variants(placed.names)):
         positions = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)

@@ -1,4 +1,4 @@
-"""A task: a checked table, and the question asked of it. It fixes the test rows before any fit."""
+"""Define a task: a validated table, a horizon, and the test samples, chosen before any fit."""
 
 import math
 from dataclasses import dataclass, field
@@ -26,11 +26,11 @@ class Question:
     path: bool = False
     """Whether every step from 1 to the horizon is scored."""
     start: str | None = None
-    """The first target, as a user types it."""
+    """The first period to test, as the user typed it, such as `2015` or `2020Q1`."""
     last: int | None = None
-    """Or else how many periods to test, counted back from the end."""
+    """How many periods at the end of the data to test. It is used only if `start` is None."""
     step: int = 1
-    """Periods between origins."""
+    """The number of periods from one test origin to the next."""
 
     @property
     def steps(self) -> range:
@@ -39,22 +39,26 @@ class Question:
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A table, the question asked of it, its samples, and those that are tested."""
+    """What every model in a comparison shares: the table, horizon, samples and test set."""
 
     table: Table
     question: Question
     samples: Samples
     test: Ints
-    """The samples on which every scheme is scored."""
+    """The indices in `samples` of the test samples, on which every scheme is scored."""
     history: int = 0
-    """How many periods with a target the first test origin can look back on."""
+    """The number of periods that have a target value, up to and including the first test origin."""
     notes: tuple[Note, ...] = ()
     built: dict[Any, Any] = field(default_factory=dict, repr=False)
-    """Features and trials, kept for the next cell that wants the same."""
+    """A cache of features, baseline forecasts and tuning trials, shared by this task's cells."""
 
     @property
     def overlap(self) -> int:
-        """Periods between the last known value and the target, over which errors overlap."""
+        """The number of periods from the last known value to the target, and at least 1.
+
+        Forecasts made fewer periods apart than this overlap in time, so their errors are
+        correlated.
+        """
         return max(self.question.horizon + self.table.delay(), 1)
 
     def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
@@ -67,7 +71,7 @@ class Task:
         return np.where(np.isnan(then), samples.actual[positions], then)
 
     def describe(self) -> str:
-        """State the question in one sentence."""
+        """Describe the task in a sentence: what is predicted, how far ahead, and on which rows."""
         table, horizon = self.table, self.question.horizon
         calendar, series = table.calendar, len(table.series_names)
         subject = f"{listed(table.dataset.target)} in {table.dataset.name}"
@@ -130,7 +134,7 @@ def _first_target(table: Table, question: Question, periods: Ints) -> int:
 def _unscored(
     table: Table, question: Question, samples: Samples, test: Ints, first_origin: int, end: int
 ) -> tuple[Note, ...]:
-    """Note the targets in the test period that lack the history to be scored."""
+    """Return a note on the test-period samples that have too little history to score, if any."""
     if table.cross_section:
         return ()
     record, size = table.vintages(), len(table.series_names)
@@ -154,7 +158,12 @@ def _unscored(
 
 
 def _restatements(table: Table) -> tuple[Note, ...]:
-    """Warn of each input of the target's own period that is the target in other units."""
+    """Return a warning for each feature that is almost perfectly correlated with the target.
+
+    Such a feature is probably the target in other units. Only features that are read in the
+    target's own period are checked: all of them at `horizon=0`, and otherwise those known in
+    advance.
+    """
     notes = []
     for name, values in table.features.items():
         if values.levels is not None or not (table.cross_section or name in table.dataset.known):

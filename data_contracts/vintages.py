@@ -1,7 +1,7 @@
 """Look up a column's values as they had been published at any forecast origin.
 
-Every feature is read through `Vintages`. `SortedIndex` and `key` are the lookup of integer pairs,
-such as (series, period), that it is built on.
+Every feature is read through `Vintages`. It is built on `SortedIndex` and `key`, which look up
+pairs of integers such as (series, period).
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,10 @@ _MAX_OFFSET = 2**31 - 1
 
 
 def key(major: Ints, minor: Ints | int, near: int) -> Ints:
-    """Pack each (major, minor) pair into one integer that sorts as the pair does.
+    """Pack each pair of integers (major, minor) into one integer that sorts as the pair does.
 
-    `near` is any minor that occurs. Minors are clipped to within 2**31 - 1 of it.
+    An example is (series, period). `near` is any one of the `minor` values, which are stored as
+    offsets from it, clipped to at most 2**31 - 1 either way.
     """
     return (major << 32) + np.minimum(np.maximum(minor - near, -_MAX_OFFSET), _MAX_OFFSET)
 
@@ -58,7 +59,10 @@ class SortedIndex:
         return position, exists
 
     def last_by(self, major: Ints, minor: Ints | int) -> Ints:
-        """Return the position of each major's last pair up to and including that minor, or -1."""
+        """For each query, find the last stored pair with the same `major` and at most that `minor`.
+
+        Returns the positions of those pairs, with -1 where there is none.
+        """
         if self._sparse:
             position = self._keys.searchsorted(key(major, minor, self.minor[0]), side="right") - 1
             position[position < self.starts.take(major, mode="clip")] = -1
@@ -73,7 +77,10 @@ class SortedIndex:
 
     @cached_property
     def _last_in_slot(self) -> Ints:
-        """Map each slot to the position of the last pair at or before it."""
+        """A lookup table that gives the position of the last stored pair at or before any pair.
+
+        It has a slot for each `major` and each `minor` from that major's lowest to its highest.
+        """
         return np.bincount((self._first_slots - self.lowest)[self.major] + self.minor).cumsum() - 1
 
     @cached_property
@@ -83,22 +90,23 @@ class SortedIndex:
 
 @dataclass(frozen=True)
 class Vintages:
-    """Holds every release of a column's values, and answers what was known at an origin.
+    """Holds every published version of a column's values, to look up what was known at an origin.
 
-    The arrays have one entry per release, sorted by series, period and release. Missing values are
-    left out.
+    The arrays have one entry per published value, sorted by series, period and release. Missing
+    values are left out.
     """
 
     series: Ints
     period: Ints
     released: Ints
-    """The first origin that may see each value."""
+    """The period in which each value was published: the first origin that may use it."""
     values: Floats
 
     def at(self, series: Ints, period: Ints, origin: Ints | int, early: bool = False) -> Floats:
-        """Return each period's value in its latest release by the origin, or NaN.
+        """Return the value of each (series, period) as it was known at `origin`, or NaN if unknown.
 
-        With `early`, for a column known in advance, the first release is always visible.
+        `early` is for a column that is known in advance: the first published version is then
+        returned even if it came out after the origin.
         """
         if not len(self.values):
             return np.full(len(series), np.nan)
@@ -137,9 +145,10 @@ class Vintages:
         return total / np.where(count > 0, count, np.nan)
 
     def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:
-        """Average the absolute changes over `lag` periods up to the origin, from first releases.
+        """Return each series' mean absolute change over `lag` periods, as known at `origin`.
 
-        The result is NaN with fewer than `least` changes, or where all of them are zero.
+        Values are taken as first published, without revisions. The result is NaN with fewer than
+        `least` changes, or where all of them are zero.
         """
         released, values = self.released[self.firsts], self.values[self.firsts]
         earlier, paired = self._index.find(self._index.major, self._index.minor - lag)
@@ -188,14 +197,21 @@ class Vintages:
 
     @cached_property
     def _release_index(self) -> SortedIndex:
-        """Index every entry by (its pair's position in `_index`, its release)."""
+        """An index to find the releases of one (series, period) by the period of publication.
+
+        Its keys are (the position of the (series, period) in `_index`, the release period).
+        """
         is_first = np.zeros(len(self.values), dtype=np.int64)
         is_first[self.firsts] = 1
         return SortedIndex(is_first.cumsum() - 1, self.released)
 
     @cached_property
     def _newest(self) -> tuple[SortedIndex, Ints]:
-        """Index the first releases by (series, release), with the newest period out after each."""
+        """The lookup tables for finding a series' newest published period at any origin.
+
+        They are an index of the first releases by (series, release period) and, for each of its
+        entries, the newest period that the series had published by then.
+        """
         order, published = _by_release(self._index.major, self.released[self.firsts])
         # Pairs are numbered by series and then period, so one running maximum serves all series.
         newest = order if isinstance(order, slice) else np.maximum.accumulate(order)
@@ -203,7 +219,10 @@ class Vintages:
 
     @cached_property
     def _steady_sums(self) -> Floats | None:
-        """Return running sums if every value is released once, with the same delay, else None."""
+        """The cumulative sums of each series' values, for fast rolling means.
+
+        None unless every value is published exactly once, and all with the same delay.
+        """
         steady = len(self.values) and not self.revised and not np.ptp(self.released - self.period)
         return _running_sums(self.values, self.series) if steady else None
 

@@ -35,11 +35,11 @@ def suggest(typed: object, choices: Iterable[object], otherwise: str = "") -> st
 
 
 def printable(text: object) -> str:
-    """Replace the codes in a user's text that would control a terminal with `?`."""
+    """Replace the control characters in a user's text with `?`, so that it is safe to print."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", str(text))
 
 
 def describe_error(error: BaseException | None) -> str:
-    """Format any exception on one line of at most 500 characters, for a table's `reason`."""
+    """Format an exception's type and message as one line of at most 500 characters."""
     message = " ".join(str(error).split("Stack trace:")[0].split())
     return f"{type(error).__name__}: {message}"[:500]

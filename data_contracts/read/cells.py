@@ -31,8 +31,8 @@ MISSING = frozenset(
 class Cells:
     """Holds one column as trimmed text, null where a cell is empty.
 
-    `native` marks the cells that the source stored as numbers or dates. Their text is Python's
-    spelling, not the user's.
+    `native` marks the cells that the file stored as numbers or dates, not as text. Their text was
+    formatted by Python, so it says nothing about the user's decimal mark or date format.
     """
 
     text: pa.Array
@@ -46,9 +46,10 @@ class Cells:
 
 @dataclass(frozen=True)
 class Grid:
-    """Holds all of a file's rows, titles and blank ones included. Position i is row i + 1.
+    """Holds all of a file's cells as columns of text, including title rows and blank rows.
 
-    Only delimited text has a `delimiter`, and `fields`, the number of fields in each row.
+    Position i in a column is row i + 1 of the file. `delimiter`, and `fields` (the number of fields
+    in each row), are set only for delimited text such as CSV.
     """
 
     name: str
@@ -68,7 +69,7 @@ class Grid:
 
 
 def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
-    """Make Cells from Arrow text: trim blanks and invisible characters, and null empty cells."""
+    """Make Cells from Arrow text, trimming blanks and invisible characters. Empty becomes null."""
     text = pc.utf8_trim(text.cast(TEXT), " \t\r\n\0\xa0\u202f\u200b\u3000\ufeff")
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
@@ -89,7 +90,7 @@ def from_objects(values: Sequence[Any] | np.ndarray) -> Cells:
 def spell(value: Any, timed: bool = False) -> str | None:
     """Write a value as text without loss, or return None if it is missing.
 
-    7.0 becomes `7`, and dates are ISO 8601. A midnight is left out unless `timed`.
+    7.0 becomes `7`, and dates are ISO 8601. A time of 00:00:00 is left off unless `timed` is true.
     """
     if isinstance(value, str):
         return value

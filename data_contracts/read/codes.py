@@ -40,7 +40,10 @@ def missing_codes(values: pd.Series) -> list[float]:
 
 
 def _is_far_off(value: float, rest: np.ndarray) -> bool:
-    """Tell whether a customary code lies too far from the other values to be a measurement."""
+    """Tell whether a suspected missing-value code, such as -999, is too far from `rest` to be real.
+
+    `rest` holds the column's other values.
+    """
     if not _is_varied(rest):
         beside_scale = abs(value) >= 99 and np.abs(rest).max() <= _SHORT_SCALE
         return bool(beside_scale or (value <= -999 and rest.min() >= 0))
@@ -52,11 +55,14 @@ def _is_far_off(value: float, rest: np.ndarray) -> bool:
 
 
 def _is_varied(numbers: np.ndarray) -> bool:
-    """Tell whether there are too many distinct values for a scale or a set of labels."""
+    """Tell whether there are enough distinct values (five) to treat the numbers as measurements.
+
+    With fewer, they are taken for a rating scale or for category codes.
+    """
     return any(len(pd.unique(part)) >= _FEW for part in (numbers[:1000], numbers))
 
 
 def _gap(value: float, rest: np.ndarray) -> float:
-    """Measure how far the value lies outside the rest, in multiples of their range."""
+    """Measure how far `value` lies outside the range of `rest`, in multiples of that range."""
     low, high = rest.min(), rest.max()
     return float(max(low - value, value - high) / (high - low))

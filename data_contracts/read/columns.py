@@ -1,4 +1,4 @@
-"""Infer each column's type from its cells, and describe the columns that cannot be trusted."""
+"""Infer each column's type from its cells, and report the columns with unreadable values."""
 
 import re
 from collections.abc import Mapping
@@ -35,7 +35,11 @@ _DOTTED_MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d|(19|20)\d\d\.(0[1-9]|1
 
 @dataclass(frozen=True)
 class Typed:
-    """Holds the typed arrays by column name, with `problems` and `notes` as in a Sheet."""
+    """Holds a table's columns after type inference, as arrays by column name.
+
+    `problems` maps each column with unreadable values to an error message. `notes` tells the user
+    how the values were interpreted.
+    """
 
     arrays: dict[str, Any]
     problems: dict[str, str]
@@ -53,11 +57,12 @@ def type_columns(
     options: ReadOptions,
     usual_decimal: str | None,
 ) -> Typed:
-    """Convert the columns that are Cells to numbers, booleans, dates or text.
+    """Infer the type of each column of raw text (`Cells`): numbers, booleans, dates or text.
 
-    The other columns are arrays already, and are only checked for missing-value codes and
-    infinities. `rows` has the file's row numbers, for messages. `usual_decimal` is the
-    decimal mark that reads 1.234 where no column settles it; with None, that is a problem.
+    Columns that are arrays already are only checked for missing-value codes and infinities. `rows`
+    has the file's row numbers, for messages. `usual_decimal` is the decimal mark to assume for a
+    value such as 1.234 if no column shows which mark is in use. If it is None, such a column is
+    reported in the result's `problems`.
     """
     codes = [spell(code) or "" for code in options.missing]
     arrays = dict(columns)
@@ -156,7 +161,10 @@ def _as_text(text: pa.Array) -> Any:
 
 
 def _int_if_whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
-    """Convert to int64 if every value is a whole number. `text` gives the digits of long ones."""
+    """Convert `values` to int64 if all are whole numbers, and otherwise return them unchanged.
+
+    Integers too large for float64 to hold exactly are parsed again from `text`, the original cells.
+    """
     if not (values == np.rint(values)).all():
         return values
     if np.abs(values).max(initial=0) < 2**53:
@@ -167,7 +175,10 @@ def _int_if_whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
 
 
 def _describe_problem(numbers: Numbers, text: pa.Array, rows: np.ndarray) -> str | None:
-    """Word the error for a column with stray words or an unclear decimal mark; None if sound."""
+    """Return an error message if a numeric column has words in it or an unclear decimal mark.
+
+    Returns None if it has neither.
+    """
     if numbers.stray.any():
         words = [f'"{word[:40]}"' for word in text.filter(numbers.stray).unique()[:3].to_pylist()]
         return (

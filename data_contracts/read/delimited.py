@@ -71,7 +71,7 @@ def _not_a_table(name: str) -> InputError:
 
 
 def _check_line_count(path: Path) -> None:
-    """Refuse too many rows before the file is held in memory."""
+    """Raise InputError if the file has more than `MAX_ROWS` lines, without loading it whole."""
     if path.stat().st_size > MAX_ROWS:
         lines = 0
         with path.open("rb") as file:
@@ -140,9 +140,10 @@ def _split_line(line: str, dialect: Dialect) -> list[str]:
 def _parse_rows(
     name: str, data: bytes, dialect: Dialect, lines: list[str]
 ) -> tuple[list[pa.ChunkedArray], dict[int, list[str]]]:
-    """Parse the text into the regular rows, as columns, and the odd rows, by position.
+    """Parse delimited text, keeping apart the rows that have an unusual number of fields.
 
-    A row is regular if it has the most common number of fields.
+    Returns the columns of the rows with the most common number of fields, and a dict of the other
+    rows by position. If the dialect skips spaces after a delimiter, every row is in the dict.
     """
     if dialect["skipinitialspace"]:  # which pyarrow cannot do
         return [], dict(enumerate(csv.reader(_text_stream(data), **dialect)))
@@ -177,7 +178,10 @@ def _text_stream(data: bytes) -> io.TextIOWrapper:
 
 
 def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
-    """Refuse a stray quote, which swallows the rows after it. Allow line breaks within cells."""
+    """Raise InputError for a stray quote, which would merge the rows after it into one cell.
+
+    Line breaks inside a properly quoted cell are allowed.
+    """
     reader = csv.reader(_text_stream(data), strict=True, **dialect)
     delimiter = dialect["delimiter"]
     start = 1
@@ -199,7 +203,11 @@ def _check_quotes(name: str, data: bytes, dialect: Dialect) -> None:
 
 
 def _merge(regular: list[pa.ChunkedArray], odd: dict[int, list[str]], height: int) -> list[Any]:
-    """Put the odd rows back in their places in the columns, with null where a row is short."""
+    """Combine the rows that have an unusual number of fields with the rest, and return the columns.
+
+    `regular` holds the columns of the usual rows, and `odd` the other rows by position. Short rows
+    are padded with nulls.
+    """
     if not odd:
         return regular
     is_odd = np.zeros(height, dtype=bool)

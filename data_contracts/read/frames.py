@@ -1,4 +1,4 @@
-"""Read data frames, whose columns already have types, and build the Sheet that ends every read."""
+"""Read a pandas data frame into a `Sheet`, the result that all the file readers also return."""
 
 from typing import Any
 
@@ -16,7 +16,10 @@ from outsample.data_contracts.read.sheet import DEFAULTS, ReadOptions, Sheet, ch
 def from_frame(
     frame: pd.DataFrame, options: ReadOptions = DEFAULTS, name: str = "the table"
 ) -> Sheet:
-    """Read a data frame by the rules for files, with rows numbered from 1. It is not modified."""
+    """Read a data frame into a `Sheet`, with the same type inference and checks as for a file.
+
+    Rows are numbered from 1. The frame is not modified.
+    """
     check_size(name, *frame.shape)
     if frame.empty:
         raise InputError(f"{name} has no {'columns' if len(frame) else 'rows'}.")
@@ -38,7 +41,11 @@ def to_sheet(name: str, typed: Typed, rows: np.ndarray, options: ReadOptions) ->
 
 
 def _index_columns(frame: pd.DataFrame) -> list[tuple[Any, pd.Index]]:
-    """List the index levels that carry data, with their labels. Unnamed dates are called `date`."""
+    """Return (name, values) for each level of the frame's index that should become a column.
+
+    These are the named levels that do not just repeat a column, and any unnamed level of dates,
+    which is called `date`.
+    """
     levels = []
     for position, label in enumerate(frame.index.names):
         level = frame.index.get_level_values(position)
@@ -61,7 +68,11 @@ def _flatten_label(label: Any) -> str:
 
 
 def _array_or_cells(values: pd.Series | pd.Index, as_text: bool) -> Any:
-    """Copy the values as int64, float64, booleans or dates, or else as Cells yet to be typed."""
+    """Copy a column of numbers, booleans or dates to an array, and convert any other to text.
+
+    The text is returned as `Cells`, whose type is inferred later. `as_text` forces that for any
+    column.
+    """
     dtype = values.dtype
     if isinstance(dtype, pd.StringDtype):
         return from_text(pa.array(values.array, TEXT))

@@ -52,7 +52,11 @@ def filled(row: Row) -> list[int]:
 
 @dataclass(frozen=True)
 class Body:
-    """Describes a typical data row: each column's kind, and how many columns the row spans."""
+    """Describes a typical data row of a file, so that headers and notes can be told from data.
+
+    `kinds` says whether each column holds words, numbers, periods (years or dates) or nothing.
+    `span` is the number of columns up to the row's last filled cell.
+    """
 
     kinds: Sequence[Kind]
     span: int
@@ -81,9 +85,11 @@ class Body:
         return [i for i in range(self.span) if self.kinds[i] is not Kind.BLANK] or [0]
 
     def count(self, row: Row) -> tuple[int, int, int]:
-        """Count a row's cells in the columns of numbers or periods, as (words, periods, values).
+        """Count what a row has in the columns where the data has numbers or dates.
 
-        `periods` counts only those in a column of numbers, such as years used as headings.
+        Returns (words, periods, values). `words` counts cells of text. `periods` counts years or
+        dates in a column of numbers, which may be headings. `values` counts all other numbers and
+        dates.
         """
         pairs = Counter(
             (kind(cell), column)
@@ -96,30 +102,42 @@ class Body:
         return words, periods, pairs.total() - words - periods - blanks
 
     def is_data(self, row: Row) -> bool:
-        """Tell whether the row has values, and no words, in the columns of numbers or periods."""
+        """Tell whether a row looks like data.
+
+        It must have values, and no words, in the columns where the data has numbers or dates.
+        """
         words, periods, values = self.count(row)
         return not words and values > 0 and values >= periods
 
     def is_labels(self, row: Row) -> bool:
-        """Tell whether the row has headings, words or periods, where the data has values."""
+        """Tell whether a row looks like headings.
+
+        It does if it has words and no values where the data has numbers or dates, or mostly years
+        or dates where the data has numbers.
+        """
         words, periods, values = self.count(row)
         return (words > 0 and not values) or periods > max(2, 4 * values)
 
     def is_wide(self, row: Row) -> bool:
-        """Tell whether the row reaches the last column or fills most, as a title does not."""
+        """Tell whether a row is wide enough to belong to the table, and not be a title or a note.
+
+        It must reach the data's last column, or fill more than half of the columns and at least
+        three.
+        """
         cells = filled(row)
         return bool(cells) and (cells[-1] + 1 >= self.span or len(cells) > max(2, self.span / 2))
 
     def is_complete(self, row: Row) -> bool:
-        """Tell whether the row gives each used column a distinct name."""
+        """Tell whether the row has a distinct, non-empty name for every column that holds data."""
         return len({row[position] for position in self.used} - {None}) == len(self.used)
 
 
 @dataclass(frozen=True)
 class Header:
-    """Locates the header: `rows` name the columns, and data may begin at `start`.
+    """The location of a table's header, and the column labels read from it.
 
-    Both are positions in the grid. `labels` has one entry per column.
+    `rows` are the header's rows, and `start` is the first row that may be data. Both count the
+    file's rows from 0. `labels` has one entry per column.
     """
 
     rows: range
@@ -128,7 +146,7 @@ class Header:
 
 
 def is_table(grid: Grid) -> bool:
-    """Tell whether a grid has rows of values, and not just notes."""
+    """Tell whether a worksheet's cells hold a table of numbers or dates, and not just notes."""
     rows = grid.rows(0, HEAD)
     body = Body.of(rows)
     data = [row for row in rows if body.is_wide(row) and any(body.count(row)[1:])]
@@ -198,13 +216,20 @@ def _find_top(rows: Sequence[Row], body: Body) -> int:
 
 
 def _is_remark(row: Row, above_data: bool) -> bool:
-    """Tell whether the row is a `sep=` line, or a `# ` comment that does not head the data."""
+    """Tell whether the row is an Excel `sep=` line or a comment that starts with `# `.
+
+    A `# ` row is not a comment if `above_data` is true, meaning that it looks like a header and has
+    data directly below it.
+    """
     first = row[0] or ""
     return first.startswith("sep=") or (first.startswith("# ") and not above_data)
 
 
 def _is_headless(row: Row, body: Body) -> bool:
-    """Tell whether the table's top row is data. Headings such as 0, 1, 2 or years are not."""
+    """Tell whether the table has no header, because its top row, `row`, looks like data.
+
+    A row of column numbers (0, 1, 2) or of evenly spaced years counts as a header.
+    """
     cells = [cell for cell in row if cell]
     numbered = len(cells) > 1 and cells == [str(i) for i in range(len(cells))]  # pandas' default
     years = [int(cell) for cell in cells if re.fullmatch(_YEAR, cell)]
@@ -223,7 +248,10 @@ def _is_units(row: Row, body: Body) -> bool:
 
 
 def _extends_header(above: Row, row: Row, body: Body) -> bool:
-    """Tell whether `row` continues the header. A first data row with one stray word does not."""
+    """Tell whether `row` is one more row of the header, such as units, below the row `above`.
+
+    A first data row that has one stray word among its numbers does not count.
+    """
     if any(row) and all(cell in _DASHES for cell in row):
         return True
     if not body.is_labels(row):
@@ -236,9 +264,9 @@ def _extends_header(above: Row, row: Row, body: Body) -> bool:
 
 
 def _join_labels(rows: Sequence[Row]) -> Row:
-    """Join header rows into one label per column.
+    """Join the rows of a multi-row header into one label per column.
 
-    An upper cell also covers the unlabelled columns to its right.
+    A label in an upper row also applies to the empty cells to its right, as a merged cell would.
     """
     labels = []
     groups: list[str | None] = [None] * (len(rows) - 1)

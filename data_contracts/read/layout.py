@@ -1,4 +1,4 @@
-"""Find the rows of a grid that are data, and give a reason for setting each other row aside."""
+"""Find which rows of a file are data, and record why each other row is left out."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ _NOTE = re.compile(
 
 @dataclass(frozen=True)
 class Table:
-    """Holds a grid's data: named columns, and each data row's number in the file, from 1."""
+    """Holds the data found in a file: columns of text by name, and their row numbers, from 1."""
 
     columns: dict[str, Cells]
     rows: np.ndarray
@@ -87,7 +87,11 @@ def find_table(grid: Grid, options: ReadOptions) -> Table:
 
 
 def _non_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, slice | np.ndarray]]:
-    """Yield each reason to set rows aside, with their positions. A row gets its first reason."""
+    """Yield (reason, rows) for each kind of row that is not data, such as titles or totals.
+
+    `rows` is a slice or a mask. A row may appear under several reasons, and the caller uses the
+    first.
+    """
     blank = np.ones(grid.height, dtype=bool)
     for cells in grid.columns:
         blank &= mask(cells.text.is_null())
@@ -127,7 +131,10 @@ def _non_data(grid: Grid, header: Header, body: Body) -> Iterator[tuple[str, sli
 
 
 def _notes_start(tail: Sequence[Row], body: Body) -> int:
-    """Find where the legend or footnotes start in the last rows. In doubt, a row is data."""
+    """Return the index in `tail`, the file's last rows, at which a legend or footnotes begin.
+
+    It is `len(tail)` if there are none. A doubtful row counts as data.
+    """
     start = len(tail)
     for i in reversed(range(len(tail))):
         row = tail[i]
@@ -164,9 +171,10 @@ def _may_be_total(row: Row, body: Body) -> bool:
 
 
 def _is_total(grid: Grid, row: Row, position: int, data: np.ndarray, body: Body) -> bool:
-    """Tell whether the row is the total or mean of the rows that the mask `data` marks.
+    """Tell whether `row` is the total or mean of the rows that the mask `data` marks.
 
-    "Total" is also a company and a category, so the row has to add up or lack its keys.
+    The label alone does not decide, since "Total" can be a company or a category. The row's numbers
+    must match the sum or mean of the others, or its other text and date columns must be empty.
     """
     first = filled(row)[0]
     labelled = kind(row[first]) is Kind.WORD
@@ -211,9 +219,10 @@ def _check_long_rows(
     width: int,
     named: int,
 ) -> None:
-    """Refuse rows that run past the header, since their values are in the wrong columns.
+    """Raise InputError if a row has values in more fields than the header, which misaligns them.
 
-    `width` is the header's number of fields, and `named` the number up to its last label.
+    `fields` is each row's number of fields, `width` the header's, and `named` the number up to the
+    header's last label.
     """
     spilled = np.zeros(len(positions), dtype=bool)
     for cells in columns[named:]:

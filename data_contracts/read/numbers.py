@@ -1,7 +1,7 @@
 """Parse numbers as people write them, with separators, signs, currencies and units.
 
-A column of millions of cells has few shapes (`9,999.99`). Each shape is judged once in Python, and
-the cells are then converted together.
+Masking the digits of each cell gives its shape, such as `9,999.99`. Even millions of cells have few
+distinct shapes, so each shape is parsed once in Python, and the cells are then converted together.
 """
 
 import re
@@ -50,10 +50,11 @@ class Form:
 
 @dataclass(frozen=True)
 class Numbers:
-    """Holds a column as float64, NaN where a cell is null or `stray` (unreadable as a number).
+    """Holds a column parsed as float64, with NaN where a cell is empty or is not a number.
 
-    `decimal` is the mark that the column itself proves. Without one, `ambiguous` marks the cells,
-    such as 1,234, that the other mark would read differently.
+    `stray` marks the cells that are not numbers. `decimal` is the decimal mark, if the column's own
+    values show which it is. If the mark is unknown, `ambiguous` marks the cells, such as 1,234,
+    whose value depends on it.
     """
 
     values: np.ndarray
@@ -65,7 +66,10 @@ class Numbers:
 
 @lru_cache(maxsize=4096)
 def _parse_shape(shape: str) -> Form:
-    """Work out the Form of a shape, which is a cell with its digits masked, as in `$9,999.99`."""
+    """Work out the sign, unit and possible decimal marks of a number from its `shape`.
+
+    A shape is a cell's text with its digits masked, as in `$9,999.99`.
+    """
     match = _WRITTEN.fullmatch(shape)
     if not match:
         return Form()
@@ -98,7 +102,7 @@ def are_numbers(sample: list[str]) -> bool:
 
 
 def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
-    """Convert a column to numbers, with the given decimal mark or else the one that it shows."""
+    """Parse a column of text as numbers. The decimal mark is inferred unless `decimal` gives it."""
     text = cells.text
     no_cells = np.zeros(len(text), dtype=bool)
     written = text if cells.native is None else without(text, cells.native)
@@ -145,7 +149,11 @@ def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
 
 
 def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
-    """Return the Form of each distinct shape, each cell's index among them, and the shapes."""
+    """Group the cells by shape (the text with its digits masked, as in `9,999.99`), and parse each.
+
+    Returns the parsed `Form` of each distinct shape, each cell's index into that list, and the
+    shapes themselves.
+    """
     text = text.fill_null("")
     _, offsets, data = text.buffers()
     starts = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text)]
@@ -163,10 +171,12 @@ def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
 
 
 def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | None:
-    """Infer the decimal mark if cells such as 1,230 have to be thousands, or else return None.
+    """Return the decimal mark if the separator in cells like 1,230 marks thousands, else None.
 
-    A writer of fixed decimals would not put a bare 987 beside them, and any other would drop the
-    last zero. Dollars and pounds have no decimal comma.
+    It does if such a cell ends in 0 and the column also has a plain number such as 987: with fixed
+    decimals that would be 987,000, and without them 1,230 would be 1,23. A comma in dollars or
+    pounds also marks thousands. `shapes` holds the column's distinct cells with their digits masked
+    as 9.
     """
     for grouping, decimal in (",.", ".,"):
         if pc.all(pc.match_substring(ambiguous, grouping)).as_py():
@@ -177,7 +187,11 @@ def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | N
 
 
 def _convert(text: pa.Array, decimal: str, characters: set[str]) -> np.ndarray:
-    """Convert valid cells to their absolute values. `characters` holds all that occur in them."""
+    """Parse cells that are known to be valid numbers into floats, ignoring their signs and units.
+
+    `decimal` is the decimal mark. `characters` must hold every character other than a digit that
+    occurs in the cells.
+    """
     if around := "".join(characters - set("0123456789.,")):
         text = pc.utf8_trim(text, around)
     for separator in characters & set(f"{_GROUPING}.,") - {decimal}:

@@ -16,10 +16,11 @@ _YEAR = re.compile(r"((?:1[6-9]|2[01])\d\d)(?:\.0|年| \[YR\d{4}\])?")
 def lengthen(
     name: str, typed: Typed, rows: np.ndarray, options: ReadOptions
 ) -> tuple[Typed, np.ndarray]:
-    """Melt the year columns into `year` and `value`, and repeat the row numbers to match.
+    """Melt a table with a column per year into the columns `year` and `value`.
 
-    Unless `options.reshape` decides, this happens only with three or more year columns that hold
-    most of the table's numbers.
+    Returns the new columns and the file's row number for each new row. `options.reshape` forces or
+    forbids this. By default it happens only if three or more year columns hold most of the table's
+    numbers. Otherwise the input is returned unchanged.
     """
     arrays = typed.arrays
     years = {label: int(match[1]) for label in arrays if (match := _YEAR.fullmatch(label))}

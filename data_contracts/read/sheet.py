@@ -19,7 +19,7 @@ MAX_SHEET_CELLS = 50_000_000
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Holds the `dataset.read` keys. None means that the reader works the value out."""
+    """The options for reading a file, set under `dataset.read`. None means detect automatically."""
 
     sheet: str | int | None = None  # a name, or a position from 1
     encoding: str | None = None
@@ -54,11 +54,11 @@ class SetAside:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Holds a table as it was read, with notes on how it was understood.
+    """Holds a table as it was read from a file or data frame, with notes on how it was parsed.
 
-    `frame` is indexed by row number in the file; the numbers repeat if years across the top were
-    reshaped. `problems` maps each column that cannot be trusted to what is wrong with it, which is
-    refused if the column is used. Such a column is float64, with NaN for what could not be read.
+    `frame` is indexed by row number in the file; the numbers repeat if a column per year was melted
+    to long format. `problems` maps each column with unreadable values to an error message, which is
+    raised only if the column is used. Such a column is float64, with NaN for those values.
     """
 
     name: str
@@ -74,7 +74,7 @@ def in_rows(rows: Sequence[int] | np.ndarray) -> str:
 
 
 def check_size(name: str, rows: int = 0, columns: int = 0, size: int = 0) -> None:
-    """Refuse a table past the limits. `size` is in bytes."""
+    """Raise InputError if a table has too many rows, columns, cells or bytes (`size`)."""
     for count, limit, unit in (
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),

@@ -39,7 +39,11 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
 
 
 def _choose_sheet(book: CalamineWorkbook, path: Path, wanted: str | int | None) -> Grid:
-    """Read the sheet given by name or position from 1, or else the one visible table."""
+    """Read the worksheet `wanted`, given by name or by position from 1.
+
+    If it is None, read the only visible sheet that holds a table, or raise InputError if several
+    do.
+    """
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     names = [sheet.name for sheet in sheets]
     if wanted is not None:
@@ -85,7 +89,10 @@ def _read_sheet(book: CalamineWorkbook, path: Path, name: str) -> Grid:
 
 
 def _check_dimensions(path: Path) -> None:
-    """Refuse a huge xlsx sheet before calamine allocates a place for each of its cells."""
+    """Raise InputError if an xlsx file has a sheet too large to load.
+
+    This runs first, because the calamine reader allocates memory for every cell, even empty ones.
+    """
     with zipfile.ZipFile(path) as archive:
         check_size(path.name, size=sum(item.file_size for item in archive.infolist()))
         for item in archive.namelist():
@@ -101,7 +108,7 @@ def _check_dimensions(path: Path) -> None:
 
 
 def _extent(references: Iterable[tuple[bytes, bytes]]) -> tuple[int, int]:
-    """Count the rows and columns up to the furthest of some references such as (b"AB", b"12")."""
+    """Return the highest row and column numbers among cell references such as (b"AB", b"12")."""
     rows, last_column = 0, (0, b"")
     for letters, number in references:
         rows, last_column = max(rows, int(number)), max(last_column, (len(letters), letters))

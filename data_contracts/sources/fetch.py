@@ -1,4 +1,8 @@
-"""Get a pinned file or table from the data folder, the cache, or a checked download."""
+"""Get the built-in datasets' files from the user's data folder, the cache, or a download.
+
+Files are pinned: each is taken from a fixed Git commit, and either it or the table built from it is
+verified by checksum.
+"""
 
 import os
 import sys
@@ -25,7 +29,11 @@ Files = dict[Source, Path]
 
 @dataclass(frozen=True)
 class Recipe:
-    """Says how the tidy file `name` is assembled, and which `table_checksum` must result."""
+    """Describes how to build one built-in dataset's table from its source files.
+
+    `name` is the file name of the finished CSV, `assemble` builds the table from the downloaded
+    `sources`, and `checksum` is the `table_checksum` that the result must have.
+    """
 
     name: str
     columns: tuple[str, ...]
@@ -50,12 +58,15 @@ def read_tidy(path: Path | BytesIO, columns: Sequence[str]) -> pd.DataFrame:
 
 
 def warn_changed(path: Path) -> None:
-    """Say that the user's own copy is in use, and that published figures may not apply."""
+    """Warn on stderr that the file at `path` differs from the expected data, but is used anyway."""
     print(f"{path} differs from the pinned data. It is used as it is.", file=sys.stderr)
 
 
 def assembled(recipe: Recipe) -> pd.DataFrame:
-    """Load a recipe's table from the cache, or else build, check and cache it from its sources."""
+    """Load the table that `recipe` describes from the cache, or else build it from its sources.
+
+    A newly built table is verified against the recipe's checksum, and then cached.
+    """
     cached = cache_folder() / "data" / recipe.name
     if cached.is_file() and _file_checksum(cached) == recipe.checksum:
         return read_tidy(cached, recipe.columns)
@@ -78,7 +89,8 @@ def assembled(recipe: Recipe) -> pd.DataFrame:
 def fetch(sources: Sequence[Source], instead: str | None = None) -> Files:
     """Return a local path for each source, downloading those that are not on this machine.
 
-    `instead` names a tidy file that would replace them all, for the error message.
+    `instead` is the name of a finished CSV file that the user could supply in place of all the
+    sources. It is only mentioned in the error if a download fails.
     """
     files = {source: path for source in sources if (path := _at_hand(source))}
     to_download = [source for source in sources if source not in files]
@@ -98,12 +110,12 @@ def fetch(sources: Sequence[Source], instead: str | None = None) -> Files:
 
 
 def is_pinned(source: Source, path: Path) -> bool:
-    """Tell whether a file is known to hold exactly the source's bytes."""
+    """Tell whether the file has the source's expected SHA-256. False if the source records none."""
     return _file_checksum(path) == source.sha256
 
 
 def address(source: Source) -> str:
-    """Return the source's URL, on GitHub or on an OUTSAMPLE_MIRROR that has the same layout."""
+    """Return the source's download URL: on GitHub, or under OUTSAMPLE_MIRROR if that is set."""
     base = (os.environ.get("OUTSAMPLE_MIRROR") or GITHUB).rstrip("/")
     return f"{base}/{source.repository}/{source.commit}/{quote(source.path)}"
 
@@ -140,7 +152,10 @@ def _missing(sources: Sequence[Source], problem: str, instead: str | None) -> In
 
 
 def _refuse(recipe: Recipe, files: Files, problem: str) -> InputError:
-    """Build the error for a table that did not assemble as pinned, naming the suspect sources."""
+    """Build the error for a table that could not be built, or that has the wrong checksum.
+
+    The message names the source files whose own checksums are wrong or unknown.
+    """
     suspects = [str(path) for source, path in files.items() if not is_pinned(source, path)]
     return InputError(
         f"{recipe.name} {problem}. These sources are not known to be the pinned ones: "

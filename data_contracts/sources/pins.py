@@ -1,4 +1,4 @@
-"""Pin the public copies of the built-in datasets' source files, and give their credits."""
+"""List the built-in datasets' source files, each with its GitHub commit, checksum and credit."""
 
 from dataclasses import dataclass
 

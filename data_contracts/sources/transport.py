@@ -1,4 +1,4 @@
-"""Load transport CO2 for China, the world and the United States, and daily estimates."""
+"""Load the transport CO2 datasets: China, all countries, the United States, and daily figures."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,11 +26,12 @@ _NOT_COUNTRIES = ("AIR", "SEA", "EU27", "GLOBAL TOTAL", "SCG", "SDN")
 
 
 def china(early_ec: Mapping[int, float]) -> pd.DataFrame:
-    """Load China, 1990 to 2024: `year`, `co2` (Mt), `gdp` (US$ a head), `urb`, `ec`, `trnsp`.
+    """Load China's annual transport CO2 and its drivers, 1990 to 2024.
 
-    `urb` is the urban share of the population and `ec` the fossil share of energy, both in %.
-    `trnsp` is freight in 100 million ton-km. No source file has `ec` before 2000, so `early_ec`
-    gives it for each year from 1990 to 1999.
+    The columns are `year`, `co2` (Mt), `gdp` (US$ a head), `urb` (the urban share of the
+    population, %), `ec` (the fossil share of energy, %) and `trnsp` (freight, in 100 million
+    ton-km). No source file has `ec` before 2000, so `early_ec` gives it for each year from 1990 to
+    1999.
     """
     early = pd.to_numeric(pd.Series({str(year): ec for year, ec in early_ec.items()}), "coerce")
     if set(early.dropna().index) != set(map(str, _EARLY_YEARS)):
@@ -42,17 +43,21 @@ def china(early_ec: Mapping[int, float]) -> pd.DataFrame:
 
 
 def world() -> pd.DataFrame:
-    """Load 205 countries, 1990–2024: `iso3`, `country`, `year`, `co2` (Mt), `gdp`, `urb`, `ec`."""
+    """Load the annual transport CO2 of 205 countries, 1990 to 2024.
+
+    The columns are `iso3`, `country`, `year`, `co2` (Mt), `gdp` (US$ a head), `urb` (the urban
+    share of the population, %) and `ec` (the fossil share of energy, %).
+    """
     return _load(_WORLD)
 
 
 def us() -> pd.DataFrame:
-    """Load the United States, 1973 to 2023: `month` (text such as 1973-01) and `co2` (Mt)."""
+    """Load monthly US transport CO2, 1973 to 2023: `month` (text such as 1973-01), `co2` (Mt)."""
     return _load(_US)
 
 
 def carbon_daily() -> pd.DataFrame:
-    """Load daily ground transport: `iso3`, `country`, `date` (ISO text) and `co2` (Mt).
+    """Load daily CO2 from ground transport: `iso3`, `country`, `date` (ISO text) and `co2` (Mt).
 
     The file is never downloaded: the user must put it in the data folder.
     """
@@ -69,9 +74,10 @@ def carbon_daily() -> pd.DataFrame:
 def _load(
     recipe: Recipe, pinned_part: Callable[[pd.DataFrame], pd.DataFrame] = pd.DataFrame
 ) -> pd.DataFrame:
-    """Load the user's tidy file if there is one, or else the assembled table.
+    """Load a dataset from the user's own CSV in the data folder, or else from its source files.
 
-    `pinned_part` reduces the user's table to the part that the recipe's checksum covers.
+    A warning is printed if the user's table does not match the recipe's checksum. `pinned_part` is
+    applied to it first, to blank out any values that the checksum does not cover.
     """
     path = find_local(recipe.name)
     if path is None:
@@ -163,7 +169,11 @@ def _nbs(path: Path) -> pd.DataFrame:
 
 
 def _spliced(vintages: dict[int, pd.Series]) -> pd.Series:
-    """Splice overlapping series into one. Each is used from the year of its key until the next."""
+    """Join overlapping annual series into one.
+
+    `vintages` maps a start year to a series, which is used from that year until the next start
+    year.
+    """
     ends = [*list(vintages)[1:], _YEARS.stop]
     return pd.concat(
         values.reindex(range(start, end))

@@ -34,26 +34,34 @@ _ENCODINGS = {
 
 
 def raw_2023_path() -> Path:
-    """Fetch the 2023 file as published: Windows-1252, with an empty row and a legend at the end."""
+    """Return the path of the unmodified 2023 vehicle ratings file, downloading it if necessary.
+
+    The file is encoded in Windows-1252, and ends with an empty row and a legend.
+    """
     return fetch([pins.VEHICLES_2023])[pins.VEHICLES_2023]
 
 
 def year_2023() -> pd.DataFrame:
-    """Load the 833 vehicles of the 2023 file, in its order, with `COLUMNS`."""
+    """Load the fuel consumption and CO2 of 833 vehicles of model year 2023, in the file's order."""
     return _read(pins.VEHICLES_2023, raw_2023_path(), "cp1252")
 
 
 def all_years() -> pd.DataFrame:
-    """Load 28,560 vehicles of model years 1995 to 2025, with `COLUMNS`. Early ones lack ratings."""
+    """Load the fuel consumption and CO2 of 28,560 vehicles of model years 1995 to 2025.
+
+    The columns are those in `COLUMNS`. `co2_rating` and `smog_rating` are missing in the early
+    years.
+    """
     files = fetch(list(_ENCODINGS))
     tables = [_read(source, files[source], encoding) for source, encoding in _ENCODINGS.items()]
     return pd.concat(tables, ignore_index=True)
 
 
 def fleet() -> pd.DataFrame:
-    """Average `co2`, `engine_size` and `cylinders` per `vehicle_class` and `year`.
+    """Load the mean `co2`, `engine_size` and `cylinders` for each `vehicle_class` and `year`.
 
-    `models` counts the listed configurations. Each weighs the same, whatever it sold.
+    The column `models` counts the vehicle configurations in each mean. The means are not weighted
+    by sales.
     """
     classes = all_years().groupby(["vehicle_class", "year"])
     means = classes[["co2", "engine_size", "cylinders"]].mean()

@@ -73,7 +73,7 @@ class Calendar:
         return dates.tz_localize(self.zone, ambiguous=True, nonexistent="shift_forward")
 
     def describe(self, period: int) -> str:
-        """Format a period in the fewest characters that `period_of` reads back, like `2020Q1`."""
+        """Format a period number as a short label, such as `2020Q1`, that `period_of` can parse."""
         label = self.labels(np.array([period]))[0]
         if not self.dated:
             return str(label).removesuffix(".0")
@@ -89,7 +89,10 @@ class Calendar:
         return str(label.isoformat(" ", "auto" if exact else "minutes"))
 
     def period_of(self, value: object) -> int:
-        """Find the first period stamped at or after a typed time. A bare year means its start."""
+        """Return the number of the first period whose timestamp is at or after `value`.
+
+        `value` is a time as a user would type it, such as `2020-03`. A bare year means its start.
+        """
         time = np.array([self._to_grid_scale(value)])
         period = self.grid.periods(time)
         late = time[0] - self.grid.times(period)[0]
@@ -157,7 +160,11 @@ class Calendar:
         return [name for name, longest in _FEATURES.items() if length <= longest]
 
     def _to_grid_scale(self, value: object) -> Any:
-        """Convert a typed time to the grid's scale: microseconds since 1970, or a plain number."""
+        """Parse a time given by the user into the number that this calendar uses internally.
+
+        That is microseconds since 1970 if the table's times are dates, and otherwise a plain
+        number.
+        """
         time = parse_time(value, as_date=self.dated)
         if not isinstance(time, pd.Timestamp):
             return time
@@ -180,11 +187,12 @@ def build_calendar(
     regular: bool = True,
     series: Ints | None = None,
 ) -> tuple[Calendar, Ints]:
-    """Infer the calendar of `times` (numbers or datetimes, none missing), and each row's period.
+    """Infer the calendar of `times`, and return it with each row's period number.
 
-    Periods count from a fixed epoch, and a missing one leaves a hole. Errors cite `source` and the
-    index of `times`. `series` holds each row's series code. Uneven times are refused if `regular`,
-    and otherwise ranked.
+    `times` holds numbers or datetimes, none missing, and `series` each row's series number. Periods
+    count from a fixed epoch, so a missing period skips a number. Unevenly spaced times raise
+    InputError if `regular` is true, and are otherwise numbered in order. Errors cite `source` and
+    the index of `times`.
     """
     if times.empty:
         raise InputError(f"{source} has no rows with a time.")
@@ -227,7 +235,7 @@ def _make_stamps(times: pd.Series, series: Ints | None) -> Stamps:
 
 
 def _are_years(times: Times) -> bool:
-    """Tell whether sorted numbers lie from 1500 to 2300, but for a few strays."""
+    """Tell whether sorted numbers look like years: all but a few lie from 1500 to 2300."""
     edge = max_strays(len(times))
     return bool(times[edge] >= 1500 and times[-edge - 1] <= 2300)
 
@@ -242,9 +250,10 @@ def _zone_name(times: pd.Series) -> str | None:
 
 
 def _follows_wall_clock(stamps: Stamps, zone: str, requested: Grid | None) -> bool:
-    """Tell whether zoned times keep to local hours (as days do) or elapsed time (as hours do).
+    """Tell whether times with a time zone are evenly spaced in local time, rather than in UTC.
 
-    True means local hours.
+    The two differ when daylight saving time changes. Daily data keeps the same local hour, which
+    gives True. Hourly data keeps the same elapsed time, which gives False.
     """
     if isinstance(requested, Months | Weekdays) or len(stamps.times) == 1:
         return True

@@ -117,7 +117,11 @@ def _are_dotted_months(sample: pd.Series) -> bool:
 
 
 def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
-    """Parse quarters, months or weeks to their first days, by one entry of `_PERIODS`."""
+    """Parse quarters, months or weeks, such as `2020Q1`, to the date of their first day.
+
+    `pattern` is a regular expression that captures the year as `y` and the number within it as `n`.
+    `fmt` is the strptime format for the text `y-n-1`, or `quarter`.
+    """
     fields = text.str.extract(f"^{pattern}$")
     if fmt == _QUARTER:
         fields["n"] = fields["n"].map({"1": "1", "2": "4", "3": "7", "4": "10"}).astype("str")
@@ -205,7 +209,11 @@ def _is_even(dates: pd.Series) -> bool:
 
 
 def _is_bursty(dates: pd.Series) -> bool:
-    """Tell whether dates come in bursts, as month starts do when read as the days of January."""
+    """Tell whether dates come in clusters, with some gap at least 25 times the median gap.
+
+    This suggests that day and month are swapped: the first days of 12 months then read as 1 to 12
+    January.
+    """
     return bool((_relative_gaps(dates) >= 25).any())
 
 
@@ -240,10 +248,11 @@ def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
 
 
 def _apply_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
-    """Combine wall-clock times and their UTC offsets, such as `+02:00`, into zoned times.
+    """Combine local times and their UTC offsets, such as `+02:00`, into timezone-aware times.
 
-    Offsets that vary get the first of `_ZONES` that explains them. Failing that, they are dropped
-    if every time has the same local time of day. Otherwise the zone is the lowest offset.
+    If the offsets vary, the result is in the first time zone of `_ZONES` that matches them all. If
+    none does and every time has the same local time of day, the local times are returned without a
+    zone. In all other cases the zone is fixed at the lowest offset.
     """
     minutes = offsets.map({text: _offset_minutes(text) for text in offsets.dropna().unique()})
     shift = (minutes.astype(float) * 60).astype("m8[s]")
@@ -263,7 +272,7 @@ def _apply_offsets(local: pd.Series, offsets: pd.Series) -> pd.Series:
 
 
 def _offset_minutes(offset: str) -> float:
-    """Convert an offset such as `-05:30` or `Z` to minutes east of UTC; NaN from 24 hours up."""
+    """Convert an offset such as `-05:30` or `Z` to minutes east of UTC; NaN if 24 hours or more."""
     digits = offset[1:].replace(":", "")
     if not digits.isdigit():
         return 0
@@ -287,7 +296,10 @@ def _to_datetime(text: pd.Series, fmt: str) -> pd.Series:
 
 
 def _settle_century(dates: pd.Series) -> pd.Series:
-    """Keep two-digit years in one run, which strptime would break between 68 and 69."""
+    """Correct the century of dates parsed from two-digit years, so that the years stay together.
+
+    strptime reads 68 as 2068 but 69 as 1969, which would split a series that spans both.
+    """
     years = np.unique(dates.dt.year.dropna())
     gaps = np.diff(years, prepend=years[-1] - 100)
     start = years[gaps.argmax()]
@@ -297,7 +309,10 @@ def _settle_century(dates: pd.Series) -> pd.Series:
 
 
 def _sample(values: pd.Series, size: int) -> pd.Series:
-    """Draw a repeatable random sample of a column. Even steps could miss part of a cycle."""
+    """Draw a repeatable random sample of at most `size` values.
+
+    It is random because taking every nth value could miss part of a cycle, such as some months.
+    """
     if len(values) <= size:
         return values
     return values.iloc[np.random.default_rng(0).choice(len(values), size, replace=False)]

@@ -1,7 +1,8 @@
-"""Define the grids that map times to period numbers, and name and parse their frequencies.
+"""Define time grids, which map times to period numbers, and name and parse their frequencies.
 
 A time is a plain number here: the user's own, or microseconds since 1970 for a date. Each grid has
-`periods(times)`, the period that holds each time, and `times(periods)`, each period's usual stamp.
+two methods. `periods(times)` gives the period that each time falls in, and `times(periods)` gives
+the timestamp that labels each period.
 """
 
 import re
@@ -29,7 +30,10 @@ NUMBERED = "numbered"
 
 @dataclass(frozen=True)
 class Steps:
-    """Stamps period p at `p * step + phase`. A period begins `lead` before its stamp."""
+    """A time grid of periods with the fixed length `step`, such as hours, days or weeks.
+
+    Period p has the timestamp `p * step + phase`, and begins `lead` before that timestamp.
+    """
 
     step: float
     phase: float = 0
@@ -45,10 +49,11 @@ class Steps:
 
 @dataclass(frozen=True)
 class Months:
-    """Counts blocks of `step` months, each stamped in month `phase` of the block, from 0.
+    """A time grid whose periods are `step` calendar months long: months, quarters or years.
 
-    `day` 31 is the month's end. With `business`, a stamp on a weekend moves to a weekday: forward
-    from the 1st, and otherwise back. `clock` is the time of day, in microseconds.
+    A period's timestamp is in its month number `phase`, counted from 0, on `day` of that month (31
+    means the last day), at the time of day `clock`, in microseconds. With `business`, a timestamp
+    on a weekend moves to a weekday: forward if `day` is 1, and otherwise back.
     """
 
     step: int
@@ -73,7 +78,7 @@ class Months:
 
 @dataclass(frozen=True)
 class Weekdays:
-    """Counts only some days of each week.
+    """A daily time grid that includes only some days of the week, by default Monday to Friday.
 
     `mask` has a 0 or 1 for each day from Monday. `clock` is the time of day, in microseconds.
     """
@@ -94,7 +99,10 @@ class Weekdays:
 
 @dataclass(frozen=True, repr=False)
 class Ranks:
-    """Numbers uneven times in order. Past either end, periods go on at the mean spacing."""
+    """A time grid for unevenly spaced times, in which a time's period number is its rank.
+
+    Before the first time and after the last, periods continue at the mean spacing.
+    """
 
     packed: bytes  # the sorted times, as bytes so that the grid can be hashed and compared
     dtype: str
@@ -173,7 +181,7 @@ _SPELLINGS: dict[str, Regular] = {
 
 
 def name_dates(grid: Grid) -> tuple[str, str, int]:
-    """Return the frequency, unit and season of a grid of dates: ("monthly", "month", 12)."""
+    """Return a date grid's frequency name, unit and season length: ("monthly", "month", 12)."""
     if isinstance(grid, Ranks):
         return NUMBERED, "period", 1
     if isinstance(grid, Weekdays):
@@ -192,7 +200,11 @@ def name_dates(grid: Grid) -> tuple[str, str, int]:
 
 
 def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
-    """Return the frequency, unit and season of a grid of plain numbers, which may be years."""
+    """Return the frequency name, unit and season length for times that are plain numbers.
+
+    If `years` says that the numbers are years, that may be ("annual", "year", 1). Otherwise it is
+    ("numbered", "period", 1).
+    """
     if years and isinstance(grid, Steps):
         months = grid.step * 12
         if abs(months - round(months)) < 1e-9:
@@ -226,7 +238,10 @@ def read_frequency(frequency: str) -> Regular:
 
 
 def _seasons(step: int) -> list[int]:
-    """List the seasonal cycles to try for a step, both in microseconds."""
+    """List the candidate season lengths for data spaced `step` apart, both in microseconds.
+
+    That is a day for sub-daily data, a week for daily data, and 52 weeks for steps of whole weeks.
+    """
     if step <= DAY:
         return [WEEK] if step == DAY else [DAY]
     return [52 * WEEK] if step % WEEK == 0 else []

@@ -1,4 +1,4 @@
-"""Infer the frequency of a table's times, as the grid that they lie on."""
+"""Infer the frequency of a table's times, by finding a regular time grid that fits them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -33,7 +33,11 @@ _SAMPLE = 200_000
 
 @dataclass(frozen=True)
 class Stamps:
-    """Holds a table's sorted distinct `times`, and each row's position among them and series."""
+    """Holds a table's time column in factorized form.
+
+    `times` has the distinct times, sorted. `codes` has each row's index into `times`, and `series`
+    each row's series number, or is None.
+    """
 
     times: Times
     codes: NDArray[np.intp]
@@ -41,9 +45,10 @@ class Stamps:
 
     @cached_property
     def neighbours(self) -> tuple[Ints, Ints]:
-        """Sample (earlier, later) positions in `times` that follow each other within one series.
+        """A sample of pairs of consecutive times within a series, for measuring their spacing.
 
-        If the series give too few such pairs, the times of all series are pooled.
+        It is two arrays of indices into `times`: the earlier and the later of each pair. If the
+        series give too few such pairs, the times of all series are pooled.
         """
         if self.series is not None:
             rows = self.series % (len(self.series) // _SAMPLE + 1) == 0
@@ -56,7 +61,11 @@ class Stamps:
         return earlier, earlier + 1
 
     def clashes(self, periods: Ints, distance: Times) -> Bools:
-        """Mark the times that share a period, in one series, with a time nearer to its stamp."""
+        """Mark the distinct times that fall in the same period as another time of the same series.
+
+        `periods` is each time's period, and `distance` how far it is from that period's timestamp.
+        Of the times that share a period, the nearest is not marked.
+        """
         clash = np.zeros(len(periods), dtype=bool)
         repeated = periods[1:] == periods[:-1]
         if repeated.any():
@@ -74,12 +83,16 @@ class Stamps:
 
 
 def max_strays(total: int) -> int:
-    """Return how many of `total` distinct times can be slips, and not a pattern of their own."""
+    """Return how many of `total` distinct times may fail to fit a frequency and count as typos."""
     return max(total // 20, min(total // 5, 2))
 
 
 def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
-    """Find the coarsest grid that the times fill, and mark the few strays. None if uneven."""
+    """Find the coarsest regular time grid that fits the times, or return None if none does.
+
+    Returns the grid, and a mask of the few distinct times that do not fit it. `dated` says whether
+    the times are dates or plain numbers.
+    """
     times = stamps.times
     if len(times) == 1:
         return anchor(Steps(DAY if dated else 1), times, dated), np.zeros(1, dtype=bool)
@@ -102,7 +115,10 @@ def find_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
 
 
 def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
-    """Shift a grid so that its stamps fall where most of the times are."""
+    """Align a time grid with the data, so that its timestamps coincide with most of `times`.
+
+    The spacing is kept. A weekly grid, for example, is moved to the data's usual weekday and hour.
+    """
     times = times[:: len(times) // _SAMPLE + 1]
     if isinstance(grid, Weekdays):
         return replace(grid, clock=_mode(times % DAY))
@@ -124,7 +140,11 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
 
 
 def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
-    """Anchor the grid that the user named, and mark the times that it has no period for."""
+    """Align the time grid of the frequency that the user set with the table's times.
+
+    Returns the aligned grid, and a mask of the distinct times that fall in none of its periods,
+    such as Saturdays in a grid of business days.
+    """
     times = stamps.times
     anchored = anchor(grid, times, dated)
     if isinstance(anchored, Weekdays):
@@ -138,7 +158,11 @@ def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
 
 
 def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
-    """Yield grids to try, each with how far a time may be from its stamp. Exact fits come first."""
+    """Yield candidate time grids for dates, as (grid, tolerance), with exact fits first.
+
+    `gaps` holds the differences between consecutive times. The tolerance is how far a time may be
+    from its period's timestamp, in microseconds.
+    """
     typical = _lower_median(gaps)
     if typical >= 20 * HOUR:
         days = max(_mode((gaps + DAY // 2) // DAY), 1)
@@ -168,7 +192,11 @@ def _date_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
 
 
 def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
-    """Yield grids to try on plain numbers, each with how far a time may be from its stamp."""
+    """Yield candidate time grids for times that are plain numbers, as (grid, tolerance).
+
+    `gaps` holds the differences between consecutive times. The tolerance is how far a time may be
+    from its grid point.
+    """
     if times.dtype.kind != "f":
         yield anchor(Steps(_mode(gaps)), times, dated=False), 0.5
         return
@@ -181,7 +209,11 @@ def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
 
 
 def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
-    """Find a grid through every time, where most periods are missing but some are adjacent."""
+    """Find a time grid that fits every time, for data in which most periods are missing.
+
+    Returns the grid and an all-false mask of times that do not fit. Returns None if no grid fits,
+    or if under a tenth of consecutive times are in adjacent periods.
+    """
     times = stamps.times
     gaps = np.diff(times)
     grid: Regular
@@ -203,9 +235,10 @@ def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
 
 
 def _anchor_months(step: int, times: Times) -> Months:
-    """Build the grid of `step` months whose rule for the day matches the most times.
+    """Build a time grid with periods of `step` months, on the day of the month that fits best.
 
-    In a tie the order is: month's end, usual day, first business day, last business day.
+    The candidates, in order of preference in a tie, are the month's end, the most common day in
+    `times`, the first business day and the last business day.
     """
     months = month_numbers(times)
     days = times // DAY - Months(1).times(months) // DAY + 1
@@ -216,7 +249,10 @@ def _anchor_months(step: int, times: Times) -> Months:
 
 
 def _open_days(times: Times) -> str | None:
-    """Return a Weekdays mask of the days in use, if the others have passed unused often enough."""
+    """Return the days of the week that have data, as a mask from Monday such as `1111100`.
+
+    Returns None if all seven have data, or if there are too few times to tell.
+    """
     counts = np.bincount(weekday_numbers(times), minlength=7)
     used = counts > counts.max() / 5
     mask = "".join(str(int(flag)) for flag in used)

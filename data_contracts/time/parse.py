@@ -30,11 +30,11 @@ _CLOCK = (
 def parse_times(
     frame: pd.DataFrame, columns: Sequence[str], source: str, date_format: str | None = None
 ) -> pd.Series:
-    """Parse each row's time as a number or datetime64, on the frame's index.
+    """Parse each row's time from `columns`, as numbers or datetimes on the frame's index.
 
-    Missing stays missing. Several columns combine from the largest unit down: a date or a year,
-    then a quarter, month, week or day, then a time of day. `date_format` is the strptime format of
-    the first. `source` names the table in errors.
+    Missing values stay missing. Several columns combine from the largest unit down: a date or a
+    year, then a quarter, month, week or day, then a time of day. `date_format` is the strptime
+    format of the first column. `source` names the table in errors.
     """
     names = list(columns)
     if all(str(name).casefold() in _PARTS for name in names):
@@ -59,7 +59,10 @@ def parse_times(
 
 
 def parse_time(value: object, as_date: bool) -> pd.Timestamp | float:
-    """Parse one typed time. With `as_date` a bare year is its first day; without, a number."""
+    """Parse a single time given by the user, such as `2020Q1`, to a timestamp or a number.
+
+    A bare year becomes 1 January of that year if `as_date` is true, and otherwise stays a number.
+    """
     text = str(value).strip()
     if isinstance(value, pd.Period):
         return value.start_time
@@ -160,7 +163,11 @@ def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: in
 def _within_years(
     years: pd.Series, parts: list[pd.Series], source: str
 ) -> tuple[pd.Series, list[pd.Series]]:
-    """Combine years with the columns that divide them. Return the dates and the unused columns."""
+    """Combine a column of years with the next of `parts`: quarters, months, weeks or days.
+
+    A column of months may be followed by one of days. Returns the dates, and the columns of `parts`
+    that were not used.
+    """
     years = _read_integers(years, source, "year", 1000, 9999)
     part, *rest = parts
     unit = _named_unit(part) or _apparent_unit(part, alone=not rest)
@@ -196,7 +203,7 @@ def _refuse_impossible(impossible: pd.Series, source: str) -> None:
 
 
 def _named_unit(part: pd.Series) -> str | None:
-    """Return the part of a year that a column's heading says it counts, or None."""
+    """Return `quarter`, `month`, `week` or `day` if the column's name suggests one, else None."""
     heading = str(part.name).casefold()
     if re.search("hour|time", heading):
         return None
@@ -220,7 +227,10 @@ def _time_of_day(parts: list[pd.Series], source: str) -> pd.Series:
 
 
 def _read_clock(values: pd.Series) -> pd.Series:
-    """Parse seconds since midnight. Hours numbered 1 to 24 are the day's first to last."""
+    """Parse times of day, such as `13:30`, `1330` or `1 pm`, to seconds since midnight.
+
+    Whole hours that are numbered 1 to 24 are read as 00:00 to 23:00.
+    """
     text = _as_text(values)
     if text.str.fullmatch(r"\d{3,4}").mean() > 0.5:  # 0, 30, 100, 130 for 00:00 to 01:30
         text = text.str.zfill(4)

@@ -1,4 +1,4 @@
-"""Refuse times that make no sensible calendar, and name the rows that are to blame."""
+"""Check that a table's times fit a regular frequency, and name the rows that do not."""
 
 import numpy as np
 import pandas as pd
@@ -80,9 +80,10 @@ def regular_grid(
 
 
 def _far_off(times: Times, year: float) -> Bools:
-    """Mark the few first or last times that lie beyond a gap much wider than all the rest span.
+    """Mark the few outlying times at either end, which a very wide gap separates from the rest.
 
-    `year` is a year's length on the scale of `times`, or infinity if it has none.
+    `times` is sorted. `year` is the length of a year in the units of `times`, or infinity if they
+    are neither dates nor years.
     """
     far = np.zeros(len(times), dtype=bool)
     edge = max_strays(len(times))
