@@ -72,7 +72,10 @@ def parse(argv: Sequence[str]) -> Namespace:
 
 
 def dataset_keys(arguments: Namespace) -> dict[str, Any]:
-    """Return the dataset keys that the column flags, `--sheet` and `--data` set."""
+    """Return the dataset's config values, by key, as given on the command line.
+
+    They come from `--data`, `--sheet` and the flags that name columns, such as `--target`.
+    """
     keys = {key: value for _, key, _ in COLUMN_FLAGS if (value := getattr(arguments, key))}
     if arguments.sheet is not None:
         keys["read"] = {"sheet": arguments.sheet}
@@ -184,7 +187,10 @@ def _report(parser: Parser) -> None:
 
 
 def allow_flags(parser: Parser) -> None:
-    """Add `--allow` and `--allow-all`, for a command that runs a stored config."""
+    """Add the flags `--allow` and `--allow-all` to a command that runs a stored config.
+
+    With them, the user permits that config to import code that is not trusted by default.
+    """
     parser.add_argument(
         "--allow", action="append", default=[], metavar="TARGET", help="trust this outside _target_"
     )

@@ -1,4 +1,8 @@
-"""`outsample check` tests a model for shapes, seeding, state and look-ahead."""
+"""`outsample check` tests that a model behaves as the harness requires.
+
+It checks the shapes of the predictions, that a seed makes them repeatable, that no state is carried
+between fits, and that no future data is used.
+"""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`outsample explain` shows what a model's out-of-sample predictions rest on."""
+"""`outsample explain` shows which inputs a model's out-of-sample predictions depend on."""
 
 import re
 import sys
@@ -109,7 +109,11 @@ def _run_folder(arguments: Namespace) -> Path | None:
 def _candidates(
     cells: Sequence[Cell], arguments: Namespace, workspace: Workspace
 ) -> tuple[list[Cell], list[Sentence]]:
-    """Keep the cells of one dataset and horizon that the flags allow and that can be explained."""
+    """Return the cells that could be explained, and notes for the user about the choice.
+
+    The cells match flags such as `--model`, share one dataset and one horizon (by default the
+    shortest), and have a model that can be explained. Raises `InputError` if there are none.
+    """
     for key in ("dataset", "horizon", "model", "optimizer", "seed"):
         choices = list(dict.fromkeys(cell.labels[key] for cell in cells))
         if (wanted := getattr(arguments, key)) is not None and wanted not in choices:
@@ -136,7 +140,11 @@ def _candidates(
 def _rank_cells(
     cells: Sequence[Cell], workspace: Workspace, settings: RunSettings
 ) -> dict[str, Any]:
-    """Run the cells to rank them, and return their task's outline. With no choice, return {}."""
+    """Run the cells to rank their models, and return the task's `Outline` as a dict.
+
+    Its `ranking` lists the best model first. Random splits are left out if there is another scheme.
+    If only one candidate remains, nothing is run and the dict is empty.
+    """
     honest = [cell for cell in cells if cell.validation.kind != "random"] or cells
     if len({(cell.entrant, cell.validation.name) for cell in honest}) == 1:
         return {}
@@ -145,7 +153,10 @@ def _rank_cells(
 
 
 def _against_run(explanation: Explanation, folder: Path) -> Sentence:
-    """Say whether the models fitted now give the predictions that the run stored."""
+    """Return a sentence on whether the explained predictions equal those stored in `folder`.
+
+    An explanation fits the model again, so they can differ. The sentence is then a warning.
+    """
     keys = ["fold", "row", "step"]
     stored = store.read_predictions(folder / PREDICTIONS, **explanation.cell.labels)
     both = explanation.samples.merge(stored[[*keys, "predicted"]], on=keys, suffixes=("", "_run"))

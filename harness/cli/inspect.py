@@ -35,7 +35,10 @@ from outsample.runs.run import plan
 
 MOST_COLUMNS = 60
 MOST_ROWS_PLANNED = 1_000_000
-"""Past this, building the samples and folds would take longer than all the rest."""
+"""The most rows for which `inspect` builds a run's samples and folds to check them.
+
+For a larger table, that would take longer than the rest of the command.
+"""
 Guesses = Mapping[str, Sequence[str]]
 
 
@@ -97,7 +100,10 @@ def main(arguments: Namespace) -> int:
 
 
 def _sort_positionals(arguments: Namespace) -> None:
-    """Sort the words of the command into `data` and `overrides`."""
+    """Split the positional arguments into the data file and the config overrides.
+
+    They are stored in place, as `arguments.data` and `arguments.overrides`.
+    """
     words = [word for word in (arguments.file, *arguments.overrides) if word is not None]
     files = [w for w in words if Path(w).is_file() or not ("=" in w or re.match(r"~\w+\.", w))]
     arguments.overrides = [word for word in words if word not in files]
@@ -124,9 +130,11 @@ def _described(arguments: Namespace) -> tuple[Study, Dataset]:
 def _try_run(
     study: Study, dataset: Dataset, workspace: Workspace
 ) -> tuple[Ints | None, list[Sentence], Sequence[str]]:
-    """Plan a run. Return the rows it would use and its notes, or None and why it would stop.
+    """Check whether `outsample run` would accept the dataset, without fitting anything.
 
-    The third value lists the violations of the table's contract that this reason states.
+    Returns the positions of the rows that a run would use, messages for the user, and a list of
+    contract violations. If the run would be refused, the positions are None, the one message gives
+    the reason, and the list has any violations that this message already reports.
     """
     baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
     try:
@@ -151,7 +159,7 @@ def _guessed(guesses: Guesses, applied: bool) -> Iterator[str]:
 
 
 def _flags(keys: Mapping[str, Sequence[str] | None]) -> list[str]:
-    """Turn dataset keys back into the words of a command line."""
+    """Convert settings to command-line flags: `{"target": ["y"]}` gives `["--target", "y"]`."""
     flags = {key: flag for flag, key, _ in COLUMN_FLAGS} | {"data": "--data", "sheet": "--sheet"}
     flags["config_dir"] = "--config-dir"
     return [
@@ -165,7 +173,11 @@ def _flags(keys: Mapping[str, Sequence[str] | None]) -> list[str]:
 def _dataset_file(
     console: Console, arguments: Namespace, study: Study, text: str, out: Path
 ) -> tuple[str, Path | None]:
-    """Choose the dataset's name, and a YAML file that is free or already says what `text` does."""
+    """Choose the dataset's name and the path for its YAML file, whose content is `text`.
+
+    The path is either unused or holds the same settings already. It is None if the user's own
+    dataset file was inspected unchanged, so that there is nothing to write.
+    """
     (option,) = study.options["dataset"]
     edited = option.literal or any("dataset." in word for word in arguments.overrides)
     if option.folders and not edited and arguments.name is None:  # The user's own file.
@@ -189,7 +201,10 @@ def _dataset_file(
 
 
 def _settings(content: bytes) -> object:
-    """Read what a dataset file says, apart from its comments."""
+    """Parse a dataset's YAML, so that two files can be compared without their comments.
+
+    Invalid YAML is returned as the bytes that were given.
+    """
     try:
         return yaml.safe_load(content)
     except yaml.YAMLError:

@@ -22,7 +22,7 @@ from outsample.execution.workspace import Workspace
 from outsample.report.terminal import make_console, print_sections, say
 
 Work = dict[str, Callable[[], Iterable[Entry]]]
-"""Jobs that each produce entries, by the label that is shown for them."""
+"""Functions that each compute leaderboard entries, keyed by the label in progress messages."""
 REBUILD = "Run `outsample leaderboard build` to bring the pages up to date."
 
 
@@ -130,9 +130,11 @@ def _work_through(
     folder: Path,
     sign: Callable[[Iterable[Entry]], list[Entry]] = list,
 ) -> int:
-    """Run the jobs, adding each one's entries as it ends, and then write the pages.
+    """Call each function in `work`, add its entries to the leaderboard, and rebuild the pages.
 
-    A job that cannot run does not stop the rest.
+    `sign` is applied to the entries first, to set their author and note. A function that raises
+    `InputError` is skipped, and the rest still run. Returns the exit code: 1 if anything was
+    skipped or failed.
     """
     check_pages(folder)
     progress = make_console(stderr=True)
@@ -159,7 +161,7 @@ def _work_through(
 
 
 def _signed(entries: Iterable[Entry], arguments: Namespace) -> list[Entry]:
-    """Put the author and the note on each entry, except the baselines, which are nobody's work."""
+    """Return the entries with `--author` and `--note` recorded on each, except on baselines."""
     return [
         entry
         if isinstance(entry, ResultEntry) and entry.baseline
@@ -192,7 +194,7 @@ def _described(entry: Entry) -> str:
 
 
 def _report_faults(board: Board) -> int:
-    """Print the board's unsound files. Return the exit code: 1 if there are any."""
+    """Print an error for each invalid file on the leaderboard. Return 1 if there is any, else 0."""
     for fault in board.faults:
         say(make_console(stderr=True), f"FAILED: {fault}", "bold red")
     return int(bool(board.faults))
@@ -217,4 +219,8 @@ ACTIONS: dict[str, tuple[Callable[[Namespace, Path], int], tuple[str, ...], str,
     "rerun": (_rerun, ("dataset", "data", "allow", "allow_all"), "keys such as workers=2", ANY),
     "fill": (_fill, ("dataset", "model", "author", "note"), "keys such as workers=2", ANY),
 }
-"""For each action: its function, its flags, what words it takes, and how many."""
+"""The subcommands of `outsample leaderboard`, by name.
+
+Each has its function, the flags that it accepts, a description of its positional arguments for
+error messages, and how many of those it accepts.
+"""

@@ -12,11 +12,11 @@ from outsample.scoring.results import CellResult
 from outsample.scoring.task_result import TaskResult
 
 LOG_SECONDS = 30
-"""How often progress is logged where standard error is no terminal."""
+"""The seconds between progress lines when standard error is not a terminal, as in a log file."""
 
 
 class ProgressWatcher(Watcher):
-    """Shows only the progress and the failures."""
+    """Shows a run's progress bar and its failed cells on standard error, but no results."""
 
     def started(self, cells: int) -> None:
         self.errors = make_console(stderr=True)
@@ -55,7 +55,7 @@ class ProgressWatcher(Watcher):
 
 
 class ResultsWatcher(ProgressWatcher):
-    """Also prints each question as it is taken up, and its results as it is answered."""
+    """Shows a run's progress, and prints each task's question and then its results."""
 
     def asking(self, question: str) -> None:
         say(make_console(), question, "bold")

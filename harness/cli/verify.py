@@ -64,7 +64,10 @@ def main(arguments: Namespace) -> int:
 
 
 def run_settings(overrides: Sequence[str]) -> RunSettings:
-    """Parse overrides into run settings. Refuse any key but those of `RUN_KEYS`."""
+    """Parse overrides such as `workers=2` into the settings for how a run is executed.
+
+    Raises `InputError` for a key that is not in `RUN_KEYS`, such as one that would change results.
+    """
     for override in overrides:
         if override.partition("=")[0] not in RUN_KEYS:
             raise InputError(f'"{override}" is not taken here. The keys are {", ".join(RUN_KEYS)}.')

@@ -1,4 +1,7 @@
-"""From arguments and YAML files to typed cells. Nothing outside this package imports Hydra."""
+"""Turn command-line arguments and YAML files into a study, and the study into its cells.
+
+Nothing outside this package imports Hydra.
+"""
 
 from outsample.config.catalog import Catalog, Override
 from outsample.config.compose import compose

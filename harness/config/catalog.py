@@ -36,7 +36,7 @@ class Override:
 
     key: str
     values: tuple[Any, ...]
-    """The one value, or all those of a sweep."""
+    """The value after the `=` as a tuple of one, or all the values if the override is a sweep."""
     sweep: bool = False
     add: bool = False
     delete: bool = False
@@ -78,14 +78,17 @@ class Catalog:
         raise InputError(f'There is no {group} "{name}". {suggest(name, self.names(group))}')
 
     def root(self, experiment: str | None) -> dict[str, Any]:
-        """Return the top-level config, with the experiment's keys laid over it."""
+        """Return the top-level config, merged with the named experiment's file if one is given."""
         if experiment is None:
             return self._compose("outsample", [])
         self.file("experiment", experiment)
         return self._compose("outsample", [f"+experiment@_global_='{experiment}'"])
 
     def options(self, wanted: Sequence[tuple[str, str]]) -> list[dict[str, Any]]:
-        """Load the content of each (group, name), all in one composition, as one takes 20 ms."""
+        """Load the YAML of each (group, name) pair, such as `("model", "ridge")`, as a dict.
+
+        All are loaded in one call to Hydra, because each call takes 20 ms.
+        """
         files = [self.file(group, name) for group, name in wanted]
         overrides = [f"+{group}@option{i}='{name}'" for i, (group, name) in enumerate(wanted)]
         composed = self._compose(None, overrides) if wanted else {}
@@ -160,7 +163,10 @@ class Catalog:
 
 
 def _hydra_settings(config: Any) -> dict[str, Any]:
-    """Return the config's `hydra` node, without its records of what was composed."""
+    """Return Hydra's own settings from a config, so that they can be compared with the defaults.
+
+    The entries that differ on every call, such as the overrides and the config's name, are removed.
+    """
     settings: Any = OmegaConf.to_container(config.hydra)
     del settings["overrides"], settings["runtime"]
     del settings["job"]["override_dirname"], settings["job"]["config_name"]
@@ -175,7 +181,10 @@ def resolve(tree: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _as_input_error(context: str, hint: str = "") -> Iterator[None]:
-    """Raise any error in reading the config as a one-line `InputError` led by `context`."""
+    """Turn an error from reading a config inside the block into a one-line `InputError`.
+
+    Its message starts with `context` and ends with `hint`.
+    """
     try:
         yield
     except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError, OSError) as error:

@@ -23,7 +23,7 @@ STAGE_KEYS = (*GROUPS, "seed", "search", "about", "settings")
 AUTOMATIC_SCHEMES = ("rolling", "grouped", "random")
 DEFAULT_EXPERIMENT = "demo"
 OWN_DATA = "--data"
-"""The name that stands for a dataset given by flags or as a data frame."""
+"""The placeholder name of a dataset that comes from `--data` or a data frame, not a YAML file."""
 
 
 def compose(request: Request) -> tuple[Study, RunSettings]:
@@ -66,7 +66,10 @@ def compose(request: Request) -> tuple[Study, RunSettings]:
 def load_option(
     group: str, name: str, config_dirs: Sequence[str] = (), instance: Any = None
 ) -> Option:
-    """Load one configured option by itself. With `instance`, make one of that model object."""
+    """Load one option of a config group, such as the model "ridge", outside any study.
+
+    If `instance` is given, the option wraps that model object and no YAML file is read for it.
+    """
     request = Request(estimators={} if instance is None else {name: instance})
     loader = Loader(Catalog.here(config_dirs), request, {"search": defaults(Search)})
     return loader.with_members(loader.load([(group, name)])[0])
@@ -74,7 +77,10 @@ def load_option(
 
 @dataclass(frozen=True)
 class Loader:
-    """Loads an option: first the defaults, then its file, then an experiment's `settings`."""
+    """Loads config options, such as `model=ridge`, from their YAML files.
+
+    An option's file overrides the defaults, and the experiment's `settings` override the file.
+    """
 
     catalog: Catalog
     request: Request
@@ -88,7 +94,11 @@ class Loader:
         return [self._option(group, name, files.get((group, name))) for group, name in wanted]
 
     def with_members(self, option: Option, inside: tuple[str, ...] = ()) -> Option:
-        """Load the options that an option names: an ensemble's members, or a search's selectors."""
+        """Return the option with its `members` loaded: the other options that it refers to by name.
+
+        Those are an ensemble's models, or the model and optimizer that a search uses to select
+        features. `inside` names the enclosing options, to detect an ensemble that contains itself.
+        """
         wanted = [("model", str(name)) for name in as_list(option.values.get("members"))]
         if option.group == "optimizer" and not inside:
             select = _mapping_at(_mapping_at(option.values, "search"), "select")
@@ -124,7 +134,11 @@ class Loader:
 def _overrides(
     catalog: Catalog, request: Request
 ) -> tuple[dict[str, Any], dict[str, Any], list[Override]]:
-    """Give the experiment's top-level keys, those that overrides set, and the nested overrides."""
+    """Parse a request's overrides, and load the experiment that they choose.
+
+    Returns the experiment's top-level config, the top-level values that the overrides set (such as
+    `horizon=2`), and the overrides of keys inside an option (such as `model.alpha=1`).
+    """
     parsed = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
     for override in parsed:
         if override.sweep and not request.multirun:
@@ -165,7 +179,10 @@ def _overrides(
 
 
 def _group(override: Override) -> str | None:
-    """Name the group whose options an override reaches into, if any."""
+    """Return the config group of a dotted override, such as "model" for `model.alpha=1`.
+
+    `search.*` keys belong to "optimizer". Returns None if the key is not inside any group.
+    """
     first, dot, _ = override.key.partition(".")
     group = "optimizer" if first == "search" else first
     return group if dot and group in SPECS else None
@@ -187,7 +204,12 @@ def _options(
     overrides: Sequence[Override],
     automatic: bool,
 ) -> dict[str, list[Option]]:
-    """Load every stage's options by group, and apply the overrides."""
+    """Load the study's datasets, models and other options, apply the overrides, and group them.
+
+    `roots` has the top-level config of each stage, which is one of an experiment's sweeps. With
+    `automatic`, the rolling, grouped and random schemes are all loaded. The result is keyed by
+    config group, and has the baselines under "baseline".
+    """
     loaders = {stage: Loader(catalog, request, root) for stage, root in roots.items()}
     loaded: list[Option] = []
     for stage, root in roots.items():
@@ -220,7 +242,10 @@ def _options(
 
 
 def _in_stage(option: Option, stage: str) -> Option:
-    """Assign an option to a stage. An optimizer gets it in its label: each stage searches anew."""
+    """Return the option marked as belonging to `stage`, one of an experiment's named sweeps.
+
+    An optimizer also gets the stage's name in its label, because each stage runs its own search.
+    """
     searches = stage and option.group == "optimizer" and not option.inert
     return replace(option.with_suffix(stage) if searches else option, stage=stage)
 
@@ -240,7 +265,10 @@ def _seeds(catalog: Catalog, root: Mapping[str, Any]) -> list[int]:
 
 
 def _check_settings(catalog: Catalog, request: Request, settings: Mapping[str, Any]) -> None:
-    """Refuse an experiment's `settings` under a mistyped group or option, which none would get."""
+    """Raise `InputError` if an experiment's `settings` name an unknown config group or option.
+
+    Settings under a mistyped name would otherwise be ignored silently.
+    """
     _require_known(settings, list(SPECS), "settings")
     for group in settings:
         for name in _mapping_at(settings, group):
@@ -249,7 +277,10 @@ def _check_settings(catalog: Catalog, request: Request, settings: Mapping[str, A
 
 
 def _check_dependencies(option: Option) -> None:
-    """Refuse a mistyped path in `depends_on`, since the cache would never see the real one."""
+    """Raise `InputError` if a path in an option's `depends_on` does not exist.
+
+    The cache watches those paths, so with a mistyped one it would miss changes to the real file.
+    """
     for entry in map(str, as_list(option.values.get("depends_on"))):
         if "${" not in entry and not named_paths(entry, option.folders):
             raise InputError(
@@ -267,7 +298,7 @@ def _require_known(values: Mapping[str, Any], known: Sequence[str], owner: str) 
 
 
 def _mapping_at(values: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    """Give the mapping under a key, or an empty one. Anything else is refused."""
+    """Return `values[key]`, or {} if it is unset. Raise `InputError` if it is not a mapping."""
     if not isinstance(mapping := values.get(key) or {}, Mapping):
         raise InputError(f"{key} is {mapping!r}, but must hold keys and their values.")
     return mapping

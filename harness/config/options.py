@@ -1,4 +1,4 @@
-"""Define an option of a config group, and apply overrides to it."""
+"""Define `Option`, one config choice such as `model=ridge`, and apply overrides to it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
@@ -19,7 +19,10 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
     "validation": {"depends_on": None},
     "optimizer": {"depends_on": None},
 }
-"""The keys that configs stored by 0.1.0 lack, with the values that give their results again."""
+"""The config keys added since outsample 0.1.0, by config group.
+
+Each has the value to fill in when a config stored by 0.1.0 is loaded, so that its results repeat.
+"""
 
 
 @dataclass(frozen=True)
@@ -27,40 +30,43 @@ class Option:
     """One dataset, model, scheme or optimizer as plain values, defaults included."""
 
     name: str
-    """The label in every table: the file's name, and any settings that are swept."""
+    """The option's label in the result tables: its file's name, followed by any swept settings."""
     values: dict[str, Any]
     folders: tuple[str, ...] = ()
-    """Where its own code is looked for, if it is a user's."""
+    """The folders searched for the option's Python code. Empty for a built-in option."""
     members: tuple["Option", ...] = ()
     literal: dict[str, Any] = field(default_factory=dict)
-    """Values from flags and Python arguments, in which `${` is plain text."""
+    """Values from flags and Python arguments, which override `values`.
+
+    They are not interpolated, so `${` in them is plain text.
+    """
     instance: Any = None
     file: str = ""
-    """Its YAML file, if it is a user's."""
+    """The path of the option's YAML file if the user wrote it, and otherwise empty."""
     group: str = "model"
     stage: str = ""
-    """The stage of the experiment that it belongs to, or empty for all."""
+    """The name of the stage (one of an experiment's sweeps) that uses it. Empty if all do."""
     suffix: str = ""
     """The end of `name` that gives its stage and swept settings, such as "(alpha=10)"."""
 
     @property
     def base_name(self) -> str:
-        """Its name without the stage and the swept settings."""
+        """The option's name without its bracketed suffix: "ridge" for "ridge(alpha=10)"."""
         return self.name.removesuffix(self.suffix)
 
     def with_suffix(self, words: str) -> "Option":
-        """Add some words to its label, in brackets."""
+        """Return a copy with `words` appended to its name in brackets, as in "ridge(alpha=10)"."""
         return replace(self, name=f"{self.name}({words})", suffix=f"{self.suffix}({words})")
 
     @property
     def inert(self) -> bool:
-        """Whether overrides skip it, as they do the baselines and `optimizer=none`."""
+        """Whether overrides skip this option. True for baselines and `optimizer=none`."""
         is_baseline = self.group == "model" and self.base_name in BASELINES
         return is_baseline or self.values.get("_target_", "") is None
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> "Option":
-        """Rebuild an option from what `stored` gave, in this release or an earlier one."""
+        """Rebuild an option from the result of `Option.stored`, in this or an earlier release."""
         members = tuple(map(cls.from_stored, stored["members"]))
         option = cls(**{**stored, "folders": tuple(stored["folders"]), "members": members})
         if "suffix" not in stored:  # Format 1 had only the label.
@@ -68,7 +74,10 @@ class Option:
         return replace(option, values=ADDED_KEYS.get(option.group, {}) | option.values)
 
     def stored(self) -> dict[str, Any]:
-        """Give it as plain values. An estimator object becomes text, and cannot be rebuilt."""
+        """Return the option as a dict of plain values, for a run's manifest.
+
+        An estimator object is recorded only as text, so it cannot be rebuilt from the dict.
+        """
         plain = {key: value for key, value in vars(self).items() if key != "instance"}
         if self.instance is not None:
             plain["values"] = self.values | {"_target_": f"the Python object {self.instance!r}"}
@@ -76,7 +85,10 @@ class Option:
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Lay `changes` over `base`. Mappings merge key by key, but a search space is replaced."""
+    """Return `base` updated with `changes`, merging nested mappings key by key.
+
+    A search space, under the key "space", is replaced as a whole.
+    """
     result = dict(base)
     for key, value in ((str(key), value) for key, value in changes.items()):
         if isinstance(value, Mapping) and key != "space":
@@ -127,7 +139,10 @@ def dotted(values: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _has(values: Any, key: str) -> bool:
-    """Tell whether a dotted key exists. Within one of `OPEN_MAPPINGS`, every key does."""
+    """Tell whether a dotted key, such as `prepare.scale`, exists in the nested `values`.
+
+    Under a mapping whose keys the user chooses (`OPEN_MAPPINGS`), any key counts as existing.
+    """
     parts = key.split(".")
     for part in parts[:1] if parts[0] in OPEN_MAPPINGS else parts:
         if not isinstance(values, Mapping) or part not in values:

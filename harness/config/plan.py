@@ -30,7 +30,10 @@ Tables = Callable[[Dataset, int | None], Table]
 
 
 def expand(study: Study, table_for: Tables) -> list[Cell]:
-    """List a study's cells, task by task. A cell that several stages share is there once."""
+    """List a study's cells, grouped by task. `table_for` loads the table of a dataset and horizon.
+
+    A cell that occurs in several of an experiment's stages (its sweeps) is listed once.
+    """
     cells: dict[tuple[Any, ...], Cell] = {}
     for _, grid in study.grids():
         for cell in _grid_cells(grid, table_for):
@@ -46,7 +49,7 @@ def expand(study: Study, table_for: Tables) -> list[Cell]:
 
 
 def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
-    """Yield the cells of one stage, for each dataset and horizon."""
+    """Yield the cells of a study that is a single sweep, for each of its datasets and horizons."""
     axes = [*(study.options[group] for group in GROUPS), study.horizons, study.seeds]
     if (count := math.prod(map(len, axes))) > MAX_CELLS:
         raise InputError(f"The sweep has {count:,} cells, and the limit is {MAX_CELLS:,}.")
@@ -65,7 +68,7 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
 
 
 def spec_of(option: Option, horizon: int | None = None) -> Any:
-    """Convert one option to its typed spec, without reading any data."""
+    """Convert a config option to its validated dataclass, such as a `Model`. No data is read."""
     return _Specs().get(option.group, option, {"horizon": horizon, "seed": 0})
 
 
@@ -107,7 +110,11 @@ def _check_space(model: Model) -> None:
 
 
 def question_for(scheme: Validation, dataset: Dataset, horizon: int, path: bool) -> Question:
-    """Make the question that a scheme tests. Its own test periods come before the dataset's."""
+    """Build the `Question` (the horizon and the test periods) that a scheme is run on.
+
+    The test periods are the scheme's `start` or `last` if it sets one, and otherwise the dataset's.
+    With `path`, every step from 1 to the horizon is scored.
+    """
     if scheme.start is not None and scheme.last is not None:
         raise InputError("Give validation.start or validation.last, not both.")
     source = dataset if scheme.start is None and scheme.last is None else scheme
@@ -117,7 +124,12 @@ def question_for(scheme: Validation, dataset: Dataset, horizon: int, path: bool)
 def _questions(
     schemes: Sequence[Validation], dataset: Dataset, horizon: int, path: bool
 ) -> Iterator[tuple[Validation, Question]]:
-    """Pair each scheme with its test periods. A shuffled one may follow a temporal one."""
+    """Yield each scheme with the `Question` (the horizon and the test periods) that it is run on.
+
+    A random or grouped scheme that sets no test periods uses those of the temporal scheme, so that
+    their errors can be compared. If the temporal schemes differ in their test periods, it is
+    yielded once for each, under a name such as "random beside rolling".
+    """
     question = partial(question_for, dataset=dataset, horizon=horizon, path=path)
     temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
     for scheme in schemes:
@@ -132,7 +144,11 @@ def _questions(
 
 
 class _Specs:
-    """Converts options to typed specs: once each, or once per context if they interpolate."""
+    """Converts config options to validated dataclasses, such as `Model`, and caches the results.
+
+    An option with interpolations such as `${horizon}` is converted again for each set of values
+    that they can refer to. Any other is converted once.
+    """
 
     def __init__(self) -> None:
         self.cache: dict[tuple[int, str], Any] = {}
@@ -155,7 +171,11 @@ class _Specs:
 
 
 def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any, ...]) -> Any:
-    """Build and check an option's typed spec, from its resolved values and its members' specs."""
+    """Build and validate the dataclass for a config option, such as a `Dataset` or a `Model`.
+
+    `values` are its settings with interpolations filled in. `members` are the dataclasses already
+    built for the options that it refers to, such as an ensemble's models.
+    """
     if group == "dataset":
         values = _without_name(option, values)
         if values["path"] is not None:
@@ -206,7 +226,10 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
 
 
 def _without_name(option: Option, values: dict[str, Any]) -> dict[str, Any]:
-    """Remove a `name` key that no constructor takes. It may only repeat the name of its file."""
+    """Return an option's `values` without the `name` key.
+
+    An option is named after its YAML file, so a `name` that differs raises `InputError`.
+    """
     label = Path(option.file).stem or option.name
     if values.get("name", label) != label:
         raise InputError(

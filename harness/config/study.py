@@ -27,7 +27,10 @@ class Request:
     multirun: bool = False
     config_dirs: Sequence[str] = ()
     data: Mapping[str, Any] = field(default_factory=dict)
-    """Dataset keys given as flags. With a `name`, they describe a dataset of their own."""
+    """Dataset settings from flags such as `--target`.
+
+    With a `name` they define a new dataset. Without one they modify the configured dataset.
+    """
     estimators: Mapping[str, Any] = field(default_factory=dict)
     """Model objects by name, for `model=` to choose from."""
 
@@ -37,17 +40,27 @@ class Study:
     """Everything that decides a run's results, apart from the data and the code."""
 
     options: Mapping[str, Sequence[Option]]
-    """By group. `baseline` has the models that run unasked, and `metric` is there if chosen."""
+    """The datasets, models, schemes and optimizers to run, keyed by config group.
+
+    The key "baseline" holds the baselines. The key "metric" is present only if one was chosen.
+    """
     automatic_validation: bool
     horizons: Sequence[int | None]
     path: bool
     seeds: Sequence[int]
     interval: float | None
     stages: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
-    """For an experiment with several grids, each one's `about` and `seeds`."""
+    """The `about` text and `seeds` of each stage, by name. Empty if the study has no stages.
+
+    A stage is one named sweep in an experiment that consists of several.
+    """
 
     def grids(self) -> Iterator[tuple[str, "Study"]]:
-        """Yield each stage as a study of its own. A study without stages yields itself."""
+        """Yield the name of each stage, and a study of only that stage.
+
+        A stage is one of an experiment's sweeps. A study without stages yields one pair, with an
+        empty name.
+        """
         for name, stage in (self.stages or {"": {"seeds": self.seeds}}).items():
             options = {
                 group: [replace(o, stage="") for o in in_group if o.stage in ("", name)]
@@ -56,7 +69,11 @@ class Study:
             yield name, replace(self, options=options, seeds=stage["seeds"], stages={})
 
     def all_options(self, members: bool = False) -> list[Option]:
-        """List the options of every group. With `members`, theirs follow, at any depth."""
+        """List the study's datasets, models and other config options in one flat list.
+
+        With `members`, also list the options nested in them at any depth, such as an ensemble's
+        models.
+        """
         options = [option for in_group in self.options.values() for option in in_group]
         if members:
             for option in options:  # The loop also visits what it appends.

@@ -1,4 +1,4 @@
-"""Validate plain config values as typed specs, and suggest near matches for what is mistyped."""
+"""Validate config values against dataclasses and constructors, and suggest fixes for typos."""
 
 import dataclasses
 import re
@@ -16,7 +16,7 @@ from outsample.data_contracts.wording import suggest
 from outsample.specs import is_torch_module
 
 BUILT = ("name", "component", "members", "proxy", "selector", "option", "suffix", "is_chosen")
-"""The fields of a spec that the harness fills in."""
+"""The fields of `Model`, `Optimizer` and the like that the harness sets, and a config does not."""
 _RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 
 
@@ -107,7 +107,10 @@ def _hints(factory: Any) -> Mapping[str, Any]:
 
 
 def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> Iterator[str]:
-    """Yield one sentence per invalid key. Pydantic gives an error per type that it allows."""
+    """Yield one error message for each invalid config key in a Pydantic `ValidationError`.
+
+    Pydantic reports a key once for each type of a union, and those reports are merged.
+    """
     by_key: dict[tuple[str, ...], list[Any]] = {}
     for error in invalid.errors():
         path, node = list[str](), values

@@ -19,7 +19,7 @@ from outsample.data_contracts.sources.folders import cache_folder
 
 DEFAULT_MEGABYTES = 2_000
 BLOCK = 4096
-"""The bytes that a disk sets aside for the smallest file."""
+"""The size of a disk block in bytes. Each cached file's size is rounded up to whole blocks."""
 KEPT_SHARE = 0.9
 """The share of its limit that a full cache is shrunk to."""
 ENTRY = re.compile(r"[0-9a-f]{64}\.(fit|[0-9a-f]{32}\.part)")
@@ -37,7 +37,10 @@ class Cache:
     """The most bytes that it may hold."""
 
     def read(self, key: str) -> bytes | None:
-        """Return an entry and mark it as used. Return None if it is missing or corrupt."""
+        """Return the bytes cached under `key`, or None if they are missing or corrupt.
+
+        A hit marks them as recently used.
+        """
         path, body = self.folder / f"{key}.fit", None
         with suppress(OSError):
             stored = path.read_bytes()
@@ -47,7 +50,7 @@ class Cache:
         return body
 
     def write(self, key: str, body: bytes) -> None:
-        """Store an entry atomically, unless it is too large or the disk fails."""
+        """Cache `body` under `key` atomically. Do nothing if it is too large or the disk fails."""
         stored = _checksum(key, body) + body
         if len(stored) > self.limit * KEPT_SHARE:
             return
@@ -73,7 +76,7 @@ class Cache:
         return [(path, size) for _, path, size in sorted(files)]
 
     def shrink(self, size: float) -> None:
-        """Remove entries until at most `size` bytes are left."""
+        """Delete the least recently used files until at most `size` bytes are left."""
         entries = self.entries()
         total = sum(file_size for _, file_size in entries)
         for path, file_size in entries:
@@ -85,9 +88,10 @@ class Cache:
             os.truncate(self.folder / "tally", total // BLOCK)
 
     def _count(self, size: int) -> None:
-        """Add a new entry's size to the tally, and shrink the cache if it is over its limit.
+        """Add `size` bytes to the cache's running total, and shrink the cache if it is full.
 
-        The tally file has a byte per block in use, so that a write need not list the folder.
+        The total is kept as the length of the file `tally`, one byte per disk block in use, so that
+        a write need not list the folder.
         """
         with open(self.folder / "tally", "ab", opener=self._open) as tally:
             tally.write(bytes(_blocks(size)))
@@ -96,7 +100,10 @@ class Cache:
             self.shrink(self.limit * KEPT_SHARE)
 
     def _open(self, path: str, flags: int) -> int:
-        """Open a file with the permissions of the folder, which its owner may open to a group."""
+        """Open a file, creating it with the cache folder's read and write permissions.
+
+        If the folder is shared with a group of users, its files are then shared too.
+        """
         return os.open(path, flags, self.folder.stat().st_mode & 0o666)
 
 
@@ -109,7 +116,11 @@ def fit_cache() -> Cache:
 
 
 def encode(value: Any) -> bytes:
-    """Serialize plain data as a line of JSON, then its arrays' bytes. Else raise `TypeError`."""
+    """Serialize a value as one line of JSON, followed by the raw bytes of its NumPy arrays.
+
+    It may hold None, strings, numbers, lists, tuples, dicts, arrays and outsample's dataclasses.
+    Anything else raises `TypeError`.
+    """
     numbers = bytearray()
 
     def plain(item: Any) -> Any:

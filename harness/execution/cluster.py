@@ -1,4 +1,4 @@
-"""A Dask cluster. Its workers share no disk with us: tables and users' files travel to them."""
+"""Run jobs on a Dask cluster. No shared disk is needed: tables and the user's code are sent."""
 
 import hashlib
 import time
@@ -20,7 +20,7 @@ from outsample.execution.worker import TICK
 CONNECT_SECONDS = 15
 LOST = "Lost the Dask scheduler. Run the same command again to resume."
 AHEAD = 2
-"""Jobs in flight per thread of the cluster, so that none waits for the network."""
+"""How many jobs to keep submitted per cluster thread, so that no thread waits for the network."""
 
 
 class Cluster:
@@ -97,7 +97,11 @@ class Cluster:
             raise ConnectionError(LOST)
 
     def _send(self, value: object) -> Future:
-        """Send a value as a task, which can be redone. Scattered data is lost with its worker."""
+        """Pickle a value, send it to the cluster, and return the future that holds its bytes.
+
+        It is sent as a Dask task, which Dask can run again if a worker dies. Data sent with
+        `Client.scatter` would be lost with that worker.
+        """
         with warnings.catch_warnings(action="ignore"):  # That the task is large.
             return self.client.submit(bytes, pack(value).content, key=f"data-{uuid4().hex}")
 
@@ -113,5 +117,5 @@ class Cluster:
 
 
 def _folder_name(folder: str | Path) -> str:
-    """Name a folder of users' code, until the worker knows where its own copy is."""
+    """Return a short hash of a code folder's path, which names that folder's copy on a worker."""
     return hashlib.sha256(str(folder).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Run a stream of jobs: from the cache where it has them, and otherwise in a pool."""
+"""Run jobs on this machine or on a cluster, and reuse cached outcomes where they exist."""
 
 from collections import defaultdict
 from collections.abc import Generator, Iterable

@@ -33,16 +33,22 @@ LOADERS = {
 
 @dataclass(eq=False)
 class UserCode:
-    """Users' files, found by following import statements, those inside functions too."""
+    """The user's own source files that a cell runs, collected by following import statements.
+
+    Imports inside functions are followed too.
+    """
 
     files: dict[tuple[Path, str], bytes] = field(default_factory=dict)
-    """The content of each, by the folder that it is imported from and its name there."""
+    """Each file's bytes, keyed by the folder that it is imported from and its path there."""
     imported: set[Path] = field(default_factory=set)
-    """The files that Python reads only once. One beside its YAML is reread when it changes."""
+    """The files that are loaded by a normal import, which Python does only once per process.
+
+    A file found beside its YAML config is not among them, since it is reloaded when it changes.
+    """
     outside: bool = False
-    """Whether libraries other than the core ones may be involved."""
+    """Whether the code may use libraries beyond `CORE_LIBRARIES` (NumPy, pandas and others)."""
     complete: bool = True
-    """False if the code may load more code than can be found here."""
+    """Whether all the code was found. False if some is missing, or may be loaded dynamically."""
     _seen: set[str] = field(default_factory=set)
 
     @property
@@ -50,7 +56,7 @@ class UserCode:
         return [root / name for root, name in self.files]
 
     def add_component(self, component: Component) -> None:
-        """Add the user's files behind each `_target_` of a component."""
+        """Collect the user's source files for each `_target_` in a component's config."""
         self.outside |= bool(Tags.of(component.locate()).requires)
         for module in target_modules(component):
             beside = Path(*component.folders[:1], f"{module}.py")
@@ -97,7 +103,10 @@ class UserCode:
 
 
 def user_code(spec: object, modules: Iterable[str] = ()) -> UserCode:
-    """Collect the user's files behind a cell or a part of one, and behind `modules`."""
+    """Collect the user's source files that `spec` and the named `modules` need in order to run.
+
+    `spec` is a cell, or a part of one such as its model or scheme.
+    """
     code = UserCode()
     for component, _ in components(spec):
         code.add_component(component)
@@ -107,7 +116,10 @@ def user_code(spec: object, modules: Iterable[str] = ()) -> UserCode:
 
 
 def components(spec: Any) -> Iterator[tuple[Component, Dependencies]]:
-    """Yield each component in a cell or in a part of one, with the `depends_on` of its YAML."""
+    """Yield each `Component` (a class or function with its settings) in a cell or a part of one.
+
+    Each is paired with the `depends_on` of its YAML file, which declares what else its code reads.
+    """
     if isinstance(spec, Component):
         yield spec, None
     elif isinstance(spec, tuple):
@@ -175,9 +187,10 @@ def libraries(everything: bool) -> list[Path]:
 
 
 def installed_digest(distribution: Path) -> bytes:
-    """Hash a distribution's name, version and files, which a reinstall can change alone.
+    """Hash an installed package's name, version and file checksums, given its metadata folder.
 
-    Scripts are left out, because they hold the path of their environment.
+    The checksums are included because a reinstall can change the files but not the version. Scripts
+    are left out, because they hold the path of their environment.
     """
     record = distribution / "RECORD"
     checksums = re.sub(rb"(?m)^\.\./.*", b"", record.read_bytes()) if record.is_file() else b""

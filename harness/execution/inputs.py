@@ -1,4 +1,4 @@
-"""Find and hash what a cell reads besides its data and its code, as far as its config says."""
+"""Find and hash the extra files that a cell reads, as named in its settings and `depends_on`."""
 
 import hashlib
 import os
@@ -17,16 +17,23 @@ KNOWN_MODULES = {
     *("xgboost", "lightgbm", "catboost"),
     *("builtins", "collections", "copyreg", "functools", "pathlib"),
 }
-"""Code whose results follow from its arguments. Any other may read a file or the environment."""
+"""The top-level modules that are trusted to give results that depend only on their arguments.
+
+Any other code may read files or environment variables that the cache does not know about.
+"""
 MAX_FILES = 10_000
 MAX_BYTES = 5_000_000_000
 
 Stamps = tuple[tuple[Path, int, int, int], ...]
-"""Files with their size, modification time and change time."""
+"""The path, size, modification time and change time of each of several files."""
 
 
 def are_declared(cell: Cell) -> bool:
-    """Tell whether each model, scheme and optimizer of a cell is known code or has `depends_on`."""
+    """Tell whether everything that a cell reads is known, so that later runs may reuse its fits.
+
+    That holds if each model, scheme and optimizer either uses only trusted libraries, or declares
+    what it reads with `depends_on`.
+    """
     return all(
         depends_on is not None or _is_known(component)
         for component, depends_on in fingerprint.components(cell)
@@ -44,9 +51,10 @@ def input_paths(cell: Cell) -> tuple[Path, ...]:
 
 
 def stamps(paths: Iterable[Path]) -> Stamps:
-    """Stamp each file, and each file below each folder, to notice a change without reading it.
+    """Return the path, size and timestamps of each file in `paths`, searching folders recursively.
 
-    Raises `OSError` if they are too many or too large to hash for every run, or not plain files.
+    Comparing two results detects a change without reading the files. Raises `OSError` if the files
+    are too many or too large to hash for every run, or if one is a pipe or a device.
     """
     stamped, size = [], 0
     for count, path in enumerate(below for top in paths for below in _walk(top)):
@@ -62,7 +70,7 @@ def stamps(paths: Iterable[Path]) -> Stamps:
 
 
 def content_digest(stamped: Stamps) -> str:
-    """Hash the files' paths from the working folder, and their contents."""
+    """Hash the contents and paths of files. Paths inside the working folder count as relative."""
     digest = hashlib.sha256()
     for path, *_ in stamped:
         with path.open("rb") as file:
@@ -79,9 +87,9 @@ def _walk(path: Path) -> Iterator[Path]:
 
 
 def _is_known(component: Component) -> bool:
-    """Tell whether a component runs only `KNOWN_MODULES`, and is not pretrained.
+    """Tell whether a component uses only the trusted libraries in `KNOWN_MODULES`.
 
-    The weights behind a name on a hub can change.
+    A pretrained model never counts, because the weights that a model hub serves can change.
     """
     modules = fingerprint.target_modules(component)
     if component.instance is not None:

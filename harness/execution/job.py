@@ -23,7 +23,10 @@ JOBS_PER_CELL = 8
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """What to fit. It depends only on the cell, never on the number of workers."""
+    """A unit of work: some folds of one cell, for all of its series or for some of them.
+
+    How a cell is split into jobs never depends on the number of workers.
+    """
 
     cell: Cell
     folds: range
@@ -33,18 +36,18 @@ class Job:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What came of a job."""
+    """The result of a job: its status and duration, and its predictions or why it has none."""
 
     status: Status
     reason: str = ""
     seconds: float = 0.0
     predictions: Sequence[Prediction] = ()
-    """One for each of the job's folds."""
+    """The predictions on the test samples, with one `Prediction` for each of the job's folds."""
     calibration: Sequence[Prediction] = ()
     """For each fold, the predictions on its inner folds, if the cell asks for intervals."""
     searches: Sequence[SearchRecord] = ()
     reused: bool = False
-    """Whether it was read from the cache."""
+    """Whether this outcome was read from the cache instead of being computed."""
 
 
 def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
@@ -64,7 +67,10 @@ def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
 
 
 def run_job(job: Job, workspace: Workspace) -> Outcome:
-    """Fit and predict. Whatever goes wrong in a model becomes the outcome's status."""
+    """Run a job's searches, fits and predictions, and return the outcome.
+
+    An exception is not raised. It gives an outcome with the status "failed" or "not_applicable".
+    """
     cell, started = job.cell, time.perf_counter()
     predictions: list[Prediction] = []
     calibration: list[Prediction] = []

@@ -18,7 +18,10 @@ from outsample.execution.ticket import CellClock
 from outsample.execution.worker import Worker
 
 IDLE_SECONDS = 60
-"""How long a process waits for another job, in case its run was killed."""
+"""The seconds for which an idle child process waits for another job before it is stopped.
+
+This cleans up after a run that was killed.
+"""
 
 
 def versions() -> frozenset[str]:
@@ -30,7 +33,7 @@ def versions() -> frozenset[str]:
 
 @dataclass(frozen=True)
 class Order:
-    """A packed job, as it is sent to a Dask worker."""
+    """A pickled job for a Dask worker, with its run's id, time limit and required versions."""
 
     run: str
     job: bytes
@@ -41,7 +44,7 @@ class Order:
 
 @dataclass(eq=False)
 class _Child:
-    """The child process that runs a Dask thread's jobs, so a crash or a hang spares the worker."""
+    """A child process in which a Dask worker runs jobs, so that it survives a crash or a hang."""
 
     run: str
     folder: TemporaryDirectory[str] = field(default_factory=TemporaryDirectory)
@@ -83,7 +86,7 @@ def run_order(order: Order, table: bytes, files: bytes) -> Outcome:
 
 
 def _unpack(files: bytes, home: Path) -> Places:
-    """Write the user's files, and tell where each of their folders now is."""
+    """Write the user's pickled source files under `home`, and return their folders by name."""
     folders = set()
     for (folder, name), source in pickle.loads(files):
         folders.add(folder)
@@ -95,7 +98,10 @@ def _unpack(files: bytes, home: Path) -> Places:
 
 
 def _interruption(clock: CellClock, seconds: float) -> Outcome | None:
-    """Stop a job that Dask has cancelled. Otherwise ask its clock whether it has to end."""
+    """Return the outcome with which to stop a job after `seconds`, or None to let it go on.
+
+    A job is stopped if its cell has timed out or failed. Raises `Reschedule` if Dask cancelled it.
+    """
     host = get_worker()
     # Dask cannot interrupt a task. It only marks one that nobody waits for.
     task = host.state.tasks.get(host.get_current_task())
@@ -118,7 +124,7 @@ def _take_idle(run: str) -> _Child | None:
 
 
 def release(run: str, only: _Child | None = None) -> None:
-    """End a run's idle processes, or only one of them."""
+    """Stop the idle child processes of the run with this id. With `only`, stop just that one."""
     with _LOCK:
         children = [child for child in _idle if child.run == run and only in (None, child)]
         _idle[:] = [child for child in _idle if child not in children]

@@ -1,4 +1,4 @@
-"""Tell a run that resumes an interrupted one from a run that starts afresh."""
+"""Detect whether a run resumes an interrupted one, so that it can reuse the fits made so far."""
 
 import hashlib
 import sys
@@ -17,14 +17,18 @@ RESUMING = (
     "reads has changed since, give cache=false."
 )
 LOCK_SECONDS = 1
-"""Long enough for the workers of a killed run to end, since a forked one shares its lock."""
+"""The seconds to wait for the lock that marks a run as in progress.
+
+Forked workers share that lock, so those of a killed run need this time to exit and release it.
+"""
 
 
 class Attempt:
-    """One try at running some cells from the working folder, as a context manager.
+    """A context manager around a run of some cells, which lets an interrupted run be resumed.
 
-    Its `token` stays on disk until a try ends without an exception. So fits that have the token in
-    their cache key are found again after an interruption, and never after a finished run.
+    It keeps a random `token` on disk for these cells and this working folder, and deletes it when
+    the block ends without an exception. So fits that have the token in their cache key are reused
+    after an interruption, but never after a finished run.
     """
 
     def __init__(self, cells: Sequence[Cell]) -> None:
@@ -34,7 +38,7 @@ class Attempt:
 
     @cached_property
     def token(self) -> str | None:
-        """This attempt's token, or that of the interrupted attempt that it resumes.
+        """A random id for this run's cache keys, or the id of the interrupted run that it resumes.
 
         None if the same cells are running in another process, or the disk is not writable.
         """
@@ -50,7 +54,10 @@ class Attempt:
         return None
 
     def announce_resuming(self) -> None:
-        """Say once, under any command and in the API, that unchecked fits are being reused."""
+        """Warn on standard error, once, that an interrupted run's fits are being reused.
+
+        Their code has no `depends_on`, so the cache cannot check whether what it reads has changed.
+        """
         if not self._announced:
             print(RESUMING, file=sys.stderr)
         self._announced = True
@@ -59,7 +66,11 @@ class Attempt:
         return self
 
     def __exit__(self, interruption: object, *_: object) -> None:
-        """Remove the token unless interrupted, even if none was used, as with `cache=false`."""
+        """Release the lock, and delete the stored resume token unless the block raised an error.
+
+        A token left by an earlier run is deleted even if this run never used it, as with
+        `cache=false`.
+        """
         with self._locks, suppress(OSError):
             if interruption is None and self._file.exists() and self.token:
                 self._file.unlink()

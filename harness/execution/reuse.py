@@ -25,18 +25,24 @@ from outsample.specs import Cell, MetricSpec
 
 @dataclass(frozen=True)
 class CacheKey:
-    """The key of a job's outcome, and how the job's files stood before it ran."""
+    """A job's cache key, with the sizes and timestamps that its input files had before it ran."""
 
     digest: str
     resume_only: bool
-    """Whether the job may read what no key covers, so that the key ends with the run."""
+    """Whether the cached outcome may be reused only to resume this run after an interruption.
+
+    True if the job's code may read files or other inputs that it has not declared.
+    """
     paths: tuple[Path, ...]
     """The user's code, and the files and folders that the settings name."""
     stamps: inputs.Stamps
 
 
 class JobCache:
-    """One run's use of the cache. Without a `cache`, no job has a key."""
+    """Compute the cache keys of one run's jobs, and read and write their outcomes.
+
+    If `cache` is None, nothing is cached.
+    """
 
     def __init__(
         self, workspace: Workspace, cache: Cache | None, attempt: Attempt | None = None
@@ -69,7 +75,7 @@ class JobCache:
         return None
 
     def write(self, key: CacheKey | None, outcome: Outcome) -> None:
-        """Store an outcome, unless one of its files changed while the job ran."""
+        """Cache a job's outcome, unless the key is None or an input file changed as it ran."""
         with suppress(OSError, TypeError):
             if key and self.cache and inputs.stamps(key.paths) == key.stamps:
                 self.cache.write(key.digest, encode(outcome))
@@ -96,7 +102,11 @@ class JobCache:
         return CacheKey(digest + self.attempt.token, True, paths, stamps)
 
     def _environment(self, used: fingerprint.UserCode) -> str | None:
-        """Hash our source and the libraries. None if the code in memory may not be that on disk."""
+        """Hash outsample's source, the installed libraries, the Python version and the CPU type.
+
+        Returns None if caching is unsafe: not all of the user's code in `used` was found, or some
+        code changed on disk after it may have been loaded.
+        """
         if used.outside not in self.environments:
             installed = fingerprint.libraries(used.outside)
             libraries = sorted(set(map(fingerprint.installed_digest, installed)))
@@ -126,7 +136,10 @@ def _split_columns(cell: Cell, table: Table) -> list[str]:
 
 
 def _unlabelled(cell: Cell) -> Cell:
-    """Blank all that cannot change a cell's predictions."""
+    """Return the cell without its names, descriptions, the data's location or an unused metric.
+
+    These cannot change its predictions, so they should not change its cache key.
+    """
     metric = cell.metric if cell.searches_by_metric else MetricSpec.default(panel=False)
     blank: dict[str, Any] = {"name": "", "about": ""}
     return replace(

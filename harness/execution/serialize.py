@@ -16,7 +16,7 @@ from outsample.data_contracts.table import Table
 from outsample.specs import Cell, MetricSpec, Model, Validation
 
 Places = Mapping[str, str]
-"""Where a worker keeps its copy of each folder of users' code."""
+"""Maps the name of each folder of the user's code to the path of its copy on a worker."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Folder:
 
 @dataclass(frozen=True)
 class Parcel:
-    """A pickled value."""
+    """A value pickled for a worker, with the names of the modules that it refers to."""
 
     content: bytes
     modules: frozenset[str]
@@ -36,7 +36,11 @@ class Parcel:
 
 
 def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
-    """Pickle a value. `folder_for` gives each folder of users' code its key in `Places`."""
+    """Pickle a value for a worker, and record which modules it refers to.
+
+    `folder_for` maps the path of each folder of the user's code to the name under which `unpack`
+    looks up the worker's copy.
+    """
     modules: set[str] = set()
 
     class Packer(cloudpickle.Pickler):
@@ -64,7 +68,10 @@ def pack(value: object, folder_for: Callable[[str], str] = str) -> Parcel:
 
 
 def unpack(content: bytes, places: Places) -> Any:
-    """Unpickle a value, pointing its folders at `places`, which also become importable."""
+    """Unpickle what `pack` wrote, replacing each folder of the user's code with the worker's copy.
+
+    `places` maps the folders' names to those copies, which are also added to `sys.path`.
+    """
     if places:
         sys.path[:0] = [place for place in places.values() if place not in sys.path]
         invalidate_caches()

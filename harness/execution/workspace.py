@@ -20,15 +20,18 @@ from outsample.specs import Cell
 KEPT_FOLDS = 16
 KEPT_TASKS = 3
 KEPT_VALUES = 50_000_000
-"""Past this many numbers in all, the tables used least recently are freed, and read again later."""
+"""The most values that the tables in memory may hold in total.
+
+Beyond it, the least recently used tables are freed, and read again when they are needed.
+"""
 
 TableKey = tuple[str, bool]
-"""A dataset's settings, and whether its rows are separate."""
+"""Identifies a table: the `repr` of its dataset, and whether it is built for horizon 0."""
 
 
 @dataclass(frozen=True)
 class TableFacts:
-    """What a run has to know of a table when the table itself is no longer in memory."""
+    """A table's checksum, row count, panel flag and time type, kept after the table is freed."""
 
     checksum: str
     rows: int
@@ -38,7 +41,7 @@ class TableFacts:
 
 @dataclass(eq=False)
 class Workspace:
-    """Builds tables, tasks and folds when they are first needed, and keeps the latest."""
+    """Builds tables, tasks and folds on first use, and keeps the most recently used in memory."""
 
     frame: pd.DataFrame | None = None
     """The data, when it comes from the Python API."""
@@ -55,7 +58,10 @@ class Workspace:
         return cls(tables={(repr(table.dataset), table.cross_section): table})
 
     def table(self, dataset: Dataset, horizon: int | None) -> Table:
-        """Read and check a dataset's table. Without a horizon, the data decides between 0 and 1."""
+        """Return a dataset's table for a horizon, reading and checking it unless it is in memory.
+
+        If `horizon` is None, it is taken as 0 if the data is a cross-section, and as 1 otherwise.
+        """
         name = repr(dataset)
         horizon = self._default_horizons.get(name) if horizon is None else horizon
         table = None if horizon is None else self.tables.pop((name, horizon == 0), None)
@@ -70,7 +76,10 @@ class Workspace:
         return self.tables.setdefault((name, table.cross_section), table)
 
     def facts(self, cell: Cell) -> TableFacts:
-        """Give the facts on a cell's table, without reading the table again."""
+        """Return the checksum, row count, panel flag and time type of a cell's table.
+
+        They are kept after the table is freed.
+        """
         if cell.table_key not in self._facts:
             self._facts[cell.table_key] = _facts_of(self.table(cell.dataset, cell.question.horizon))
         return self._facts[cell.table_key]
@@ -130,7 +139,7 @@ def _facts_of(table: Table) -> TableFacts:
 
 
 def source_of(dataset: Dataset) -> Component:
-    """Give the function that a dataset's `source` names."""
+    """Return the function that loads or generates a dataset, with its arguments, from `source`."""
     settings = dict(dataset.source or {})
     folders = tuple(settings.pop("_folders_", ()))
     return Component(settings.pop("_target_", ""), settings, folders)

@@ -156,7 +156,7 @@ def _correlations(numbers: pd.DataFrame, sample_note: str) -> Chart:
 
 
 def _scatter(numbers: pd.DataFrame) -> Chart:
-    """Plot the first column, the target, against each of the next few."""
+    """Draw scatter plots of the target (the first column) against the next few columns."""
     target, *others = numbers.columns[: MOST_PLOTS + 1]
     sample = thinned(numbers, MOST_DOTS)
     rows = pd.concat(

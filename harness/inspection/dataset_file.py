@@ -35,7 +35,11 @@ MARGIN = 10
 
 
 def dataset_yaml(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> str:
-    """Return the text of the dataset's YAML file. A guess that it has not adopted is a comment."""
+    """Return the text of a commented YAML config for the profiled dataset.
+
+    `guesses` has the columns guessed for keys such as `time`. A guess that the dataset does not use
+    is written as a commented-out line.
+    """
     values, default_values = asdict(profile.dataset), defaults(Dataset)
     values["read"] = _changed(values["read"], default_values["read"])
     if values["source"]:
@@ -97,10 +101,10 @@ def _rules(profile: Profile) -> Iterator[str]:
 
 
 def _rule(column: ColumnProfile, dataset: Dataset) -> Column:
-    """Propose a loose contract rule for a column.
+    """Propose a loose contract rule for a column: its type and, for numbers, a wide range.
 
-    No range starts at zero and no column must be filled, or else a contract drawn from July's data
-    would refuse January's.
+    The range is symmetric about zero, and missing values are allowed. A tighter rule drawn from
+    July's data might refuse January's.
     """
     if column.kind == "text":
         # A column that is declared text is read as it stands, missing-value codes included.

@@ -45,7 +45,7 @@ class Timing:
 
     calendar: Calendar
     position: Ints
-    """The positions of those rows in the profile's `frame`."""
+    """The positions, in the profile's `frame`, of the rows that have a time."""
     period: Ints
     repeated: int
     """The number of rows that repeat an earlier row's series and period."""
@@ -60,7 +60,7 @@ class Profile:
     dataset: Dataset
     sheet: Sheet
     frame: pd.DataFrame
-    """The sheet's rows that the dataset uses."""
+    """The rows of the file or data frame that the dataset uses."""
     columns: dict[str, ColumnProfile]
     series: Ints
     series_names: list[str]
@@ -122,9 +122,10 @@ def _profile_column(values: pd.Series, dataset: Dataset) -> ColumnProfile:
 
 
 def _timing(dataset: Dataset, frame: pd.DataFrame, series: Ints) -> Timing | None:
-    """Place the rows on a calendar, and find the repeats and gaps.
+    """Assign each row its calendar period, and find each series' repeated and missing periods.
 
-    Returns None if there are no times or they cannot be read, which a run's refusal explains.
+    Returns None if there is no time column or it cannot be parsed. The error is not raised here,
+    because `inspect` reports it when it tries to plan a run.
     """
     if not dataset.time or not set(dataset.time) <= set(frame.columns):
         return None
@@ -170,7 +171,10 @@ def _guess_time(frame: pd.DataFrame) -> tuple[str, ...]:
 
 
 def _guess_group(frame: pd.DataFrame, time: tuple[str, ...], free: list[str]) -> tuple[str, ...]:
-    """Guess the one or two columns, among `free`, that tell the rows of each period apart."""
+    """Guess the group columns: one or two that, together with `time`, identify each row.
+
+    `free` lists the columns that have no role yet. Returns () if none fit, or none are needed.
+    """
     if not set(time) <= set(frame.columns):
         return ()
     periods = frame.groupby(list(time), dropna=False).ngroup()
@@ -190,7 +194,11 @@ def _guess_group(frame: pd.DataFrame, time: tuple[str, ...], free: list[str]) ->
 
 
 def _guess_target(frame: pd.DataFrame) -> tuple[str, ...]:
-    """Guess the target: a numeric column with a customary name, or else the last to vary freely."""
+    """Guess the target among the numeric columns that vary. Return it as a tuple of one, or ().
+
+    In order of priority, it prefers a name that is not like an id, more than 10 distinct values, a
+    customary name such as "sales", and the last column.
+    """
     numbers = _sample_rows(frame).select_dtypes("number")
     counts = {str(name): count for name, count in numbers.nunique().items() if count > 1}
     words = _TARGET_WORDS.split("|")

@@ -93,7 +93,10 @@ def _span(timing: Timing) -> str:
 
 
 def _calendar(timing: Timing, names: Sequence[str]) -> Iterator[str]:
-    """Yield sentences on the frequency, repeated periods and gaps. `names` are the series'."""
+    """Yield sentences on the data's frequency, repeated periods and gaps.
+
+    `names` has the name of each series, by its number.
+    """
     calendar, gaps = timing.calendar, timing.gaps
     periods = counted(int(timing.period.max() - timing.period.min()) + 1, calendar.unit)
     yield f"Frequency: {calendar.frequency}, {_span(timing)} ({periods})."

@@ -1,4 +1,4 @@
-"""A study from request to results. The command line and the Python API share it."""
+"""Run a study, save its results and return them. Both the command line and the API use this."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
@@ -28,7 +28,10 @@ from outsample.specs import Cell, RunSettings
 
 
 def _table(name: str, about: str) -> Any:
-    """Make the property that gives one of the result tables, over all tasks."""
+    """Make a cached property that concatenates the result table `name` over all tasks.
+
+    `about` becomes the property's docstring.
+    """
 
     def stacked(self: "Evaluation") -> pd.DataFrame:
         return stack([task.tables[name] for task in self.tasks])
@@ -42,7 +45,8 @@ class Evaluation:
     """The results of `outsample.evaluate`, as data frames.
 
     Printed, it shows each question, its table of models and its verdict. The tables have the
-    columns of the files that `outsample run` writes. Those of searches are empty without one.
+    columns of the files that `outsample run` writes. The tables about searches, such as `trials`,
+    are empty if no optimizer ran.
     """
 
     tasks: Sequence[TaskResult]
@@ -189,7 +193,7 @@ def _output_folder(
 
 
 def _pages(evaluation: Evaluation) -> dict[str, bytes]:
-    """Render the report, and for an experiment with stages their tables."""
+    """Render report.html, and stages.md for an experiment of several sweeps, as bytes by name."""
     study = evaluation.study
     pages = {REPORT: results_page(evaluation.tasks, [evaluation.manifest]).encode()}
     if study.stages:

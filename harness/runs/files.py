@@ -14,7 +14,7 @@ OF_SEARCHES = (
     *("trials.parquet", "choices.csv", "stability.csv", "optimizers.csv", "convergence.csv"),
 )
 WHERE_THEY_APPLY = (SERIES, *OF_SEARCHES)
-"""The tables that only some runs write: those on a panel, and those with a search."""
+"""The tables that only some runs write: series.csv for a panel, and the rest if a search ran."""
 
 
 def expected_files(manifest: Mapping[str, Any], panel: bool) -> list[str]:
@@ -33,8 +33,8 @@ def expected_files(manifest: Mapping[str, Any], panel: bool) -> list[str]:
 def written_files(folder: Path, manifest: Mapping[str, Any]) -> list[str]:
     """List the files that a finished run wrote, and that are still in its folder.
 
-    A manifest of 0.1.0 has no list. There, the config says which files to expect, and a table has
-    to begin as ours do, or be blank.
+    A manifest from outsample 0.1.0 does not list its files, so their names are inferred from its
+    config. A CSV file then counts only if its first column is `dataset`, or it is blank.
     """
     if "files" in manifest:
         return [name for name in manifest["files"] if (folder / name).is_file()]

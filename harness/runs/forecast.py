@@ -43,7 +43,7 @@ class Forecast:
     """A row per series and period, or per new row: `group`, `time`, `step` or `row`, `model`,
     `predicted`, `low` and `high`."""
     history: pd.DataFrame
-    """`group`, `time` and `actual`, for a chart."""
+    """The target's past values for the chart, in the columns `group`, `time` and `actual`."""
     notes: list[str]
 
 
@@ -55,9 +55,10 @@ def forecast_study(
     steps: int | None,
     level: float,
 ) -> Forecast:
-    """Forecast with a run's honest winner at its longest horizon, or with a named model.
+    """Forecast with the named model, or else with the run's best model under its honest scheme.
 
-    `questions` are those of the run's manifest.
+    `questions` is the list of that name in the run's manifest, with each task's ranking. The task
+    with the longest horizon is used. `level` is the coverage of the intervals, such as 0.9.
     """
     if not 0 < level < 1 or (steps is not None and steps < 1):
         raise InputError("Give a level between 0 and 1, such as 0.9, and at least one step.")
@@ -86,7 +87,7 @@ def forecast_study(
 
 
 def _model_option(study: Study, name: str) -> Option:
-    """Find a model among the run's own, or else among the configured ones."""
+    """Return the named model's config, from the study or else from its YAML file."""
     in_run = {option.name: option for key in ("baseline", "model") for option in study.options[key]}
     if name in in_run:
         return replace(in_run[name], stage="")
@@ -98,9 +99,11 @@ def _model_option(study: Study, name: str) -> Option:
 def forecast(
     tested: Task, folds: Sequence[Fold], cell: Cell, steps: int | None, level: float
 ) -> Forecast:
-    """Forecast `steps` periods (by default the tested horizon), or the rows that have no target.
+    """Fit a cell's model on the known data, and forecast `steps` periods with intervals.
 
-    `tested` and `folds` are the cell's own, from the run.
+    By default `steps` is the horizon that was tested. For a cross-section, the rows that have no
+    target are estimated instead. `tested` and `folds` are the task and the folds on which the run
+    evaluated the cell. `level` is the coverage of the intervals.
     """
     table, notes = tested.table, list[str]()
     if table.cross_section:
@@ -201,7 +204,11 @@ def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
 
 
 def _missing_inputs(task: Task, model: Model, test: Ints) -> Iterator[str]:
-    """Refuse without the values known in advance, and note any other input that is imputed."""
+    """Yield a warning for each input of the model that is missing for the samples in `test`.
+
+    Such an input is imputed. But if a column that should be known in advance, such as a holiday, is
+    missing for a forecast period, this raises `InputError`.
+    """
     table, samples, calendar = task.table, task.samples, task.table.calendar
     assert calendar is not None
     used = {name for part in model.with_members() for name in feature_sources(task, part)}
@@ -236,7 +243,10 @@ def _labelled(table: Table, samples: Samples) -> pd.DataFrame:
 
 
 def _history(table: Table) -> pd.DataFrame:
-    """Tabulate the final values of every series. The frame is empty for a cross-section."""
+    """Return each series' target values, as last revised, in the columns `group`, `time`, `actual`.
+
+    The frame is empty for a cross-section.
+    """
     if table.cross_section or table.calendar is None:
         return pd.DataFrame()
     vintages = table.vintages()

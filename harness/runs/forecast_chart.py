@@ -22,7 +22,7 @@ MOST_DOTS = 24
 
 
 def forecast_chart(made: Forecast) -> Chart:
-    """Chart a forecast: each series' path, or each new row's estimate if there is no history."""
+    """Chart each series' history and forecast or, for a cross-section, each new row's estimate."""
     return _estimates(made) if made.history.empty else _paths(made)
 
 

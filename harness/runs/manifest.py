@@ -46,9 +46,10 @@ def user_files(study: Study, cells: Sequence[Cell]) -> dict[tuple[Path, str], by
 def describe_study(
     study: Study, cells: Sequence[Cell], workspace: Workspace
 ) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """Give the part of the manifest that is known before the run, and the user's files to keep.
+    """Return the part of the manifest that is known before the run, and the user's files to copy.
 
-    `study` in the manifest is its fingerprint.
+    The files are the user's configs and code, as bytes keyed by their path within the run's folder.
+    The manifest's `study` key is a hash of the config, the data and those files.
     """
     options, files = study.all_options(members=True), user_files(study, cells)
     roots = sorted({str(root) for root, _ in files} | {f for o in options for f in o.folders})
@@ -90,7 +91,11 @@ def describe_study(
 
 
 def describe_task(result: TaskResult) -> dict[str, Any]:
-    """Give a task's outline as plain values, with its verdict in words for people who read it."""
+    """Return a task's record for the manifest's `questions` list, as plain values.
+
+    It has the fields of `Outline`, such as the dataset, horizon and ranking, and the text of the
+    report's verdict and footnotes.
+    """
     words = {"verdict": verdict(result), "footnotes": footnotes(result)}
     return asdict(result.outline) | {key: list(map(str, words[key])) for key in words}  # type: ignore[call-overload]
 
@@ -132,10 +137,11 @@ def _user_checksums(manifest: Mapping[str, Any]) -> dict[Path, str]:
 
 
 def fingerprint(described: Mapping[str, Any]) -> str:
-    """Hash a manifest's `config`, `data`, `code` and `kept`.
+    """Compute the hash that identifies a study, from its config, its data and the user's files.
 
-    The options' `ADDED_KEYS` and `suffix` are left out, so that a study of 0.1.0 keeps its
-    fingerprint. They change no result, or only through the data's checksum.
+    `described` has the manifest's `config`, `data`, `code` and `kept`. Fields that options gained
+    after outsample 0.1.0 (`ADDED_KEYS` and `suffix`) are left out, so that an older study keeps its
+    hash. They change no result, or only through the data's checksum.
     """
 
     def without_added_keys(option: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,7 +159,10 @@ def fingerprint(described: Mapping[str, Any]) -> str:
 
 
 def _distributions(modules: set[str]) -> list[str]:
-    """Name the packages that install some top-level modules. That reads every package's list."""
+    """List the installed packages that provide these top-level modules.
+
+    The lookup is slow, as it reads every package's metadata, so it is skipped if it is not needed.
+    """
     modules = modules - {"", "None", "outsample", "sklearn"}
     owners = packages_distributions() if modules else {}
     return sorted({name for module in modules for name in owners.get(module, ())})

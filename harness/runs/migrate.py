@@ -1,7 +1,7 @@
-"""Read a run folder of format 1 as one of today's.
+"""Convert the results of a run stored in the old format 1 to the current format, in memory.
 
-Format 1 named no metric, did not record the kind of each scheme, and kept its notes as bare
-sentences. So this is the one place that has to tell what a sentence means from its words.
+Format 1 named no metric, did not record the kind of each scheme, and kept its notes as plain
+sentences. So this is the one module that classifies a note by matching its text.
 """
 
 from collections.abc import Iterator, Mapping
@@ -18,14 +18,17 @@ WARNINGS = {
     "decides this ranking": "dominant_series",
 }
 REWRITTEN_FOOTNOTES = ("Optimism is on ", "Ranks are among ", "* ")
-"""The starts of the footnotes that a report now writes from the tables."""
+"""The prefixes of stored footnotes to drop, because a report now generates them from the tables."""
 Tables = Mapping[str, pd.DataFrame]
 
 
 def run_of_format_1(
     manifest: Mapping[str, Any], tables: Tables
 ) -> tuple[dict[str, pd.DataFrame], list[dict[str, Any]]]:
-    """Give the run's tables with the metric's columns, and its questions as full outlines."""
+    """Convert a format 1 run's tables, and its manifest's `questions`, to the current format.
+
+    Returns the tables with the `score` columns added, and a dict of `Outline` fields for each task.
+    """
     copies = {
         "scores": {"score": "scaled_rmse"},
         "summary": {"score": "scaled_rmse", "score_sd": "scaled_rmse_sd"},
@@ -74,7 +77,10 @@ def _outline(
 def _kinds(
     manifest: Mapping[str, Any], tables: Tables, question: Mapping[str, Any]
 ) -> Iterator[tuple[str, str]]:
-    """Work out the kind of each scheme that ran, without importing a user's scheme to ask it."""
+    """Yield the name and kind ("temporal", "grouped" or "random") of each scheme that a task ran.
+
+    The kind is inferred from the stored tables and config, so that no user code is imported.
+    """
     folds = tables["folds"]
     if not len(folds):
         return
@@ -101,7 +107,10 @@ def _option(scheme: str) -> str:
 
 
 def _checksum(manifest: Mapping[str, Any], dataset: str, horizon: int) -> str:
-    """Find a task's table. A dataset has one for horizon 0 and one for the rest."""
+    """Return the checksum that the manifest records for a dataset's table at this horizon.
+
+    A dataset can have two tables: one for horizon 0, and one for all other horizons.
+    """
     tables = [table["sha256"] for table in manifest["data"] if table["dataset"] == dataset]
     horizons = [q["horizon"] for q in manifest["questions"] if q["dataset"] == dataset]
     if len(tables) == len(distinct := list(dict.fromkeys(horizons))):

@@ -31,15 +31,18 @@ RECORD = ".outsample/files.json"
 LOCK = ".outsample/lock"
 STAGING = "writing-"
 LOCK_SECONDS = 3
-"""How long to wait for another command, which may only be moving its finished files in."""
+"""The seconds to wait for another command to release the folder, as it may be about to finish."""
 AUDIT_FILES = ("audit.json", "audit.md", REPORT)
 RESULTS_WRITERS = ("run", "audit")
-"""The commands that replace the files of another subject only with `overwrite`."""
+"""The commands that need `overwrite=true` to replace the results of a different study or audit."""
 
 
 @dataclass(frozen=True)
 class Written:
-    """What the record holds on one file."""
+    """The record of one output file in `.outsample/files.json`.
+
+    It has the file's checksum, the command that wrote it, and the study or audit that it is about.
+    """
 
     sha256: str
     writer: str
@@ -48,24 +51,28 @@ class Written:
 
 @dataclass(frozen=True, eq=False)
 class OutputFolder:
-    """A folder, as one command writes into it.
+    """Writes one command's files into an output folder, without overwriting the user's own files.
 
-    The command's new files take the place of all that the same writer left there before.
+    The new files replace all those that the same command (`writer`) wrote there before.
     """
 
     out: str | Path | None
     """The folder that the user named, or None for a new folder under `outputs`."""
     writer: str
-    """The command, such as "run". One that can leave several sets of files adds the set's name."""
+    """The name of the command that writes, such as "run".
+
+    A command that can keep several sets of files in one folder adds the set's name, as in "inspect
+    sales", so that one set does not replace another.
+    """
     subject: str = ""
-    """What the files are about: a study's fingerprint, or an audit's title."""
+    """What the files are about: the hash that identifies a study, or an audit's title."""
     inputs: Collection[str | Path | None] = ()
     """The files that the command reads. They are never replaced, even if outsample wrote them."""
     overwrite: bool = False
 
     @cached_property
     def path(self) -> Path:
-        """Where the files go. Without `out`, the first use of this makes the folder."""
+        """The path of the output folder. If `out` is None, the first access creates one."""
         return _new_folder() if self.out is None else Path(self.out).expanduser()
 
     def check(self, names: Collection[str]) -> None:
@@ -75,7 +82,7 @@ class OutputFolder:
 
     @contextmanager
     def reserved(self, names: Collection[str]) -> Iterator[None]:
-        """Check the folder, and keep other commands out of it while the work goes on."""
+        """Check that the files in `names` may be written, and lock the folder during the block."""
         if not (self.path / LOCK).exists():  # A refusal leaves no lock file behind.
             self.check(names)
         with self._locked():
@@ -84,9 +91,10 @@ class OutputFolder:
 
     @contextmanager
     def writing(self, despite: tuple[type[Exception], ...] = ()) -> Iterator[Path]:
-        """Give an empty folder to write into, and move its files in if the block succeeds.
+        """Yield an empty temporary folder to write the command's files into.
 
-        After an error of a type in `despite`, the files so far are moved in before it is raised.
+        They are moved to the output folder if the block succeeds. If it raises an error of a type
+        in `despite`, the files written so far are moved all the same, and the error is then raised.
         """
         state = (self.path / RECORD).parent
         with self._locked(), TemporaryDirectory(prefix=STAGING, dir=state) as temporary:
@@ -100,7 +108,11 @@ class OutputFolder:
             self._commit(Path(temporary))
 
     def _commit(self, staging: Path) -> None:
-        """Move the staged files in. If that is refused, save them in a new subfolder and raise."""
+        """Move the files from the temporary folder `staging` into the output folder.
+
+        If that would overwrite a protected file, save them in a new subfolder and raise
+        `InputError`.
+        """
         files = (path for path in staging.rglob("*") if path.is_file())
         # The manifest comes last, since it marks a run as finished.
         paths = sorted(files, key=lambda path: path.name == MANIFEST)
@@ -115,7 +127,11 @@ class OutputFolder:
         self._replace(staged, record)
 
     def _check(self, names: Collection[str], record: Mapping[str, Written]) -> None:
-        """Refuse to replace an input, a file that is not ours, or another subject's results."""
+        """Raise `InputError` if writing the files in `names` would destroy something.
+
+        That is an input of the command, a file that outsample did not write or that was edited
+        since, or the results of a different study or audit (unless they may be overwritten).
+        """
         remedy = "another out=" if self.writer in RESULTS_WRITERS else "another --out"
         present = [name for name in names if os.path.lexists(self.path / name)]
         if inputs := [name for name in present if self._is_input(name)]:
@@ -151,10 +167,11 @@ class OutputFolder:
         return self.overwrite if self.writer in RESULTS_WRITERS else written.writer == self.writer
 
     def _outdated(self, names: Collection[str], record: Mapping[str, Written]) -> list[str]:
-        """List the files to delete when `names` are written.
+        """List the old output files to delete when the files in `names` are written.
 
-        They are the rest of this writer's, and any forecast, explanation or figure of a run that
-        another run replaces.
+        They are the other files that this command wrote here before. When a run replaces a
+        different run, they include that run's forecasts, explanations and figures. Edited files and
+        inputs stay.
         """
         earlier = {written.subject for written in record.values() if written.writer == self.writer}
         replaced = earlier - {self.subject} if self.writer == "run" else set()
@@ -166,7 +183,11 @@ class OutputFolder:
         ]
 
     def _replace(self, staged: Mapping[str, Path], record: dict[str, Written]) -> None:
-        """Delete, record and then move, so that the record is true wherever this is stopped."""
+        """Replace the old output files with those in `staged`, and update the record of files.
+
+        It deletes the old files, writes the record and then moves the new files in. In that order,
+        an interruption never leaves a file that disagrees with the record.
+        """
         new = {
             name: Written(_checksum(path), self.writer, self.subject)
             for name, path in staged.items()
@@ -188,7 +209,10 @@ class OutputFolder:
         return path.exists() and any(given.exists() and path.samefile(given) for given in inputs)
 
     def _read_record(self) -> dict[str, Written]:
-        """Read the record of the files that still exist. Names outside the folder are ignored."""
+        """Read `.outsample/files.json`, the record of which files outsample wrote in this folder.
+
+        Files that no longer exist, and paths that lead outside the folder, are left out.
+        """
         if not os.path.lexists(path := self.path / RECORD):
             record = _vouched_files(self.path)
         else:
@@ -238,7 +262,10 @@ class OutputFolder:
 
 
 def require_generated(paths: Iterable[Path], mark: str) -> None:
-    """Refuse to go on if one of a leaderboard's pages exists, and lacks the generator's mark."""
+    """Raise `InputError` if any of the paths exists and does not contain the text `mark`.
+
+    Generated leaderboard pages contain that text, so this keeps a user's file from being replaced.
+    """
     for path in paths:
         if os.path.lexists(path) and not (path.is_file() and mark.encode() in path.read_bytes()):
             raise InputError(
@@ -280,9 +307,9 @@ def _new_folder() -> Path:
 
 
 def _vouched_files(folder: Path) -> dict[str, Written]:
-    """Make a record for a folder written by 0.1.0, which kept none.
+    """Work out which files outsample 0.1.0 wrote in a folder, since that release kept no record.
 
-    Its `manifest.json` or `audit.json` vouches for the files that were written with it.
+    They are inferred from the folder's `manifest.json` or `audit.json`, and returned by name.
     """
     record: dict[str, Written] = {}
     with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):

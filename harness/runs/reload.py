@@ -1,4 +1,7 @@
-"""Load a stored config as data, and decide what of it may be built, and from whose files."""
+"""Load a stored run's config without running its code.
+
+Also decide which of its `_target_`s may be imported, and from which folders.
+"""
 
 import re
 import sys
@@ -49,10 +52,12 @@ def trusted_study(
     allow: Collection[str] = (),
     allow_all: bool = False,
 ) -> Study:
-    """Return a manifest's study if it is safe to run, or else raise with what needs allowing.
+    """Return the study stored in a manifest, after checking that it is safe to run.
 
-    `folder` is the run's, whose kept copies then stand for the user's own files. An installed
-    module is never taken from those files, unless `allow_all` is set.
+    Raises `InputError` with a list of anything untrusted that the config uses and `allow` does not
+    name. `allow_all` skips the check. If the run's `folder` is given, the user's code is loaded
+    from the copies saved there. Those files cannot shadow an installed module, unless `allow_all`
+    is set.
     """
     study = stored_study(manifest)
     copies = manifest.get("kept", {})
@@ -70,9 +75,10 @@ def trusted_study(
 
 
 def own_study(manifest: Mapping[str, Any], allow: Collection[str], allow_all: bool) -> Study:
-    """Load a run's study to carry on with it, using the user's files as they are now.
+    """Load a finished run's study for a forecast or explanation, with the user's code as it is now.
 
-    Whatever the same files in `./conf` name today needs no allowing: `run` would build it too.
+    Untrusted code needs `allow` or `allow_all`, unless the run's YAML files are in `./conf` and
+    still name it. In that case `outsample run` would import it too.
     """
     catalog = Catalog.here()
     options = stored_study(manifest).all_options(members=True)
@@ -87,7 +93,10 @@ def own_study(manifest: Mapping[str, Any], allow: Collection[str], allow_all: bo
 
 
 def require_allowed(options: Iterable[Option], allow: Collection[str]) -> None:
-    """Refuse options that need anything not in `allow`, with a list of all that they need."""
+    """Raise `InputError` if the options use anything untrusted that `allow` does not name.
+
+    The message lists every such item, such as a `_target_` in the user's code.
+    """
     needed = dict(need for option in options for need in _needs(option))
     if refused := [f"  {what}  ({why})" for what, why in needed.items() if what not in allow]:
         heading = "The stored config would use these, from outside outsample and its libraries:"
@@ -102,7 +111,11 @@ def foreign_targets(option: Option) -> list[str]:
 
 
 def _needs(option: Option) -> Iterator[tuple[str, str]]:
-    """Yield each thing in an option that the user must allow, with words on where it is."""
+    """Yield each untrusted item in a config option, with a description of where it occurs.
+
+    These need `--allow`: an untrusted `_target_`, a resolver such as `${oc.env:NAME}`, and a
+    pipeline's `memory` folder, from which pickles would be loaded.
+    """
     where = f"{option.group} {option.name}"
     for target in (target for target in _targets(option) if not _trusted(target)):
         origin = f", from {option.folders[0]}" if option.folders and not _installed(target) else ""
@@ -118,7 +131,11 @@ def _needs(option: Option) -> Iterator[tuple[str, str]]:
 
 
 def _confined(option: Option) -> Option:
-    """Drop an option's folders unless a target needs them. Refuse a file that shadows a module."""
+    """Return the option without its folders of user code, unless a `_target_` needs them.
+
+    If they are kept, raise `InputError` if a file there would shadow the installed module of
+    another of its `_target_`s.
+    """
     installed = [target for target in _targets(option) if _trusted(target) or _installed(target)]
     folders = option.folders if set(_targets(option)) - set(installed) else ()
     for target in installed if folders else ():
@@ -131,13 +148,19 @@ def _confined(option: Option) -> Option:
 
 
 def _targets(option: Option) -> list[str]:
-    """List the `_target_`s in an option. Null counts too, except as in `optimizer=none`."""
+    """List every `_target_` in an option's values, at any depth, as strings.
+
+    A null target is listed as "None", except in an optimizer, where it means that no search runs.
+    """
     named = [value for key, value in _leaves([option.values, option.literal]) if key == "_target_"]
     return [str(target) for target in named if target is not None or option.group != "optimizer"]
 
 
 def _leaves(value: Any, key: object = None) -> Iterator[tuple[object, Any]]:
-    """Yield each plain value with its key. A `_target_` counts as plain, whatever it holds."""
+    """Yield each scalar in nested mappings and lists, as a pair of its nearest key and the value.
+
+    The value of a `_target_` key is yielded whole, even if it is a list or a mapping.
+    """
     if key == "_target_" or not isinstance(value, Mapping | list | tuple):
         yield key, value
         return
@@ -182,7 +205,10 @@ def _top_level_modules() -> frozenset[str]:
 
 
 def check_manifest(manifest: Mapping[str, Any]) -> None:
-    """Check the types of the parts beside the config, in a run's manifest or an entry's."""
+    """Raise `InputError` if a manifest's `code`, `packages`, `kept` or `data` has the wrong type.
+
+    The manifest may be that of a run or of a leaderboard entry. Its `config` is not checked here.
+    """
     for key in ("code", "packages"):
         typed(dict[str, str], manifest.get(key), key)
     typed(dict[str, str], manifest.get("kept", {}), "kept")

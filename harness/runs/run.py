@@ -23,7 +23,7 @@ from outsample.specs import Cell, RunSettings
 
 
 class Watcher:
-    """Hears of a run as it goes. This one does nothing, and a subclass shows the progress."""
+    """Callbacks for a run's progress. They do nothing unless a subclass overrides them."""
 
     def started(self, cells: int) -> None: ...
 
@@ -39,7 +39,7 @@ class Watcher:
 
 
 def plan(study: Study, workspace: Workspace) -> list[Cell]:
-    """List a study's cells, and raise `InputError` for any mistake that shows before a fit."""
+    """List a study's cells, and raise `InputError` for mistakes that show before any fit."""
     cells = expand(study, workspace.table)
     for task_cells in _by_task(cells):
         task = workspace.task(task_cells[0])
@@ -91,7 +91,8 @@ def run_tasks(
 def best_cell(cells: Sequence[Cell], question: Mapping[str, Any]) -> Cell:
     """Choose the cell of the best-ranked model, under the most honest scheme, with its first seed.
 
-    `question` is the task's outline, as a manifest has it. It may be empty.
+    `question` is the task's record in the manifest's `questions`, which gives the models' `ranking`
+    and the scheme that decided it. If it is empty, the models rank equally.
     """
     places = {tuple(entrant): place for place, entrant in enumerate(question.get("ranking", ()))}
     return min(
@@ -119,7 +120,10 @@ def _by_folds(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def _sharing_fits(cells: Sequence[Cell]) -> list[list[Cell]]:
-    """Group the cells that differ only in a seed that cannot matter. One fit serves a group."""
+    """Group the cells that differ only in their seed, where the seed cannot change the predictions.
+
+    Only one cell of each group needs to be fitted. Every other cell is in a group by itself.
+    """
     groups: dict[object, list[Cell]] = defaultdict(list)
     for cell in cells:
         key: object = id(cell)
@@ -137,7 +141,7 @@ def _results(
     attempt: Attempt,
     watcher: Watcher,
 ) -> Generator[CellResult, None, None]:
-    """Yield each cell's result as its last job comes in."""
+    """Run the cells' jobs, and yield each cell's result as soon as they all finish or one fails."""
     groups = {id(group[0]): group for group in _sharing_fits(cells)}
     waiting: dict[int, dict[Job, Outcome | None]] = {}
     unrun: list[CellResult] = []

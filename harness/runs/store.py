@@ -28,11 +28,14 @@ TEXT = (
     *("model_a", "model_b", "optimizer_a", "optimizer_b", "stage", "name", "value", "configured"),
     *("metric", "loss", *PERIODS),
 )
-"""The columns that are text whatever they look like: a model may be called 2020 or NA."""
+"""The columns to read from CSV files as text, since a model may be called "2020" or "NA"."""
 
 
 class PredictionsWriter:
-    """Appends to a folder's predictions.parquet. With `times_as_text`, years and dates can mix."""
+    """Appends batches of predictions to predictions.parquet in a folder.
+
+    With `times_as_text`, times are stored as strings, so that one file can hold years and dates.
+    """
 
     def __init__(self, folder: Path, times_as_text: bool) -> None:
         self.path, self.times_as_text = folder / PREDICTIONS, times_as_text
@@ -57,7 +60,10 @@ class PredictionsWriter:
 def write_run(
     folder: Path, tasks: Sequence[TaskResult], others: Mapping[str, bytes], manifest: dict[str, Any]
 ) -> None:
-    """Write a run's tables, its `others` files and its manifest beside its predictions."""
+    """Write a run's result tables and manifest into `folder`, which already holds its predictions.
+
+    `others` has any further files to write, such as the report, as bytes by relative path.
+    """
     names = [MANIFEST, PREDICTIONS]
     for name in (name for name in (*ALWAYS, *WHERE_THEY_APPLY) if name != PREDICTIONS):
         path = folder / name
@@ -113,7 +119,11 @@ def read_run(folder: Path, name: str = "") -> tuple[dict[str, Any], list[TaskRes
 
 
 def read_tables(folder: Path, manifest: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
-    """Read the small tables by file stem, but no file that the run did not write itself."""
+    """Read a run's result tables, keyed by file name without the extension, such as "scores".
+
+    The large tables in `UNREAD` are skipped, and so is an optional table that this run did not
+    write.
+    """
     try:
         written = written_files(folder, manifest)
     except (KeyError, TypeError, AttributeError) as error:
@@ -123,7 +133,10 @@ def read_tables(folder: Path, manifest: Mapping[str, Any]) -> dict[str, pd.DataF
 
 
 def read_predictions(path: Path, task: Outline | None = None, **labels: object) -> pd.DataFrame:
-    """Read a file of predictions, or only one task's, or only the cells with some labels."""
+    """Read a Parquet file of predictions.
+
+    `task` keeps only that task's rows, and keywords such as `model="ridge"` filter by column.
+    """
     filters = [(column, "==", value) for column, value in labels.items()]
     if task:
         filters += [("dataset", "==", task.dataset), ("horizon", "==", task.horizon)]
