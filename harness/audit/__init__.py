@@ -1,1 +1,1 @@
-"""The audit: a claim, its replay, and the findings."""
+"""Audit a paper's claim, a table, a file of predictions or a user's code for leaks and errors."""

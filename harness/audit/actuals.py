@@ -18,16 +18,19 @@ from outsample.execution.workspace import Workspace
 from outsample.scoring.tables import predictions_frame
 
 WARM_UP = 2
-"""How many changes the drift baseline learns from before the first row is compared."""
+"""How many period-to-period changes the drift baseline sees before its first scored forecast."""
 LAGS = 3
-"""How many lags, from the horizon on, a forecast is suspected of copying."""
+"""How many lags of the target, starting at the horizon, are checked for a forecast copying them."""
 SERIAL = 0.5
 """The serial correlation above which a file's rows are taken to be in time order."""
 
 
 @dataclass(frozen=True, eq=False)
 class Actuals:
-    """A forecast's actual values as a table. Its frames are indexed as the forecast's rows are."""
+    """The actual values from a file of predictions, as a table on which baselines can be run.
+
+    The frames and series that it returns have the same row labels as the forecast's `rows`.
+    """
 
     setup: Setup
     given_horizon: int | None
@@ -36,7 +39,11 @@ class Actuals:
 
     @classmethod
     def of(cls, setup: Setup, forecast: Forecast) -> "Actuals":
-        """Take a forecast's actual values. Without a time column, row order may stand for time."""
+        """Build an `Actuals` from the actual values of one forecast.
+
+        Without a time column, the order of the rows is used as time if the horizon is above 0, or
+        if no horizon is given and the values are serially correlated.
+        """
         rows, time, group = forecast.rows.drop(columns="predicted"), forecast.time, forecast.group
         horizon, assumptions = setup.horizon(forecast.horizon), forecast.assumptions
         if not time and (horizon or (horizon is None and _in_time(rows, group))):
@@ -66,12 +73,18 @@ class Actuals:
 
     @property
     def plainest(self) -> str:
-        """The name of the baseline that every comparison must include."""
+        """The name of the simplest baseline, which every comparison must include.
+
+        It is `mean` for a cross-section, and `naive` for time series.
+        """
         return "mean" if self.table.cross_section else "naive"
 
     @cached_property
     def unit(self) -> pd.Series:
-        """Each row's unit, within which a test averages losses: its period, or else the row."""
+        """Each row's period number, or its row number in a cross-section.
+
+        A significance test first averages the losses of the rows that share this number.
+        """
         table = self.table
         return pd.Series(table.row if table.cross_section else table.period, table.row)
 
@@ -87,10 +100,11 @@ class Actuals:
 
     @cached_property
     def rebuilt(self) -> tuple[pd.DataFrame, pd.DataFrame] | InputError:
-        """The results of running the baselines, or the error that stopped them.
+        """The results of running the baselines on the actual values, or the error if they cannot.
 
-        Both frames have the rows with enough history. The first has `actual` and `scale`, and the
-        second has a column of predictions per baseline.
+        The results are two frames, both limited to the rows with enough history for every baseline.
+        The first has `actual` and `scale`, the divisor of each row's error. The second has a column
+        of predictions per baseline.
         """
         try:
             predictions = self._baselines()

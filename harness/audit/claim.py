@@ -1,6 +1,6 @@
-"""Read a claim from YAML: the figures that a source prints, and the protocol that it states.
+"""Read a claim from YAML: the figures that a paper prints, and the protocol that it states.
 
-A claim is data, and never names code.
+A claim is only data. It cannot name a class or a function, so reading one runs no code.
 """
 
 import json
@@ -26,12 +26,12 @@ _EMPTY = ("", "~", "null")
 
 @dataclass(frozen=True)
 class Data:
-    """The data that the source used, and the roles of its columns."""
+    """The data that the audited paper used, and the roles of its columns."""
 
     dataset: str | None = None
-    """A name in conf/dataset."""
+    """The name of a dataset that is configured in conf/dataset."""
     file: str | None = None
-    """The file as published. Beside a `dataset`, it serves only to count rows."""
+    """The data file as published. If `dataset` is also given, it is used only to count rows."""
     sheet: str | None = None
     target: Names = ()
     time: Names = ()
@@ -40,14 +40,14 @@ class Data:
     drop: Names = ()
     known: Names = ()
     measured_with_target: Names = ()
-    """Inputs that the source describes as coming from the same measurement as the target."""
+    """Input columns that the paper says come from the same measurement as the target."""
     settings: dict[str, Any] = field(default_factory=dict)
     """Any other keys of a dataset, such as `lags`, `learn` and `start`."""
 
 
 @dataclass(frozen=True)
 class ReplayModel:
-    """The model, settings and search with which to replay one row of the tables."""
+    """The model, settings and hyperparameter search that rerun one row of a paper's results."""
 
     model: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class ReplayModel:
 
 @dataclass(frozen=True)
 class StatedLeaks:
-    """Whether the source says that it has each leak. A field is None where it is silent."""
+    """Whether the paper says that it has each leak. A field is None if the paper does not say."""
 
     future_targets: bool | None = None
     preprocessing: bool | None = None
@@ -67,7 +67,7 @@ class StatedLeaks:
 
 @dataclass(frozen=True)
 class Protocol:
-    """How the source validated its models. `models` is keyed by the label of a table's row."""
+    """How the paper validated its models. `models` is keyed by the row labels of its results."""
 
     validation: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -80,7 +80,10 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Claim:
-    """What a source prints and states. templates/claim.yaml shows how to write one."""
+    """The figures that a paper prints, with the data and the protocol that it describes.
+
+    templates/claim.yaml shows how to write one.
+    """
 
     format: NonNegativeInt = FORMAT
     about: str = ""
@@ -92,7 +95,7 @@ class Claim:
     protocol: Protocol = field(default_factory=Protocol)
     tables: dict[str, PrintedTable] = field(default_factory=dict)
     lift: tuple[Assumption, ...] = ()
-    """The assumptions that hold for none of the tables."""
+    """The audit's default assumptions, such as `one_test_set`, that are off for every table."""
 
 
 def find_claim(name: str, catalog: Catalog) -> Path:
@@ -151,7 +154,7 @@ def write_template(path: Path) -> None:
 
 
 def pair_of(name: str) -> list[str]:
-    """Split the name of a test, `A vs B`, into the labels of its two rows."""
+    """Split the name of a significance test, `A vs B`, into the labels of the two models."""
     return re.split(r" vs\.? ", name)
 
 
@@ -171,8 +174,9 @@ def parse_settings(values: Any) -> Any:
 def _from_node(node: yaml.Node, seen: set[int], in_settings: bool = False) -> Any:
     """Convert a YAML node into dicts, lists and text, leaving out keys with empty values.
 
-    It refuses aliases, repeated keys, keys such as `_target_` that name code, and numbers cut by a
-    comma. `seen` holds the IDs of the nodes visited. Under `settings`, a null is kept.
+    It refuses aliases, repeated keys, keys such as `_target_` that name code, and numbers such as
+    `1,234` that YAML has split at the comma. `seen` holds the IDs of the nodes visited. Under a
+    `settings` key, a null is kept.
     """
     where = f"line {node.start_mark.line + 1}"
     if id(node) in seen:
@@ -205,15 +209,16 @@ def _from_node(node: yaml.Node, seen: set[int], in_settings: bool = False) -> An
 
 
 def _mapping(values: dict[str, Any], key: str) -> dict[str, Any]:
-    """Return `values[key]` if it is a dict, or else {}, leaving `typed` to report a wrong type."""
+    """Return `values[key]` if it is a dict, or else {}. Later validation reports a wrong type."""
     return values[key] if isinstance(values.get(key), dict) else {}
 
 
 def _check_scores(tables: dict[str, Any]) -> None:
-    """Refuse a score that the audit does not know.
+    """Raise an InputError if a claim's tables name a score that the audit does not know.
 
-    Only the same letters count as a typo, which is left for `typed` to report. A near match, such
-    as MAPE, is another score.
+    A known name with its letters in another order or case, such as RSME, passes here, and later
+    validation reports it as a typo. A merely similar name, such as MAPE, is refused as another
+    score.
     """
     known = [sorted(score) for score in LABELS]
     for name in tables:

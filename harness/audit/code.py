@@ -30,9 +30,15 @@ from outsample.fit.predict import predict_folds
 from outsample.specs import Cell, MetricSpec, Optimizer
 
 FUNCTION_CUTS, MODEL_CUTS = 4, 1
-"""How many cut-off periods are spread over the table, to test a function and a model."""
+"""How many cut-off periods the look-ahead test spreads over a table, for a function and a model.
+
+The test alters the data after each cut-off, and checks that no earlier output changes.
+"""
 FIRST_CUTS = (0, 1)
-"""Cut-offs that are always tried: lags leave the first rows empty, so a backfill shows there."""
+"""The period numbers that the look-ahead test of a feature function always uses as cut-offs.
+
+Lagged features are empty in the first rows, so filling them from later rows shows up there.
+"""
 
 
 def load_code(where: str) -> Any:
@@ -82,9 +88,10 @@ def _audit_function(
     horizon: int | None,
     seed: int,
 ) -> Finding:
-    """Test a feature function, which gets the table sorted by group and time.
+    """Test a feature function for look-ahead. It gets the table sorted by group and time.
 
-    At `horizon=0` it may not use a row's own target either, other than by passing the column on.
+    At `horizon=0` a row's features may not depend on that row's own target either, although the
+    function may return the target column itself.
     """
     sheet = workspace.sheet(dataset)
     for key in (key for key in (*dataset.time, *dataset.group) if key not in sheet.frame):
@@ -187,7 +194,11 @@ def _periods(
 def _audit_model(
     model: Any, name: str, dataset: Dataset, workspace: Workspace, horizon: int | None, seed: int
 ) -> Finding:
-    """Test a model. One fit serves all test origins, so it sees later rows beside earlier ones."""
+    """Test a model for look-ahead: whether changing later rows changes its earlier predictions.
+
+    It uses a holdout split, in which one fit predicts from all test origins, so the model is given
+    later test rows together with earlier ones.
+    """
     table = workspace.table(dataset, horizon)
     if table.calendar is None:
         return Finding("lookahead", "not_checked", f"Needs a time column (--time) to test {name}.")

@@ -1,4 +1,8 @@
-"""Schemes that see what an honest one may not, but train on only as many samples as it does."""
+"""Control schemes, which separate the effect of a leak from that of a larger training set.
+
+Each lets a model train on samples that an honest scheme would hide, but on only as many samples as
+the honest scheme gives it.
+"""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +20,7 @@ FOLDS = (5, 20)
 
 @dataclass(frozen=True)
 class RandomMatched:
-    """Shuffled k-fold, with each training set thinned to the honest scheme's mean size."""
+    """Shuffled k-fold, with each training set subsampled to the `honest` scheme's mean size."""
 
     kind: ClassVar[Kind] = "random"
     honest: Scheme
@@ -32,8 +36,11 @@ class RandomMatched:
 
 @dataclass(frozen=True)
 class FutureMatched:
-    """The honest folds, with each target from before the first test target that they leave out
-    swapped in for a training sample drawn at random."""
+    """The folds of the `honest` scheme, with future targets leaked in at the same training size.
+
+    Some targets precede a fold's first test target but were not yet known at its origin, so the
+    honest scheme leaves them out. Here each of them replaces a training sample drawn at random.
+    """
 
     kind: ClassVar[Kind] = "random"
     honest: Scheme

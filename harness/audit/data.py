@@ -1,4 +1,7 @@
-"""The audit of a table alone. It needs no claim, and goes on where a run would refuse."""
+"""Audit a table of data by itself, for leaks and for targets that no model can predict.
+
+It needs no claim. Rows and columns that would stop an ordinary run are left out, with a note.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -93,7 +96,11 @@ def audit_data(
 def _usable(
     dataset: Dataset, sheet: Sheet, features: Sequence[str]
 ) -> tuple[Dataset, Sheet, list[str]]:
-    """Leave out the columns and rows that a run would refuse, with a note on each."""
+    """Leave out the columns and rows that would stop an ordinary run.
+
+    Return the adjusted dataset, the cleaned sheet, and a note on each change. Huge values become
+    missing, and a text target with two levels becomes 0 and 1.
+    """
     frame, notes, (target,) = sheet.frame[filter_rows(dataset, sheet)], [], dataset.target
     if unread := [name for name in features if name in sheet.problems]:
         notes.append(f"Left out, since not every value can be read: {listed(unread)}.")
@@ -126,7 +133,11 @@ def _usable(
 
 
 def _as_series(dataset: Dataset, frame: pd.DataFrame) -> tuple[Dataset, pd.DataFrame] | None:
-    """Take a target with no other column, or only its dates, as a series, and find its time."""
+    """Treat a table that has only a target, and perhaps its dates, as a time series.
+
+    Return the dataset with its time column set, and the frame. Without dates, the order of the rows
+    is added as that column. Return None if the table has other features.
+    """
     features = dataset.features or ()
     if len(features) > 1:
         return None
@@ -208,7 +219,7 @@ def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Fin
 
 
 def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
-    """Build the inputs that a run would give a model."""
+    """Build the features that an ordinary run would give a model, with each sample's target."""
     dataset, recipe, history = table.dataset, FeatureSpec("level"), None
     if not table.cross_section:
         if dataset.learn == "growth":
@@ -228,7 +239,10 @@ def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
 
 
 def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[list[Key], list[Key]]:
-    """Find the times and the groups: those declared, or else the columns that look like one."""
+    """Return the keys by which to split the rows: a list of times, and a list of groups.
+
+    They are the dataset's declared time and group, or else the columns that look like one.
+    """
     dataset = table.dataset
     # Separate rows can be trained on only from the period after their own.
     overlap = max(horizon, 1) + table.delay()
@@ -242,7 +256,10 @@ def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[lis
 
 
 def _unassigned(dataset: Dataset, frame: pd.DataFrame) -> pd.DataFrame:
-    """Keep the columns that may be a time. Dates are among them, although they are no features."""
+    """Drop the target, group and `drop` columns, leaving those that could be a time column.
+
+    Date columns are kept, although models do not get them as features.
+    """
     return frame.drop(columns=[*dataset.target, *dataset.group, *dataset.drop])
 
 

@@ -35,9 +35,12 @@ class Forecast:
     horizon: int | None
     assumptions: tuple[str, ...] = ()
     cell: Mapping[str, Any] = field(default_factory=dict)
-    """In a file laid out as a run's predictions, the labels that tell this forecast apart."""
+    """The model, scheme, seed and so on that identify this forecast in a run's predictions.
+
+    It is empty unless the file has a `model` column and one column of predictions.
+    """
     scale: Floats | float = 1.0
-    """What each row's error is divided by, from the `scale` column of such a file."""
+    """What each row's error is divided by: the `scale` column of a run's predictions, or 1."""
 
 
 def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
@@ -115,7 +118,7 @@ def _scale(rows: pd.DataFrame) -> Floats | float:
 
 
 def _may_be_predictions(values: pd.Series) -> bool:
-    """Test whether a column holds numbers that do not just count the rows, in any order."""
+    """Test whether a column is numeric and is not just row numbers, whether sorted or shuffled."""
     if not is_numeric_dtype(values) or is_row_number(values):
         return False
     return not (values.astype(float).sort_values().diff().iloc[1:] == 1).all()
@@ -124,7 +127,10 @@ def _may_be_predictions(values: pd.Series) -> bool:
 def _find_columns(
     sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, Any], key: str, usual: Sequence[str]
 ) -> list[str]:
-    """Return the columns that the flag `key` names, or else the first with a `usual` heading."""
+    """Return the columns that the flag `key` names, such as `--target`, as given in `columns`.
+
+    Without the flag, return the first column whose heading is in `usual`, or [] if there is none.
+    """
     requested = list(columns.get(key, ()))
     if requested and set(requested) <= set(frame.columns):
         return requested

@@ -1,4 +1,4 @@
-"""Build the ladder: repair a replayed protocol one leak at a time, and score every step."""
+"""Build an audit's ladders: repair a paper's protocol one leak at a time, and score each step."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ from outsample.specs import Cell, Validation
 
 SEEDS = 5
 STAND_INS = {name: ReplayModel(name) for name in ("ridge", "xgboost")}
-"""The models that are scored when none of the source's can be replayed."""
+"""The models that are scored in place of the paper's, when none of those can be rerun."""
 CLAIMED_KINDS = {"new_periods": "temporal", "new_groups": "grouped"}
 SCHEMES = {"temporal": "rolling", "grouped": "grouped"}
 REPAIRS = {
@@ -33,19 +33,23 @@ REPAIRS = {
 
 @dataclass(frozen=True)
 class Step:
-    """One step of a ladder, with its scores."""
+    """One step from a paper's protocol towards an honest one, with each model's error at it."""
 
     label: str
     repairs: str
-    """The check whose finding this step repairs, or `training_size`. Empty for the first step."""
+    """The name of the check whose leak this step removes, such as `preprocessing`.
+
+    It is `training_size` for a step that only controls for the size of the training set, and empty
+    for the first step.
+    """
     n_train: float
     rmse: Mapping[str, float]
-    """By model, on the ladder's shared rows."""
+    """Each model's RMSE, on the samples that all the steps tested."""
 
 
 @dataclass(frozen=True)
 class Ladder:
-    """The steps from a protocol as it was replayed to an honest one."""
+    """The models' errors at each step from a paper's protocol to an honest one, leak by leak."""
 
     title: str
     horizon: int
@@ -59,7 +63,7 @@ class Ladder:
 
 @dataclass(frozen=True)
 class _Rung:
-    """A step that has yet to run: its scheme, and the columns that its models must do without."""
+    """A ladder step that has yet to run: its scheme, and the columns hidden from its models."""
 
     label: str
     repairs: str
@@ -70,9 +74,11 @@ class _Rung:
 def build_ladders(
     setup: Setup, replays: Sequence[Replay], restating: Sequence[str]
 ) -> Iterator[Ladder]:
-    """Yield a ladder per horizon and reading. If no table was replayed, use stand-in models.
+    """Yield the scores as a protocol's leaks are repaired one by one.
 
-    `restating` names the columns that restate the target.
+    There is one `Ladder` per horizon and set of leaks. If no published table was replayed, ridge
+    and XGBoost are scored in place of the paper's models. `restating` names the columns from which
+    the target can be computed, which one of the steps drops.
     """
     stated = tuple(leak for leak in LEAKS if getattr(setup.claim.protocol.leaks, leak))
     starts: dict[tuple[int, Reading], tuple[str, Sequence[Cell], list[str]]] = {}
@@ -109,7 +115,11 @@ def _ladder(
     restating: Sequence[str],
     notes: list[str],
 ) -> Ladder | None:
-    """Plan and run one ladder. Return None if the protocol has nothing to repair."""
+    """Score the cells with the leaks in `reading` on, and again after each repair.
+
+    The steps turn the leaks off one by one, drop the columns that give the target away (such as
+    `restating`), and end on an honest scheme. Return None if there is nothing to repair.
+    """
     assert setup.dataset is not None
     cells = [replace(cell, dataset=setup.dataset) for cell in cells]
     start, horizon = cells[0].validation, cells[0].question.horizon
@@ -149,7 +159,10 @@ def _ladder(
 
 
 def _leak_rungs(start: Validation, reading: Reading) -> Iterator[_Rung]:
-    """Yield the rungs that switch off a reading's leaks, one at a time."""
+    """Yield the steps that turn off the leaks in `reading`, one at a time, in the scheme `start`.
+
+    Before `future_targets` is turned off, an extra step controls for the size of the training set.
+    """
     for position, leak in enumerate(reading):
         if leak == "future_targets":
             if start.kind != "temporal":
@@ -163,9 +176,11 @@ def _leak_rungs(start: Validation, reading: Reading) -> Iterator[_Rung]:
 def _column_rungs(
     setup: Setup, horizon: int, scheme: Validation, restating: Sequence[str]
 ) -> Iterator[_Rung]:
-    """Yield the rungs that drop columns which give the target away.
+    """Yield the ladder steps that drop the columns which give the target away.
 
-    Only a column of the target's own period can do that.
+    The columns in `restating` go first, and then those that the claim says are measured with the
+    target. A column is dropped only if models see its value for the target's own period: in a
+    cross-section, or if it is declared as `known` in advance.
     """
     table, without = setup.table(horizon), tuple[str, ...]()
     for columns, why in (
@@ -180,7 +195,10 @@ def _column_rungs(
 
 
 def _honest_scheme(setup: Setup, horizon: int, start: Validation) -> str | None:
-    """Name the scheme to end on, if the protocol's own is not of that kind."""
+    """Name the honest scheme, `rolling` or `grouped`, that should replace the paper's `start`.
+
+    Return None if `start` needs no replacing, or if the table allows neither.
+    """
     kinds = [kind for kind in honest_kinds(setup.table(horizon)) if kind != "random"]
     claimed = CLAIMED_KINDS.get(setup.claim.generalises_to or "")
     if claimed in kinds:
@@ -205,7 +223,10 @@ def _without(setup: Setup, cell: Cell, columns: Sequence[str]) -> Cell:
 def _score_rungs(
     setup: Setup, title: str, rungs: Sequence[_Rung], cells: Sequence[Cell], notes: list[str]
 ) -> Ladder:
-    """Run every rung, and score them all on the samples that they share."""
+    """Run the cells of every ladder step, and return each model's RMSE at each as a `Ladder`.
+
+    All the steps are scored on the samples that every one of them tested.
+    """
     task, results = setup.run(cells, SEEDS)
     failures = {r.cell.model.name: r.reason for r in reversed(results) if r.status != "ok"}
     if not (schemes := losses_by_scheme(task, results)):

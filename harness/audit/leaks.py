@@ -1,6 +1,6 @@
-"""Turn the replays of a claim's tables into findings on each leak, and on skill.
+"""Turn the replays of a paper's tables into findings on each leak, and on beating baselines.
 
-A reading is a set of leaks under which a table was replayed.
+A reading is a set of leak switches under which a table was replayed.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,7 +69,7 @@ def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
 
 
 def format_replayed(match: Match) -> str:
-    """Format the replayed mean, and any sd over seeds, to the printed figure's last place."""
+    """Format a replayed figure as `mean`, or `mean ± sd` over seeds, to the paper's decimals."""
     mean = at_precision(match, match.mean)
     return f"{mean} ± {at_precision(match, match.sd)}" if match.sd else mean
 
@@ -82,9 +82,10 @@ def at_precision(match: Match, value: float) -> str:
 
 
 def _leak_finding(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
-    """Decide whether a table needs this leak to be reproduced, from the readings that match it.
+    """Return the finding on whether a paper's table can be reproduced only with this leak.
 
-    `stated` is what the source says of the leak, or None if it is silent.
+    It is decided from which sets of leaks reproduce the table. `stated` is whether the paper says
+    that it has the leak, or None if it does not say.
     """
     matching = replay.matching()
     tried = f"{counted(len(replay.rows), 'reading')} tried"
@@ -156,12 +157,12 @@ def _leak_finding(replay: Replay, leak: Leak, stated: bool | None) -> Finding:
 
 
 def _all_have(readings: Sequence[Reading], leak: Leak) -> bool:
-    """Test whether there is at least one reading, and every one includes the leak."""
+    """Test whether at least one set of leaks is given, and every set includes `leak`."""
     return bool(readings) and all(leak in reading for reading in readings)
 
 
 def _simplest(readings: Sequence[Reading]) -> list[Reading]:
-    """Keep the readings of which no other is a proper subset."""
+    """Keep the minimal sets of leaks: drop each set that strictly contains another in the list."""
     return [leaks for leaks in readings if not any(set(other) < set(leaks) for other in readings)]
 
 

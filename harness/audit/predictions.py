@@ -38,7 +38,11 @@ def rescored(forecast: Forecast) -> dict[str, Any]:
 
 
 def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
-    """Check that a forecast named after a printed row gives that row's figures in some table."""
+    """Check the scores computed from a file of predictions against those that the paper prints.
+
+    Yield a finding for each forecast that is named after a row of the claim's tables. It is clear
+    if the forecast's scores match that row in at least one table.
+    """
     for forecast_scores in scores:
         name = forecast_scores["name"]
         frame = pd.DataFrame([forecast_scores], pd.MultiIndex.from_tuples([("model", 0)]))
@@ -62,10 +66,12 @@ def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator
 
 
 def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[Finding]:
-    """Test whether each forecast beats the baselines, run as ordinary cells on the actual values.
+    """Yield a finding on whether each forecast in a file beats the baselines.
 
-    Baselines that the file itself holds knew more of the past, so their finding is preferred. But
-    they cannot clear a forecast that the rebuilt baselines put in doubt.
+    The baselines are run here on the file's actual values. If the file also holds baseline
+    forecasts, the comparison with those is preferred, since they had more history to learn from.
+    The exception is when the forecast passes against the file's baselines, but fails or is in doubt
+    against those run here.
     """
     actuals: dict[object, Actuals] = {}
     supplied: dict[object, list[Forecast]] = defaultdict(list)
@@ -84,14 +90,21 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
 
 
 def _setting(forecast: Forecast) -> object:
-    """Return a forecast's labels apart from model and optimizer, which its baselines share."""
+    """Return the key that pairs a forecast with the baselines in the same file.
+
+    It holds the forecast's labels, such as scheme and horizon, apart from model and optimizer.
+    """
     return tuple(item for item in forecast.cell.items() if item[0] not in ("model", "optimizer"))
 
 
 def _against_supplied(
     forecast: Forecast, actuals: Actuals, supplied: Sequence[Forecast]
 ) -> Finding | None:
-    """Test a forecast against the file's own baselines. Return None if they will not do."""
+    """Test whether a forecast beats the baseline forecasts `supplied` in the same file.
+
+    Return None if the rows are too few or make no valid table, or if the file has no naive baseline
+    (for a cross-section, no mean baseline) on the same rows.
+    """
     rows = forecast.rows
     rivals = {
         baseline.cell["model"]: baseline.rows["predicted"]

@@ -1,6 +1,7 @@
-"""Replay a claim's printed tables under each reading of its protocol.
+"""Rerun the experiments behind a paper's tables, to find which leaks reproduce its figures.
 
-A reading is a set of leaks. Each is also tried under the usual conventions of scoring.
+Each set of leak switches that is tried is called a reading. Each is also scored in the ways that
+papers commonly use, such as averaging over folds or reporting errors on a scaled target.
 """
 
 import hashlib
@@ -26,53 +27,57 @@ from outsample.scoring.tables import predictions_frame
 from outsample.specs import Cell
 
 NEGLIGIBLE = 0.01
-"""A leak that moves no figure by this share of its size cannot have flattered the table."""
+"""A leak is taken to be harmless if it changes no figure by more than this fraction of its size."""
 LEAKS: tuple[Leak, ...] = ("no_test_set", "selection", "preprocessing", "future_targets")
-"""The leak switches, in the order in which the ladder repairs them."""
+"""The leak switches, in the order in which an audit turns them off to measure each one's effect."""
 Reading = tuple[Leak, ...]
 HONEST: Reading = ()
 CHANCE = 0.01
-"""A match is no coincidence if this share of the allowance holds all the values that match."""
+"""How tight a match with a printed figure must be to rule out a coincidence.
+
+The range of values that match must be less than this fraction of the range that other library
+versions could produce.
+"""
 SEEDS = 10
 """How many seeds a model that draws at random is replayed with."""
 FOLD_MEANS = "means over folds (lift: pooled)"
 UNSCALED = "a target that is not scaled (prepare.scale_target: false)"
 OTHER_VERSIONS = "an allowance for other versions of the libraries"
 Run = Callable[[Sequence[Cell]], tuple[list[CellResult], list[Reading]]]
-"""Runs cells under each distinct reading, and returns the results and those readings."""
+"""A function that runs cells under each distinct set of leaks, and returns (results, sets)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Replay:
-    """One printed table, compared with its replay under each reading."""
+    """One table of a paper, compared with the figures from rerunning it under each set of leaks."""
 
     name: str
     cells: Sequence[Cell]
-    """The cells of the honest reading, baselines included."""
+    """The cells that rerun the table with no leak switch on, baselines included."""
     n: int
     scale: str
-    """The scale on which the errors were compared."""
+    """The target's scale on which errors were compared: `original`, `minmax` or `zscore`."""
     rows: Mapping[Reading, Sequence[Match]]
-    """The comparisons of the printed scores, by reading, with the fewest leaks first."""
+    """For each set of leaks, smallest first, the printed scores compared with replayed ones."""
     tests: Mapping[Reading, Sequence[Match]]
     honest: pd.DataFrame
-    """The honest reading's scores by model and seed, in the target's units."""
+    """The scores with no leak switch on, by model and seed, in the target's units."""
     skipped: Mapping[str, str]
     """The rows that were not replayed, and why."""
     shap: Sequence[Match] = ()
-    """The comparisons of the printed SHAP values, under the closest reading."""
+    """The printed SHAP values, compared with those under the best-fitting set of leaks."""
     pooled: bool = True
     """Whether the figures were compared over all test rows, or else as means over folds."""
     conventions: Sequence[str] = ()
     """What had to be assumed, where the claim is silent, to reproduce the table."""
     also_tried: Sequence[str] = ()
-    """The other conventions under which every reading was compared."""
+    """The other assumptions that were tried, such as averaging the scores over folds."""
     rivals: Sequence[Leak] = ()
-    """Leaks that give the table under a more usual convention."""
+    """Leaks that also reproduce the table, under more usual assumptions than `conventions`."""
     guessed: bool = False
-    """Whether the claim leaves the number of test samples open."""
+    """Whether the number of test samples was guessed, because the claim does not give it."""
     slack: Mapping[str, float] = field(default_factory=dict)
-    """By row, the share of its errors that is allowed for other versions of the libraries."""
+    """For each printed row, the fraction by which other library versions may move its errors."""
 
     @property
     def horizon(self) -> int:
@@ -84,7 +89,7 @@ class Replay:
         return list(dict.fromkeys(match.row for match in self.rows[HONEST]))
 
     def matching(self, row: str | None = None) -> list[Reading]:
-        """List the readings that reproduce every figure of the table, or of one row."""
+        """List the sets of leaks that reproduce every printed score of the table, or of one row."""
         return [
             reading
             for reading, matches in self.rows.items()
@@ -93,7 +98,11 @@ class Replay:
 
     @property
     def flattering(self) -> list[Leak]:
-        """The leaks that move a figure in some reading that gives the table."""
+        """The leaks that belong to a set that reproduces the table, and that affect its scores.
+
+        A leak counts if taking it out of that set changes some score by more than `NEGLIGIBLE` of
+        its size.
+        """
 
         def moves(reading: Reading, leak: Leak) -> bool:
             rest = tuple(other for other in reading if other != leak)
@@ -110,23 +119,30 @@ class Replay:
 
     @property
     def hidden(self) -> list[Leak]:
-        """The leaks that would matter, and that give the table as well as no leak does."""
+        """The leaks that would change the scores, but that the replay cannot rule out.
+
+        The table is also reproduced with them on, either within the spread over seeds and library
+        versions, or under more usual assumptions about how it was scored.
+        """
         flattering = self.flattering if self.varies else []
         return list(dict.fromkeys([*flattering, *self.rivals]))
 
     @property
     def closest(self) -> Reading:
-        """The simplest reading among those that give the most rows."""
+        """The set of leaks that reproduces the most printed rows. In a tie, the smallest set."""
         return min(self.rows, key=lambda r: len({m.row for m in self.rows[r] if not m.matches}))
 
 
 def named(reading: Reading) -> str:
-    """Put a reading into words."""
+    """Join a set of leaks into a label such as "selection + preprocessing", or "no leak"."""
     return " + ".join(reading) or "no leak"
 
 
 def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
-    """Replay each printed table of scores. Also return what each that cannot be replayed lacks."""
+    """Rerun each of the claim's tables of scores, and compare the results with the printed ones.
+
+    Return the replays, and a dict that says, for each table that cannot be rerun, what it needs.
+    """
     claim, replays, lacking = setup.claim, [], {}
     runs: dict[str, tuple[list[CellResult], list[Reading]]] = {}
 
@@ -164,7 +180,13 @@ def _needs(setup: Setup, entrants: Mapping[str, ReplayModel]) -> str:
 
 
 def _replay(setup: Setup, name: str, entrants: Mapping[str, ReplayModel], run: Run) -> Replay:
-    """Replay a table under the first convention that reproduces it, if possible without a leak."""
+    """Rerun the printed table `name` under each set of leaks, and return the best comparison.
+
+    Assumptions on what the paper leaves unsaid (target scaling, averaging over folds, library
+    versions) are tried from the most usual on. The result uses the first that reproduces the table
+    without a leak, else the first that does so with one, else the most usual. `entrants` maps each
+    printed row to its model.
+    """
     cells, guessed = _claimed_cells(setup, setup.claim.tables[name], entrants)
     tried: list[Replay] = []
     for variant, conventions in ((cells, ()), (_unscaled(cells, entrants), (UNSCALED,))):
@@ -190,9 +212,10 @@ def _replay(setup: Setup, name: str, entrants: Mapping[str, ReplayModel], run: R
 def _claimed_cells(
     setup: Setup, printed: PrintedTable, entrants: Mapping[str, ReplayModel]
 ) -> tuple[list[Cell], bool]:
-    """Build the protocol's cells, and tell whether their test size is a guess.
+    """Build the cells that rerun a printed table, and tell whether their test size is a guess.
 
-    Unless the protocol says what it tests, that follows from the claim's sample sizes.
+    If the claim's protocol does not set the size of the test set, it is worked out from the sample
+    counts that the paper reports.
     """
     horizon, sizes = setup.horizon(printed.horizon), setup.claim.samples
     scheme, table = setup.claimed_scheme(), setup.table(horizon)
@@ -218,7 +241,10 @@ def _claimed_cells(
 
 
 def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, ReplayModel]) -> list[Cell]:
-    """Turn off target scaling where only our defaults turn it on. Return [] if they nowhere do."""
+    """Copy the cells, with target scaling off for the models whose claim does not mention it.
+
+    Return [] if that changes no cell.
+    """
     unstated = [
         model_name(row, entrant)
         for row, entrant in entrants.items()
@@ -238,7 +264,11 @@ def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, ReplayModel]) -> lis
 
 
 def _readings(setup: Setup, cells: Sequence[Cell]) -> list[Reading]:
-    """List each set of leaks that gives other folds than any smaller set does."""
+    """List the sets of leaks that are worth running, smallest first and starting with no leak.
+
+    A set is left out if it trains and preprocesses on the same samples as an earlier set, and the
+    two agree on `selection`. That leak is tried only if some model is tuned or stops early.
+    """
     selects = any(cell.optimizer.component or cell.model.stop_early for cell in cells)
     leaks = [leak for leak in LEAKS if selects or leak != "selection"]
     distinct: dict[bytes, Reading] = {}
@@ -252,7 +282,10 @@ def _readings(setup: Setup, cells: Sequence[Cell]) -> list[Reading]:
 
 
 def _read_as(cells: Sequence[Cell], reading: Reading) -> list[Cell]:
-    """Switch on a reading's leaks in the cells' scheme."""
+    """Copy the cells, with the leak switches in `reading` turned on in their validation scheme.
+
+    The names of the leaks are also added to the scheme's name.
+    """
     validation = cells[0].validation
     return under(cells, replace(validation, name=_scheme_name(cells, reading), leaks=reading))
 
@@ -269,7 +302,11 @@ def _compared(
     results: Sequence[CellResult],
     readings: Sequence[Reading],
 ) -> Iterator[Replay]:
-    """Yield a replay for each way that the figures may have been computed, the most usual first."""
+    """Compare the printed table `name` with `results`, once for each way of scoring them.
+
+    Scores may be pooled over all test rows or averaged over folds, and errors may be on the
+    original, min-max or z-score scale. Yield a `Replay` for each, the most usual first.
+    """
     printed, task = setup.claim.tables[name], setup.workspace.task(cells[0])
     # A model counts only if all its cells ran, so that every reading is judged on the same rows.
     broken = {r.cell.model.name: r.reason for r in reversed(results) if r.status != "ok"}
@@ -297,7 +334,11 @@ def _compared(
 
 
 def _units(table: Table, stated: str | None) -> dict[str, float]:
-    """Return what the printed errors may have been divided by, for each possible scale."""
+    """Map each scale that the printed errors may be on to its divisor, in the target's units.
+
+    That is 1 for `original`, the target's range for `minmax` and its standard deviation for
+    `zscore`. If the paper's scale is `stated`, return only that one.
+    """
     if stated == "log":
         raise NotApplicable("the errors are of logarithms, so give the target as logarithms")
     values = table.target[~np.isnan(table.target)]
@@ -308,9 +349,10 @@ def _units(table: Table, stated: str | None) -> dict[str, float]:
 def _with_other_versions(
     setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, ReplayModel], run: Run
 ) -> Iterator[Replay]:
-    """Compare the table again, allowing for the source's libraries being of other versions.
+    """Yield the replays in `tried` again, with wider tolerances for other library versions.
 
-    That is done only where it can change the verdict: the rows that no version moves must match.
+    A replay is redone only where that can change the verdict: the rows whose models do not depend
+    on library versions must already match.
     """
     readings = list(tried[0].rows) if not any(replay.matching() for replay in tried) else [HONEST]
     models = {cell.model.name: cell.model for cell in tried[0].cells}
@@ -335,10 +377,11 @@ def _with_other_versions(
 
 
 def _versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
-    """Tell whether the source's libraries must compute what ours do.
+    """Tell whether the paper's library versions evidently give the same results as ours.
 
-    They must if a reading reproduces the table, and a figure that other versions would move matches
-    to too many digits for chance.
+    They do if some set of leaks reproduces the table, and a figure that other versions would change
+    matches to too many digits for chance. `slack` gives the fraction by which other versions may
+    change each row's errors.
     """
     return any(
         match.printed.high - match.printed.low + 2 * match.allowed
@@ -349,7 +392,7 @@ def _versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
 
 
 def _shap(setup: Setup, replay: Replay, entrants: Mapping[str, ReplayModel]) -> list[Match]:
-    """Compare the printed mean |SHAP| values with those of the closest reading."""
+    """Compare the printed mean |SHAP| values with those under the best-fitting set of leaks."""
     printed, shap = setup.claim.tables[replay.name].shap, list[Match]()
     closest = {cell.model.name: cell for cell in _read_as(replay.cells, replay.closest)}
     unit = _units(setup.workspace.task(replay.cells[0]).table, replay.scale)[replay.scale]

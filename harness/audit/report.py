@@ -31,7 +31,10 @@ from outsample.report.page import render_page
 
 
 def sections(audit: Audit, as_prose: bool = False) -> list[Section]:
-    """Lay out the findings, their evidence, and last the verdict. `as_prose` suits plain text."""
+    """Build the report's sections: the findings, the evidence for them, and last the verdict.
+
+    With `as_prose`, the findings are a list instead of a table, which suits plain text.
+    """
     return [
         _findings_as_prose(audit) if as_prose else _findings(audit),
         *map(_replay, audit.replays),
@@ -77,7 +80,7 @@ def _findings(audit: Audit) -> Section:
 
 
 def _findings_as_prose(audit: Audit) -> Section:
-    """List the findings by status and check, since a table of long sentences needs a page."""
+    """Build the Findings section as a list by status and check, for output with no wide tables."""
     items = []
     for (check, status), group in groupby(_shown_findings(audit), lambda f: (f.check, f.status)):
         findings = list(group)
@@ -106,7 +109,10 @@ def _leakage_type(finding: Finding) -> str:
 
 
 def _replay(replay: Replay) -> Section:
-    """Tabulate the printed figures beside their replays under the closest and honest readings."""
+    """Build the section that tabulates a paper's printed figures beside the replayed ones.
+
+    It shows the replay under the set of leaks that fits best, and the replay with no leak.
+    """
 
     def compared(name: str, by_reading: Sequence[Sequence[Match]]) -> Listing:
         first = by_reading[0]
@@ -144,7 +150,11 @@ def _label(match: Match) -> str:
 
 
 def _ladder(ladder: Ladder, count: int) -> Section:
-    """Tabulate and plot each model's RMSE at each step. `count` numbers the ladder, from 1."""
+    """Build the section that tabulates and plots each model's RMSE as each leak is repaired.
+
+    `count` is this ladder's position in the report, from 1, and goes into its table's and chart's
+    names.
+    """
     steps = ladder.steps
     score = "Scaled RMSE" if ladder.scaled else "RMSE"
     columns: dict[str, Sequence[Entry | str]] = {

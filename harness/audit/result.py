@@ -68,7 +68,10 @@ class Audit:
 
 
 def _describe_replay(replay: Replay) -> dict[str, Any]:
-    """Describe a replay for the JSON, with every figure under every reading."""
+    """Convert the replay of one printed table to a dict for the JSON report.
+
+    It lists every printed figure beside its replayed value, under each set of leaks that was tried.
+    """
 
     def figure(match: Match) -> dict[str, Any]:
         keys = {"row": match.row, "figure": match.figure, "loss": match.loss or None}

@@ -31,9 +31,9 @@ from outsample.data_contracts.wording import counted
 
 NEEDS_DATA = "the data and its target (--data and --target, or data.file and data.target)"
 AIMS = {"temporal": ("new_periods", "temporal"), "group_overlap": ("new_groups", "grouped")}
-"""For each check, the aim that it decides and the kind of split that tests that aim."""
+"""For each check, the claim's `generalises_to` that it bears on, and the split that tests that."""
 MANY_LEFT_OUT = 10
-"""The fewest unused columns that raise the question of how a claim's features were chosen."""
+"""The fewest columns that a claim must leave unused for its feature selection to be flagged."""
 SEQUENCE_MODEL = re.compile(
     r"(?i)(?<![a-z])((bi)?(lstm|gru|rnn)|s?arimax?|ets|tbats|prophet|tft|tcn|n-?beats|n-?hits"
     r"|deepar|autots|holt-winters)(?![a-z])"
@@ -136,7 +136,11 @@ def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:
 
 
 def _chosen_features(setup: Setup) -> Iterator[Finding]:
-    """Flag a claim that uses few of the columns, since a replay cannot see how they were picked."""
+    """Flag a claim that uses few of the table's columns, without saying how they were chosen.
+
+    They may have been selected with the test rows in view, which rerunning the models cannot
+    reveal.
+    """
     claim, dataset = setup.claim, setup.dataset
     if dataset is None or claim.protocol.leaks.selection is not None:
         return
@@ -159,7 +163,7 @@ def _chosen_features(setup: Setup) -> Iterator[Finding]:
 
 
 def _masked(setup: Setup, findings: Sequence[Finding]) -> Setup:
-    """Return the setup with the missing-value codes that the audit found read as missing."""
+    """Copy the setup, so that the missing-value codes in `findings` are read as missing."""
     assert setup.dataset is not None
     codes = [
         code for f in findings if f.check == "missing_code" for code in f.figures.get("codes", ())
@@ -179,9 +183,11 @@ def _target_values(setup: Setup) -> Floats | None:
 
 
 def _for_protocol(setup: Setup, finding: Finding) -> Finding:
-    """Adjust a finding of the data audit to the claim's protocol.
+    """Adjust the status and the evidence of a finding about the data to the paper's protocol.
 
-    The data audit judges a random split, but a claim may use another, or promise less.
+    The checks of the data assume a random split. The paper may use a split that avoids the leak, or
+    may not claim to generalise to later periods or unseen groups. A check that could not run is
+    left to judgement if the paper makes such a claim and its split does not test it.
     """
     protocol, check = setup.claim.protocol, finding.check
     aim = setup.claim.generalises_to
@@ -215,7 +221,11 @@ def _for_protocol(setup: Setup, finding: Finding) -> Finding:
 def _ladders(
     setup: Setup, replays: Sequence[Replay], from_data: Sequence[Finding]
 ) -> tuple[list[Ladder], list[str]]:
-    """Build the ladders, or else a note on why there are none. The findings stand without them."""
+    """Score the protocol as its leaks are repaired one by one, and return (ladders, notes).
+
+    If that cannot run, there are no ladders and a note says why, so that the audit still reports
+    its findings. Without data, both lists are empty.
+    """
     if setup.dataset is None:
         return [], []
 

@@ -45,7 +45,7 @@ class Setup:
     workspace: Workspace
     dataset: Dataset | None
     published: Path | None
-    """The file whose rows the source counted, if it is not the dataset's own."""
+    """The data file as the paper published it, for counting rows, if not the dataset's own."""
     watcher: Watcher | None = None
 
     @property
@@ -53,7 +53,7 @@ class Setup:
         return self.study.seeds[0]
 
     def horizon(self, printed: int | None = None) -> int | None:
-        """Choose a printed table's horizon, else the command's or the dataset's, else None."""
+        """Return the paper's `printed` horizon, else the command's or the dataset's, else None."""
         choices = (printed, self.study.horizons[0], self.dataset and self.dataset.horizon)
         return next((choice for choice in choices if isinstance(choice, int)), None)
 
@@ -64,7 +64,11 @@ class Setup:
     def cells(
         self, entrants: Mapping[str, ReplayModel], horizon: int | None, scheme: Option
     ) -> list[Cell]:
-        """Make a cell for each baseline and each entrant. `model_name` gives an entrant's name."""
+        """Make a cell for each baseline, and for each model in `entrants`, under `scheme`.
+
+        `entrants` maps the row labels of a paper's table to the models that rerun them. Each model
+        is named after its row, by `model_name`.
+        """
         cells: dict[str, Cell] = {}
         for label, entrant in entrants.items():
             model = self.option("model", entrant.model, entrant.settings)
@@ -88,16 +92,21 @@ class Setup:
         return list(cells.values())
 
     def option(self, group: str, name: str, settings: Mapping[str, Any] | None = None) -> Option:
-        """Load a configured option. The claim's settings are literal: they interpolate nothing."""
+        """Load the config `name` of a group, such as `model`, with a claim's `settings` on top.
+
+        A `${...}` in those settings stays plain text, and is not interpolated.
+        """
         option = load_option(
             group, _configured(self.request, group, name), self.request.config_dirs
         )
         return replace(option, literal=parse_settings(dict(settings or {})))
 
     def claimed_scheme(self) -> Option:
-        """Load the protocol's scheme. What it leaves unsaid comes from the sample sizes.
+        """Load the validation scheme that the claim states, or a random split if it states none.
 
-        Its seed is left out, since another program draws another split from the same seed.
+        Test and validation shares that it does not set are worked out from the reported sample
+        counts. Its seed is ignored, since another program draws a different split from the same
+        seed.
         """
         protocol, sizes = self.claim.protocol, self.claim.samples
         settings = {key: value for key, value in protocol.settings.items() if key != "seed"}
@@ -115,7 +124,11 @@ class Setup:
         return spec_of(self.claimed_scheme()).kind
 
     def keyed(self, keys: Mapping[str, Any]) -> "Setup":
-        """Declare some columns as the `time` or the `group` of separate rows."""
+        """Copy the setup, with the `time` and `group` columns in `keys` declared in its dataset.
+
+        The horizon becomes 0, so that each row is still estimated from its own features. The setup
+        is returned as it is if its dataset already has a time column, or `keys` names no column.
+        """
         if self.dataset is None or self.dataset.time or not any(keys.values()):
             return self
         features = tuple(self.table(0).features)
@@ -134,7 +147,11 @@ class Setup:
 
 
 def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspace) -> Setup:
-    """Find a claim's data and settings. `folder` holds the claim, and the command's flags win."""
+    """Build the `Setup` for a claim's audit, by finding its data and composing its settings.
+
+    `folder` holds the claim's file. Flags and overrides in `request` take precedence over the
+    claim.
+    """
     catalog = Catalog.here(request.config_dirs)
     parsed = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
     for override in parsed:
@@ -186,7 +203,10 @@ def periods_in(table: Table) -> int:
 
 
 def _configured(request: Request, group: str, name: str) -> str:
-    """Refuse a name that is no configured option, so that a claim cannot reach a file by a path."""
+    """Return `name` if it is a config in `group`, such as a model, or else raise an InputError.
+
+    This keeps a claim from loading an arbitrary file by giving a path as the name.
+    """
     names = Catalog.here(request.config_dirs).names(group)
     if name not in names:
         raise InputError(f'The claim names a {group} "{name}". {suggest(name, names)}')

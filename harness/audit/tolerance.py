@@ -19,13 +19,13 @@ from outsample.scoring.statistics import diebold_mariano
 # What solvers' tolerances may move, as a share of a figure's natural size.
 SOLVER_SLACK = 2e-4
 SIZES = {"r": 1, "r2": 1, "nse": 1, "statistic": 5, "p": 5}
-"""The natural size of each figure that has no unit."""
+"""For each figure with no unit, such as R², the magnitude that its tolerance is a fraction of."""
 UNITS = {"mse": 2, "rmse": 1, "mae": 1, "mbe": 1}
-"""The power of the target's unit in each figure."""
+"""The power of the target's unit in each score: MSE is in squared units, and RMSE in plain ones."""
 LOOSE = 0.25
-"""A match is loose if it would also accept an error that is off by this share."""
+"""A match is too weak to count if its tolerance would accept an error off by this fraction."""
 UNSIGNED = ("mbe", "statistic")
-"""The figures that are compared without their sign, since sources differ on it."""
+"""The figures that are compared without their sign, since papers differ on its convention."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Match:
     """The standard deviation over seeds, or 0 for a result that does not vary."""
     seeds: int
     allowed: float
-    """How far the mean may be from the values that round to the printed figure."""
+    """The tolerance: how far the replayed mean may be from values that round to the printed one."""
     size: float = 0
-    """The figure's natural size, against which a change is small or large."""
+    """The figure's typical magnitude, against which a change is judged to be small or large."""
     loss: str = ""
     """The loss, if the figure is from a Diebold–Mariano test."""
     feature: str = ""
@@ -50,7 +50,7 @@ class Match:
 
     @property
     def distance(self) -> float:
-        """How far the mean is from the values that round to the printed figure."""
+        """How far the replayed mean is from the values that round to the printed figure."""
         printed = self.printed.size() if self.figure in UNSIGNED else self.printed
         mean = abs(self.mean) if self.figure in UNSIGNED else self.mean
         return math.inf if math.isnan(mean) else max(printed.low - mean, mean - printed.high, 0)
@@ -71,14 +71,14 @@ class Match:
 
     @property
     def loose(self) -> bool:
-        """Whether seeds vary so much that an error a quarter off would match too."""
+        """Whether seeds vary so much that an error 25% larger or smaller would also match."""
         size = 1 - self.mean if self.figure in ("r2", "nse") else self.mean
         power = {"rmse": 1, "mae": 1, "mse": 2, "r2": 2, "nse": 2}.get(self.figure)
         return bool(self.sd and power and self.allowed > LOOSE * power * size)
 
     @property
     def far(self) -> bool:
-        """Whether it is too far off for an unlucky seed, or for a truncated figure, to explain."""
+        """Whether the replay misses the printed figure by more than seeds or truncation explain."""
         return self.distance > 1.5 * self.allowed + (self.printed.high - self.printed.low) / 2
 
 
@@ -117,7 +117,11 @@ def match_rows(
 def match_tests(
     table: PrintedTable, predictions: pd.DataFrame, models: Mapping[str, str], overlap: int
 ) -> list[Match]:
-    """Compare each printed test whose two rows were replayed with its statistic for each seed."""
+    """Compare a paper's Diebold–Mariano statistics and p-values with those from `predictions`.
+
+    `models` maps each replayed row of the table to its model, and a test is skipped unless both its
+    rows are there. `overlap` is the number of periods over which forecast errors overlap.
+    """
 
     def matches() -> Iterator[Match]:
         for name, pair in table.tests.items():
@@ -169,9 +173,10 @@ def _match(row: str, name: str, printed: Figure, values: np.ndarray, size: float
 
 
 def _with_spread(matches: Sequence[Match]) -> list[Match]:
-    """Widen the allowance of each figure that varies to its prediction interval for one more seed.
+    """Widen the tolerance of each figure that varies over seeds, to allow for the paper's seed.
 
-    The interval is 99%, or wider where that keeps the chance of any false miss below 5%.
+    The half-width of a 99% prediction interval for one more seed is added. With many figures the
+    level is raised, to keep the chance of any false mismatch below 5% (Bonferroni).
     """
     miss = min(0.01, 0.05 / max(sum(match.sd > 0 for match in matches), 1))
 

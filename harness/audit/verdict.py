@@ -13,7 +13,7 @@ Outcome = Literal[
 ]
 CHECKS: tuple[Check, ...] = get_args(Check)
 SEVERITY: tuple[Status, ...] = ("found", "needs_judgement", "clear", "not_checked")
-"""The statuses from the gravest down. The first two are alarms."""
+"""The statuses of a finding, from the most severe down. The first two report a possible problem."""
 FLAWS: tuple[Check, ...] = ("non_data_rows", "missing_code", "row_order_as_time")
 """The checks that are not about leakage, but still keep a claim from being called sound."""
 
@@ -54,10 +54,10 @@ def by_check(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def findings_to_show(findings: Sequence[Finding], check: Check) -> list[Finding]:
-    """Select the findings of one check that are worth showing, the gravest first.
+    """Select the findings of one check that are worth showing, the most severe first.
 
-    If any is an alarm, the `clear` and `not_checked` ones are left out, unless they are about a
-    forecast of their own.
+    If any is `found` or `needs_judgement`, the `clear` and `not_checked` ones are left out, except
+    those about a named forecast from a file of predictions.
     """
     ranked = [finding for finding in findings if finding.check == check]
     ranked.sort(key=lambda finding: SEVERITY.index(finding.status))
@@ -80,7 +80,7 @@ def evidence_lines(findings: Sequence[Finding]) -> list[str]:
 
 
 def table_outcome(replay: Replay) -> Outcome:
-    """Decide the outcome for one table, from the readings that reproduce it."""
+    """Decide the outcome for one printed table, from which sets of leaks reproduce its figures."""
     if not (matching := replay.matching()):
         return "inconclusive" if replay.guessed else "not_reproduced"
     if HONEST not in matching:
@@ -133,9 +133,10 @@ def reach_verdict(
 
 
 def _reproduced(replay: Replay) -> bool:
-    """Test whether some reading firmly gives the whole table, even if it is open which one.
+    """Test whether some set of leaks, possibly the empty one, convincingly reproduces the table.
 
-    No row may be skipped or match only loosely, and the printed tests and SHAP values must match.
+    No row may be skipped, or vary so much over seeds that a match says little. Any printed
+    significance tests and SHAP values must match too.
     """
     firm = not any(match.loose for match in replay.rows[HONEST])
     tests = all(match.matches for match in (*replay.tests[replay.closest], *replay.shap))

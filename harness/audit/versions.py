@@ -1,6 +1,6 @@
 """Allow for how far another version of a library may move a replayed figure.
 
-`docs/developing/measurements.md` has the measurements behind these shares.
+`docs/developing/measurements.md` has the measurements behind the tolerances used here.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,11 @@ FOREST_MODULES = ("sklearn.tree", "sklearn.ensemble._forest")
 
 
 def version_slack(model: Model) -> float:
-    """Return the share of a model's error that versions may move, beyond its solver's tolerance."""
+    """Return the fraction by which a model's error may differ under other library versions.
+
+    It comes on top of the tolerance for solvers, and is 0 for a model that versions do not affect.
+    An ensemble gets the largest fraction among its members.
+    """
     if model.members:
         return max(map(version_slack, model.members))
     module = model.factory.__module__
@@ -33,7 +37,10 @@ def version_slack(model: Model) -> float:
 
 
 def without_stated_seeds(cells: Sequence[Cell]) -> list[Cell]:
-    """Free the models' fixed seeds, since another version may draw other numbers from the same."""
+    """Copy the cells with any seed in their models' settings cleared, so that seeds can vary.
+
+    Another version of a library may draw different random numbers from the paper's seed.
+    """
 
     def freed(model: Model) -> Model:
         stated = [name for name in SEED_SETTINGS if name in model.component.settings]
@@ -44,7 +51,11 @@ def without_stated_seeds(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def widened(matches: Sequence[Match], slack: Mapping[str, float]) -> list[Match]:
-    """Widen each figure's allowance by its row's `slack`, and a test's by its rows' larger one."""
+    """Copy the comparisons, with each tolerance widened to allow for other library versions.
+
+    `slack` maps each row of the printed table to the fraction by which its errors may differ. A
+    significance test between two rows uses the larger of their fractions.
+    """
 
     def share(match: Match) -> float:
         rows = pair_of(match.row) if match.loss else [match.row]

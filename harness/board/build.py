@@ -1,4 +1,4 @@
-"""Build entries from a finished run or audit. Nothing that they name is imported."""
+"""Build leaderboard entries from a finished run or audit, without importing the code it names."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,7 +34,7 @@ from outsample.scoring.task_result import Row, TaskResult, entrant
 
 AUDIT = "audit.json"
 UNIT_COLUMN = {"temporal": "time", "grouped": "group", "random": "row"}
-"""For each kind of scheme, the column within whose values an entry's losses are averaged."""
+"""For each kind of scheme, the column of the predictions to group by when averaging losses."""
 
 
 def entries_in(folder: Path) -> list[Entry]:
@@ -65,7 +65,7 @@ def stored_manifest(evaluation: Evaluation) -> dict[str, Any]:
 def result_entries(
     manifest: Mapping[str, Any], tasks: Sequence[TaskResult]
 ) -> Iterator[ResultEntry]:
-    """Build an entry for each task, judging scheme and model of a run."""
+    """Yield a run's leaderboard entries: one per task, model, and scheme whose ranking counts."""
     study = stored_study(manifest)
     for task in tasks:
         yield from _TaskEntries(task, manifest, study).entries()
@@ -119,7 +119,11 @@ class _TaskEntries:
         return recipe.find_options(self.study, names | {"validation": scheme})
 
     def _scored(self, row: Row) -> Scored:
-        """Collect a model's scores by seed. If one fails, all do, or the rest would flatter it."""
+        """Collect the scores by seed for one summary row, which is a model under a scheme.
+
+        If any seed failed, the result has no scores, since the other seeds alone would flatter the
+        model.
+        """
         cells = sorted(
             self._same_entrant("scores", row, row["validation"]), key=lambda c: c["seed"]
         )
@@ -134,7 +138,10 @@ class _TaskEntries:
         return Scored(name, "ok", "", seconds, seeds, scores, int(row["n"]), int(row["fits"]))
 
     def _random_row(self, row: Row) -> Row | None:
-        """Find the same model, with the same seeds, under the first leak-free random scheme."""
+        """Find the summary row of the same model and seeds under a random split, or return None.
+
+        It takes the first random scheme that has no leak switch on.
+        """
 
         def seeds(scheme: str) -> set[int]:
             return {cell["seed"] for cell in self._same_entrant("scores", row, scheme)}
@@ -157,7 +164,11 @@ class _TaskEntries:
     def _study(
         self, row: Row, random: Row | None, seeds: list[int]
     ) -> tuple[Study, dict[str, Any]]:
-        """Cut the run's study down to one entry's cells. Also give its test periods."""
+        """Return the study that reruns only one entry's cells, and its test-period settings.
+
+        `row` and `random` are the model's summary rows under the honest and the random scheme. The
+        settings are `start`, `last` and `step`.
+        """
         options, outline = self._options(row), self.task.outline
         ran = [
             next(r for r in self.task.rows("summary", s) if r["status"] == "ok")
@@ -177,7 +188,10 @@ class _TaskEntries:
         return study, periods
 
     def _entry(self, row: Row, tested: str, last: Any) -> ResultEntry:
-        """Build a row's entry. `tested` is the test samples' hash, and `last` their last period."""
+        """Build the leaderboard entry for one summary row, which is a model under a scheme.
+
+        `tested` is the hash of the test samples, and `last` is the last period tested.
+        """
         outline, options = self.task.outline, self._options(row)
         random = self._random_row(row)
         dataset, kind = options["dataset"], outline.schemes[row["validation"]].kind

@@ -1,4 +1,4 @@
-"""Compare two entries, two versions or two boards."""
+"""Compare two leaderboard entries, two versions of a question's ranking, or two leaderboards."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -29,7 +29,10 @@ def entries_diff(old: ResultEntry, new: ResultEntry) -> Section:
 
 
 def boards_diff(old: Board, new: Board, versions: Sequence[str] = ()) -> list[Section]:
-    """Compare the current rankings of each question on two boards, or those of two `versions`."""
+    """Report the entries that were added or removed from `old` to `new`, and how ranks changed.
+
+    If `versions` holds the IDs of two rankings on `old`, compare only those two instead.
+    """
     before, after = rankings(old), rankings(new)
     if versions:
         by_version = {ranking.version: ranking for ranking in before}

@@ -64,7 +64,11 @@ def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
 
 
 def basis_changes(old: ResultEntry, new: ResultEntry) -> list[Change]:
-    """List why two entries are of different versions, apart from the data's checksum."""
+    """List the differences that keep two entries from being ranked together.
+
+    They may be in the dataset's name, the task, the split, the test samples or the metric
+    definitions. A change in the data's checksum is not listed.
+    """
     names = {"tested": "test samples or folds", "metrics": "metric definitions"}
     sides = [
         {names.get(key, key): value for key, value in vars(entry.basis).items() if key != "data"}

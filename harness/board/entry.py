@@ -1,4 +1,4 @@
-"""The stored format of an entry, which every release opens.
+"""The stored format of a leaderboard entry. Entries from earlier releases stay readable.
 
 `docs/reference/leaderboard.md` describes it.
 """
@@ -35,7 +35,10 @@ def fingerprint(value: object) -> str:
 
 @dataclass(frozen=True)
 class VersionKey:
-    """What entries must share to rank together."""
+    """The data, task, split and metric definitions that entries must share to be ranked together.
+
+    Its hash is called the version, and identifies one ranking on the leaderboard.
+    """
 
     dataset: str
     data: str
@@ -43,7 +46,7 @@ class VersionKey:
     task: dict[str, Any]
     split: dict[str, Any]
     tested: str
-    """The fingerprint of the test samples, their scales, and any shuffled folds."""
+    """The hash of the test samples, the divisors of their errors, and any shuffled folds."""
     metrics: str
 
     @property
@@ -61,13 +64,16 @@ class Scored:
     seconds: float
     seeds: list[int]
     scores: dict[str, list[float | None]] = field(default_factory=dict)
-    """Each score, for each seed."""
+    """For each score's name, such as `rmse`, its value under each seed in `seeds`."""
     n: int = 0
     fits: int = 0
 
     @property
     def error(self) -> float | None:
-        """The ranked score: the metric's mean over seeds. A chosen metric is stored as `score`."""
+        """The error that the model is ranked by, averaged over seeds. None if it has no scores.
+
+        It is `scores["score"]` if the run chose its own metric, and otherwise the scaled RMSE.
+        """
         by_seed = self.scores.get("score") or self.scores.get("scaled_rmse", [])
         errors = [value for value in by_seed if value is not None]
         return sum(errors) / len(errors) if errors else None
@@ -85,17 +91,21 @@ class Optimism:
 
 @dataclass(frozen=True)
 class UnitLosses:
-    """Mean scaled losses under the honest scheme: one per period, or else per group or row."""
+    """A model's mean scaled losses under the honest scheme, kept for significance tests.
+
+    There is one value per unit, which is a period under a temporal scheme, and otherwise a group or
+    a row.
+    """
 
     squared: list[NonNegativeFloat]
     absolute: list[NonNegativeFloat]
     counts: list[PositiveInt]
     periods: list[Period]
-    """Empty unless the units are periods."""
+    """The period of each loss. Empty if the losses are averaged by group or by row."""
     overlap: PositiveInt
     block: PositiveInt
     metric: list[NonNegativeFloat] = field(default_factory=list)
-    """The losses of a chosen metric, if it has any."""
+    """The losses under the run's own choice of metric. Empty if the run stored none."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.squared) == len(self.absolute) == len(self.counts):
@@ -104,10 +114,10 @@ class UnitLosses:
 
 @dataclass(frozen=True)
 class Since:
-    """A rerun entry's score on the periods that its first version did not have."""
+    """A rerun model's score on only the periods that came after it was first added to the board."""
 
     first: str
-    """The name of the entry as it was first added."""
+    """The name of the model's original entry, of which this is a rerun."""
     after: Period | None
     n: int = 0
     error: float | None = None
@@ -127,7 +137,10 @@ class Signed:
 
 @dataclass(frozen=True, kw_only=True)
 class ResultEntry(Signed):
-    """One model's cells on one task: under one honest scheme, and the random one beside it."""
+    """A leaderboard entry: one model's results on one task, under an honest scheme.
+
+    It also holds the model's results under a random split, if the run had one.
+    """
 
     kind: Literal["result"] = "result"
     model: str
@@ -135,13 +148,13 @@ class ResultEntry(Signed):
     """The model's name, whatever its settings and its optimizer."""
     optimizer: str
     variant: str
-    """The fingerprint of the model's config, seeds and code, which survives a change of data."""
+    """The hash of the model's config, seeds and code. It stays the same when the data changes."""
     ran: str
     baseline: bool
     leaky: bool
     marks: list[str]
     choices: dict[str, Any]
-    """The model's own choices, where they are not the built-in ones."""
+    """The settings for this model, its features and its tuning that differ from built-in ones."""
     question: str
     warnings: list[str]
     scaled: bool
@@ -152,7 +165,10 @@ class ResultEntry(Signed):
     """The last period that was tested."""
     basis: VersionKey
     asked: dict[str, Any]
-    """The columns and test periods as configured, which stay the same as the data grows."""
+    """The configured features, row filter, test periods and any chosen metric.
+
+    They stay the same as the data grows, so they link entries on older and newer data.
+    """
     honest: Scored
     random: Scored | None
     optimism: Optimism | None
@@ -166,7 +182,10 @@ class ResultEntry(Signed):
 
     @property
     def tested_losses(self) -> list[float]:
-        """The metric's losses by unit, which the tests use. Empty if there are none."""
+        """The ranking metric's mean loss per period, group or row, for significance tests.
+
+        It is empty if the entry has no such losses.
+        """
         if self.losses is None:
             return []
         return self.losses.squared if self.metric.loss == "squared" else self.losses.metric
@@ -174,13 +193,13 @@ class ResultEntry(Signed):
 
 @dataclass(frozen=True, kw_only=True)
 class ClaimEntry(Signed):
-    """A published result and its audit's verdict. It never ranks."""
+    """A paper's published result with its audit's verdict. The board lists it without a rank."""
 
     kind: Literal["claim"] = "claim"
     title: str
     dataset: str = ""
     printed: list[str] = field(default_factory=list)
-    """Each table's best figure, in words."""
+    """For each of the paper's tables, a line of text that gives its lowest RMSE and that model."""
     verdict: str
     reasons: list[str]
     outsample: str
@@ -215,7 +234,11 @@ def from_stored(stored: Any) -> Entry:
 
 
 def _from_format_1(result: dict[str, Any]) -> dict[str, Any]:
-    """Add what format 1 lacked. It had one metric, and the plain names only within its labels."""
+    """Upgrade a result entry from format 1, by adding `family`, `scheme` and `metric`.
+
+    Format 1 always ranked by the default metric. The names of the model and the scheme are taken
+    from their labels, by cutting off any settings in brackets.
+    """
     metric, honest = MetricSpec.default(bool(result.get("scaled"))), result.get("honest")
     return result | {
         "family": str(result.get("model")).partition("(")[0],

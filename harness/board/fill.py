@@ -26,7 +26,7 @@ PLAN = "plan.yaml"
 
 @dataclass(frozen=True)
 class Choice:
-    """Overrides that apply only to some models."""
+    """Config overrides in a leaderboard's `plan.yaml` that apply only to the listed models."""
 
     models: Names
     overrides: Names
@@ -45,7 +45,7 @@ class DatasetPlan:
     """How the models are run on one dataset."""
 
     caution: str = ""
-    """What a reader of its rankings must know."""
+    """A warning to print with this dataset's rankings on the leaderboard."""
     overrides: Names = ()
     """The overrides that apply to every model."""
     choices: tuple[Choice, ...] = ()
@@ -55,7 +55,7 @@ class DatasetPlan:
 
 @dataclass(frozen=True)
 class Plan:
-    """The content of `plan.yaml`."""
+    """A leaderboard's `plan.yaml`: the models to run on each dataset, and the claims to audit."""
 
     datasets: dict[str, DatasetPlan] = field(default_factory=dict)
     models: Names | None = None
@@ -83,7 +83,10 @@ def read_plan(folder: Path) -> Plan | None:
 
 
 def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[PlannedRun]:
-    """List the runs of a plan. If `datasets` or `models` are given, list only those."""
+    """List the runs that a board's `plan.yaml` asks for: each dataset's baselines and models.
+
+    If `datasets` or `models` are given, keep only those. The baselines are always listed.
+    """
     known = Catalog.here().names("model")
     named: list[str] = []
     for dataset_plan in plan.datasets.values():
@@ -112,7 +115,10 @@ def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[Pl
 
 
 def run_step(step: PlannedRun, overrides: Sequence[str], workspace: Workspace) -> list[ResultEntry]:
-    """Run one step, and build its entries. A missing library is an error, not a failed entry."""
+    """Run one model, or the baselines, on one dataset, and return the leaderboard entries.
+
+    If the model's library is not installed, raise an InputError instead of recording a failure.
+    """
     selection = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
     study, settings = compose(Request([*selection, *step.overrides, *overrides], multirun=True))
     for model in models_of(study):
@@ -124,7 +130,10 @@ def run_step(step: PlannedRun, overrides: Sequence[str], workspace: Workspace) -
 
 
 def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:
-    """Name the plan's claims. If `datasets` are given, name only the claims about those."""
+    """List the names of the published claims that a board's `plan.yaml` asks to audit.
+
+    With `datasets`, keep only the claims about these datasets.
+    """
     about = {n: read_claim(find_claim(n, Catalog.here())).data.dataset for n in plan.claims}
     return [name for name in about if not datasets or about[name] in datasets]
 

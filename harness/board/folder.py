@@ -34,7 +34,7 @@ class Board:
     entries: dict[str, Entry]
     """By name, in the order that they were added."""
     faults: list[str]
-    """A sentence on each file that is not a sound entry."""
+    """An error message for each entry file that cannot be read, or that was edited or renamed."""
 
     @property
     def results(self) -> dict[str, ResultEntry]:
@@ -120,7 +120,7 @@ def add_entries(folder: Path, entries: Iterable[Entry]) -> list[tuple[str, Entry
 
 
 def _content_key(entry: Entry) -> str:
-    """Hash what an entry says, apart from who said it, when, and how long it took."""
+    """Hash an entry's content to detect duplicates, ignoring author, note, dates and run time."""
     if not isinstance(entry, ResultEntry):
         return fingerprint(asdict(replace(entry, format=0, added="", author="", note="")))
     schemes = [] if entry.baseline else filter(None, [entry.honest, entry.random])

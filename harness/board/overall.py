@@ -37,10 +37,11 @@ class Overall:
 
 
 def overall(rankings: Sequence[Ranking]) -> list[Overall]:
-    """Sum up each model by its best variant. A dataset counts once, however many questions it has.
+    """Compute each model's mean skill and win rate across datasets, highest win rate first.
 
-    A win is a lower error than another model's on the same question. A tie is half a win, and a
-    failure loses to every score.
+    On each question, a model is represented by its best-ranked config. A dataset counts once,
+    however many questions it has. A win is a lower error than another model's on the same question.
+    A tie is half a win, and a failure loses to every score.
     """
     skills: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     wins: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
@@ -72,7 +73,11 @@ def overall(rankings: Sequence[Ranking]) -> list[Overall]:
 
 
 def _estimate(datasets: Mapping[str, Sequence[float]], least: float) -> Estimate:
-    """Take the mean over datasets, with a 95% bootstrap interval, widened as optimism's is."""
+    """Average the values within each dataset and then across datasets, with a 95% interval.
+
+    The interval is Student's t, with a bootstrap standard error corrected for a small sample, and
+    is clipped to [`least`, 1]. With fewer than `FEWEST_DATASETS` datasets there is no interval.
+    """
     values = np.array([fmean(shares) for shares in datasets.values() if shares])
     if (count := len(values)) < FEWEST_DATASETS:
         return Estimate(values.mean() if count else math.nan)

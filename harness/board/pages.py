@@ -28,7 +28,7 @@ def stale_pages(board: Board) -> list[Path]:
 
 
 def check_pages(folder: Path) -> None:
-    """Refuse a board whose pages would replace someone's own files."""
+    """Raise an error if the folder has a README.md or index.html that outsample did not write."""
     require_generated([folder / name for name in PAGES], MADE_BY)
 
 

@@ -22,7 +22,7 @@ from outsample.data_contracts.dataset import as_list
 from outsample.runs.reload import foreign_targets
 
 MODEL_CHOICES = ("lags", "rolling", "calendar", "learn")
-"""The keys of a dataset that only shape what a model is given."""
+"""The dataset settings that change what a model is trained on, but not the task it is scored on."""
 NO_EFFECT = ("about", "depends_on")
 """The keys of an option that change no result."""
 PERIOD_KEYS = ("start", "last", "step")
@@ -35,7 +35,10 @@ def settings(option: Option) -> dict[str, Any]:
 
 
 def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
-    """Find a cell's option of each group, by the names in its row, from the stage that ran it."""
+    """Find the dataset, model, scheme and optimizer configs that a cell ran with, by group.
+
+    `names` gives the name of each. If the study has stages, all four come from the same stage.
+    """
     for _, grid in study.grids():
         known = {group: list(grid.options[group]) for group in GROUPS}
         known["model"] = [*grid.options["baseline"], *known["model"]]
@@ -49,7 +52,10 @@ def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
 
 
 def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
-    """Find a question's `start`, `last` and `step`, which any scheme or the dataset may set."""
+    """Return the `start`, `last` and `step` settings that choose the test periods.
+
+    Any of the schemes, or the dataset, may set them.
+    """
     configs = [settings(option) for option in (*schemes, dataset)]
     ends = next((s for s in configs if (s.get("start"), s.get("last")) != (None, None)), {})
     start = None if ends.get("start") is None else str(ends["start"])
@@ -77,7 +83,11 @@ def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
 
 
 def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str, Any]:
-    """List the model's settings that differ from those of the built-in option of its name."""
+    """Collect an entry's settings that differ from the built-in ones, to show on the leaderboard.
+
+    They cover the model, its features, how often it is refitted, its hyperparameter search, and the
+    folds and shuffles of the `random` scheme.
+    """
     ignored = (*NO_EFFECT, "space")
     choices = {k: v for k, v in _changed(options["model"]).items() if k not in ignored}
     choices |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
@@ -94,7 +104,10 @@ def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str
 def entry_manifest(
     manifest: Mapping[str, Any], study: Study, data: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Cut a run's manifest down to `study`. Of a user's code it keeps each file's checksum."""
+    """Build the manifest that an entry stores: the run's, cut down to `study` and its `data`.
+
+    Of a user's code, it keeps only each file's name and checksum.
+    """
     config = portable(study.map_options(_without_folders).stored())
     has_user_code = any(map(foreign_targets, study.all_options()))
     code = sorted(
@@ -125,7 +138,10 @@ def metrics_version(study: Study, manifest: Mapping[str, Any]) -> str:
 
 
 def variant_of(study: Study, code: Mapping[str, str]) -> str:
-    """Hash what an entry's author chose, apart from the data and the question."""
+    """Hash a model's config, optimizer, scheme, feature settings, seeds and code.
+
+    The data and the horizon are left out, so the hash identifies the same config on newer data.
+    """
 
     def chosen(option: Option) -> list[Any]:
         config = {k: v for k, v in settings(option).items() if k not in NO_EFFECT}
@@ -159,7 +175,11 @@ def without_paths(text: str) -> str:
 
 
 def _without_folders(option: Option) -> Option:
-    """Replace a user's folders with the standard ones, and drop the option's file and stage."""
+    """Copy an option without its local paths, so that it can be stored in an entry.
+
+    The folders searched for a user's code become `conf/<group>` and `.`. The path of its YAML file
+    and the name of its experiment stage are cleared.
+    """
     folders = (f"conf/{option.group}", ".") if option.folders else ()
     members = tuple(map(_without_folders, option.members))
     return replace(option, folders=folders, members=members, file="", stage="")

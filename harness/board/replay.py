@@ -23,7 +23,11 @@ from outsample.specs import BASELINES, RunSettings
 
 @dataclass(frozen=True)
 class Replayer:
-    """Runs stored configs on this machine, with the settings and the trust that the user gave."""
+    """Reruns the configs of stored runs and leaderboard entries on this machine.
+
+    A config may use code from outside outsample and its trusted libraries only if `allow` lists
+    that code, or `allow_all` is set.
+    """
 
     settings: RunSettings
     workspace: Workspace
@@ -55,7 +59,10 @@ class Replayer:
         return study.with_options("dataset", datasets)
 
     def require_trusted(self, manifests: Iterable[Mapping[str, Any]]) -> None:
-        """Refuse once, before any of the configs runs, with a list of all that needs allowing."""
+        """Raise an error if the manifests name code that the user has not allowed to be imported.
+
+        Called before any of them runs, it lists all such code in one message.
+        """
         options = (o for manifest in manifests for o in stored_study(manifest).all_options())
         if not self.allow_all:
             require_allowed(options, self.allow)
@@ -64,7 +71,7 @@ class Replayer:
         return run_study(study, self.settings, self.workspace, save=False, watcher=self.watcher)
 
     def again(self, entry: ResultEntry) -> tuple[ResultEntry, list[ResultEntry], Evaluation]:
-        """Rerun an entry. Give the fresh entry, the baselines beside it, and the whole run."""
+        """Rerun an entry, and return its new entry, the baselines' entries, and the whole run."""
         evaluation = self.run(self.study(entry.manifest))
         entries = build.result_entries(build.stored_manifest(evaluation), evaluation.tasks)
         fresh = [other for other in entries if other.honest.name == entry.honest.name]
@@ -74,7 +81,10 @@ class Replayer:
         return same[0], [other for other in fresh if other.baseline], evaluation
 
     def _with_data(self, dataset: Option, stored: str | None) -> Option:
-        """Point a dataset at its file on this machine. `stored` is the path that was read then."""
+        """Copy a dataset's config, with its path set to the data file on this machine.
+
+        `stored` is the path that the original run read, or None if it recorded none.
+        """
         if self.data is not None:
             path: Path | None = Path(self.data).expanduser()
         elif stored is None:

@@ -23,7 +23,7 @@ from outsample.scoring.statistics import SIGNIFICANT
 SHORT = 8
 """How many characters of an entry's name are shown."""
 NARROW_WITHOUT = ("Added", "Seconds", "Seeds", "Fits", "Under random", "Own choices", "Optimism")
-"""The columns of a ranking that a narrow terminal loses, in this order."""
+"""The columns of a ranking that are dropped, in this order, to fit a narrow terminal."""
 LEGEND = (
     "Rank is by the honest score, averaged over seeds. Unless a question names its metric, that is "
     "the RMSE, and on a panel errors are scaled per series.",
@@ -121,7 +121,10 @@ def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
 
 
 def _version(ranking: Ranking, plan: Plan | None) -> Section:
-    """Build the section for one version of a question: its ranking and its notes."""
+    """Build the section for one ranking: its table, its warnings and its notes.
+
+    A ranking on superseded data or metric definitions is titled "Older", and is collapsed.
+    """
     first, title = ranking.first, f"{title_of(ranking)}, version {ranking.version}"
     sentences = [first.question, *_cautions(ranking, plan)]
     if newer := ranking.newer:
@@ -157,7 +160,7 @@ def _cautions(ranking: Ranking, plan: Plan | None) -> list[str]:
 
 
 def _places(ranking: Ranking) -> Listing:
-    """Tabulate the ranked entries of one version."""
+    """Build the table of a ranking, with a row for each ranked entry."""
     places = ranking.places
     entries, score = [p.entry for p in places], ranking.first.metric.title
     write = partial(number, like=places[0].standing.score or None)
@@ -247,7 +250,10 @@ def _model(place: Place) -> Entry:
 
 
 def _starred(label: str, entry: ResultEntry) -> Entry:
-    """Add a star to a label, with its legend, if the entry has marks."""
+    """Make a table cell of a model's label, starred and with a footnote if the entry has caveats.
+
+    The caveats are in `entry.marks`, such as that the model is pretrained.
+    """
     legend = tuple(f"* {entry.family}: {MARKS.get(mark, mark)}." for mark in entry.marks)
     return Entry(f"{label} *" if legend else label, legend=legend)
 
@@ -276,7 +282,7 @@ def _optimism(entry: ResultEntry) -> Entry:
 
 
 def _since(entry: ResultEntry, write: partial[str]) -> Entry:
-    """Format an entry's error, skill and sample count on the periods after its first version."""
+    """Format a rerun entry's error, skill and sample count on periods after its original run."""
     if not (since := entry.since) or since.error is None:
         return Entry("")
     skill = "" if since.skill is None else f"{percent(since.skill)}, "

@@ -24,18 +24,24 @@ from outsample.scoring.standings import skill
 
 @dataclass(frozen=True)
 class Variant:
-    """One config on one question, through the versions that it has been run on."""
+    """One model config on one question, followed across reruns as the data or metrics change."""
 
     name: str
     newest: ResultEntry
     since: Since
-    """The variant's first entry and the last period that it tested, with no score yet."""
+    """The name of the config's original entry and the last period that it tested, with no score."""
     settled: bool
-    """Whether the current version has it, as its first entry or with a `since`."""
+    """Whether the question's current ranking already has this config's original entry or a rerun.
+
+    A rerun counts only if it is linked to the original by its `since`.
+    """
 
 
 def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
-    """List the variants to rerun, on `datasets` if given, except leaky and retracted ones."""
+    """List the model configs on a board to rerun, only on `datasets` if any are given.
+
+    Baselines, leaky entries, and configs whose latest entry was retracted are left out.
+    """
     known = sorted({entry.basis.dataset for entry in board.results.values()})
     for dataset in set(datasets) - set(known):
         raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
@@ -61,7 +67,11 @@ def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
 
 
 def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
-    """Rerun a variant, and yield its entry and the baselines', unless the board is up to date."""
+    """Rerun a model config on the current data, and yield the baselines' entries and its own.
+
+    Yield nothing if it is already ranked on the current data and metric definitions. Unless its
+    code was edited, the new entry is also scored on the periods after its original run.
+    """
     entry = variant.newest
     if variant.settled and _unchanged(entry, replayer):
         return
@@ -85,7 +95,10 @@ def _unchanged(entry: ResultEntry, replayer: Replayer) -> bool:
 
 
 def _scored_since(since: Since, entry: ResultEntry, evaluation: Evaluation) -> Since:
-    """Score an entry on the periods after those that its first version had."""
+    """Copy `since`, with the entry's error, skill and sample count on periods after `since.after`.
+
+    Return it unchanged if the entry failed, or has no predictions for such periods.
+    """
     if since.after is None or entry.honest.status != "ok":
         return since
     (task,) = (task for task in evaluation.tasks if entry.honest.name in task.outline.schemes)

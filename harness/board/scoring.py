@@ -14,11 +14,17 @@ from outsample.scoring import scores
 from outsample.scoring.losses import Units, sample_losses, without_noise
 
 MOST_UNITS = 2_000
-"""Past this many units, neighbouring ones are pooled, to keep an entry small."""
+"""The most mean losses, one per period, group or row, that an entry stores for each metric.
+
+If there are more, neighbouring ones are averaged together, to keep the entry's file small.
+"""
 
 
 class _RecordedLoss(Metric):
-    """The losses that a run stored. Adding a run to a board must not import a user's metric."""
+    """A metric that reads back the `loss` column that a run stored with its predictions.
+
+    With it, a run can be added to a board without importing the user's own metric.
+    """
 
     def losses(self, rows: Rows) -> Floats | None:
         return rows["loss"] if "loss" in rows and not np.isnan(rows["loss"]).any() else None
@@ -42,7 +48,10 @@ def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
 
 
 def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> UnitLosses:
-    """Average the losses within each unit. `by` names the units: `time`, `group` or `row`."""
+    """Average one model's losses per period, group or row, as `by` is `time`, `group` or `row`.
+
+    `overlap` is the number of periods over which successive forecast errors overlap.
+    """
     seeds = list(map(without_noise, _seeds(predictions)))
     samples, first_rows = np.unique(_sample_numbers(predictions), return_index=True)
     member, labels = pd.factorize(predictions[by].iloc[first_rows], sort=True)
@@ -71,7 +80,10 @@ def as_periods(times: pd.Index) -> list[Period]:
 
 
 def with_times(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Give one task's times their type. A run that mixes years and dates stores both as text."""
+    """Convert the `time` column of one task's predictions to numbers, or to dates with no zone.
+
+    A run whose tasks mix years and dates stores both as text.
+    """
     times = predictions["time"]
     if times.dtype == "str" and times.notna().any():
         numbers = pd.to_numeric(times, errors="coerce")
@@ -87,7 +99,11 @@ def mean_score(predictions: pd.DataFrame, metric: Metric) -> float:
 
 
 def tested_fingerprint(predictions: pd.DataFrame, temporal: bool) -> str:
-    """Hash the test samples, their scales and the folds. In time the folds follow from `refit`."""
+    """Hash which samples were tested, the divisor of each one's error, and the fold it was in.
+
+    The folds of a `temporal` scheme are left out: they depend only on how often a model is
+    refitted, which may differ between entries that are ranked together.
+    """
     keys = ["row", "step"] if temporal else ["row", "step", "shuffle", "fold"]
     # Single precision, so that a machine's last bits make no other version.
     tested = predictions[keys].assign(scale=predictions["scale"].astype("float32"))
@@ -96,7 +112,10 @@ def tested_fingerprint(predictions: pd.DataFrame, temporal: bool) -> str:
 
 
 def metrics_fingerprint() -> str:
-    """Hash the scores and losses of fixed predictions, which change when any definition does."""
+    """Return a hash that changes whenever the definition of a standard score or loss does.
+
+    It hashes the scores and losses of a small, fixed set of predictions.
+    """
     probe = pd.DataFrame(
         {
             "row": [0, 1, 2, 3, 3],
@@ -115,7 +134,7 @@ def _sample_numbers(predictions: pd.DataFrame) -> np.ndarray:
 
 
 def _seeds(predictions: pd.DataFrame) -> Sequence[Rows]:
-    """Cut one model's predictions by seed, into the columns that a metric gets."""
+    """Split one model's predictions by seed, each into the dict of arrays that a metric takes."""
     numbered = predictions.select_dtypes("number").assign(
         sample=_sample_numbers(predictions),
         series=pd.factorize(predictions["group"], sort=True)[0].clip(0),

@@ -1,4 +1,7 @@
-"""Rank a board's entries, version by version."""
+"""Rank a leaderboard's entries, separately for each version of each question.
+
+A version is a hash of the data, task, splits and metric definitions.
+"""
 
 import math
 from collections import defaultdict
@@ -22,14 +25,17 @@ class Place:
     entry: ResultEntry
     standing: Standing
     ranks: tuple[int, int] | None
-    """Its honest and its random rank, among the entries that have both on the same samples."""
+    """The entry's rank under the honest scheme and under the random one, or None.
+
+    Both are among the entries that were scored under both schemes, on equally many samples.
+    """
     variants: int
     """How many configs of its model were tried on the question."""
 
 
 @dataclass(frozen=True, order=True)
 class Unranked:
-    """Why an entry has no place."""
+    """The reason that a leaderboard entry gets no rank."""
 
     status: Literal["failed", "leaky", "not_applicable", "repeated", "retracted"]
     heading: str
@@ -38,18 +44,18 @@ class Unranked:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The entries of one version, ranked and unranked."""
+    """The entries that share the same data, task, splits and metric definitions, with ranks."""
 
     entries: dict[str, ResultEntry]
     places: list[Place]
     unranked: dict[str, Unranked]
-    """By name, why an entry has no place."""
+    """For each entry that gets no rank, by its name, the reason."""
     newer: "Ranking | None"
-    """The question's current version, unless this is it."""
+    """The current ranking for the same question, which supersedes this. None if this is current."""
 
     @property
     def first(self) -> ResultEntry:
-        """The entry that was added first, from which to read what all of them share."""
+        """The earliest entry added, used to look up the dataset, task and split that all share."""
         return next(iter(self.entries.values()))
 
     @property
@@ -58,7 +64,11 @@ class Ranking:
 
 
 def rankings(board: Board) -> list[Ranking]:
-    """Rank the entries of every version: question by question, the current version first."""
+    """Rank a board's entries, and return a `Ranking` for each version of each question.
+
+    A version is a hash of the data, task, splits and metric definitions. A question's rankings are
+    listed together, the current one first.
+    """
     versions: dict[str, dict[str, ResultEntry]] = defaultdict(dict)
     for name, entry in board.results.items():
         versions[entry.basis.version][name] = entry
@@ -81,7 +91,10 @@ def rankings(board: Board) -> list[Ranking]:
 
 
 def question_of(entry: ResultEntry) -> tuple[Any, ...]:
-    """Give the key of an entry's question, which stays the same from one version to the next."""
+    """Return a sortable key for an entry's dataset, task, split and test settings.
+
+    It stays the same when the data or the definitions of the metrics change.
+    """
     basis = entry.basis
     return (
         basis.dataset,
@@ -94,7 +107,11 @@ def question_of(entry: ResultEntry) -> tuple[Any, ...]:
 def _recency(
     entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
 ) -> tuple[Any, ...]:
-    """Give a sort key by which the current version is last: by latest period, then by date."""
+    """Return a sort key for the entries of one ranking, by which the current ranking sorts last.
+
+    A ranking with only baselines, leaky or retracted entries sorts first. After that they are
+    ordered by the last period tested, and then by when their first entry was run and added.
+    """
     first = next(iter(entries.values()))
     last = (first.last, 0) if isinstance(first.last, str) else ("", first.last or 0)
     has_contender = any(not (e.leaky or e.baseline or n in retracted) for n, e in entries.items())
@@ -127,9 +144,11 @@ def _unranked(
 
 
 def _representative(names: Sequence[str], entries: Mapping[str, ResultEntry]) -> str:
-    """Choose the entry that stands for several runs of one variant.
+    """Choose which of several entries for the same model config is ranked, and return its name.
 
-    It has the latest result, and says the most about it. For a baseline, it is the hardest to beat.
+    It has the scores of the latest entry, or for a baseline the lowest error. Among entries with
+    those scores, one that is a rerun on later periods is preferred, and then one with results under
+    a random split.
     """
     chosen = entries[names[-1]]
     if chosen.baseline:
@@ -143,7 +162,11 @@ def _error_or_worst(entry: ResultEntry) -> float:
 
 
 def _places(entries: Mapping[str, ResultEntry], tried: Mapping[str, set[str]]) -> list[Place]:
-    """Rank the entries of one version. `tried` holds the variants of each model family."""
+    """Rank entries that share the same data, task and splits, and return them best first.
+
+    `tried` maps each model's name to the hashes of all its configs that were added for the
+    question.
+    """
     if not entries:
         return []
     units = next(iter(entries.values())).losses

@@ -28,7 +28,10 @@ BY_POOLED_SEEDS = {
     "summary": ["rank", "skill", "beats_baselines", "p_baselines"],
     "contrast": ["rank_honest", "rank_random", "rank_change"],
 }
-"""The columns that format 1 took from the errors of all seeds together."""
+"""For each table, the columns that are not verified in a format 1 run with several seeds.
+
+That format computed them from the errors of all seeds pooled, and not from the mean over seeds.
+"""
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verificati
 
 
 def _figures(entry: ResultEntry) -> dict[str, Any]:
-    """Gather everything that the board takes from an entry: words, and lists of numbers."""
+    """Collect the values of an entry that verification compares, as text or lists of numbers."""
     figures: dict[str, Any] = {
         key: str(getattr(entry, key)) for key in ("leaky", "baseline", "marks", "scaled")
     }
@@ -193,7 +196,12 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
 
 
 def _unit(table: pd.DataFrame, column: str, rows: np.ndarray) -> float:
-    """Choose the size that a score near zero is measured against."""
+    """Return the smallest denominator for relative differences in a column of a results table.
+
+    It keeps a value near zero from failing on rounding noise. It is the RMSE at `rows` for the bias
+    and the standard deviations of errors, 0 for other values in the target's units, and otherwise
+    1.
+    """
     if column in ("mbe", "rmse_sd", "mae_sd", "winkler_sd", "score_sd"):
         return float(np.nan_to_num(table["rmse"].iloc[rows[0]]))
     in_target_units = (
@@ -203,7 +211,7 @@ def _unit(table: pd.DataFrame, column: str, rows: np.ndarray) -> float:
 
 
 def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
-    """Yield a line for the manifest, and for each kept file, that was edited after the run."""
+    """Yield a message if a run's manifest, or a file copied into its folder, was later changed."""
     described = {
         key: manifest[key] for key in ("config", "data", "code", "kept") if key in manifest
     }
