@@ -89,9 +89,10 @@ def beeswarm(made: Explanation) -> Chart:
 
 
 def stability(made: Explanation) -> Iterator[Chart]:
-    """Yield a heat map of each feature's share of the mean |SHAP|, by origin or by fold.
+    """Yield a heat map of each feature's share of the mean |SHAP|, by forecast origin or by fold.
 
-    With many of those, a column covers several. With only one, there is no chart.
+    If there are many origins or folds, each column covers several. If there is only one, nothing is
+    yielded.
     """
     positions, units = pd.factorize(made.samples[made.unit], sort=True)
     if len(units) < 2:
@@ -110,7 +111,10 @@ def stability(made: Explanation) -> Iterator[Chart]:
 
 
 def sensitivity(made: Explanation) -> Iterator[Chart]:
-    """Yield a chart for each moved input, of how the predictions change with the move."""
+    """Yield charts of the change in the predictions against the percentage change in an input.
+
+    There is one chart for each input that was changed, up to `MOST_MOVED`.
+    """
     by_input = made.responses.groupby("feature", sort=False)
     for number, (name, moves) in enumerate(list(by_input)[:MOST_MOVED], start=1):
         dots = moves.assign(change=moves["change"] / moves["scale"])[["percent", "change"]]
@@ -158,7 +162,10 @@ def _bars(names: pd.Series, sizes: pd.Series, title: str) -> Spec:
 
 
 def _swarm(values: pd.Series, width: float) -> Floats:
-    """Return offsets from −1 to 1 that fan out the dots within `width` of each other."""
+    """Return each dot's vertical offset in a beeswarm plot, from −1 to 1.
+
+    Dots whose values fall in the same bin of this `width` are spread apart, so as not to overlap.
+    """
     turn = values.groupby((values / width).round()).cumcount().to_numpy()
     offsets = (turn + 1) // 2 * (-1.0) ** turn
     return offsets / max(np.abs(offsets).max(), 3)

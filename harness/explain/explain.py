@@ -32,16 +32,22 @@ WEIGHTS = ("selection", "static_selection", "attention")
 
 @dataclass(frozen=True, eq=False)
 class _Batch:
-    """Folds that share one model's settings."""
+    """A group of folds in which the model is fitted with the same hyperparameters."""
 
     folds: list[Fold]
     places: list[Ints]
-    """For each fold's test samples, their place among those explained, or else -1."""
+    """For each fold, the position of each test sample among the samples being explained.
+
+    It is -1 for a test sample that is not explained.
+    """
 
 
 @dataclass(eq=False)
 class _Sums:
-    """Running totals with an entry per explained sample, to which each fit adds its part."""
+    """Running totals of the predictions and SHAP values of the samples that are being explained.
+
+    Each fit adds to the entries of its own test samples, weighted by its share in any ensemble.
+    """
 
     predicted: Floats
     base: Floats
@@ -71,9 +77,10 @@ def why_unexplainable(task: Task, model: Model) -> str:
 def explain(
     cell: Cell, workspace: Workspace, moves: Sequence[Move] = (), rows: int | None = None
 ) -> Explanation:
-    """Compute a cell's SHAP values, and how its predictions respond to `moves`.
+    """Compute a cell's SHAP values, and how its predictions respond to the input changes `moves`.
 
-    At most `rows` test samples of the first shuffle are explained, drawn by the cell's seed.
+    At most `rows` test samples are explained, drawn at random with the cell's seed. If the scheme
+    repeats its split with several shuffles, only the first is used.
     """
     task, model = workspace.task(cell), cell.model
     if why := why_unexplainable(task, model):
@@ -132,7 +139,7 @@ def mean_abs_shap(cell: Cell, workspace: Workspace) -> dict[str, float]:
 
 
 def _leaves(model: Model) -> list[Model]:
-    """List the models within an ensemble that are no ensembles, or else the model itself."""
+    """List the individual models in an ensemble, at any depth, or else just the model itself."""
     return [part for part in model.with_members() if part.input != "ensemble"]
 
 
@@ -149,7 +156,10 @@ def _features(task: Task, model: Model) -> list[Feature]:
 def _add_model(
     sums: _Sums, task: Task, cell: Cell, model: Model, batch: _Batch, share: float
 ) -> None:
-    """Fit a model on a batch's folds, and add it to `sums`. `share` is its ensemble weight."""
+    """Fit a model on a batch of folds, and add its predictions and SHAP values to `sums`.
+
+    `share` is the model's weight in its ensemble, or 1 for a model on its own.
+    """
     if model.input == "ensemble":
         for member in model.members:
             _add_model(sums, task, cell, member, batch, share / len(model.members))

@@ -1,6 +1,6 @@
-"""The explanation of one cell's predictions, and its tables.
+"""Hold the explanation of one cell's predictions, and summarise it as tables.
 
-`docs/reference/explain.md` has their columns.
+`docs/reference/explain.md` lists the tables' columns.
 """
 
 from collections.abc import Mapping, Sequence
@@ -20,30 +20,36 @@ TABLES = ("shap", "importance", "sensitivity", "weights")
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """The SHAP values, responses to moved inputs and TFT weights for one cell's test samples."""
+    """The SHAP values and sensitivity results for one cell's test samples.
+
+    For a Temporal Fusion Transformer (TFT), it also holds the selection and attention weights.
+    """
 
     cell: Cell
     question: str
     target: str
     scaled: bool
-    """Whether features are ranked by contributions over their series' scale, as on a panel."""
+    """Whether SHAP values are divided by their series' scale to rank features, as on a panel."""
     tested: int
-    """The number of test samples, of which `samples` may be a part."""
+    """The total number of test samples. Those that were explained may be a subset of them."""
     methods: Sequence[str]
     samples: pd.DataFrame
     """A row per explained sample: what identifies it, `scale`, `actual`, `predicted` and `base`."""
     shap: pd.DataFrame
     """Sample × feature, in the target's unit. With `base`, a row adds up to `predicted`."""
     values: pd.DataFrame
-    """The inputs before preparation, as sample × feature. For a window, its last step."""
+    """The features' values before preprocessing, as sample × feature.
+
+    If the model reads a window of time steps, these are the values at its last step.
+    """
     moved: Mapping[Move, Floats]
-    """Each sample's prediction after a move."""
+    """For each percentage change to an input, every sample's prediction after that change."""
     weights: pd.DataFrame
     """TFT's selection and attention weights, in columns `sample`, `kind`, `name` and `weight`."""
 
     @property
     def unit(self) -> str:
-        """The column of `samples` that stability is judged across: "origin" or "fold"."""
+        """The column of `samples` across which feature ranks are compared: "origin" or "fold"."""
         in_time = self.cell.validation.kind == "temporal" and "origin" in self.samples
         return "origin" if in_time else "fold"
 
@@ -75,7 +81,10 @@ class Explanation:
 
     @cached_property
     def responses(self) -> pd.DataFrame:
-        """The prediction after a move (`moved`) and its `change`, in a row per move and sample."""
+        """The sensitivity results, with a row per sample for each percentage change to an input.
+
+        `moved` is the new prediction, and `change` is its difference from the original prediction.
+        """
         samples = self.samples.drop(columns="base")
         frames = [
             samples.assign(**vars(move), moved=moved, change=moved - samples["predicted"])
@@ -85,7 +94,7 @@ class Explanation:
 
     @cached_property
     def sensitivity(self) -> pd.DataFrame:
-        """A summary of `responses`, with a row per move.
+        """A summary of how the predictions respond, with a row per percentage change to an input.
 
         `changed` counts the predictions that changed. `mean`, `low` and `high` describe the changes
         over all samples, in the target's unit.

@@ -23,7 +23,10 @@ class Move:
 
 
 def parse_moves(texts: Sequence[str]) -> list[Move]:
-    """Parse texts such as `COLUMN=-5,10`. The last `=` ends the name, so it may hold anything."""
+    """Parse `--move` arguments such as `price=-5,10` into one `Move` per column and percentage.
+
+    Each text is split at its last `=`, so a column's name may itself contain one.
+    """
     moves = []
     for text in texts:
         feature, _, numbers = text.rpartition("=")
@@ -38,7 +41,10 @@ def parse_moves(texts: Sequence[str]) -> list[Move]:
 
 
 def require_movable(moves: Sequence[Move], features: Sequence[Feature], model: str) -> None:
-    """Refuse a move of anything but a numeric input. `features` are those that the model gets."""
+    """Raise `InputError` if one of `moves` changes something other than a numeric input.
+
+    `features` are the model's inputs, and `model` is its name, for the message.
+    """
     numeric = [f.name for f in features if f.levels is None and f.name == f.source]
     for name in (move.feature for move in moves if move.feature not in numeric):
         if any(f.source == name for f in features):
@@ -49,7 +55,10 @@ def require_movable(moves: Sequence[Move], features: Sequence[Feature], model: s
 
 
 def moved_levels(data: FitData, fitted: Predictor, move: Move) -> Floats:
-    """Predict a fit's test samples with one input moved. In a window, every step moves."""
+    """Predict a fit's test samples, in the target's units, with one input changed by a percentage.
+
+    If the model reads a window of time steps, the input is changed at every step.
+    """
     raw = data.raw
     assert raw is not None
     is_moved = np.array([column.source == move.feature for column in raw.features.columns])

@@ -96,7 +96,7 @@ def _warnings(explanation: Explanation) -> list[Sentence]:
 
 
 def _findings(explanation: Explanation) -> list[str]:
-    """Say which feature weighs most, and which are not used at all."""
+    """Return sentences that name the feature with the largest mean |SHAP|, and any unused ones."""
     table, units = explanation.importance, explanation.samples[explanation.unit].nunique()
     top = table.iloc[0]
     if not top["mean_abs_shap"]:
@@ -153,7 +153,10 @@ def _importance(explanation: Explanation) -> Listing:
 
 
 def _responses(explanation: Explanation) -> list[str]:
-    """Say for each moved input how many predictions changed, and by how much at most."""
+    """Return a sentence for each input in the sensitivity test.
+
+    It says how many predictions changed when that input was changed, and by how much at most.
+    """
     sentences = []
     for name, rows in explanation.sensitivity.groupby("feature", sort=False):
         moves = listed([f"{value:+g}%" for value in rows["percent"]])

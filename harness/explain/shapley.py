@@ -1,4 +1,8 @@
-"""Compute one fitted model's SHAP values, by the source feature that its inputs come from."""
+"""Compute one fitted model's SHAP values for each original feature.
+
+A feature that was expanded into several model inputs, as by one-hot encoding, gets one value. The
+code calls such an original feature the source of those inputs.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,7 +24,11 @@ FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor", "DecisionTreeRegresso
 BACKGROUND = 32
 """How many training samples stand in for the features left out of a coalition."""
 COALITIONS = 256
-"""Enough coalitions to try every one of eight features. Past that they are sampled."""
+"""How many subsets of the features (coalitions) kernel SHAP evaluates.
+
+That covers every subset of up to eight features. With more features, subsets are sampled, and their
+number is raised to at least eight per feature.
+"""
 BATCH_NUMBERS = 4_000_000
 """How many input values kernel SHAP passes to a model at once."""
 # XGBoost adds its trees up in float32.
@@ -34,11 +42,14 @@ class Shapley:
     method: Method
     base: Floats
     values: Floats
-    """Sample × source, in the order of `sources_of`."""
+    """The SHAP values, with a row per sample and a column per feature, in `sources_of` order."""
 
 
 def method_for(model: Model) -> Method:
-    """Choose the SHAP method to try. A class that only looks like a known one ends as `kernel`."""
+    """Choose the SHAP method to try first for a model, from the name and module of its class.
+
+    If the tree or linear method then fails on the fitted model, `shapley` falls back to `kernel`.
+    """
     factory = model.factory
     if getattr(factory, "__name__", "") in (*BOOSTED, *FORESTS):
         return "tree"
@@ -47,15 +58,16 @@ def method_for(model: Model) -> Method:
 
 
 def is_quick(model: Model) -> bool:
-    """Tell whether a model's SHAP values are cheap to compute.
+    """Tell whether a model's SHAP values are cheap to compute, as for linear and boosted models.
 
-    Tree SHAP costs leaves × depth² a sample, which is much for a forest's deep trees.
+    Kernel SHAP is slow. So is tree SHAP on a forest's deep trees, since it costs leaves × depth²
+    for each sample.
     """
     return method_for(model) != "kernel" and model.factory.__name__ not in FORESTS
 
 
 def sources_of(data: FitData) -> list[str]:
-    """List the distinct source features of a fit's inputs, in order."""
+    """List the original features that a fit's input columns come from, once each, in order."""
     return list(dict.fromkeys(column.source for column in data.columns))
 
 
@@ -80,11 +92,12 @@ def shapley(method: Method, data: FitData, fitted: Any, rows: Ints, output: Floa
 
 
 def on_level(data: FitData, attribution: Shapley, rows: Ints) -> tuple[Floats, Floats]:
-    """Convert the base and the contributions to the target's unit.
+    """Convert base values and SHAP values from the units of the model's output to the target's.
 
-    A sample's contributions are multiplied by the slope of the level between its base and its
-    prediction. That is exact where the level is linear in the output. For growth, it shares the
-    difference in level out in proportion to the contributions to the logarithm.
+    Returns both. A sample's SHAP values are all multiplied by one factor, so that they add up to
+    its prediction minus its base value in the target's units. That is exact if the target is linear
+    in the model's output. If the model predicts log growth, the difference is shared out in
+    proportion to the SHAP values on the log scale.
     """
 
     def level(output: Floats) -> Floats:
@@ -101,7 +114,10 @@ def on_level(data: FitData, attribution: Shapley, rows: Ints) -> tuple[Floats, F
 def _exact(
     method: Method, fitted: Any, data: FitData, inputs: Floats
 ) -> tuple[Floats, Floats] | None:
-    """Compute the base, and sample × input SHAP values. None if shap cannot read this model."""
+    """Compute base values, and sample × input SHAP values, by linear SHAP or tree SHAP.
+
+    Returns None if the shap package does not support the fitted model.
+    """
     import shap
 
     if method == "linear":
@@ -131,10 +147,11 @@ def _exact(
 
 
 def _kernel(fitted: Any, inputs: Floats, background: Floats, source: Ints) -> tuple[Floats, Floats]:
-    """Compute the base, and sample × source SHAP values, by kernel SHAP.
+    """Compute base values, and sample × feature SHAP values, by kernel SHAP.
 
-    The players are the sources, so a category's one-hot inputs and a window's steps are swapped
-    together. shap sees a function from coalitions to one output per sample.
+    `source` gives the number of the original feature that each input column comes from. A feature's
+    columns are replaced by `background` values together, such as all of a category's one-hot
+    columns, or all the time steps of a window.
     """
     import shap
 

@@ -1,7 +1,7 @@
-"""Football optimization algorithm: an interpretation.
+"""Football optimization algorithm, as interpreted here from an incomplete published description.
 
-`docs/reference/optimizers.md` lists the gaps filled.
-Equation and line numbers are those of section 4.4 and Algorithm 1 of the vehicle study.
+`docs/reference/optimizers.md` cites that paper, which it calls the vehicle study, and lists how its
+gaps were filled. Equation and line numbers are those of the paper's section 4.4 and Algorithm 1.
 """
 
 import numpy as np

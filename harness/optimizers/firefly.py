@@ -23,8 +23,8 @@ def firefly(
 ) -> Steps:
     """Move each firefly towards all those with a lower loss, and add a random step.
 
-    `randomness` is that step's size as a share of the box's width. It shrinks over the budget to
-    `cooling` times its first value.
+    `randomness` is that step's size, as a share of each dimension's range. It shrinks over the
+    budget to `cooling` times its first value.
     """
     check(0, 1, attraction=attraction, randomness=randomness, cooling=cooling)
     check(0, 1_000, absorption=absorption)

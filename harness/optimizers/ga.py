@@ -1,4 +1,4 @@
-"""Genetic algorithm on real genes: tournaments, uniform crossover and one elite.
+"""Genetic algorithm with real-valued genes, tournament selection, uniform crossover and elitism.
 
 Holland 1975, Adaptation in Natural and Artificial Systems. The non-uniform mutation is from
 Michalewicz 1992, Genetic Algorithms + Data Structures = Evolution Programs.
@@ -22,7 +22,8 @@ def ga(
 ) -> Steps:
     """Evolve a population by tournament selection, crossover and mutation.
 
-    `crossover` is a probability per child. `mutation` is one per gene, by default 1 / dimensions.
+    `crossover` is the probability that a child mixes two parents. `mutation` is the probability
+    that each gene mutates, by default 1 / dimensions.
     """
     mutation = 1 / space.dimensions if mutation is None else mutation
     check(0, 1, crossover=crossover, mutation=mutation)

@@ -28,9 +28,11 @@ def grid(space: Space, budget: int, seed: int) -> Steps:
 
 
 def _real_grid(space: Space, budget: int, seed: int) -> Floats:
-    """Build the grid for a space with a real range, from the centres of equal cells.
+    """Return grid points in the unit cube, for a space that has a continuous dimension.
 
-    It has every choice, and as many steps of each range as fit in the budget.
+    The grid has every value of each list of choices. Each range is cut into as many equal intervals
+    as the budget allows, and their centres are used. If even two per range exceed the budget, a
+    subset of that grid is returned.
     """
     max_levels = [axis.size or math.inf for axis in space.axes]
     levels = [len(axis.choices) or 2 for axis in space.axes]
@@ -52,7 +54,10 @@ def _real_grid(space: Space, budget: int, seed: int) -> Floats:
 
 
 def _spread(snap: Callable[[Floats], Floats], space: Space, budget: int, seed: int) -> Floats:
-    """Snap a Sobol' sequence to the grid, and return its first `budget` distinct points."""
+    """Pick `budget` distinct, evenly spread points from a grid that is too large to search in full.
+
+    They are drawn from a Sobol' sequence, and `snap` moves each drawn point onto the grid.
+    """
     from scipy.stats import qmc
 
     sequence = qmc.Sobol(space.dimensions, seed=seed)

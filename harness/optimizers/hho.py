@@ -21,7 +21,11 @@ SIGMA = (  # (9)
 
 @optimizer
 def hho(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
-    """Move hawks that explore while the rabbit, the best point, has energy, and then besiege it."""
+    """Search with a population of hawks that first explore, and then close in on the best point.
+
+    The paper calls that point the rabbit. Its "energy" falls as the budget is spent, and decides
+    which move each hawk makes.
+    """
     swarm = Swarm(space, budget, seed, population)
     hawks, losses = yield from swarm.start()
     shares = np.full(swarm.size, 1 / swarm.size)

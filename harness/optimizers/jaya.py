@@ -1,4 +1,4 @@
-"""Jaya.
+"""Jaya, a population-based optimizer with no settings besides the population's size.
 
 Rao 2016, doi:10.5267/j.ijiec.2015.8.004.
 """

@@ -17,7 +17,7 @@ class Trace:
     """The result of a search: its distinct candidates, in the order they were first proposed."""
 
     codes: Codes
-    """Candidate × dimension. `Space.candidate` turns a row into settings."""
+    """The candidates encoded as numbers, a row each. `Space.candidate` decodes a row."""
     losses: Floats
     """Each candidate's loss, or +inf if it failed."""
     first: NDArray[np.int64]

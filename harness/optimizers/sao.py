@@ -20,9 +20,12 @@ def sao(
     thermal: float = 0.1,
     step: float = 0.25,
 ) -> Steps:
-    """Let agents sniff at random, then trail the best point, and step at random if that fails.
+    """Search with agents that drift at random, then move towards the best point.
 
-    `thermal` and `step` are the largest moves at the start, as shares of the box's width.
+    That second move, which `olfaction` scales, also leads away from the worst agent. If it raises
+    an agent's loss, the agent tries a random step instead. `thermal` is the largest change in an
+    agent's drift at the start, and `step` the largest random step, both as shares of each
+    dimension's range.
     """
     check(0, 100, olfaction=olfaction)
     check(0, 1, thermal=thermal, step=step)

@@ -15,10 +15,11 @@ from outsample.data_contracts.wording import suggest
 from outsample.models.protocols import Floats
 
 Codes = NDArray[Any]
-"""Candidate × dimension. Equal rows mean the same candidate.
+"""Candidates of a search encoded as numbers, with a row per candidate and a column per dimension.
 
-An entry is the position of a choice, or the value in a range. The type is bool for features,
-int64 for any other space that can be enumerated, and float64 otherwise.
+Equal rows mean the same candidate. An entry is the position of a choice, or the value in a range.
+The type is bool for features, int64 for any other space that can be enumerated, and float64
+otherwise.
 """
 
 RANGE_KEYS = ("low", "high", "log", "integer")
@@ -60,7 +61,11 @@ class Axis:
         return scale(self.low), scale(self.high + self.integer)
 
     def value(self, code: float) -> Any:
-        """Decode one code as a plain Python value: a copy of the choice, an int or a float."""
+        """Return the setting that a number on this axis stands for, as a plain Python value.
+
+        For a list of choices, `code` is a position, and a copy of that choice is returned. For a
+        range, it is the value itself, which is returned as an int or a float.
+        """
         if self.choices:
             return deepcopy(self.choices[int(code)])
         return int(code) if self.integer else float(code)
@@ -121,7 +126,10 @@ class Space:
         return math.prod(sizes) - self.features if all(sizes) else None
 
     def codes(self, points: Floats) -> Codes:
-        """Convert points to the codes of the candidates that they stand for.
+        """Convert points of the unit cube to candidates, each encoded as a row of numbers.
+
+        An entry is the position of a choice, the value in a range, or whether a feature is
+        selected.
 
         Args:
             points: Batch × dimension, with every coordinate from 0 to 1.
@@ -143,10 +151,12 @@ class Space:
         return values if self.size is None else values.astype(np.int64)
 
     def points(self, codes: Codes) -> Floats:
-        """Convert codes to points: the inverse of `codes`, up to rounding on real dimensions.
+        """Convert encoded candidates to points of the unit cube.
+
+        This is the inverse of the method `codes`, up to rounding on continuous dimensions.
 
         Args:
-            codes: Candidate × dimension.
+            codes: Candidate × dimension. An entry is the position of a choice, or a range's value.
         """
         scale = self._scale
         values = codes.astype(np.float64)
@@ -163,9 +173,10 @@ class Space:
         return {axis.name: axis.value(entry) for axis, entry in zip(self.axes, code, strict=True)}
 
     def everything(self) -> Codes:
-        """List the codes of all `size` candidates. The last dimension changes fastest.
+        """Return every candidate in the space, each encoded as a row of numbers.
 
-        Raises `InputError` if there is a real range, or more than `MOST_ENUMERATED` candidates.
+        The last dimension changes fastest. Raises `InputError` if there is a continuous range, or
+        more than `MOST_ENUMERATED` candidates.
         """
         if self.size is None or self.size > MOST_ENUMERATED:
             count = "a real range" if self.size is None else f"{self.size:,} candidates"
@@ -195,7 +206,10 @@ class Space:
 
 @dataclass(frozen=True)
 class _Scale:
-    """The axes' bounds as arrays. `log` and `integer` hold the positions of such axes."""
+    """The bounds of a search space's axes as arrays, for converting many points at once.
+
+    `log` and `integer` hold the positions of the logarithmic axes and of the integer axes.
+    """
 
     start: Floats
     span: Floats

@@ -30,7 +30,11 @@ class Swarm:
 
     @property
     def remaining(self) -> float:
-        """The share of the budget left, from 1 to 0. It stands for the papers' 1 − t/T."""
+        """The share of the budget that is left, which falls from 1 to 0.
+
+        It replaces 1 − t/T in the published algorithms, where t is the iteration and T the last
+        one.
+        """
         return max(0.0, 1 - self._used / self._budget)
 
     def start(self) -> Generator[Floats, Floats, tuple[Floats, Floats]]:
@@ -51,6 +55,9 @@ class Swarm:
 
 
 def keep_better(agents: Floats, losses: Floats, moved: Floats, moved_losses: Floats) -> None:
-    """Accept, in place, each move that is no worse. Ties move, so as to cross flat stretches."""
+    """Update `agents` and `losses` in place with each move whose loss is no worse.
+
+    A move with an equal loss is accepted, so that agents can cross flat regions of the loss.
+    """
     np.copyto(agents, moved, where=(moved_losses <= losses)[:, None])
     np.minimum(losses, moved_losses, out=losses)

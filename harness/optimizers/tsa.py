@@ -12,7 +12,11 @@ from outsample.optimizers.swarm import Swarm
 
 @optimizer
 def tsa(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
-    """Move each agent to the mean of a random point near the best and the agent before it."""
+    """Move each agent halfway between a random point near the best and the previous agent.
+
+    The agents move in turn, so each follows the new position of the one before it in the
+    population.
+    """
     swarm = Swarm(space, budget, seed, population)
     agents, _ = yield from swarm.start()
     # Each agent moves to the mean of its own jet and the agent that moved before it. Unrolled,

@@ -14,7 +14,11 @@ from outsample.optimizers.swarm import Swarm, keep_better
 def woa(
     space: Space, budget: int, seed: int, population: int | None = None, spiral: float = 1.0
 ) -> Steps:
-    """Let each whale encircle the best point, spiral to it, or search around another whale."""
+    """Search with a population of points, called whales, that each make one of three moves.
+
+    A whale closes in on the best point so far, spirals towards it, or explores around another
+    whale.
+    """
     check(0, 100, spiral=spiral)
     swarm = Swarm(space, budget, seed, population)
     whales, losses = yield from swarm.start()

@@ -12,9 +12,10 @@ from outsample.data_contracts.wording import counted, listed
 def mask_codes(
     frame: pd.DataFrame, columns: Sequence[str], accepted: Collection[float] = ()
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """Return a copy of the frame with the missing-value codes in `columns` as NaN, and findings.
+    """Replace missing-value codes, such as −999, with NaN in `columns`, and report them.
 
-    The values in `accepted` are real, and are never taken for codes.
+    Returns a copy of the frame and the findings: one per column that has such codes, or else a
+    single `clear` one. The values in `accepted` are real, and are never taken for codes.
     """
     masked, findings = frame.copy(deep=False), []
     for name in columns:

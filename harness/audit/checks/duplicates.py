@@ -1,4 +1,8 @@
-"""`duplicates`: find rows that have a twin, exact or nearly so, beyond what chance explains."""
+"""`duplicates`: find more duplicate or near-duplicate rows than chance explains.
+
+A row's duplicate is called its twin. Exact twins are equal in the inputs and the target. Near twins
+have inputs that are unusually close.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,21 +19,30 @@ from outsample.data_contracts.arrays import Bools, Floats, Ints, uniques
 from outsample.data_contracts.wording import counted, listed
 
 LEAST_SHARE = 0.01
-"""The share of rows by which twins must exceed chance."""
+"""Duplicate rows are reported only if they exceed chance by this share of all rows."""
 FINE_TARGET = 50
-"""With this many distinct targets, neighbouring values are about equally likely."""
+"""The number of distinct values from which a target is treated as continuous.
+
+Neighbouring values of such a target are taken to be about equally likely.
+"""
 NEAR = 0.25
-"""A near twin is closer than this share of the distance to the k-th nearest neighbour."""
+"""The distance under which two rows are near duplicates.
+
+It is a share of the distance from the row to its k-th nearest neighbour.
+"""
 NEIGHBOURS = (6, 24)
-"""The values of k to try. The second is for rows with more than five near twins."""
+"""The numbers of nearest neighbours, k, with which to look for near duplicates.
+
+The second is for rows that have more than five near duplicates.
+"""
 QUERIES = 1_500
-"""How many rows are sampled to look for near twins."""
+"""How many rows are sampled to look for near duplicates."""
 
 
 def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Finding]:
-    """Look for exact twins, rows with equal inputs, and near twins.
+    """Look for exact duplicates, for rows with equal inputs, and for near duplicates.
 
-    `labels` names the columns in which twins may differ, since a copy often gets a new label.
+    `labels` names columns to ignore, such as row IDs, since a copied row often gets a new ID.
     """
     ignored = [f'"{name}"' for name in rows.names if name in labels]
     rows = rows.without(labels)
@@ -71,10 +84,11 @@ def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Findi
 
 
 def _completeness(rows: Rows) -> Floats:
-    """Measure how complete each row is, from 0 for a row with no measured input.
+    """Return a completeness score for each row, which is 0 if the row has no measured input.
 
-    It is the row's count of numbers over the count of numeric columns that are at least half
-    filled. If there are none, it is the share of all columns that the row has.
+    The score is the number of numeric values in the row, divided by the number of numeric columns
+    that are at least half filled. If there are no such columns, it is the share of all columns in
+    which the row has a value.
     """
     present = ~np.isnan(rows.values)
     numbers = present[:, [column.levels is None for column in rows.columns]]
@@ -100,26 +114,28 @@ def _twinned(input_ids: Ints, target: Floats) -> Bools:
 
 
 def _twin_in_training(row_ids: Ints, seed: int) -> float:
-    """Return the share of test rows that have a twin in training, under random folds."""
+    """Return the share of test rows that have a duplicate in training, under random folds."""
     splits = probe.random_folds(len(row_ids), seed)
     return sum(np.isin(row_ids[s.test], row_ids[s.train]).sum() for s in splits) / len(row_ids)
 
 
 def _exceeds(count: float, chance: float, n: int, factor: float) -> bool:
-    """Test whether `count` twins in `n` rows are clearly above chance, and `factor` times it.
+    """Test whether `count` duplicates among `n` rows are clearly more than the `chance` expected.
 
-    The excess must reach `LEAST_SHARE` of the rows, 6 rows and four standard deviations. Twins come
-    in pairs, so their count has twice a Poisson count's variance.
+    The count must be at least `factor` times `chance`. The excess must also reach `LEAST_SHARE` of
+    the rows, 6 rows and four standard deviations. Duplicates come in pairs, so their count has
+    twice the variance of a Poisson count.
     """
     least_excess = max(LEAST_SHARE * n, 4 * math.sqrt(2 * chance), 6)
     return count - chance >= least_excess and count >= factor * chance
 
 
 def _against_chance(rows: Rows, input_ids: Ints, twinned: Bools, seed: int) -> tuple[bool, float]:
-    """Return whether there are too many exact twins, and how many chance would give.
+    """Return whether there are too many exact duplicates, and how many chance would give.
 
-    Equal inputs are no fault. The question is how often rows with equal inputs would also have
-    equal targets, if they were separate observations.
+    Equal inputs alone are no fault, so this estimates how often rows with equal inputs would also
+    have equal targets if they were separate observations. Rows with equal inputs share an ID in
+    `input_ids`, and `twinned` marks the rows that have an exact duplicate.
     """
     count = int(twinned.sum())
     if len(np.unique(rows.target)) >= FINE_TARGET:
@@ -147,10 +163,14 @@ def _against_chance(rows: Rows, input_ids: Ints, twinned: Bools, seed: int) -> t
 
 
 def _chance_of_fine_target(input_ids: Ints, target: Floats, twinned: Bools) -> tuple[float, int]:
-    """Estimate the twins that chance gives, and count those excused by a very common target.
+    """Estimate how many exact duplicates chance gives when the target has many distinct values.
 
-    The ratio of equal to adjacent targets should be the same among rows with equal inputs as among
-    rows with different inputs. It is near 1 for a rounded target, and otherwise near 0.
+    Returns that estimate, and the number of duplicates (marked in `twinned`) that do not count
+    because their target is a very common value, such as 0.
+
+    The estimate compares pairs of rows whose targets are equal with pairs whose targets are
+    neighbouring values. Without copying, their ratio is the same whether or not the inputs are
+    equal. It is near 1 for a rounded target, and otherwise near 0.
     """
     _, rank, frequency = np.unique(target, return_inverse=True, return_counts=True)
     beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))
@@ -166,7 +186,10 @@ def _chance_of_fine_target(input_ids: Ints, target: Floats, twinned: Bools) -> t
 
 
 def _equal_inputs(rows: Rows, seed: int) -> list[Finding]:
-    """Report rows that share all their inputs beyond chance, and have close or equal targets."""
+    """Report rows that have identical inputs more often than chance explains.
+
+    They are reported only if copying the target from one such row to another beats a probe.
+    """
     if len(rows) < probe.FEWEST_ROWS:
         return []
     input_ids = _row_ids(rows.values)
@@ -195,10 +218,11 @@ def _equal_inputs(rows: Rows, seed: int) -> list[Finding]:
 def _if_copying_pays(
     rows: Rows, twin_targets: Floats, family: Ints, opening: str, figures: dict[str, Any], seed: int
 ) -> list[Finding]:
-    """Report twins if copying a twin's target cuts a probe's RMSE by 30%.
+    """Return a finding if copying each duplicate's target gives an RMSE over 30% below a probe's.
 
-    `twin_targets` is NaN for a row without a twin. Twins share a `family`, and the probe is trained
-    outside each row's family. `opening` is the first sentence of the evidence.
+    `twin_targets` holds the target of each row's duplicate, or NaN if it has none. Rows that
+    duplicate each other share a number in `family`, and the probe never trains on the family of a
+    row that it predicts. `opening` is the first sentence of the finding's evidence.
     """
     twinned = ~np.isnan(twin_targets)
     key = Key((), pd.factorize(family)[0], ordered=False)
@@ -219,9 +243,10 @@ def _if_copying_pays(
 
 
 def _near_twins(rows: Rows, k: int, seed: int) -> list[Finding]:
-    """Report rows that are far closer to one row than to their k-th nearest, and near its target.
+    """Report near duplicates: rows far closer to another row than to their k-th nearest neighbour.
 
-    `rows` must have distinct inputs.
+    They are reported only if there are more than chance explains, and if copying the near
+    duplicate's target beats a probe. `rows` must have distinct inputs.
     """
     if len(rows) <= 4 * k:
         return []

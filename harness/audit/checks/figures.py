@@ -1,11 +1,14 @@
-"""Parse printed figures into the intervals that their rounding allows."""
+"""Parse the numbers that a paper prints into the intervals of values that round to them."""
 
 import math
 import re
 from dataclasses import dataclass
 
 NOISE = 1e-6
-"""The relative error allowed besides rounding: nine digits often come from single precision."""
+"""The relative error allowed in a printed number, on top of its rounding.
+
+A number printed to nine digits was often computed in single precision, which holds only seven.
+"""
 
 _FIGURE = re.compile(
     r"(?P<below><)?(?P<sign>[-+])?(?P<whole>[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.(?P<decimals>\d*))?"

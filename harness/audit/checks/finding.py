@@ -34,4 +34,4 @@ class Finding:
     columns: tuple[str, ...] = ()
     assumptions: tuple[str, ...] = ()
     figures: Mapping[str, Any] = field(default_factory=dict)
-    """The evidence as plain JSON values."""
+    """The numbers and names behind the evidence, as plain JSON values."""

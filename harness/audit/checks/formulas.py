@@ -19,9 +19,12 @@ from outsample.data_contracts.wording import listed
 Term = tuple[tuple[int, int], ...]
 """A product of columns, as (column position, power) pairs."""
 Shape = Literal["sum", "power", "exponential", "reciprocal", "monotone", "curve"]
-"""How the sum of terms gives the target, from the simplest way to the most flexible."""
+"""How a formula's weighted sum of terms is turned into the target.
+
+The options are listed from the simplest to the most flexible.
+"""
 TRIMMED_SHARE = 0.6
-"""The share of rows in which a trimmed formula must hold."""
+"""The share of rows that a trimmed formula, one that may ignore outlying rows, must fit."""
 _DRAWS = 60
 """How many random subsets of the rows a trimmed fit tries."""
 
@@ -40,11 +43,19 @@ class Formula:
     """The positions of category columns. Each combination of their levels has its own weights."""
     constant: bool = True
     trimmed: bool = False
-    """Whether it is fitted only to the rows that agree, and ignores a value that fills gaps."""
+    """Whether the formula is fitted by trimmed least squares, which ignores the worst-fitting rows.
+
+    A value that seems to have been imputed in a column, such as a very common 0, is then treated as
+    missing.
+    """
 
     @property
     def carriers(self) -> tuple[int, ...]:
-        """The columns that give the target away, without a category that only sets the weights."""
+        """The positions of the columns that give the target away.
+
+        These are the columns in the terms. A look-up has no terms, so there they are the category
+        columns in `by`.
+        """
         return tuple(dict.fromkeys(i for term in self.terms for i, _ in term)) or self.by
 
     @property
@@ -70,10 +81,10 @@ class Formula:
 
 
 def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
-    """Predict each row from a fit on the other folds, and count the formula's weights.
+    """Return the formula's out-of-fold prediction for each row, and its number of weights.
 
-    The prediction is NaN where a column is missing. A category that the other folds lack gets their
-    pooled fit.
+    The prediction is NaN where a column is missing. If the formula has weights per category, a
+    category with too few training rows is predicted by a fit on all the training rows.
     """
     inputs, level, usable = _design_matrix(formula, rows)
     predicted = np.full(len(rows), np.nan)
@@ -102,8 +113,8 @@ def out_of_fold(formula: Formula, rows: Rows, seed: int) -> tuple[Floats, int]:
 def _design_matrix(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
     """Build the design matrix, with a column per term and then one for any constant.
 
-    Also returns each row's code for its levels of `by`, and a mask of the rows that have every term
-    and level.
+    Also returns an integer per row for its combination of the `formula.by` categories, and a mask
+    of the rows in which no term or category is missing.
     """
     inputs = np.ones((len(rows), len(formula.terms) + formula.constant))
     for place, term in enumerate(formula.terms):
@@ -122,7 +133,7 @@ def _design_matrix(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
 
 
 def apply_link(shape: Shape, target: Floats) -> Floats:
-    """Transform the target into what the sum of terms is fitted to: ranks, logs, 1 / y or y."""
+    """Return the target as a formula of this shape fits it: as ranks, logs, 1 / y or unchanged."""
     if shape == "monotone":
         return pd.Series(target).rank().to_numpy()
     if shape in ("power", "exponential"):
@@ -144,7 +155,10 @@ def _fit(formula: Formula, inputs: Floats, target: Floats) -> Callable[[Floats],
 
 
 def _weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
-    """Fit the weights of the design matrix. They are NaN if the link is undefined in every row."""
+    """Fit and return one coefficient per column of the design matrix `inputs`.
+
+    They are all NaN if the transformed target, such as its logarithm, is undefined in every row.
+    """
     goal = apply_link(formula.shape, target)
     if not (finite := np.isfinite(goal)).any():
         return np.full(inputs.shape[1], np.nan)
@@ -153,7 +167,10 @@ def _weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
 
 
 def _index_weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
-    """Fit the weights of the sum inside a `monotone` or `curve` formula, with the first as 1."""
+    """Fit the weights of the sum that a `monotone` or `curve` formula passes through its function.
+
+    They are scaled so that the first weight is 1.
+    """
     weights = np.zeros(inputs.shape[1])
     weights[0] = 1
     if len(formula.terms) == 1:
@@ -170,10 +187,10 @@ def _index_weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
 
 
 def _piecewise_linear(index: Floats, target: Floats, monotone: bool) -> tuple[Floats, Floats]:
-    """Fit a piecewise linear function of `index` to the target, and return its knots and heights.
+    """Fit the target as a piecewise linear function of `index`, and return its knots' x and y.
 
-    A monotone one is the better isotonic regression, rising or falling. Any other joins the means
-    of about 2√n bins.
+    If `monotone`, it is an isotonic regression, rising or falling, whichever fits better. Otherwise
+    it joins the means of about 2√n bins.
     """
     from scipy.optimize import isotonic_regression
 
@@ -191,18 +208,24 @@ def _piecewise_linear(index: Floats, target: Floats, monotone: bool) -> tuple[Fl
 
 
 def spread(values: Floats) -> float:
-    """Return the median absolute deviation, or the mean one where most values are equal."""
+    """Return the median absolute deviation, or if that is 0, the mean distance from the median."""
     distance = np.abs(values - np.median(values))
     return float(np.median(distance) or distance.mean())
 
 
 def damping(target: Floats) -> Floats:
-    """Weight the rows so that a few huge values, as ratios have, cannot decide a fit."""
+    """Return a weight per row that shrinks for extreme targets, so that they cannot decide a fit.
+
+    The weight is 1 for a target within five median absolute deviations of the median.
+    """
     return 1 / np.maximum(np.abs(target - np.median(target)) / (5 * spread(target) or 1), 1)
 
 
 def without_fill(values: Floats) -> Floats:
-    """Replace with NaN a value far more common than any other, such as a 0 or a mean in gaps."""
+    """Return the values with NaN in place of one that seems to have been imputed, such as a 0.
+
+    That is a value at least five times as common as any other, among 12 or more distinct values.
+    """
     distinct, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     if len(distinct) < 12 or counts.max() < 5 * np.sort(counts)[-2]:
         return values
@@ -210,7 +233,10 @@ def without_fill(values: Floats) -> Floats:
 
 
 def _robust_least_squares(inputs: Floats, goal: Floats) -> Floats:
-    """Fit weighted least squares with `damping`, and refit up to three times without outliers."""
+    """Regress `goal` on `inputs` with extreme targets weighted down, and return the coefficients.
+
+    The fit is repeated up to three times without the rows whose residuals are outliers.
+    """
     row_weights = damping(goal)
     weights = _solve(inputs * row_weights[:, None], goal * row_weights)
     # A few mistyped rows would otherwise hide a formula that is exact in the rest.
@@ -284,7 +310,10 @@ def format_formula(formula: Formula, rows: Rows) -> str:
 
 
 def _format_weights(formula: Formula, inputs: Floats, target: Floats) -> list[str]:
-    """Fit the weights and format them. A constant that is only rounding error becomes 0."""
+    """Fit the formula's weights, and return them as text for printing.
+
+    An intercept so small that it is only rounding error is written as 0.
+    """
     weights = _weights(formula, inputs, target)
     typical = np.nanmedian(np.abs(apply_link(formula.shape, target)))
     if formula.constant and abs(weights[-1]) < 1e-12 * typical:
@@ -304,7 +333,10 @@ def _format_expression(formula: Formula, weights: list[str], terms: list[str]) -
 
 
 def _format_sum(weights: list[str], terms: list[str]) -> str:
-    """Write a weighted sum, as in `2 × a − b + 3`. A weight beyond the terms is the constant."""
+    """Write a weighted sum, as in `2 × a − b + 3`.
+
+    If there is one more weight than there are terms, the last weight is the constant.
+    """
     parts = [
         f"{weight}{term[1:]}" if term.startswith("1 / ") else f"{weight} × {term}"
         for weight, term in zip(weights, terms, strict=False)

@@ -1,6 +1,7 @@
-"""`group_overlap` and `temporal`: whether a random split flatters the score.
+"""`group_overlap` and `temporal`: test whether a random split makes the error look too low.
 
-An honest split is set against a random one with as many training rows, on the same test rows.
+A probe is scored under an honest split, by group or by time, and under a random split with as many
+training rows. Both are scored on the same test rows.
 """
 
 import math
@@ -23,12 +24,15 @@ NEGLIGIBLE = 0.005
 
 @dataclass(frozen=True)
 class Contrast:
-    """One probe's error under an honest split and under its size-matched random control."""
+    """One probe's RMSE under an honest split, and under a random one with as many training rows.
+
+    `optimism` is 1 − `rmse_matched` / `rmse_honest`, and `low` to `high` is its 95% interval.
+    """
 
     model: str
     n: int
     n_train: int
-    """Of both the honest split and its size-matched control."""
+    """The number of training rows, which is the same in the honest split and the random one."""
     rmse_honest: float
     rmse_matched: float
     optimism: float
@@ -38,7 +42,11 @@ class Contrast:
 
 
 def check_keys(check: Check, rows: Rows, keys: Sequence[Key], seed: int) -> list[Finding]:
-    """Give a finding for each declared key, and for each other one that flatters the score."""
+    """Test, for each group or time column in `keys`, whether a random split understates the error.
+
+    Returns a finding for each column that the user declared, and for each guessed column that shows
+    a problem. If that leaves none, it returns the finding for the first column.
+    """
     findings = [_check_key(check, rows, key, seed) for key in keys]
     shown = [
         finding
@@ -49,9 +57,10 @@ def check_keys(check: Check, rows: Rows, keys: Sequence[Key], seed: int) -> list
 
 
 def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
-    """Measure the optimism of the probe that a random split would choose.
+    """Compare a probe's RMSE under a random split with its RMSE under a split by group or time.
 
-    The result is None if the key leaves nothing to test.
+    `key` gives each row's group or period. The probe is the one that does best under the random
+    split. Returns None if there are too few groups or periods to make folds.
     """
     positions = probe.sample(len(rows), seed, key)
     rows, key = rows.take(positions), key.take(positions)

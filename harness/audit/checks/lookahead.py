@@ -17,7 +17,7 @@ from outsample.data_contracts.wording import counted, listed
 ROUNDING = 1e-7
 """The relative difference up to which two outputs count as equal."""
 GAP_CUTS = 3
-"""How many periods with a missing value are tried as cuts, per column."""
+"""How many periods with a missing value, per column, are tried as the last uncorrupted period."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,17 +42,21 @@ def check_lookahead(
 ) -> Finding:
     """Test whether any output of `compute` depends on later rows of the frame.
 
-    `period` gives each row's period, and `name` names the code in the evidence. For each of `cuts`,
-    `columns` are corrupted in the later rows. For each of `ends`, the later rows are removed, and
-    that test spares any output that reads later values of the `known` columns. The finding's
-    columns are the outputs that moved.
+    `period` gives each row's period, and `name` names the code in the evidence. For each period in
+    `cuts`, `columns` are corrupted in the rows after it. For each period in `ends`, the rows after
+    it are removed. `known` names columns that are known in advance, and an output that reads their
+    later values is exempt from the removal test. The finding's columns are the outputs whose
+    earlier values changed.
     """
     original = compute(frame.copy())
     unsteady = _moved(original, compute(frame.copy()), int(period.max()))
     steady = [column for column in original.values if column not in unsteady]
 
     def moved(sources: Sequence[str], cut: int, direction: int) -> list[str]:
-        """Corrupt `sources` after the cut, and name the outputs that change up to it."""
+        """Corrupt the `sources` columns after period `cut`, and name the outputs that change.
+
+        Only changes in the rows up to that period count.
+        """
         changed = frame.copy()
         for position, source in enumerate([*columns, *known]):
             if source in sources:
@@ -99,9 +103,10 @@ def check_lookahead(
 
 
 def spread_cuts(period: Ints, count: int) -> list[int]:
-    """Pick `count` evenly spread periods to cut at, and the period after each.
+    """Pick the periods after which the look-ahead test corrupts the data.
 
-    The second cut is there because the first may fall on a month's end.
+    They are `count` evenly spaced periods, and the period after each. The second of a pair is there
+    because the first may be a month's end, where a monthly aggregate would not reveal its leak.
     """
     periods = uniques(period)[:-1]
     places = (np.arange(1, count + 1) * len(periods)) // (count + 1)
@@ -109,7 +114,10 @@ def spread_cuts(period: Ints, count: int) -> list[int]:
 
 
 def gap_cuts(frame: pd.DataFrame, period: Ints) -> list[int]:
-    """Pick each column's last periods with a gap, where filling from later rows would show."""
+    """Return the last few periods in which each column has a missing value.
+
+    Corrupting the data after such a period reveals code that fills the gap from later rows.
+    """
     gaps = (uniques(period[frame[name].isna().to_numpy()]) for name in frame)
     return sorted({int(cut) for gap in gaps for cut in gap[gap < period.max()][-GAP_CUTS:]})
 
@@ -147,7 +155,10 @@ def _corrupted(
 
 
 def _is_label_code(values: pd.Series, frame: pd.DataFrame, period: Ints) -> bool:
-    """Guess whether an output is a label's codes, which shift harmlessly if a level is removed."""
+    """Guess whether the output `values` is an integer encoding of a category column of `frame`.
+
+    Such codes can be renumbered when removing later rows removes a category, which is not a leak.
+    """
     levels = values.nunique()
     if not is_integer_dtype(values) or values.max() != levels - 1:
         return False

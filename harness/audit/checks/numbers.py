@@ -50,18 +50,19 @@ _RANGES = {
 }
 _SD_RULE = "RMSE / √(1 − R²) is the target's standard deviation on the scored rows"
 _REFITTED = 10
-"""The slack on a scaled target's spread, since the scaler may know only the training rows.
+"""The factor that widens the bounds on the standard deviation of a min-max or z-scored target.
 
-The upper bound is multiplied by it, and the lower bound divided by its square root.
+It allows for a scaler that was fitted on the training rows only. The upper bound is multiplied by
+it, and the lower bound is divided by its square root.
 """
 _OTHER_PART = re.compile(r"(?i)(?<![a-z])(train|(?<!cross.)valid|calib)")
-"""Matches the name of a table or a row whose scores may not be the test set's."""
+"""Matches a table or row name that suggests training, validation or calibration scores."""
 _ON_LEVELS = "the scores are of the target itself, and not of its changes"
 
 
 @dataclass(frozen=True)
 class _Relation:
-    """The result of testing one rule on one row of a table."""
+    """The result of testing one rule, such as MAE ≤ RMSE, on one row of a paper's table."""
 
     rule: str
     broken: bool
@@ -69,7 +70,7 @@ class _Relation:
     """The row's figures that the rule is about, as text for the finding."""
     assumes: tuple[Assumption, ...] = ()
     certain: bool = True
-    """If False, breaking the rule only needs judgement."""
+    """Whether breaking the rule proves an error. If False, the status is `needs_judgement`."""
     hint: str = ""
     """A sentence on how the claim may have been mistyped."""
 
@@ -92,9 +93,11 @@ def check_numbers(
     target: Target,
     values: Floats | None = None,
 ) -> list[Finding]:
-    """Return a finding per broken rule and table, or else one that says what was tested.
+    """Test whether the scores and sample sizes that a paper prints can all be true.
 
-    `values` holds the target's values, if the data is at hand.
+    Returns a finding for each rule that a table breaks. If none is broken, a single finding says
+    how many tests passed, or that nothing could be tested. `values` holds the target's values, if
+    the data is at hand.
     """
     from_split = sizes.parts if sizes.test else None
     max_n = sizes.total or (from_split if values is None else len(values))
@@ -123,10 +126,10 @@ def _finding(status: Status, evidence: str, assumes: Sequence[str] = (), **figur
 def _within_rows(
     name: str, table: PrintedTable, max_n: int | None, test_n: int | None
 ) -> Iterator[Finding]:
-    """Test the relations within each row of a table, and yield one finding per rule.
+    """Test rules such as MAE ≤ RMSE on each row of a paper's table, and yield a finding per rule.
 
-    `max_n` is the largest n that the claim allows, and `test_n` the size of its test set. The
-    table's own n overrides both.
+    `max_n` is the largest number of samples that the claim allows, and `test_n` the size of its
+    test set. If the table states its own number of samples, that overrides both.
     """
     if table.n:
         max_n, test_n = table.n, None
@@ -294,9 +297,10 @@ def _rmse(row: Scores) -> Interval | None:
 
 
 def _efficiency(row: Scores) -> tuple[Interval | None, tuple[Assumption, ...]]:
-    """Return the row's 1 − SSE/SST, and the assumptions needed to read it so.
+    """Return the row's 1 − SSE/SST, taken from NSE or else from R², and what that assumes.
 
-    NSE is preferred, since an R² that is printed beside NSE often means r².
+    NSE (Nash–Sutcliffe efficiency) is preferred, since an R² that is printed beside it often means
+    the squared correlation, r².
     """
     return (row.nse, ()) if row.nse else (row.r2, ("r2_from_sse",))
 
@@ -335,10 +339,11 @@ def _implied_sds(name: str, table: PrintedTable) -> list[_ImpliedSD]:
 
 
 def _across_rows(tables: Mapping[str, PrintedTable], test_n: int | None) -> Iterator[Finding]:
-    """Compare the implied standard deviations within each table, then between tables.
+    """Test that the rows of a paper's tables imply the same standard deviation of the target.
 
-    Yields one finding per comparison. Tables are compared if they have the same horizon and n.
-    `test_n` is the size of the claim's test set, if it gives one.
+    Each row implies RMSE / √(1 − R²). Rows are compared within each table, and then between tables
+    with the same horizon and number of samples. Yields one finding per comparison. `test_n` is the
+    size of the claim's test set, if it gives one.
     """
     by_test_set: dict[tuple[int | None, int | None], list[_ImpliedSD]] = {}
     for name, table in tables.items():
@@ -367,10 +372,11 @@ def _agree(spreads: list[_ImpliedSD]) -> bool:
 
 
 def _agreement(spreads: list[_ImpliedSD], evidence: str, *more: Assumption, sized: bool) -> Finding:
-    """Report whether these standard deviations agree.
+    """Return a finding on whether several rows imply the same standard deviation of the target.
 
-    `sized` says whether the claim gives the rows one number of samples. If not, or if their names
-    suggest different parts of the split, a disagreement only needs judgement.
+    `more` lists further assumptions to state. `sized` says whether the rows are known to be scored
+    on equally many samples. If they are not, or if their names suggest different parts of the
+    split, such as training and test, a disagreement gets the status `needs_judgement`.
     """
     parts = {tuple(_OTHER_PART.findall(f"{s.table} {s.row}".lower())) for s in spreads}
     status: Status = "clear" if _agree(spreads) else "found"
@@ -385,9 +391,11 @@ def _agreement(spreads: list[_ImpliedSD], evidence: str, *more: Assumption, size
 def _against_target(
     tables: Mapping[str, PrintedTable], sizes: Sizes, target: Target, values: Floats | None
 ) -> Iterator[Finding]:
-    """Test the implied standard deviations against those that any choice of test rows could have.
+    """Test whether the target's standard deviation implied by each RMSE and R² is possible.
 
-    The bounds come from `values`, the target in the data, or else from its printed summary.
+    It must lie within the bounds for any choice of test rows. The bounds come from `values`, the
+    target in the data, or else from the target's printed summary. Yields a finding per table that
+    can be tested.
     """
     for name, table in tables.items():
         spreads = _implied_sds(name, table)
@@ -409,10 +417,11 @@ def _against_target(
 
 
 def _summary_bounds(target: Target, fewest: int | None, total: int | None) -> dict[str, Interval]:
-    """Bound the standard deviation of `fewest` or more samples by the target's printed summary.
+    """Bound the target's standard deviation on any subset of at least `fewest` of `total` samples.
 
-    The result is keyed by a phrase for the units. It is empty unless the errors are stated to be in
-    the original units.
+    The bound comes from the minimum, maximum and standard deviation that the paper prints. Returns
+    `{"in original units": bounds}`, or an empty dict if those figures give no bound or the errors
+    are not stated to be in the original units.
     """
     limits = []
     if target.min and target.max:
@@ -424,9 +433,10 @@ def _summary_bounds(target: Target, fewest: int | None, total: int | None) -> di
 
 
 def _data_bounds(values: Floats, fewest: int | None, scale: str | None) -> dict[str, Interval]:
-    """Bound the standard deviation of `fewest` or more of the values, on the errors' scale.
+    """Bound the standard deviation of any subset of at least `fewest` of the target's `values`.
 
-    The result is keyed by a phrase for the units. If `scale` is None, it covers every usual scale.
+    `scale` is the scale on which the paper reports its errors, or None to try every usual scale.
+    The result maps a description of each scale, such as "as z-scores", to the bounds on that scale.
     """
     raw = _subset_bounds(values, fewest)
 

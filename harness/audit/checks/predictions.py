@@ -1,4 +1,7 @@
-"""`no_skill` from predictions: against the baselines, and against the target's own past."""
+"""`no_skill` for given predictions: test whether they beat the baselines.
+
+The check also reports a forecast that merely repeats an earlier value of the target.
+"""
 
 from collections.abc import Mapping
 
@@ -13,18 +16,21 @@ from outsample.scoring.losses import Units
 from outsample.scoring.statistics import SIGNIFICANT, diebold_mariano
 
 ECHO = 0.3
-"""A forecast echoes an earlier value if it is this much nearer to that than to its target."""
+"""The threshold under which a forecast is taken to repeat an earlier value of the target.
+
+Its RMSE against the lagged target must be under this share of its RMSE against the actual target.
+"""
 
 
 def check_skill(
     name: str, rows: pd.DataFrame, baselines: pd.DataFrame, earlier: pd.DataFrame, overlap: int
 ) -> Finding:
-    """Test a forecast against baselines, and for only echoing an earlier value of its target.
+    """Test whether a forecast beats the baselines, and whether it merely repeats a lagged target.
 
-    All three frames have a row per sample.
-
-    `rows` has `actual`, `predicted`, `scale`, and the `unit` (period or row) within which losses
-    are averaged for a test. `baselines` has a column per baseline, and `earlier` one per lag.
+    All three frames have a row per sample. `rows` has `actual`, `predicted`, `scale`, and the
+    `unit` (period or row) within which losses are averaged for the Diebold–Mariano test.
+    `baselines` has a column of predictions per baseline, and `earlier` a column of the target's
+    past values per lag. `overlap` is the number of periods over which forecast errors overlap.
     """
 
     def columns(actual: pd.Series, predicted: pd.Series) -> Rows:
@@ -71,6 +77,10 @@ def check_skill(
 
 
 def _echoed(distances: Mapping[int, float], error: float) -> int | None:
-    """Find the lag whose values a forecast merely repeats, if there is one."""
+    """Return the lag of the target that a forecast merely repeats, or None if there is none.
+
+    `distances` maps each lag to the forecast's RMSE against the target at that lag. `error` is its
+    RMSE against the actual target.
+    """
     near = [lag for lag, distance in distances.items() if distance < ECHO * error]
     return min(near, key=distances.__getitem__, default=None)

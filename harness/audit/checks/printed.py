@@ -1,4 +1,4 @@
-"""Hold what a source prints: its tables of scores, its sample sizes and its target's summary."""
+"""Hold what a paper prints: its tables of scores, its sample sizes and its target's summary."""
 
 from dataclasses import dataclass, field, fields
 from typing import Annotated, Literal
@@ -18,7 +18,10 @@ LABELS = {
     "nse": "NSE",
 }
 Assumption = Literal["one_test_set", "shared_test_set", "one_scale", "r2_from_sse", "pooled"]
-"""What the checks take to be true of a table, unless the claim lifts it."""
+"""The name of something that the checks assume of a paper's table.
+
+A claim turns an assumption off by listing it under the table's `lift`.
+"""
 ASSUMPTIONS: dict[Assumption, str] = {
     "one_test_set": "every row of a table is scored on the same samples",
     "shared_test_set": "tables with the same horizon and n are scored on the same samples",
@@ -36,7 +39,7 @@ def _figure(text: object) -> Figure:
 
 
 Printed = Annotated[Figure | None, PlainValidator(_figure)]
-"""A figure that is parsed from the claim's text, or None if the source does not print it."""
+"""A number parsed from its text in the claim, or None if the paper does not print it."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,9 @@ class Statistic:
 
 @dataclass(frozen=True)
 class Pair:
-    """The Diebold–Mariano tests of two rows, under squared and absolute loss.
+    """The printed Diebold–Mariano tests between two models, under squared and absolute loss.
 
-    A positive statistic favours the second row.
+    Each model is a row of the paper's table. A positive statistic favours the second model.
     """
 
     squared: Statistic = field(default_factory=Statistic)
@@ -83,14 +86,17 @@ class Pair:
 
 @dataclass(frozen=True)
 class PrintedTable:
-    """One table of a source. `rows`, `shap` and `runs` are keyed by the label of a row."""
+    """One table of results in a paper.
+
+    `rows`, `shap` and `runs` are keyed by the label of a row, which is usually a model's name.
+    """
 
     horizon: NonNegativeInt | None = None
     n: PositiveInt | None = None
     """How many samples were scored."""
     rows: dict[str, Scores] = field(default_factory=dict)
     tests: dict[str, Pair] = field(default_factory=dict)
-    """Keyed by `first row vs second row`."""
+    """The Diebold–Mariano tests between pairs of rows, keyed by `first row vs second row`."""
     shap: dict[str, dict[str, Printed]] = field(default_factory=dict)
     """Mean |SHAP| of the scored predictions, by row and then feature."""
     runs: dict[str, Runs] = field(default_factory=dict)
@@ -99,13 +105,13 @@ class PrintedTable:
     """The assumptions that do not hold for this table."""
 
     def holds(self, *assumptions: Assumption) -> bool:
-        """Test whether all these assumptions hold, which they do unless they are lifted."""
+        """Test whether all these assumptions apply to the table: none is listed in `lift`."""
         return not set(assumptions) & set(self.lift)
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """The numbers of samples that a source reports, in all and in each part of its split."""
+    """The numbers of samples that a paper reports, in all and in each part of its split."""
 
     total: PositiveInt | None = None
     train: PositiveInt | None = None
@@ -121,7 +127,11 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Target:
-    """The scale of the printed errors, and the target's summary in its original units."""
+    """What a paper says about its target.
+
+    `scale` is the scale on which its errors are reported. `sd`, `min` and `max` summarise the
+    target in its original units.
+    """
 
     scale: Scale | None = None
     sd: Printed = None
@@ -130,11 +140,14 @@ class Target:
 
 
 def given(record: Scores | Runs | Statistic) -> dict[str, Figure]:
-    """Return the figures that the record prints, keyed by field name."""
+    """Return the record's fields that are not None, keyed by field name."""
     figures = {item.name: getattr(record, item.name) for item in fields(record)}
     return {name: figure for name, figure in figures.items() if figure is not None}
 
 
 def assumed(*names: Assumption) -> tuple[str, ...]:
-    """Word each assumption once for a finding, followed by the name that lifts it."""
+    """Return the text of each distinct assumption, for a finding, with its name in parentheses.
+
+    The name is what a claim lists under `lift` to turn the assumption off.
+    """
     return tuple(f"{ASSUMPTIONS[name]} ({name})" for name in dict.fromkeys(names))

@@ -44,30 +44,40 @@ Spans = Mapping[tuple[str, str], Floats]
 """The days between two dates in each row, keyed by (later column, earlier column)."""
 
 _SCREENED = 1_500
-"""The size of the sample on which formulas are screened."""
+"""How many rows are sampled to shortlist formulas, before the best are fitted on all rows."""
 _MOST_WAYS = 12
 """The most formulas that are reported."""
 _RESTATES = 0.99
-"""The R² from which a fit is `found`."""
+"""The R² at or above which a formula is reported as restating the target."""
 _VERY_STRONG = 0.96
-"""The R² from which a formula in one column needs judgement."""
+"""The R² at or above which a formula in one column gets the status `needs_judgement`."""
 _VERY_STRONG_TOGETHER = 0.98
-"""The R² from which a formula in several columns needs judgement."""
+"""The R² at or above which a formula in several columns gets the status `needs_judgement`."""
 _ALL_BUT_EXACT = 0.998
-"""The R² from which a probe needs judgement, where no formula fits."""
+"""The R² at or above which a probe's fit is reported as suspicious, if no formula fits."""
 _ON_CHANGES = 0.9
 """The R² that a formula must reach on the target's differences."""
 _MOST_ROWS_EXACT = 0.9
-"""A formula that is exact in this share of the rows is scored on those rows too."""
+"""If a formula is exact in this share of the rows, its R² on those rows alone also counts."""
 _NEAR = 0.1
-"""The error that a trimmed formula may have in most rows, as a share of the target's spread."""
+"""The largest error at which a formula that may ignore outliers still counts as fitting a row.
+
+It is a share of the target's median absolute deviation.
+"""
 _MOST_BANDS = 30
 _FEWEST_OUTSIDE = 15
-"""The rows needed outside the largest band, and both with and without a gap in a column."""
+"""The fewest rows needed to judge whether a column's levels or missing values reveal the target.
+
+A column that may be the binned target needs this many rows outside its largest bin. A column with
+missing values needs this many rows with a value, and this many without.
+"""
 _MISPLACED = 0.03
-"""The most rows in a wrong band, as a share of the rows outside the largest band."""
+"""The most rows that may be in the wrong bin, for a column to count as the binned target.
+
+It is a share of the rows outside the largest bin.
+"""
 _AT_THE_EDGE = 0.06
-"""The share of rows that must lie next to a cut between two bands."""
+"""The share of rows that must lie near a bin edge, for a column to count as the binned target."""
 _MOST_DATES = 6
 
 
@@ -81,26 +91,34 @@ class _Fit:
     r2: float
     rmse: float
     exact: float
-    """The share of rows within a thousandth of the target's spread."""
+    """The share of rows whose error is at most 0.001 of the target's median absolute deviation."""
     partial: bool = False
-    """Whether it misses some rows that have its columns, or is undefined there, as 1 / 0 is."""
+    """Whether the formula holds in only some of the rows that have its columns.
+
+    It may miss the others, or be undefined in them, as when it divides by zero.
+    """
     trend: float | None = None
-    """The R² on changes, if it fits the level only because it trends with the target."""
+    """The R² on the differenced target, if the formula was rejected for only sharing its trend.
+
+    It is None otherwise.
+    """
 
 
 @dataclass(frozen=True)
 class _Changes:
-    """The R² of a formula on `count` differences of the target, in one order of the rows."""
+    """A formula's R² on the differenced target, and the number of differences that were scored."""
 
     r2: float
     count: int
 
 
 def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Finding]:
-    """Return a finding for each independent way in which the columns restate the target.
+    """Return a finding for each independent way to compute the target from the other columns.
 
-    `figures["drop"]` names the columns to leave out. `times` and `groups` give the orders in which
-    the rows may be trending series.
+    If there is none, it returns one `clear` finding. Each other finding's `figures["drop"]` names
+    the columns to leave out of a model. `times` and `groups` are the possible time and group
+    columns. They are used to order the rows, so as to reject columns that only share a trend with
+    the target.
     """
     with np.errstate(all="ignore"):  # Many candidates divide by zero, or take a negative's log.
         ways, closest = _search(rows, times, groups, seed)
@@ -119,10 +137,10 @@ def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fin
 
 
 def _search(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[_Fit], _Fit | None]:
-    """Find the simplest formula for the target, then search again without its columns.
+    """Find the simplest formula for the target, then search again without its columns, and so on.
 
-    Returns the fits that are not `clear`, and the untrimmed fit with the highest R², which is the
-    closest miss if there are none.
+    Returns the fits to report, and the fit with the highest R² among the formulas that ignore no
+    outliers. The second serves as the closest miss when there is nothing to report.
     """
     sample = probe.sample(len(rows), seed, most=_SCREENED)
     screened = rows.take(sample)
@@ -133,7 +151,10 @@ def _search(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[_Fit
     confirmed: dict[Formula, _Fit] = {}
 
     def simplest(allowed: list[int]) -> _Fit | None:
-        """Return the simplest `found` fit in these columns, or else a doubtful one."""
+        """Return the fit of the simplest formula in the `allowed` columns that restates the target.
+
+        If there is none, return a fit that needs judgement, or else None.
+        """
         formulas = candidates(screened, allowed)
         for formula in formulas:
             if formula not in screened_fits:
@@ -171,10 +192,10 @@ def _search(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[_Fit
 
 
 def _simplest_first(fits: list[_Fit]) -> list[_Fit]:
-    """Sort fits by preference: `found` ones first, and short formulas before long ones.
+    """Sort fits by preference: those that restate the target first, and then the simplest first.
 
-    A formula yields to a longer one only if that cuts its error to under a third, or if it holds in
-    all rows and the shorter one only in some.
+    A longer formula goes before a shorter one only if its error is under a third of the shorter
+    one's, or if it holds in all rows and the shorter one only in some.
     """
     ordered = []
     pending = sorted(fits, key=lambda fit: (fit.formula.complexity, fit.rmse))
@@ -189,7 +210,12 @@ def _simplest_first(fits: list[_Fit]) -> list[_Fit]:
 
 
 def _formula_finding(fit: _Fit, rows: Rows, ways: Sequence[_Fit], seed: int) -> Finding:
-    """Describe a fit. If it needs judgement, add a probe's RMSE with and without its columns."""
+    """Build the finding that reports one formula for the target.
+
+    If the fit needs judgement, the finding also gives a probe's RMSE with and without the formula's
+    columns. `ways` holds all the reported fits. The columns of those that restate the target are
+    withheld from that probe.
+    """
     formula, names = format_formula(fit.formula, rows), rows.names
     carriers = [names[i] for i in fit.formula.carriers]
     where = f"{fit.n:,} rows" + (f" of {len(rows):,}" if fit.n < len(rows) else "")
@@ -236,8 +262,8 @@ def _clear_finding(closest: _Fit | None, rows: Rows) -> Finding:
 def _judge(formula: Formula, rows: Rows, seed: int, keys: tuple[Keys, Keys] | None = None) -> _Fit:
     """Fit a formula out of fold, and decide whether it restates the target.
 
-    With `keys`, which are (times, groups), it must also hold for the target's changes and need each
-    of its columns.
+    `keys` holds the possible time columns and group columns. If it is given, two more tests apply:
+    the formula must fit the differenced target too, and each of its columns must improve the fit.
     """
     predicted, n_weights = out_of_fold(formula, rows, seed)
     stray = _strays(rows, predicted, keys[0] if keys else ()) if formula.trimmed else None
@@ -283,9 +309,9 @@ def _rmse(errors: Floats) -> float:
 
 
 def _explained(target: Floats, errors: Floats) -> tuple[float, float]:
-    """Return R², and a counterpart for the typical row that uses the median error.
+    """Return R², and a robust counterpart of it that is based on the median absolute error.
 
-    R² alone is decided by a few huge rows, such as big countries.
+    The second is needed because a few huge rows, such as big countries, can decide R² alone.
     """
     r2 = float(np.nan_to_num(1 - np.mean(errors**2) / target.var(), nan=-np.inf))
     return r2, float(1 - (np.median(np.abs(errors)) / spread(target) / 2) ** 2)
@@ -300,7 +326,11 @@ def _beyond_chance(r2: float, freedom: float, n_tried: float) -> bool:
 
 
 def _strays(rows: Rows, predicted: Floats, times: Keys) -> Bools:
-    """Mark the rows that a trimmed formula grossly misses, or all rows unless it fits most."""
+    """Return a mask of the outliers: the rows where a formula's prediction is grossly wrong.
+
+    If the formula does not fit most rows closely, or most distinct values of the target, every row
+    is marked, so that none is left to score it on.
+    """
     errors = np.abs(rows.target - predicted)
     everything = np.ones(len(rows), dtype=bool)
     if not len(scored := np.flatnonzero(~np.isnan(predicted))):
@@ -320,7 +350,10 @@ def _strays(rows: Rows, predicted: Floats, times: Keys) -> Bools:
 
 
 def _has_idle_column(formula: Formula, rows: Rows, predicted: Floats, seed: int) -> bool:
-    """Test whether some column neither cuts the RMSE by a tenth nor halves the median error."""
+    """Test whether the formula has a column that it could do without.
+
+    That is a column whose inclusion neither cuts the RMSE by a tenth nor halves the median error.
+    """
     scored = ~np.isnan(predicted)
     rounding = 1e-9 * np.abs(rows.target[scored]).mean()
 
@@ -337,9 +370,11 @@ def _has_idle_column(formula: Formula, rows: Rows, predicted: Floats, seed: int)
 
 
 def _only_trend(orders: Iterable[_Changes], n_tried: float) -> float | None:
-    """Return the R² on changes in the first order of rows where it is too low, or else None.
+    """Detect a formula that only shares a trend with the target, and return the R² that shows it.
 
-    It is also too low if the best of `n_tried` formulas could reach it by chance.
+    `orders` holds the formula's R² on the differenced target, for each ordering of the rows. The
+    result is the first R² that is under `_ON_CHANGES`, or that the best of `n_tried` formulas could
+    reach by chance. It is None if the formula passes in every ordering.
     """
     for changes in orders:
         # Differences overlap, so they hold about half as many independent values.
@@ -356,10 +391,11 @@ def _on_changes(
     groups: Keys,
     stray: Bools | None = None,
 ) -> Iterator[_Changes]:
-    """Score the predictions on the target's differences, which removes its trend.
+    """Score the predictions on the differenced target, so a shared trend cannot pass for a fit.
 
-    Yields a score for each order in which the rows may be series. In a meaningless order it is
-    about the fit to the level. No difference is taken across a `stray` row.
+    Yields an R² for each ordering in which the rows may be time series. If an ordering has nothing
+    to do with time, its score is close to the ordinary R², so trying it does no harm. `stray` marks
+    outlying rows, and no difference that involves one is used.
     """
     for order, series in _orders(formula, rows, times, groups):
         order = order[~np.isnan(predicted[order])]
@@ -392,9 +428,10 @@ def _on_changes(
 
 
 def _differences(target: Floats, errors: Floats, series: Ints) -> tuple[Floats, Floats]:
-    """Return the absolute second differences of the target and of the errors, within series.
+    """Return the absolute second differences of the target and of the errors, within each series.
 
-    Higher differences, up to the fifth, are taken while a curved trend still shows.
+    If the target's differences are still positively autocorrelated, a sign of a curved trend,
+    higher-order differences are returned instead, up to the fifth.
     """
     for order in range(2, 6):
         within = series[order:] == series[:-order]
@@ -405,9 +442,11 @@ def _differences(target: Floats, errors: Floats, series: Ints) -> tuple[Floats, 
 
 
 def _orders(formula: Formula, rows: Rows, times: Keys, groups: Keys) -> Iterator[tuple[Ints, Ints]]:
-    """Yield each order in which the rows may be series, as (row positions, each row's series).
+    """Yield each ordering in which the rows may form time series.
 
-    The rows are sorted by each time and as in the file, both overall and within each kind of group.
+    Each is a pair: the row positions in sorted order, and each row's series number. The rows are
+    sorted by each column in `times`, and also taken in file order. Each such ordering is tried as
+    one series, and as a series per group for each column in `groups`.
     """
     in_file = np.argsort(rows.position)
     measured = [i for i in formula.carriers if all(rows.names[i] != t.name for t in times)]
@@ -421,10 +460,12 @@ def _orders(formula: Formula, rows: Rows, times: Keys, groups: Keys) -> Iterator
 
 
 def _was_sorted(columns: Sequence[Floats]) -> bool:
-    """Guess whether a file was sorted by one of these columns, given in the file's order.
+    """Guess whether a file was sorted by the values of one of these columns, and not by time.
 
-    Sorting leaves steps of uneven size, all one way but for jumps back between blocks. So does a
-    running total, but then the other columns run one way too, and without ties.
+    `columns` holds their values in file order. A sorted column moves in one direction by uneven
+    steps, apart from large jumps back if the file was sorted in blocks. A running total in a time
+    series looks the same, so the file is not taken as sorted if every column moves in one direction
+    and few consecutive values are equal.
     """
     one_way, uneven, tied = [], False, False
     for values in columns:
@@ -473,10 +514,12 @@ def _band_findings(rows: Rows, columns: Sequence[int]) -> list[Finding]:
 
 
 def _count_misplaced(target: Floats, band: Ints) -> int | None:
-    """Count the rows outside their band, or return None if these are not bands of the target.
+    """Count the rows that fall in the wrong bin, if `band` is the target cut at fixed points.
 
-    `band` numbers each row's band from 0, in order of the target. Bands meet at their edges,
-    whereas levels that merely lie far apart have thin tails between them.
+    `band` gives each row's bin, numbered from 0 in order of the target. Returns None if it does not
+    look like a binning, as when too many rows are misplaced, or too few lie near the cuts. True
+    bins meet at their edges, whereas categories that merely have very different targets leave few
+    rows between them.
     """
     counts, ordered = np.bincount(band), np.sort(target)
     ends = np.cumsum(counts)[:-1]
@@ -496,7 +539,10 @@ def _count_misplaced(target: Floats, band: Ints) -> int | None:
 
 
 def _gap_findings(rows: Rows) -> list[Finding]:
-    """Report each column that is filled in for one outcome only, such as a date of discharge."""
+    """Report each column for which being missing or not predicts the target almost exactly.
+
+    An example is a date of discharge, which is filled in only for the patients who survived.
+    """
     findings = []
     for column, values in zip(rows.columns, rows.values.T, strict=True):
         gaps = np.isnan(values)
@@ -516,9 +562,9 @@ def _gap_findings(rows: Rows) -> list[Finding]:
 
 
 def _probe_findings(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Finding]:
-    """Report a probe that is all but exact, and name the columns that it needs.
+    """Report a probe that predicts the target almost exactly, and name the columns that it needs.
 
-    This catches what no formula covers, such as a sum of four columns.
+    This catches what no formula in one to three columns covers, such as a sum of four columns.
     """
     screened = rows.take(probe.sample(len(rows), seed, most=_SCREENED))
     split = probe.random_folds(len(screened), seed)[0]
@@ -582,7 +628,10 @@ def spans(frame: pd.DataFrame) -> Spans:
 
 
 def with_spans(rows: Rows, days: Spans) -> Rows:
-    """Add a column for each span of days, named "(later − earlier)"."""
+    """Return the rows with an added column for the days between each pair of dates in `days`.
+
+    Each is named after its two date columns, as "(later − earlier)".
+    """
     if not days:
         return rows
     values = np.column_stack([rows.values, *(span[rows.position] for span in days.values())])
@@ -591,9 +640,10 @@ def with_spans(rows: Rows, days: Spans) -> Rows:
 
 
 def expand_spans(finding: Finding, days: Spans, kept: Sequence[str]) -> Finding:
-    """Replace each span among a finding's columns with the two date columns that it comes from.
+    """Make a finding name the two date columns in place of each derived "(later − earlier)" column.
 
-    The columns in `kept` are left out of `figures["drop"]`.
+    This applies to its `columns`, and to the columns that it advises dropping, `figures["drop"]`.
+    The columns in `kept`, such as the dataset's time, are left out of that advice.
     """
     pairs = {_span_name(pair): pair for pair in days}
 

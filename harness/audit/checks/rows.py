@@ -1,4 +1,8 @@
-"""`non_data_rows` and `row_order_as_time`: test that rows are data, and that they run in time."""
+"""`non_data_rows` and `row_order_as_time`: two checks on the rows of a paper's data file.
+
+The first tests whether the reported sample count includes rows that are not data. The second tests
+whether rows that a sequence model reads in file order really are a time series.
+"""
 
 import math
 import re
@@ -18,7 +22,10 @@ FEWEST_PERIODS = 3
 
 
 def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
-    """Test whether the reported sample count includes rows that the reader set aside."""
+    """Test whether a paper's `reported` sample count includes rows of the file that are not data.
+
+    Those are the rows that were set aside when the file was read, such as blank lines.
+    """
     frame = sheet.frame
     rows = frame.index.nunique()
     first_row = frame.index.min()
@@ -57,9 +64,10 @@ def check_row_count(sheet: Sheet, reported: int | None) -> Finding:
 def check_row_order(
     frame: pd.DataFrame, target: str, time: Sequence[str], models: Sequence[str]
 ) -> Finding:
-    """Test whether the rows, in the file's order, are a series that sequence `models` can follow.
+    """Test whether the rows, in file order, form the time series that a sequence model assumes.
 
-    Without a declared `time`, columns of dates and those headed like a time stand in for it.
+    `models` names the sequence models, for the evidence. If `time` names no columns, columns of
+    dates and those with a heading such as "year" are used instead.
     """
     others = frame.drop(columns=target)
     clocks = list(time) or [name for name in others if _tells_time(others[name])]
@@ -119,14 +127,17 @@ def _tells_time(column: pd.Series) -> bool:
 
 
 def _in_runs(column: pd.Series) -> bool:
-    """Test whether equal values stand together, as they do after sorting by a category."""
+    """Test whether a column's equal values are in consecutive rows, as after sorting by it."""
     codes, values = pd.factorize(column)
     changes = int(np.count_nonzero(np.diff(codes)))
     return 1 < len(values) <= len(column) / 2 and changes < len(values)
 
 
 def _is_series(period: pd.Series, others: pd.DataFrame) -> bool:
-    """Test whether nearly every row has its own period, overall or within some column's groups."""
+    """Test whether the rows form one time series or a panel, with about one row per period in each.
+
+    Each column of `others` is tried as the column that tells a panel's series apart.
+    """
     keys = [pd.Series(0, others.index), *(others[name] for name in others)]
     return any(
         key.nunique() * FEWEST_PERIODS <= len(key)

@@ -1,7 +1,8 @@
-"""Pick the few formulas worth fitting, out of all those in one to three columns.
+"""Shortlist the formulas in one to three columns that may reproduce the target.
 
-Every subset's least-squares error follows from one Gram matrix, so the search is exhaustive. Each
-family of formulas has a function that yields its best members as `Scored` pairs.
+The least-squares error of every subset of columns follows from one Gram matrix, so the search is
+exhaustive. Each family of formulas, such as sums or products, has a function that yields its best
+members, each with the share of the target's variance that it leaves unexplained.
 """
 
 from collections.abc import Iterator, Sequence
@@ -24,24 +25,39 @@ from outsample.audit.checks.probe import Rows
 from outsample.data_contracts.arrays import Floats, Ints, partition
 
 MOST_NUMBERS = 64
-"""The most numeric columns that are screened."""
+"""The most numeric columns that are tried in formulas."""
 MOST_CATEGORIES = 12
-"""The most category columns that may set a formula's weights, or be combined in a look-up."""
+"""The most category columns that are tried for grouping the rows.
+
+A formula may have separate weights for each level of such a column, or predict a constant for each
+combination of the levels of several.
+"""
 MOST_LEVELS = 40
-"""The most levels that such a category may have."""
+"""The most levels that a category column may have, to give a formula separate weights per level.
+
+The limit also applies to categories that are combined in a look-up table.
+"""
 KEPT = 3
-"""How many formulas are kept per family, number of columns and number of terms."""
+"""How many formulas are shortlisted for each combination of family and size.
+
+A family is a kind of formula, such as products. The size is its numbers of columns and of terms.
+"""
 PROMISING = 0.25
-"""The share of variance that a candidate may leave. It is generous, for gaps and stray rows."""
+"""A formula is shortlisted if it leaves less than this share of the target's variance unexplained.
+
+The limit is generous, to allow for missing values and outliers.
+"""
 PROMISING_TRIMMED = 0.6
 Scored = tuple[float, Formula]
 """The share of the target's variance that a formula leaves unexplained, and the formula."""
 
 
 def candidates(rows: Rows, allowed: Sequence[int]) -> list[Formula]:
-    """Return the most promising formulas of each family.
+    """Return a shortlist of the formulas most likely to reproduce the target, from each family.
 
-    Their carriers are among the `allowed` column positions. Any category may set the weights.
+    The families include sums, products and look-up tables. A formula predicts from the columns at
+    the `allowed` positions only, but may have separate weights for the levels of any category
+    column.
     """
     distinct = np.array([len(pd.unique(column[~np.isnan(column)])) for column in rows.values.T])
     varied = [i for i in allowed if distinct[i] > 1]
@@ -75,7 +91,10 @@ def candidates(rows: Rows, allowed: Sequence[int]) -> list[Formula]:
 
 
 def _standardise(pool: Floats, weights: Floats) -> Floats:
-    """Weight the rows, and scale each column to mean 0 and length 1. A gap counts as the mean."""
+    """Centre each column of `pool`, multiply the rows by `weights`, and scale columns to length 1.
+
+    A missing value is treated as its column's mean.
+    """
     finite = np.isfinite(pool)
     squared = weights**2
     if finite.all():
@@ -89,9 +108,10 @@ def _standardise(pool: Floats, weights: Floats) -> Floats:
 
 
 def _gram(pool: Floats, goal: Floats) -> Floats:
-    """Return the weighted correlation matrix of the pool's columns, with the goal last.
+    """Return the correlation matrix of the columns of `pool` and, as the last column, of `goal`.
 
-    If the goal is undefined in most rows, no column correlates with it.
+    `goal` is the target, possibly transformed. Rows where it is extreme are weighted down. If it is
+    undefined in most rows, every correlation with it is given as 0.
     """
     finite = np.isfinite(goal)
     if finite.mean() < 0.5:
@@ -110,9 +130,10 @@ def _regress_out(gram: Floats, column: int) -> Floats:
 
 
 def _unexplained(gram: Floats) -> Floats:
-    """Return the share of the goal's variance that each pair of columns leaves unexplained.
+    """Return the share of the target's variance that each pair of columns leaves unexplained.
 
-    The result is column × column, with the share for each column alone on the diagonal.
+    `gram` is the Gram matrix of the columns, with the target last. The result is column × column,
+    with the share for each column alone on the diagonal.
     """
     variance, cross, goal = np.diag(gram)[:-1], gram[:-1, :-1], gram[-1, :-1]
     alone = np.where(variance > 1e-10, goal**2 / variance, 0)
@@ -123,7 +144,10 @@ def _unexplained(gram: Floats) -> Floats:
 
 
 def _best_terms(errors: Floats, terms: Sequence[Term]) -> Iterator[tuple[float, tuple[Term, ...]]]:
-    """Yield (unexplained share, terms) for the best single term and for the best pair."""
+    """Yield (share of variance unexplained, terms) for the best single term and the best pair.
+
+    `errors` is a term × term matrix of those shares, with each term alone on the diagonal.
+    """
     single = int(np.diag(errors).argmin())
     yield errors[single, single], (terms[single],)
     a, b = divmod(int(errors.argmin()), len(errors))
@@ -132,12 +156,16 @@ def _best_terms(errors: Floats, terms: Sequence[Term]) -> Iterator[tuple[float, 
 
 
 def _single_terms(numbers: Sequence[int], power: int = 1) -> list[Term]:
-    """Make a term of each column alone, raised to `power`."""
+    """Return a formula term for each position in `numbers`: that column raised to `power`."""
     return [((column, power),) for column in numbers]
 
 
 def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
-    """Keep the `MOST_NUMBERS` columns that explain most, alone or beside the best two."""
+    """Cut the numeric columns at positions `numbers` down to the `MOST_NUMBERS` most promising.
+
+    A column is kept if its ranks correlate strongly with the target's: directly, after the best one
+    or two columns are regressed out, or in their distance from the middle rank.
+    """
     if len(numbers) <= MOST_NUMBERS:
         return numbers
     ranks = pd.DataFrame(np.column_stack([rows.values[:, numbers], rows.target])).rank().to_numpy()
@@ -155,7 +183,10 @@ def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
 
 
 def _sums(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:
-    """Yield the best weighted sums of one, two and three columns, in the given shape."""
+    """Yield the weighted sums of one, two and three numeric columns that best fit the target.
+
+    `numbers` holds the columns' positions. `shape` says how the sum is turned into the target.
+    """
     pool, terms = rows.values[:, numbers], _single_terms(numbers)
     gram = _gram(np.log(pool) if shape == "power" else pool, apply_link(shape, rows.target))
     # A straight line explains only some two thirds of a threshold.
@@ -185,7 +216,11 @@ def _products(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
 
 
 def _trimmed(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
-    """Yield each column, and the best sums and products, without filled-in or far-off values."""
+    """Yield formulas that may fit the target once imputed values and outliers are ignored.
+
+    They are each numeric column in `numbers` alone, and the best sums and products of those
+    columns.
+    """
     values = rows.values.copy()
     for i in numbers:
         column = without_fill(values[:, i])
@@ -257,9 +292,10 @@ def _per_category(rows: Rows, numbers: list[int], categories: list[int]) -> Iter
 
 
 def _functions(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
-    """Yield functions of each single column, scored by how smoothly the target moves along it.
+    """Yield formulas that give the target as a linear, monotone or smooth function of one column.
 
-    Each column is scored on the rows that have it.
+    Each column in `numbers` is scored by how little the target's rank jumps between consecutive
+    rows when they are sorted by it. Rows where the column is missing are left out.
     """
     ranks = apply_link("monotone", rows.target)
     for column in numbers:
@@ -272,9 +308,9 @@ def _functions(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
 
 
 def _lookups(rows: Rows, categories: list[int], few_levels: list[int]) -> Iterator[Scored]:
-    """Yield look-up tables, which hold a constant for each level of one category.
+    """Yield formulas that predict the target as one constant per level of a category column.
 
-    Those with `few_levels` are also combined in twos and threes.
+    The `categories` that are also in `few_levels` are tried in combinations of two and three too.
     """
     small = [i for i in categories if i in few_levels]
     for by in [*combinations(categories, 1), *combinations(small, 2), *combinations(small, 3)]:
@@ -287,7 +323,10 @@ def _lookups(rows: Rows, categories: list[int], few_levels: list[int]) -> Iterat
 
 
 def _codes(rows: Rows, columns: Sequence[int]) -> Ints:
-    """Number each combination of the columns' values from 0. A gap counts as a value."""
+    """Return an integer from 0 per row that identifies its combination of values in `columns`.
+
+    A missing value counts as a value of its own.
+    """
     codes = np.zeros(len(rows), dtype=np.int64)
     for column in columns:
         column_codes, levels = pd.factorize(rows.values[:, column], use_na_sentinel=False)

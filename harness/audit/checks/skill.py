@@ -22,7 +22,11 @@ PAST_IS_KNOWN = "Each series has one row per period, so its earlier targets are 
 
 
 def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int) -> Finding:
-    """Set the probes against the baselines, under `key`'s honest split or else a random one."""
+    """Test whether the better of the two probes beats the best of the `baselines`.
+
+    `key` gives each row's period or group, and the probes are tested on later periods or unseen
+    groups. If it is None, the split is random.
+    """
     positions = probe.sample(len(rows), seed, key)
     rows, key = rows.take(positions), key and key.take(positions)
     folds = probe.honest_folds(key, seed) if key else probe.random_folds(len(rows), seed)
@@ -74,9 +78,11 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
 def check_against_the_past(
     rows: Rows, time: Key, groups: Sequence[Key], season: int, seed: int
 ) -> Finding | None:
-    """For rows estimated from their own columns, report if earlier targets do as well.
+    """Test whether the probes beat baselines that use past targets, such as the last value.
 
-    It applies only if the table is one series, or one per group, with a single row per period.
+    This is for a dated table whose target is predicted from the other columns of the same row.
+    Returns a finding if the probes do not clearly win, and otherwise None. It also returns None
+    unless the table is one series, or one per group, with a single row per period.
     """
     choices = [key.codes for key in groups if key.declared] or [
         np.zeros_like(time.codes),
@@ -119,7 +125,11 @@ def check_against_the_past(
 
 
 def _as_changes(levels: Rows, rows: Rows, before: Ints, seasonal: Ints) -> Rows:
-    """Recast rows to learn the target's change, adding the columns' own changes as inputs."""
+    """Return `levels` set up to predict the target's change, with the inputs' changes as columns.
+
+    `levels` is a subset of `rows`. For each of its rows, `before` gives the position in `rows` of
+    the latest known earlier row of its series, and `seasonal` that of the row a season earlier.
+    """
     numbers = [position for position, column in enumerate(rows.columns) if column.levels is None]
     added = [(levels.values - rows.values[before])[:, numbers]]
     if (before != seasonal).any():

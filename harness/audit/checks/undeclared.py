@@ -1,4 +1,7 @@
-"""Guess which columns are a subject, a time or a row's label, where none was declared."""
+"""Guess which columns give a row's subject, its time or its ID, where the user declared none.
+
+A subject is something that has several rows, such as a patient or a store.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,10 +17,10 @@ from outsample.data_contracts.guesses import SAMPLE, is_named, time_rank
 from outsample.data_contracts.time.parse import parse_times
 
 MOST_SUSPECTS = 3
-"""The most columns that are tried as a time, and the most as a subject."""
+"""The most columns that are tried as the time, and the most that are tried as the group."""
 FEWEST_SUBJECTS = 5
 MANY_LEVELS = 20
-"""With this many levels, a column may be a subject or a label whatever its name."""
+"""With this many distinct values, a column may be a group or a row ID whatever its name."""
 _SUBJECTS = (
     "id|subject|subj|patient|participant|person|user|customer|client|student|speaker|player|animal|"
     "household|school|hospital|site|station|store|firm|company|country|device|machine|sensor|batch|"
@@ -28,7 +31,10 @@ _CYCLES = "quarter|month|week|day"
 
 
 def _named(name: object, words: str) -> bool:
-    """Test whether a heading has one of `words` (`a|b`). A digit ends a word, as in `subject2`."""
+    """Test whether a column name contains one of `words`, which are separated by `|`.
+
+    A digit ends a word, so `subject2` contains the word `subject`.
+    """
     return is_named(re.sub(r"\d", " ", str(name)), words)
 
 
@@ -95,7 +101,11 @@ def times(frame: pd.DataFrame) -> list[Key]:
 
 
 def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
-    """Find columns that may name a panel's series: with a repeating time, they identify a row."""
+    """Find the columns that may tell a panel's series apart.
+
+    Such a column identifies every row uniquely when it is paired with one of the `times` columns
+    whose values repeat.
+    """
     keys = []
     clocks = [key.codes for key in times if len(uniques(key.codes)) <= len(rows) / 2]
     for column, values in zip(rows.columns, rows.values.T, strict=True):
@@ -108,16 +118,20 @@ def panels(rows: Rows, times: Sequence[Key]) -> list[Key]:
 
 
 def subjects(rows: Rows) -> list[Key]:
-    """Find the columns that may be a subject: repeated labels whose rows have like targets.
+    """Find the columns that may identify a subject with several rows, such as a patient or a store.
 
-    The likeliest come first.
+    Such a column has repeated labels, and either its name suggests a subject or rows with the same
+    label have similar targets. The likeliest come first.
     """
     ranked = sorted(_subjects(rows), key=lambda pair: (not pair[1].certain, -pair[0]))
     return [key for _, key in ranked[:MOST_SUSPECTS]]
 
 
 def _subjects(rows: Rows) -> Iterator[tuple[float, Key]]:
-    """Yield (share of the variance in target ranks explained, key) for each possible subject."""
+    """Yield each column that may identify a subject, such as a patient, as a (score, column) pair.
+
+    The score is the share of the variance in the target's ranks that the column explains.
+    """
     ranks = pd.Series(rows.target).rank().to_numpy()
     for position, (column, values) in enumerate(zip(rows.columns, rows.values.T, strict=True)):
         if column.role == "target" or (column.levels is None and not _whole(values)):
@@ -167,7 +181,12 @@ def _anova(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
 
 
 def _rough(codes: Ints, values: Floats, means: Floats) -> bool:
-    """Test whether neighbouring levels' means differ beyond noise, and about as much as any two."""
+    """Test whether the mean of `values` jumps erratically from each level of a column to the next.
+
+    That suggests that the column is an ID and not a measurement. The `means` of neighbouring levels
+    must differ by more than noise, and about as much as those of any two levels. `codes` gives each
+    row's level.
+    """
     counts, steps = np.bincount(codes), np.diff(means) ** 2
     within = np.sum((values - means[codes]) ** 2) / (len(values) - len(counts))
     beyond_noise = np.mean(steps / (1 / counts[1:] + 1 / counts[:-1])) > 2 * within
