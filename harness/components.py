@@ -20,7 +20,10 @@ SEED_SETTINGS = ("random_state", "seed", "random_seed")
 
 @dataclass(frozen=True)
 class Component:
-    """A class or function and its settings. A setting may have a `_target_` of its own."""
+    """A class or function that a config names, with the settings to call it with.
+
+    A setting may itself be a mapping with a `_target_`, which is then built first.
+    """
 
     target: str
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -47,7 +50,10 @@ class Component:
         return None
 
     def all_settings(self) -> dict[str, Any]:
-        """Return the settings, laid over an estimator object's own parameters."""
+        """Return the settings, merged with the parameters of `instance` if it is an estimator.
+
+        Where both have a value, the setting wins.
+        """
         is_estimator = hasattr(self.instance, "get_params") and not isinstance(self.instance, type)
         return {**(self.instance.get_params() if is_estimator else {}), **self.settings}
 
@@ -132,14 +138,20 @@ def locate(target: str, folders: tuple[str, ...]) -> Any:
 
 
 def named_paths(text: str, folders: tuple[str, ...]) -> list[Path]:
-    """List the existing paths that a setting may name, from the working folder or `folders`."""
+    """List the existing files or folders that a setting's text could refer to.
+
+    `text` is tried as a path relative to the working folder, and to each of `folders`.
+    """
     name = os.path.expanduser(text)  # noqa: PTH111 (pathlib raises for a text such as "~x")
     paths = {Path(folder, name) for folder in (str(Path.cwd()), *folders)}
     return sorted(filter(os.path.exists, paths)) if text else []
 
 
 def forget_loaded_files() -> None:
-    """Run users' files again when they are next needed, since they may read data as they load."""
+    """Clear the cache of users' imported Python files, so that each runs again when next needed.
+
+    This matters because such a file may read data while it is being imported.
+    """
     _load_file.cache_clear()
 
 

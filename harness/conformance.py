@@ -88,7 +88,10 @@ def _no_state(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
 
 
 def _no_look_ahead(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
-    """Check that corrupting what the first origin could not know leaves its prediction alone."""
+    """Check that the first prediction stays the same when data unknown at its origin is changed.
+
+    Returns a description of the fault, or "" if the model passes.
+    """
     origin = PERIODS - TESTED - HORIZON
     corrupted = frame.copy()
     corrupted.loc[origin + 1 :, ["sales", "visits"]] *= 1000
@@ -105,7 +108,11 @@ CHECKS: dict[str, Callable[[pd.DataFrame, Model, Floats], str]] = {
     "no state between folds": _no_state,
     "no look-ahead": _no_look_ahead,
 }
-"""Each check gets the data, the model and its first predictions, and returns a fault or ""."""
+"""The checks, by name.
+
+Each takes the data, the model and the predictions of a first run. It returns a description of the
+fault, or "" if the model passes.
+"""
 
 
 def _task(frame: pd.DataFrame) -> Task:

@@ -1,4 +1,7 @@
-"""The six rules for splitting. A scheme sees when and whose each sample is, never a value."""
+"""The six built-in schemes, which split samples into training and test folds.
+
+A scheme sees each sample's times and its series or group, but never feature or target values.
+"""
 
 import math
 from bisect import bisect_left
@@ -39,9 +42,9 @@ class Layout:
     series: Ints
     """The number of each sample's series or group."""
     test: Ints
-    """The positions that the task asks about. Only these are tested."""
+    """The positions of the task's test samples. A scheme may test only these."""
     codes: Callable[[str], Ints]
-    """Gives each sample's value in a column as a number from 0, to stratify by."""
+    """A function from a column's name to each sample's category code there, for stratifying."""
 
     def __len__(self) -> int:
         return len(self.time)
@@ -61,15 +64,16 @@ class Split:
     train: Positions
     test: Ints
     shuffle: int = 0
-    """Which repeat it belongs to. Within one shuffle a sample is tested at most once."""
+    """The number of the repeat, in a repeated split. A repeat tests a sample at most once."""
     validation: Ints | None = None
     """Samples set aside for choosing settings. They are neither trained nor tested on."""
 
 
 class Scheme(Protocol):
-    """A rule for splitting. Its `kind` sets the contract that its folds must keep.
+    """A rule for splitting samples into training and test folds.
 
-    A temporal scheme may also have a `gap`, in periods, between training and testing.
+    Its `kind` is "temporal", "grouped" or "random", and decides which leakage checks its folds must
+    pass. A temporal scheme may also have a `gap`, in periods, between training and testing.
     """
 
     @property
@@ -94,7 +98,10 @@ class Rolling:
 
 @dataclass(frozen=True)
 class Sliding(Rolling):
-    """Trains on the last `window` periods: by default, as many as the first fit has."""
+    """A sliding window: like `Rolling`, but each fit trains on only the last `window` periods.
+
+    By default the window is as long as the first fit's training data.
+    """
 
     window: PositiveInt | Literal["auto"] = "auto"
 
@@ -139,7 +146,11 @@ class Random:
 
 @dataclass(frozen=True)
 class RandomHoldout:
-    """Shuffled shares for training, validation and testing, equal within each stratum."""
+    """A random split into training, validation and test sets, optionally stratified.
+
+    `validation` and `test` are shares of all samples. With `stratify`, each combination of those
+    columns' values is divided in the same proportions.
+    """
 
     kind: ClassVar[Kind] = "random"
     validation: Share = 0.15
@@ -170,7 +181,10 @@ class RandomHoldout:
 
 @dataclass(frozen=True)
 class Grouped:
-    """K-fold in which each group is on one side only. `folds="loo"` leaves one group out."""
+    """Group k-fold: no group has samples in both the training and the test set of a fold.
+
+    `folds="loo"` leaves one group out.
+    """
 
     kind: ClassVar[Kind] = "grouped"
     folds: FoldCount = 5
@@ -191,10 +205,11 @@ class Grouped:
 
 
 def honest_kinds(table: Table) -> tuple[Kind, ...]:
-    """List the kinds of split that test a table as its model would be used.
+    """List the kinds of split that test a model on this table the way it would be used.
 
-    Series are tested on later periods. Separate rows are tested on later periods and on unseen
-    groups, where they have those. With neither, nothing is more honest than a random split.
+    Time series are tested on later periods ("temporal"). A cross-section is tested on later periods
+    if it has times, and on unseen groups ("grouped") if it has groups. If it has neither, a random
+    split is the most honest test there is.
     """
     if not table.cross_section:
         return ("temporal",)
@@ -206,9 +221,10 @@ def honest_kinds(table: Table) -> tuple[Kind, ...]:
 
 
 def judging_schemes(kinds: Mapping[str, Kind], table: Table) -> list[str]:
-    """Of some schemes, given with their kinds, name those whose ranking counts for a table.
+    """Return the names of the schemes that are honest for this table, and so may rank its models.
 
-    For a panel that ran under no temporal scheme, unseen series are the next best test.
+    `kinds` maps each scheme's name to its kind. If none is honest, as for a panel that ran under no
+    temporal scheme, the grouped schemes are returned: unseen series are the next best test.
     """
     honest = [name for kind in honest_kinds(table) for name in kinds if kinds[name] == kind]
     return honest or [name for name in kinds if kinds[name] == "grouped"]

@@ -1,4 +1,7 @@
-"""The typed description of a cell. Configs stop at `outsample.config`; these go inward."""
+"""Typed dataclasses that describe a cell: its model, scheme, optimizer and metric.
+
+`outsample.config` converts the YAML configs to these, and the rest of the harness uses them.
+"""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -39,7 +42,7 @@ CELL_COLUMNS = ["dataset", "model", "validation", "optimizer", "horizon", "seed"
 
 @dataclass(frozen=True)
 class Preparation:
-    """What is done to a model's inputs. All of it is fitted inside the fold."""
+    """How a model's inputs are imputed, scaled and encoded. Each step is fitted per fold."""
 
     impute: Literal["mean", "median", "knn", "none"] = "mean"
     scale: Literal["zscore", "minmax", "none"] = "zscore"
@@ -61,17 +64,17 @@ class Model:
     about: str = ""
     learn: Learn | None = None
     add_lags: Lags = ()
-    """Lags that this model gets besides the dataset's."""
+    """Extra lags of the target that this model gets, in addition to the dataset's lags."""
     use: Names | None = None
-    """The only features that this model gets."""
+    """The names of the features that this model is limited to. None means all features."""
     pooled: bool = True
-    """On a panel, one fit for all series, or else one each."""
+    """Whether one model is fitted on all the series of a panel, rather than one per series."""
     scale_series: bool = True
-    """Whether a pooled model learns each series on its own scale."""
+    """Whether a pooled model divides each series by that series' mean absolute change."""
     lookback: Literal["auto"] | PositiveInt = "auto"
     stop_early: bool = False
     row_order: bool = False
-    """Whether a series model may read a cross-section's rows as if they were periods."""
+    """Whether a time series model may run on a cross-section, taking row order for time."""
     prepare: Preparation = field(default_factory=Preparation)
     space: dict[str, Any] = field(default_factory=dict)
     depends_on: Dependencies = None
@@ -87,7 +90,7 @@ class Model:
 
     @cached_property
     def is_built_in(self) -> bool:
-        """Whether it runs only the code of outsample and its core libraries."""
+        """Whether the model is one of outsample's own classes, and needs no optional library."""
         return self.component.library == "outsample" and not self.tags.requires
 
     @property
@@ -100,7 +103,10 @@ class Model:
 
     @property
     def draws(self) -> bool:
-        """Whether its results may depend on the seed. Those of unknown code always may."""
+        """Whether the model may draw random numbers, so that its results depend on the seed.
+
+        This is always true for code from outside outsample and scikit-learn.
+        """
         is_known = self.is_built_in or self.component.library == "sklearn"
         if not is_known or self.input == "windows" or any(m.draws for m in self.members):
             return True
@@ -111,18 +117,24 @@ class Model:
 
     @property
     def solves_from_gram(self) -> bool:
-        """Whether it is a `GramModel`, with settings that let the harness use that."""
+        """Whether this is a linear model that, with its settings, is solved from a Gram matrix.
+
+        The harness can then share that matrix between fits. See `GramModel`.
+        """
         return "uses_gram" in vars(self.factory) and self.factory.uses_gram(self.component.settings)
 
     @property
     def stage_setting(self) -> str:
-        """The setting that counts a boosted model's stages. Empty unless all of them are run."""
+        """The name of the setting for a boosted model's number of rounds, such as `n_estimators`.
+
+        It is "" if the model is not boosted, does not give that setting, or stops early.
+        """
         name = vars(self.factory).get("stages", "") if hasattr(self.factory, "shared") else ""
         return name if name in self.component.settings and not self.stop_early else ""
 
     @property
     def fits_each_series(self) -> bool:
-        """Whether it is fitted on each series by itself, and one series at a time."""
+        """Whether the model is fitted separately on each series, rather than pooled over them."""
         if self.members:
             return all(member.fits_each_series for member in self.members)
         return self.input == "series" or (self.input == "rows" and not self.pooled)
@@ -139,12 +151,19 @@ class Model:
             model.component.locate()
 
     def reads_rows_as_time(self, table: Table) -> bool:
-        """Tell whether it is fed separate rows as if they were periods (`row_order`)."""
+        """Tell whether the model takes this cross-section's rows for consecutive periods.
+
+        That happens only to a model that needs a history and has `row_order` set.
+        """
         sequential = self.needs_history and self.input != "baseline"
         return table.cross_section and self.row_order and sequential
 
     def marks(self, table: Table) -> list[str]:
-        """List the marks, such as "pretrained", that must qualify its results."""
+        """List the caveats to report with the model's results on this table.
+
+        The possible ones are "row_order_as_time" and "pretrained". An ensemble inherits those of
+        its members.
+        """
         applying = {
             "row_order_as_time": self.reads_rows_as_time(table),
             "pretrained": self.tags.pretrained,
@@ -153,7 +172,10 @@ class Model:
         return [mark for mark, applies in applying.items() if applies or mark in inherited]
 
     def tuned(self, settings: Mapping[str, Any]) -> "Model":
-        """Apply a candidate's values, which may be the harness's keys or the constructor's."""
+        """Return a copy of the model with the settings that a search proposed.
+
+        Names in `TUNABLE` replace fields of the `Model`. All others go to the model's constructor.
+        """
         harness_keys = {name: value for name, value in settings.items() if name in TUNABLE}
         arguments = {name: value for name, value in settings.items() if name not in TUNABLE}
         tuned = replace(self, component=self.component.changed(arguments), **harness_keys)
@@ -162,7 +184,11 @@ class Model:
 
     @cached_property
     def input(self) -> Input:
-        """What it is given, which follows from its methods."""
+        """The kind of input that the model takes, inferred from its class and its methods.
+
+        It is "rows" for a regressor, "windows" for a network on sequences, "series" for a
+        forecaster of one series, or else "ensemble" or "baseline".
+        """
         factory = self.factory
         if not isinstance(factory, type):  # A function such as make_pipeline.
             factory = type(self.component.build())
@@ -195,7 +221,10 @@ class Validation:
     leaks: Annotated[tuple[Leak, ...], BeforeValidator(as_list)] = ()
     depends_on: Dependencies = None
     option: str = ""
-    """The name of its option in the config. `name` may add which scheme it follows."""
+    """The scheme's name in the config, such as "random".
+
+    `name` can be longer, such as "random beside rolling", to say whose test periods it shares.
+    """
 
     @cached_property
     def scheme(self) -> Any:
@@ -227,13 +256,13 @@ class Validation:
 
 @dataclass(frozen=True)
 class Selection:
-    """Where choosing features differs from the rest of the search."""
+    """Overrides of the search's settings that apply only to feature selection."""
 
     model: str | None = None
-    """A quick model that scores the subsets in place of a slow one."""
+    """The name of a fast model that scores feature subsets in place of the one being tuned."""
     optimizer: str | None = None
     budget: PositiveInt | None = None
-    """Evaluations of its own, instead of a share of the search's."""
+    """A separate number of evaluations for feature selection. None shares `search.budget`."""
 
 
 @dataclass(frozen=True)
@@ -244,13 +273,16 @@ class Search:
     """Evaluations per search."""
     over: Literal["settings", "features", "both"] = "settings"
     every: PositiveInt | Literal["once"] = 1
-    """Origins per search, in a temporal scheme."""
+    """In a temporal scheme, the search is repeated every this many origins, or runs "once"."""
     folds: PositiveInt = 3
-    """Inner folds."""
+    """The number of inner folds on which each candidate is scored."""
     loss: Literal["rmse", "mae", "metric"] = "rmse"
-    """What a search lowers. Choosing a metric makes "metric" the default."""
+    """The loss that a search minimises. If the run chooses a metric, the default is "metric"."""
     optimum: Literal["auto"] | bool = "auto"
-    """Whether to also score the whole space. `auto` does if it is at most twice the budget."""
+    """Whether to also score every candidate in the space, to report the true optimum.
+
+    `auto` does so if the number of candidates is at most twice the budget.
+    """
     select: Selection = field(default_factory=Selection)
 
 
@@ -260,15 +292,21 @@ class Optimizer:
 
     name: str = "none"
     component: SkipValidation[Component | None] = None
-    """None for no search."""
+    """The optimizer's class and settings, or None if no search is run."""
     about: str = ""
     search: Search = field(default_factory=Search)
     depends_on: Dependencies = None
     suffix: str = ""
-    """The end of `name` that gives its stage and swept settings, such as "(budget=20)"."""
+    """The bracketed end of `name`, such as "(budget=20)".
+
+    It names the experiment's stage and any swept settings, and is "" if there are none.
+    """
     proxy: SkipValidation[Model | None] = None
     selector: Any = None
-    """The `Model` and the `Optimizer` that `search.select` names."""
+    """The `Optimizer` that selects features, if `search.select.optimizer` names one.
+
+    Likewise, `proxy` is the `Model` that `search.select.model` names.
+    """
 
     @property
     def is_built_in(self) -> bool:
@@ -289,7 +327,7 @@ class MetricSpec:
     """Its heading in tables and charts. By default, its name."""
     depends_on: Dependencies = None
     is_chosen: bool = True
-    """False for the default, which depends on the table."""
+    """Whether the user chose this metric. The default is RMSE, or scaled RMSE on a panel."""
 
     @classmethod
     def default(cls, panel: bool) -> "MetricSpec":
@@ -307,7 +345,10 @@ class MetricSpec:
         return self.title or self.name
 
     def loss_name(self, panel: bool) -> str:
-        """Name its loss in tests.csv: "squared" if it equals the table's default metric."""
+        """Return the name that this metric's per-sample loss has in tests.csv.
+
+        It is "squared" if the metric equals the default one, and otherwise based on its name.
+        """
         if self.metric == SQUARED or (self.metric == RMSE() and not panel):
             return "squared"
         return f"metric {self.name}" if self.name in ("squared", "absolute") else self.name
@@ -321,7 +362,7 @@ class RunSettings:
     overwrite: bool = False
     workers: Workers = "auto"
     timeout: PositiveFloat | None = None
-    """Seconds per cell."""
+    """The time limit for each cell, in seconds. None means no limit."""
     cache: bool = True
     executor: Literal["local", "dask"] = "local"
     scheduler: str | None = None
@@ -347,7 +388,7 @@ class Cell:
 
     @property
     def searches_by_metric(self) -> bool:
-        """Whether its metric can change its predictions, and not only their score."""
+        """Whether the cell's search minimises its metric, which can then change the predictions."""
         return self.optimizer.component is not None and self.optimizer.search.loss == "metric"
 
     @property
@@ -358,7 +399,7 @@ class Cell:
 
     @property
     def entrant(self) -> tuple[str, str]:
-        """What is ranked: a model, and the optimizer that tuned it."""
+        """The names of the model and of the optimizer that tuned it. Rankings list such pairs."""
         return self.model.name, self.optimizer.name
 
     @cached_property

@@ -23,7 +23,7 @@ class Anchors(NamedTuple):
 
 
 class Baseline:
-    """Base class for the baselines, which predict from `Anchors`.
+    """Base class for the baselines, which predict from earlier target values (`Anchors`).
 
     If `learns` is true, the baseline has `partial_fit`, which adds samples to those it has seen.
     """
@@ -72,7 +72,7 @@ class _Ratio(Baseline):
 
 
 class Drift(_Ratio):
-    """Predict the last value plus the training samples' mean change per period, times the span."""
+    """Extrapolate from the last known value, at the series' mean change per period in training."""
 
     def partial_fit(self, rows: Anchors, target: Floats) -> None:
         # Per period, so that a change across a gap counts for its length.

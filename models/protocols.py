@@ -30,7 +30,7 @@ class Tags:
     updates: bool = False
     """Whether a fitted series model can forecast from a longer history, without a refit."""
     needs_history: bool = False
-    """Whether it needs earlier values of the target, and so cannot estimate separate rows."""
+    """Whether the model needs earlier values of the target, and so cannot fit a cross-section."""
     needs_season: bool = False
     pretrained: bool = False
     """Whether it has learned from other data, which may include the test period."""
@@ -39,7 +39,7 @@ class Tags:
     requires: str = ""
     """The import name of the optional library that it wraps."""
     extra: str = ""
-    """The extra of this package that installs that library."""
+    """The name of the pip extra of outsample that installs the model's optional library."""
 
     @classmethod
     def of(cls, model_class: object) -> Self:
@@ -60,7 +60,10 @@ class Regressor(Predictor, Protocol):
 
 
 class Moments:
-    """The centred products of some inputs with themselves and with the target."""
+    """The sufficient statistics of a linear regression, with X and y centred on their means.
+
+    `gram` is XᵀX and `products` is Xᵀy. `means` and `mean` are the means of X and of y.
+    """
 
     def __init__(self, inputs: Floats, target: Floats) -> None:
         self.means, self.mean = inputs.mean(axis=0), target.mean()
@@ -88,13 +91,13 @@ class GramModel(Regressor, Protocol):
 
 @dataclass(frozen=True)
 class Training:
-    """One fit of a model on windows."""
+    """The training data and seed for one fit of a model that takes input windows."""
 
     inputs: Floats
     """Sample × step × feature, oldest step first. The last step is the origin."""
     target: Floats
     seed: int
-    """All randomness of this fit derives from it."""
+    """The seed from which all the randomness of this fit is derived."""
     validation: tuple[Floats, Floats] | None = None
     """The inner split's inputs and target, for a model that stops early."""
     columns: tuple[Feature, ...] = ()
@@ -103,7 +106,10 @@ class Training:
 
 class WindowModel(Protocol):
     def fit_stack(self, trainings: Sequence[Training], /) -> Sequence[Predictor]:
-        """Return one fitted model per training, each as it would be if it were fitted alone."""
+        """Fit one model on each training set, and return the fitted models in the same order.
+
+        They may be trained together, but each must come out as it would if it were fitted alone.
+        """
 
 
 @dataclass(frozen=True)
@@ -126,15 +132,20 @@ class History:
     steps: int
     """How many periods after the last value to forecast."""
     covariates: Floats
-    """(Period + step) × feature, with no missing values, and no columns if there are none."""
+    """The covariates, with a row for each past period and then for each step to forecast.
+
+    There are no missing values. If there are no covariates, the array has no columns.
+    """
     season: int
     """Periods per season; 1 without a season."""
     times: pd.Index
-    """The date or number of each period and step."""
+    """The date or period number of each past period, and then of each step to forecast."""
 
 
 class Forecaster(Protocol):
-    """A model on series. It is refitted at every origin unless it has `updates = True`.
+    """A model that forecasts one time series from its history, as ARIMA does.
+
+    It is refitted at every origin unless it has `updates = True`.
 
     With `updates`, `forecast` may get a longer history than `fit` did, and must take in the new
     values with its parameters frozen.

@@ -33,7 +33,7 @@ class Arima:
     updates = True
     version_stable = True
     _subtracted: int
-    """The season whose mean pattern is subtracted; 1 for none."""
+    """The length of the season whose mean pattern is subtracted before fitting, or 1 for none."""
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class Arima:
         return values
 
     def _design(self, history: History) -> Floats:
-        """Build the design matrix, (period + step) × (trend, covariates).
+        """Build the design matrix: a trend column and the covariates, for past and future periods.
 
         Differencing turns the trend column into a constant. It is all zeros if there is no trend.
         """
@@ -249,7 +249,7 @@ class Theta:
 
 
 def _order(name: str, value: Sequence[int]) -> tuple[int, ...]:
-    """Return an ARIMA order as a tuple. Refuse it unless it is three whole numbers from 0."""
+    """Return an ARIMA order as a tuple. Raise `InputError` unless it is three integers ≥ 0."""
     whole = isinstance(value, Sequence) and all(isinstance(n, int) and n >= 0 for n in value)
     if not whole or len(value) != 3:
         raise InputError(f"{name} is {value}. Give three whole numbers from 0, such as [0,1,1].")

@@ -14,11 +14,14 @@ SETTINGS_WITHOUT_SAMPLING = {
 
 
 class XGBoost:
-    """Takes the settings of `xgboost.XGBRegressor`, and gives the same predictions."""
+    """Gradient-boosted trees, with the settings and the predictions of `xgboost.XGBRegressor`."""
 
     stages = "n_estimators"
-    """The setting that counts the trees. A longer fit holds every shorter one, so a search
-    trains only its longest candidate, and passes `stage` to `predict` for the others."""
+    """The name of the setting that gives the number of trees.
+
+    A model with more trees contains every smaller one. So a search trains only its largest
+    candidate, and passes `stage` to `predict` for the others.
+    """
 
     def __init__(
         self, n_estimators: int = 100, patience: int = 20, random_state: int = 0, **settings: Any
@@ -34,7 +37,7 @@ class XGBoost:
 
     @staticmethod
     def ignores_seed(settings: Mapping[str, Any]) -> bool:
-        """Tell whether trees with these settings are sure to sample no rows and no columns."""
+        """Tell whether these settings rule out row and column sampling, so the seed is unused."""
         return all(
             name in SETTINGS_WITHOUT_SAMPLING
             or (name.startswith(("subsample", "colsample_")) and value == 1)
@@ -43,7 +46,7 @@ class XGBoost:
 
     @staticmethod
     def shared(inputs: Floats, target: Floats) -> xgboost.DMatrix:
-        """Wrap inputs for use in several fits, which then find their bins only once."""
+        """Wrap training data in a `DMatrix`, so that several fits compute histogram bins once."""
         return xgboost.DMatrix(inputs, target, nthread=1)
 
     def fit(

@@ -1,1 +1,1 @@
-"""Fitting a model on checked folds: its inputs, its search and its intervals."""
+"""Fit models on folds: input preparation, tuning, predictions and prediction intervals."""

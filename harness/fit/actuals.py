@@ -11,10 +11,10 @@ from outsample.metrics import Rows
 
 
 def rows_to_score(task: Task, folds: Sequence[Fold]) -> Rows:
-    """Describe the folds' test samples, end to end.
+    """Return the arrays needed to score the folds' test samples, concatenated in fold order.
 
-    The columns are those that `Metric` lists, except for `predicted`, and also `sample`, `fold` and
-    `shuffle`.
+    The keys are the columns that `Metric` lists, except for `predicted`, and also `sample`, `fold`
+    and `shuffle`.
     """
     samples, sizes = task.samples, [len(fold.test) for fold in folds]
     sample = np.concatenate([fold.test for fold in folds])
@@ -32,9 +32,11 @@ def rows_to_score(task: Task, folds: Sequence[Fold]) -> Rows:
 
 
 def _mase_scale(task: Task, folds: Sequence[Fold], sample: Ints, sizes: list[int]) -> Floats:
-    """Take the mean absolute change over one season, up to the cutoff or else the sample's origin.
+    """Compute the denominator of MASE for each test sample.
 
-    For separate rows, take the mean absolute deviation of the training targets.
+    For a time series it is the mean absolute change over one season, in the data up to the fold's
+    cutoff, or up to the sample's origin if there is no cutoff. For a cross-section it is the mean
+    absolute deviation of the fold's training targets.
     """
     samples, table = task.samples, task.table
     if table.cross_section:

@@ -1,4 +1,7 @@
-"""Baselines: on an expanding window, each fold shows the model only its new samples."""
+"""Fit and predict the baseline models.
+
+On an expanding window a baseline is updated with each fold's new samples, rather than refitted.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -15,9 +18,10 @@ from outsample.specs import Model
 def predict_baseline(
     task: Task, model: Model, folds: Sequence[Fold], anchors: Anchors | None = None
 ) -> Iterator[tuple[Part, Floats]]:
-    """Yield each part of the folds with the baseline's predictions for it.
+    """Yield a baseline's predictions for each fold and forecast step.
 
-    `anchors` are the earlier values that it forecasts from. By default they are the task's.
+    Each array comes with the `Part` that says which samples it is for. `anchors` holds the earlier
+    target values that the baseline forecasts from. By default they are taken from the task.
     """
     anchors = anchors or _anchors(task, model.tags.needs_season)
     fitted: dict[int, tuple[Any, Positions]] = {}

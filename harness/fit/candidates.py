@@ -18,23 +18,26 @@ from outsample.models.protocols import GramModel, Moments
 from outsample.specs import Model, Validation, is_torch_module
 
 Outputs = Iterator[tuple[int, FitData, Any, dict[str, int]]]
-"""For each candidate and fit: the candidate's position, the fit's arrays, the model's output, and
-the settings at which its training stopped early."""
+"""An iterator with one tuple for each candidate model and each of its fits.
+
+A tuple holds the candidate's index, the fit's arrays, the model's raw predictions, and the settings
+that early stopping chose, such as the number of epochs.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class CandidateResult:
     prediction: Prediction | None
-    """For the folds' test samples, end to end. None if the candidate failed."""
+    """The predictions for all the inner folds' test samples, or None if the candidate failed."""
     error: Exception | None = None
     stopped: dict[str, int] = field(default_factory=dict)
-    """The settings, such as epochs, at which early stopping ended: the median over the folds."""
+    """The values that early stopping chose, such as `{"epochs": 12}`, as medians over fits."""
 
 
 class CandidateEvaluator:
     """Fits a search's candidates on inner folds, which are prepared once for all of them.
 
-    A candidate that stops early watches the same samples that it is scored on.
+    A candidate with early stopping uses the same samples for stopping and for its score.
     """
 
     def __init__(
@@ -102,7 +105,10 @@ class CandidateEvaluator:
         return _from_own_fit(models[0], fits)
 
     def _from_longest(self, models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
-        """Fit only the candidate with the most stages, since it holds the shorter ones."""
+        """Yield the predictions of boosted candidates that differ only in their number of rounds.
+
+        Only the one with the most rounds is fitted. The others predict with its first rounds.
+        """
         lengths = [model.component.settings[model.stage_setting] for model in models]
         longest = models[int(np.argmax(lengths))]
 
@@ -118,7 +124,10 @@ class CandidateEvaluator:
                 yield candidate, data, fitted.predict(data.test, length), {}
 
     def _from_gram(self, models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
-        """Solve every subset of features and every penalty from one Gram matrix."""
+        """Yield the predictions of linear candidates, solving all from one Gram matrix per fit.
+
+        The candidates may differ in their subset of features and in their penalty.
+        """
         for data in fits:
             if data not in self._moments:
                 self._moments[data] = Moments(data.inputs, data.target)

@@ -1,4 +1,7 @@
-"""Build the arrays of each fit of a model on rows or windows, prepared inside its fold."""
+"""Build the training and test arrays for models that take feature rows or input windows.
+
+Imputation, encoding and scaling are fitted separately in each fold.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +32,7 @@ LOOKBACK_RANGE = (6, 36)
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """What one model learns from in one task: its features, and the target in its own terms."""
+    """The feature matrix of one model on one task, and the transformation of its target."""
 
     task: Task
     model: Model
@@ -45,11 +48,18 @@ class Design:
         return cls(task, model, recipe, features)
 
     def complete(self, positions: Ints) -> Bools:
-        """Mark the samples that have all their lags and a scale."""
+        """Return a mask of the samples at `positions` that have all their lagged features.
+
+        If the model scales each series, the sample's scale must also be known.
+        """
         return self.features.complete[positions] & ~np.isnan(self._scale(positions))
 
     def usable(self, positions: Positions) -> Ints:
-        """Drop the samples that lack a scale, and those that lack lags if any others remain."""
+        """Return those of the given sample positions that the model can train on.
+
+        Samples with missing lags are dropped, unless that would leave none. If the model scales
+        each series, samples whose scale is unknown are always dropped.
+        """
         positions = as_array(positions)
         complete = positions[self.complete(positions)]
         if len(complete) or not self.recipe.scaled:
@@ -62,7 +72,7 @@ class Design:
         return to_learned(self.recipe.learn, value, last) / self._scale(positions)
 
     def level(self, positions: Ints, learned: Floats) -> Floats:
-        """Undo `learned`."""
+        """Convert predictions from the form that the model learns back to the target's units."""
         last = self.task.samples.last[positions]
         return to_level(self.recipe.learn, learned * self._scale(positions), last)
 
@@ -96,7 +106,10 @@ def recipe_for(task: Task, model: Model) -> FeatureSpec:
 def make_fit_data(
     task: Task, model: Model, folds: Sequence[Fold], stops: Sequence[Fold] | None, seed: int
 ) -> Iterator[FitData]:
-    """Yield the arrays of each fit. `stops` has a fold for stopping early for each of `folds`."""
+    """Yield the preprocessed training and test arrays for each fit of the model on `folds`.
+
+    If the model stops early, `stops` has an inner training and validation split for each fold.
+    """
     design = Design.of(task, model)
     use = model.use if model.takes_features else [f"{design.recipe.learn} lag 1"]
     for part in parts(task, folds, stops, model.pooled):

@@ -23,14 +23,17 @@ class ModelError(Exception):
 
 @dataclass(frozen=True, eq=False)
 class RawInputs:
-    """What a fit's inputs were prepared from. `train` and `test` are rows of `features`."""
+    """The features of one fit before preprocessing, and the `Preparer` fitted for them.
+
+    `train` and `test` are row numbers in `features`.
+    """
 
     features: Features
     train: Ints
     test: Ints
     preparer: Preparer
     kept: Ints
-    """Which of the preparer's inputs the model gets."""
+    """The indices of the preprocessed columns that are passed to the model."""
 
     def prepared(self, values: Floats) -> Floats:
         return self.preparer.apply(values).take(self.kept, axis=-1)
@@ -38,17 +41,20 @@ class RawInputs:
 
 @dataclass(frozen=True, eq=False)
 class FitData:
-    """The arrays of one fit. Inputs are sample × input, or sample × step × input."""
+    """The preprocessed training and test arrays of one model fit.
+
+    `inputs` and `test` are sample × column, or sample × step × column for a model on windows.
+    """
 
     fold: int
     test_positions: Ints
-    """Which of the fold's test samples `test` holds."""
+    """For each row of `test`, its index among the test samples of the whole fold."""
     seed: int
     inputs: Floats
     target: Floats
     test: Floats
     watched: tuple[Floats, Floats] | None = None
-    """Inputs and target of the inner split, for stopping early."""
+    """The validation inputs and target for early stopping, or None if there is no stopping."""
     columns: tuple[Feature, ...] = ()
     """The feature that each input comes from."""
     to_level: Callable[[Any], Floats] | None = None
@@ -59,7 +65,7 @@ class FitData:
         return self.to_level(output) if self.to_level else checked(output, len(self.test_positions))
 
     def positions(self, features: Collection[str] | None) -> Ints:
-        """Find the inputs that come from the named features. None means all features."""
+        """Return the indices of the input columns made from the named features (None for all)."""
         names, source = self._sources
         kept = np.array([features is None or name in features for name in names], dtype=bool)
         return np.flatnonzero(kept[source])
@@ -71,7 +77,10 @@ class FitData:
         return list(numbers), np.array(source, dtype=np.int64)
 
     def using(self, features: Collection[str] | None) -> "FitData":
-        """Keep only the inputs that come from the named features."""
+        """Return this data with only the input columns made from the named features.
+
+        None keeps all columns.
+        """
         if features is None:
             return self
         kept = self.positions(features)
@@ -133,7 +142,10 @@ def network_for(model: Model) -> Any:
 
 
 def _stacks(fits: Iterable[FitData]) -> Iterator[list[FitData]]:
-    """Group fits into batches that are as large as the memory bound allows."""
+    """Group fits into batches to train together, each ending once it passes a size limit.
+
+    The limit is `STACK_NUMBERS` input values.
+    """
     stack: list[FitData] = []
     numbers = 0
     for data in fits:

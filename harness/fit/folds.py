@@ -1,4 +1,8 @@
-"""From a scheme's splits to checked folds: outer ones with their leak switches, and inner ones."""
+"""Turn a scheme's splits into folds, and check them for leakage.
+
+Outer folds test a model, and have any leak switches applied. Inner folds split an outer fold's
+training samples again, for tuning, early stopping and calibrating intervals.
+"""
 
 import math
 from collections import Counter
@@ -28,7 +32,7 @@ class Folds:
 
     folds: Sequence[Fold]
     table: pd.DataFrame
-    """What the contract checked, a row per fold."""
+    """A row per fold, with its sizes, its periods and the results of the leakage checks."""
     _rows: dict[str, Any] = field(default_factory=dict)
 
     def rows(self, task: Task) -> Rows:
@@ -64,9 +68,11 @@ def checked_folds(task: Task, scheme: Scheme, seed: int) -> list[Fold]:
 def inner_folds(
     task: Task, validation: Validation, outers: Sequence[Fold], seed: int, count: int
 ) -> list[list[Fold]]:
-    """Split each outer fold's selection samples again, the same way, into up to `count` folds.
+    """Return a list of up to `count` inner folds for each outer fold.
 
-    With `count=1` a fifth is held out, as for stopping early. A list is empty if there are too few.
+    They split the samples that the outer fold allows for tuning (`Fold.select`), by the same kind
+    of scheme. With `count=1` a fifth is held out, as for early stopping. An outer fold with too few
+    samples gets an empty list.
     """
     seed = validation.split_seed(seed)
     inners = [_inner(task, validation, outer, seed, count) for outer in outers]
@@ -81,7 +87,7 @@ def inner_folds(
 def stopping_folds(
     task: Task, validation: Validation, outers: Sequence[Fold], seed: int
 ) -> list[Fold]:
-    """For each outer fold, make the inner fold that a model trains and watches on to stop early."""
+    """Return, for each outer fold, the training and validation split for early stopping."""
     if "selection" in validation.leaks:
         return list(outers)
     inners = inner_folds(task, validation, outers, seed, count=1)
@@ -172,7 +178,10 @@ def _split(task: Task, scheme: Scheme, pool: Ints | None, test: Ints, seed: int)
 
 
 def _leak(task: Task, fold: Fold, validation: Validation) -> Fold:
-    """Apply the leak switches, which change nothing but a fold's indices."""
+    """Return the fold with the scheme's leak switches applied.
+
+    A switch only adds samples to those used for training, preprocessing or tuning.
+    """
     if not validation.leaky:
         return fold
     samples, leaks, train = task.samples, validation.leaks, as_array(fold.train)
@@ -192,7 +201,10 @@ def _leak(task: Task, fold: Fold, validation: Validation) -> Fold:
 
 
 def _trains_every_step(task: Task, fold: Fold) -> bool:
-    """Tell whether the fold has samples for a pooled model to learn each tested step from."""
+    """Tell whether the fold has training samples for every forecast step that it tests.
+
+    Samples whose series has no known scale do not count, since a pooled model cannot use them.
+    """
     samples, train = task.samples, as_index(fold.train)
     steps = samples.step[train][~np.isnan(samples.scale[train])]
     return len(steps) > 0 and steps.max() >= samples.step[fold.test].max()

@@ -1,8 +1,9 @@
-"""Ridge on an expanding window: each fold adds its new rows to one Gram matrix.
+"""Fit ridge regression on an expanding window, adding each fold's new rows to one Gram matrix.
 
-This equals preparing and fitting inside each fold. Scaling only weights each input's penalty, and
-imputing adds a multiple of the column that marks an input's gaps. A run of folds ends at the first
-new training row that would change which columns there are.
+The result equals preprocessing and fitting each fold from scratch. That is possible because scaling
+only reweights each input's penalty, and mean imputation only adds a multiple of the input's
+missing-value indicator. A new matrix is started whenever a training row would change the set of
+columns, for example by bringing a new category.
 """
 
 from bisect import bisect_left, bisect_right
@@ -42,7 +43,11 @@ def can_fit_incrementally(task: Task, model: Model, folds: Sequence[Fold]) -> bo
 def predict_incrementally(
     task: Task, model: Model, folds: Sequence[Fold]
 ) -> Iterator[tuple[Part, Floats]]:
-    """Yield each part that has training samples, with its predicted levels."""
+    """Yield ridge predictions, in the target's units, for each fit that has training samples.
+
+    A fit covers one fold and forecast step, and one series unless the model is pooled. Each array
+    comes with the `Part` that says which samples it is for.
+    """
     design, pieces = Design.of(task, model), defaultdict(list)
     for part in parts(task, folds, None, model.pooled):
         pieces[part.piece].append(part)
@@ -54,7 +59,11 @@ def predict_incrementally(
 
 
 def _run(design: Design, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats]]:
-    """Predict the first waiting part, and as many of the next as only add ordinary rows to it."""
+    """Yield predictions for the first fit in `waiting`, and later ones that share its Gram matrix.
+
+    A later fit shares it if it only appends training rows that leave the set of columns unchanged.
+    Nothing is yielded if the first fit has no usable training samples.
+    """
     model, features = design.model, design.features
     first = design.usable(waiting[0].train)
     if not len(first):
@@ -111,9 +120,10 @@ def _run(design: Design, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats
 def _moments(
     columns: Callable[[slice], Sequence[Floats | Bools]], ends: Ints
 ) -> tuple[Floats, Floats]:
-    """Compute the means and the centred Gram matrix of the rows before each end.
+    """For each count in `ends`, compute the means and centred Gram matrix of that many first rows.
 
-    `columns` gives a stretch of rows. No result depends on a row past its own end.
+    `columns` takes a slice of rows and returns their columns. Later rows never affect the result
+    for an earlier count.
     """
     edges, count, start = ends.tolist(), int(ends[-1]), None
     for span in chunks(count):
@@ -135,9 +145,11 @@ def _moments(
 
 
 def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[Floats, Floats]:
-    """Adjust the moments so that each fold's own means fill the gaps, in place of `fill`.
+    """Correct each fold's means and Gram matrix, as if it had been imputed with its own means.
 
-    The last columns mark the gaps of the `gappy` inputs, and are dropped.
+    They were computed with missing values replaced by `fill`. `gappy` has the indices of the inputs
+    with missing values. The last columns are those inputs' missing-value indicators, and are
+    dropped from the result.
     """
     width = means.shape[1] - len(gappy)
     shifts = (means[:, gappy] - fill) / (1 - means[:, width:])
@@ -150,7 +162,10 @@ def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[
 def _extended(
     design: Design, preparer: Preparer, waiting: Sequence[Part]
 ) -> tuple[Sequence[Part], Ints, Ints]:
-    """Find the parts that can share a Gram matrix, all their training rows, and where each ends."""
+    """Find the fits at the start of `waiting` that can share one growing Gram matrix.
+
+    Returns those fits, the training rows of the last one, and how many of those rows each fit uses.
+    """
     count = 1
     for before, after in pairwise(waiting):
         if not begins_with(after.train, before.train):

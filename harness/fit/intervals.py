@@ -16,9 +16,12 @@ from outsample.specs import Model, Validation
 
 RECENT_ERRORS = 1_000
 RECENT_PERIODS = 10
-"""In time, an interval uses the last `RECENT_ERRORS` errors, and at least this many periods'."""
+"""The fewest recent periods whose errors calibrate an interval under a temporal scheme.
+
+The last `RECENT_ERRORS` errors are used if they reach further back.
+"""
 ENOUGH_FOR_ONE_FOLD = 2_500
-"""Samples from which one inner fold gives enough errors to calibrate on."""
+"""With at least this many samples, one inner fold gives enough errors to calibrate intervals."""
 
 
 def errors_needed(level: float) -> int:
@@ -35,9 +38,11 @@ def calibrate(
     has_first_fold: bool,
     series: range | None = None,
 ) -> Iterator[Prediction]:
-    """For each outer fold, predict its inner folds, whose errors then calibrate the intervals.
+    """For each outer fold, yield predictions on its inner folds, to calibrate intervals with.
 
-    In time, only a cell's first fold needs any: later origins also know the earlier test errors.
+    Under a temporal scheme only the cell's first fold needs them, since later origins can use the
+    earlier test errors. The other folds get an empty prediction. `has_first_fold` says whether
+    `folds` starts with that first fold.
     """
     if validation.kind == "temporal":
         first = folds[:1] if has_first_fold else []
@@ -58,7 +63,9 @@ def calibrate(
 def with_interval(
     task: Task, prediction: Prediction, calibration: Prediction, level: float, in_time: bool
 ) -> Prediction:
-    """Add the columns `low` and `high`. They are NaN where a step has too few errors.
+    """Return the prediction with conformal interval bounds, as the columns `low` and `high`.
+
+    The bounds are NaN for a forecast step that has too few calibration errors.
 
     `calibration` holds out-of-sample predictions. With `in_time`, each origin uses only the most
     recent of their errors whose targets had been released by then.
@@ -100,7 +107,11 @@ def _recent_quantiles(errors: Floats, released: Ints, origins: Ints, level: floa
 
 
 def _error_unit(task: Task, positions: Ints) -> Floats:
-    """Give each sample's scale. After a gap it grows as the error of a random walk does."""
+    """Return the scale that each sample's error is divided by before errors are pooled.
+
+    It is the series' scale. For a time series, that is multiplied by the square root of the number
+    of periods since the last known value, which is how the error of a random walk grows.
+    """
     samples = task.samples
     if task.table.cross_section:
         return samples.scale[positions]

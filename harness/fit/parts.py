@@ -13,18 +13,21 @@ from outsample.data_contracts.task import Task
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """One fit's positions in the task's samples."""
+    """The samples of one model fit, as positions in the task's samples.
+
+    A fold needs one fit per forecast step, and one per series too unless the model is pooled.
+    """
 
     fold: int
     piece: int
-    """A number for the step and series that it fits. It is the same in every fold."""
+    """An id for the forecast step and series that this fit covers, the same in every fold."""
     identity: tuple[int, ...]
-    """What its random seed derives from."""
+    """Integers that identify the fold, step and series. The fit's seed is derived from them."""
     cutoff: int | None
     prepare: Positions
     train: Positions
     watch: Positions | None
-    """The samples that early stopping watches."""
+    """The validation samples for early stopping, or None if the model does not stop early."""
     test: Ints
     test_positions: Ints
     """Where `test` lies among the fold's test samples."""
@@ -33,10 +36,11 @@ class Part:
 def parts(
     task: Task, folds: Sequence[Fold], stops: Sequence[Fold] | None, pooled: bool
 ) -> Iterator[Part]:
-    """Yield the fits of each fold in turn.
+    """Yield a `Part`, the samples of one model fit, for each fit that the folds need.
 
-    `stops` has an inner fold for each fold of a model that stops early. The model then trains on
-    that inner fold's training samples, and watches its test samples.
+    A fold needs one fit per forecast step, and one per series too unless `pooled`. For a model that
+    stops early, `stops` has an inner fold for each fold. The model then trains on that inner fold's
+    training samples, and validates on its test samples.
     """
     samples, step_count = task.samples, task.question.horizon + 1
     per_series = not pooled and len(task.table.series_names) > 1

@@ -1,4 +1,4 @@
-"""From a model and its folds to predictions, with one function for each kind of input."""
+"""Fit a model on its folds and predict their test samples, whatever kind of input it takes."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -100,7 +100,10 @@ def fits_folds_together(task: Task, model: Model, folds: Sequence[Fold]) -> bool
 def fit_folds(
     task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
 ) -> Iterator[tuple[FitData, Predictor]]:
-    """Fit a model on rows or windows, and yield each fit with the arrays that it was made on."""
+    """Fit a model that takes feature rows or input windows on each fold.
+
+    Yields the arrays of each fit together with the fitted model.
+    """
     stops = stopping_folds(task, validation, folds, seed) if model.stop_early else None
     return fit_models(model, make_fit_data(task, model, folds, stops, seed))
 

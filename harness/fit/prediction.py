@@ -20,7 +20,10 @@ class Prediction:
     sample: Ints
     """Positions in the task's samples."""
     columns: Mapping[str, Floats]
-    """A value per sample, under its name in predictions.parquet: `predicted`, `low` or `high`."""
+    """The output arrays, each with a value per sample, keyed by their column name.
+
+    The names are those in predictions.parquet: `predicted`, and `low` and `high` for an interval.
+    """
 
     @classmethod
     def of_points(cls, sample: Ints, points: Floats) -> Self:
@@ -28,7 +31,7 @@ class Prediction:
 
     @classmethod
     def concatenate(cls, parts: Sequence["Prediction"]) -> Self:
-        """Join predictions end to end. No parts give a prediction for no samples."""
+        """Concatenate several predictions into one. An empty list gives an empty prediction."""
         if not parts:
             return cls.of_points(np.empty(0, dtype=np.int64), np.empty(0))
         columns = {

@@ -54,7 +54,11 @@ def fit_scaler(values: Floats, method: str) -> Scaler:
 
 
 def usable_spread(spread: Floats, shift: Floats) -> Floats:
-    """Replace each spread that is only rounding noise with 1, so that it can be divided by."""
+    """Return `spread` with near-zero values replaced by 1, so that it is safe to divide by.
+
+    A column's spread, its standard deviation or range, counts as zero if it is only rounding noise
+    relative to the column's `shift`, its mean or minimum.
+    """
     return np.where(spread > CONSTANT * np.abs(shift), spread, 1.0)
 
 
@@ -65,7 +69,9 @@ def _any_missing(values: Floats) -> Bools:
 
 
 class Preparer:
-    """Turns features into a model's inputs: the numbers first, then the one-hot columns.
+    """Imputes, encodes and scales features, having been fitted on one fold's `values`.
+
+    Its output has the numeric columns first, and then the one-hot columns.
 
     A column with no value in the fold is left out. A category that the fold never saw is all
     zeros when one-hot, and missing when ordinal.
@@ -90,7 +96,7 @@ class Preparer:
         """The feature that each input comes from."""
         numbers = self._numbers(values)
         self.gappy = _any_missing(numbers)
-        """Which of the numbers had a missing value."""
+        """For each numeric column, whether it had a missing value in the data fitted on."""
         self.absent = [i for i in np.flatnonzero(~present) if i not in self.one_hot]
         self.neighbors: Any = None
         self.fill: Floats | float = np.nan
@@ -108,7 +114,10 @@ class Preparer:
         self.scaler = fit_scaler(self._imputed(numbers), how.scale) if scales else UNSCALED
 
     def apply(self, values: Floats) -> Floats:
-        """Turn an array of ... × feature into one of ... × input."""
+        """Impute, encode and scale `values`, whose last axis runs over the features.
+
+        The result's last axis runs over the model's input columns. Other axes are unchanged.
+        """
         rows = values.reshape(math.prod(values.shape[:-1]), values.shape[-1])
         inputs = np.empty((len(rows), len(self.features)))
         n_numeric = len(self.numeric)
@@ -122,7 +131,11 @@ class Preparer:
         return inputs.reshape(*values.shape[:-1], len(self.features))
 
     def ordinary(self, rows: Floats) -> Bools:
-        """Mark the rows that bring no new column, no new category and no first gap in a column."""
+        """Return a mask of the rows that have nothing new compared with the data fitted on.
+
+        A row is false if it has a category that was not kept, a value in a column that was entirely
+        missing, or a missing value in a numeric column that was complete.
+        """
         missing = np.isnan(rows)
         ordinary = np.ones(len(rows), dtype=bool)
         for feature in self.numeric[~self.gappy & _any_missing(rows)[self.numeric]]:

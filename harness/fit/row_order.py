@@ -1,7 +1,7 @@
-"""A cross-section fed to a series model as if its rows were periods.
+"""Run a time series model on a cross-section, treating its rows as consecutive periods.
 
-This has no meaning, and is here to replay studies that did it. The rows come in the file's
-order: first those for training, then those for validation, then those for testing.
+This is not a valid method, and exists only to replay studies that used it. The training rows come
+first, then the validation rows, then the test rows, each in the order of the file.
 """
 
 from dataclasses import replace

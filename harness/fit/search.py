@@ -30,15 +30,15 @@ MEMOS = 16
 
 @dataclass(frozen=True, eq=False)
 class SearchRecord:
-    """One search: its distinct trials in the order tried, and what it chose. Plain data."""
+    """The record of one search: the distinct candidates tried, in order, and the one chosen."""
 
     fold: int
-    """The first outer fold that uses the choice."""
+    """The index of the first outer fold that uses the chosen features or settings."""
     folds: int
     stage: str
-    """`features` or `settings`."""
+    """What was searched for: "features" or "settings"."""
     space: list[str] | dict[str, Any]
-    """The features' names, or the model's `space`."""
+    """The search space: the names of the features to choose from, or the model's `space`."""
     codes: Codes
     losses: Floats
     first: Ints
@@ -47,7 +47,7 @@ class SearchRecord:
     """Why each trial with an infinite loss failed."""
     choice: dict[str, Any]
     mae: float
-    """The chosen candidate's inner mean absolute error."""
+    """The chosen candidate's mean absolute error on the inner folds."""
     optimum: float
     """The lowest loss in the whole space, where it was enumerated; otherwise NaN."""
 
@@ -87,9 +87,10 @@ def search_spaces(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any
 
 
 def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
-    """Find the folds at which a search runs. Its choice serves the folds up to the next.
+    """Return the indices of the outer folds at which a new search is run.
 
-    Only in time can a choice be reused: elsewhere it has seen the other folds' test rows.
+    The folds up to the next search reuse its result. Only a temporal scheme allows that: in any
+    other, one fold's search has seen the other folds' test rows.
     """
     every = cell.optimizer.search.every
     if cell.validation.kind != "temporal":
@@ -105,9 +106,10 @@ def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
 def tuned_models(
     task: Task, cell: Cell, folds: Sequence[Fold], wanted: Sequence[int]
 ) -> Iterator[tuple[Model, range, list[SearchRecord]]]:
-    """Run the searches that some folds need. Yield each tuned model, its folds and its records.
+    """Run the searches needed for the outer folds whose indices are in `wanted`.
 
-    A cell without an optimizer has one model, which serves from the first wanted fold to the last.
+    Yields each tuned model, the range of folds that use it, and the records of its search. A cell
+    without an optimizer yields its untuned model once, for the first wanted fold to the last.
     """
     if not cell.optimizer.component:
         if wanted:
@@ -120,7 +122,11 @@ def tuned_models(
 
 
 def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, list[SearchRecord]]:
-    """Search on one outer fold. Give the model with what was chosen, and each stage's record."""
+    """Tune the cell's model on inner folds of one outer fold.
+
+    Returns the model with the chosen features and settings, and one record for each of those two
+    searches that ran. `served` is the range of outer folds that will use the result.
+    """
     settings = cell.optimizer.search
     (inner,) = inner_folds(task, cell.validation, [fold], cell.seed, settings.folds)
     if not inner:
@@ -171,7 +177,10 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
 
 
 def _budgets(settings: Search, stages: list[str]) -> dict[str, int]:
-    """Share the budget between two stages, unless selection has its own."""
+    """Return the number of evaluations for the search over "features" and over "settings".
+
+    If both run they get half the budget each, unless feature selection has a budget of its own.
+    """
     if settings.select.budget or len(stages) == 1:
         return {"features": settings.select.budget or settings.budget, "settings": settings.budget}
     return {"features": (settings.budget + 1) // 2, "settings": settings.budget // 2}
@@ -184,13 +193,13 @@ def _with_choice(model: Model, space: Space, choice: dict[str, Any]) -> Model:
 
 
 def search_metric(cell: Cell) -> Metric:
-    """Give the metric that a cell's searches lower."""
+    """Return the metric that a cell's searches minimise."""
     return {"rmse": SQUARED, "mae": ABSOLUTE}.get(cell.optimizer.search.loss) or cell.metric.metric
 
 
 @dataclass(frozen=True, eq=False)
 class _Objective:
-    """The function that an optimizer lowers: from candidates' codes to their inner losses."""
+    """The function that an optimizer minimises: it maps encoded candidates to inner-fold losses."""
 
     evaluator: CandidateEvaluator
     model: Model
@@ -204,7 +213,7 @@ class _Objective:
         return np.array([trial.loss for trial in self.trials(codes)])
 
     def trials(self, codes: Codes) -> list[_Trial]:
-        """Fit and score the candidates that have not been tried yet, and give every one's trial."""
+        """Return each encoded candidate's scores, fitting only those that are not yet cached."""
         names = keys(codes)
         untried = [row for row, name in enumerate(names) if name not in self.memo]
         for start in range(0, len(untried), BATCH):
@@ -225,7 +234,10 @@ class _Objective:
 
 
 def _memo(task: Task, cell: Cell, model: Model, fold: Fold, space: object) -> dict[bytes, _Trial]:
-    """Find the trials that other optimizers, or other seeds, have already run on this fold."""
+    """Return the cache of scored candidates for this model, fold and search space.
+
+    Searches by other optimizers share it, and so do other seeds if the seed cannot change a score.
+    """
     validation, settings = cell.validation, cell.optimizer.search
     seeds = validation.split_seed(cell.seed), cell.seed if model.draws else None
     key = repr((model, id(model.component.instance), validation, fold.identity, seeds))

@@ -1,4 +1,4 @@
-"""Give a series model each series as it was known at the origin."""
+"""Run time series models, such as ARIMA, on each series as it was known at the origin."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,10 +31,10 @@ class _Series:
 
     @cached_property
     def covariates(self) -> tuple[list[Feature], Floats]:
-        """The covariates, and their values as period × feature.
+        """The covariates' descriptions, and their values as period × feature.
 
-        A period has the values that were known a whole horizon before it. So those of every step
-        ahead are known at the origin.
+        Each period has the values that were known one full horizon before it. So the covariates of
+        every forecast step are known at the origin.
         """
         time = np.arange(self.first, self.end + 1)
         used = []
@@ -46,7 +46,10 @@ class _Series:
         return [feature for feature, _ in used], values.T
 
     def target(self, last: int, origin: int) -> tuple[int, Floats]:
-        """Give the first period to use, and the values up to `last` as the origin knew them."""
+        """Return the first usable period, and the target from there to `last` as known at `origin`.
+
+        The values are logarithms if the model learns growth.
+        """
         periods = np.arange(self.first, last + 1)
         values = self.task.table.vintages().at(np.full(len(periods), self.number), periods, origin)
         # The first periods have no covariates yet. Up to half the history is left out for that.

@@ -1,1 +1,1 @@
-"""Results for people to read."""
+"""Present results as tables, charts and text, for the terminal, HTML, Markdown and LaTeX."""

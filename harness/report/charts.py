@@ -63,7 +63,7 @@ class Chart:
     """A Vega-Lite specification, with its file name, title and caption."""
 
     name: str
-    """The stem of its exported files."""
+    """The file name, without an extension, that the chart's exported files are named after."""
     title: str
     spec: Spec
     caption: str = ""
@@ -150,7 +150,10 @@ def lines(
 
 
 def ranked_axis(names: Iterable[str], pitch: int = 28) -> Spec:
-    """Return the keys for `plot` that give each `name` a row, `pitch` pixels apart."""
+    """Return keyword arguments for `plot` that list `names` down the y axis, in order.
+
+    The rows are `pitch` pixels apart, and the data's `name` field places each mark.
+    """
     y = category("name", names)
     return {"encoding": {"y": y}, "height": pitch * len(y["scale"]["domain"])}
 
@@ -169,19 +172,22 @@ def layer(mark: str, style: Spec | None = None, where: str | None = None, **chan
 
 
 def amount(field: str, title: str | None = None, zero: bool = False, **axis: Any) -> Spec:
-    """Build a quantitative channel. `zero` makes its scale include zero."""
+    """Build a Vega-Lite encoding for a numeric field. `zero` makes its scale include zero."""
     title = title and printable(title)
     channel = {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
     return channel | ({"axis": axis} if axis else {})
 
 
 def counting(field: str, title: str | None = None) -> Spec:
-    """Build a channel for whole numbers, such as years or steps, with no fractional labels."""
+    """Build a Vega-Lite encoding for whole numbers, such as years, with no fractional labels."""
     return amount(field, title, labelExpr="datum.value % 1 ? '' : format(datum.value, 'd')")
 
 
 def sizes(values: pd.Series, title: str) -> Spec:
-    """Build a channel for errors, on a log scale if all are positive and they span over tenfold."""
+    """Build a Vega-Lite encoding for a column of error values.
+
+    Its scale is logarithmic if all are positive and the largest is over ten times the smallest.
+    """
     if 0 < 10 * values.min() < values.max():
         scale = {"type": "log", "nice": False, "padding": 10}
         return amount(str(values.name), f"{title} (log scale)") | {"scale": scale}
@@ -190,7 +196,7 @@ def sizes(values: pd.Series, title: str) -> Spec:
 
 
 def category(field: str, order: Iterable[str], colours: Sequence[str] = (), **keys: Any) -> Spec:
-    """Build a nominal channel, with its values in the given order."""
+    """Build a Vega-Lite encoding for a categorical field, with its values in the given order."""
     scale: Spec = {"domain": list(dict.fromkeys(map(_label, order)))}
     scale |= {"range": list(colours)} if colours else {}
     return {"field": field, "type": "nominal", "title": None, "scale": scale, **keys}
@@ -201,7 +207,10 @@ def tooltip(*fields: str) -> list[Spec]:
 
 
 def timeline(times: pd.Series, field: str = "time") -> tuple[pd.Series, Spec]:
-    """Return times as numbers, and their channel. Dates become milliseconds on the local clock."""
+    """Return the times as numbers, and a Vega-Lite encoding that puts them on an axis.
+
+    Dates become milliseconds since 1970, in local clock time with the time zone dropped.
+    """
     if times.dtype.kind != "M":
         whole = bool((times.dropna() % 1 == 0).all())
         channel = counting(field) if whole else amount(field)

@@ -1,6 +1,6 @@
-"""A document for people: sections of sentences, tables and charts, in no particular medium.
+"""The structure of a report: sections of sentences, tables and charts, in no output format.
 
-`terminal`, `markdown` and `page` each render it.
+The modules `terminal`, `markdown` and `page` each render it.
 """
 
 import math
@@ -16,18 +16,18 @@ Sentence = str | Note
 
 @dataclass(frozen=True)
 class Entry:
-    """One cell of a listing."""
+    """One cell of a report's table: its text, and how to sort and style it."""
 
     text: str
     value: float = math.nan
-    """What it sorts by, if not its text."""
+    """The number that the table cell is sorted by. If it is NaN, the text is used."""
     mark: str = ""
-    """Signs that follow as a superscript."""
+    """Footnote symbols, such as †, that follow the text as a superscript."""
     strong: bool = False
     faint: bool = False
     alarm: bool = False
     legend: tuple[str, ...] = ()
-    """Sentences that explain its signs. They go into the listing's caption."""
+    """Sentences that explain the cell's symbols. They are added to the table's caption."""
 
 
 Columns = dict[str, Sequence[Entry | str]]
@@ -35,16 +35,16 @@ Columns = dict[str, Sequence[Entry | str]]
 
 @dataclass(frozen=True)
 class Listing:
-    """A table for people to read."""
+    """A formatted table in a report, with its title, column headings, rows and caption."""
 
     name: str
-    """The stem of its exported files."""
+    """The file name, without an extension, that the table's exported files are named after."""
     title: str
     headings: Sequence[str]
     rows: Sequence[Sequence[Entry]]
     caption: str = ""
     expendable: Sequence[str] = ()
-    """The headings of the columns that a narrow terminal loses, in this order."""
+    """The headings of the columns to drop, in this order, if the terminal is too narrow."""
 
     @property
     def numeric(self) -> list[bool]:
@@ -71,12 +71,12 @@ Block = Chart | Listing | Item
 class Section:
     title: str
     sentences: Sequence[Sentence] = ()
-    """What to conclude."""
+    """The section's conclusions, as sentences for the reader."""
     blocks: Sequence[Block] = ()
     notes: Sequence[Sentence] = ()
-    """The small print."""
+    """Footnotes, which are shown less prominently at the end of the section."""
     folded: bool = False
-    """Whether a page shows only its title until it is opened."""
+    """Whether the HTML page shows the section collapsed to its title until it is opened."""
 
 
 def is_warning(sentence: Sentence) -> bool:
@@ -84,14 +84,17 @@ def is_warning(sentence: Sentence) -> bool:
 
 
 def figure(value: float | None, write: Callable[[float], str], **keys: Any) -> Entry:
-    """Make an entry of a number. It is empty if the number is missing."""
+    """Make a table cell for a number, formatted by `write`, or an empty one if it is missing."""
     if value is None or math.isnan(value):
         return Entry("")
     return Entry(write(value), float(value), **keys)
 
 
 def listing(name: str, title: str, columns: Columns, caption: str = "") -> Listing:
-    """Make a listing from columns by heading. Those with no text at all are left out."""
+    """Build a report table from a mapping of each heading to its column's cells.
+
+    Columns with no text at all are left out.
+    """
     entries = {
         heading: [Entry(entry) if isinstance(entry, str) else entry for entry in column]
         for heading, column in columns.items()

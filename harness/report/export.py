@@ -34,7 +34,7 @@ _LATEX = str.maketrans(
 
 @dataclass(frozen=True)
 class Export:
-    """The files of figures/ and tables/, by their names, before any is drawn or written."""
+    """The text files and charts to write under figures/ and tables/, keyed by relative path."""
 
     texts: dict[str, str]
     figures: dict[str, Chart]
@@ -49,7 +49,7 @@ class Export:
 
 
 def export(sections: Sequence[Section]) -> Export:
-    """Collect the charts and tables of some sections.
+    """Collect the sections' charts and tables as files to export, without writing them yet.
 
     A file's name starts with its question's number, or with 0 for the overview.
     """
@@ -77,7 +77,7 @@ def _as_markdown(table: Listing) -> str:
 
 
 def as_latex(table: Listing) -> str:
-    """Render a listing as a LaTeX table, for the booktabs and graphicx packages."""
+    """Render a report table as LaTeX, which needs the booktabs and graphicx packages."""
 
     def cell(entry: Entry, numeric: bool) -> str:
         text = _latex(entry.text)
@@ -107,7 +107,7 @@ def as_latex(table: Listing) -> str:
 
 
 def _caption(block: Chart | Listing) -> str:
-    """Join a block's title, ended as a sentence, and its caption."""
+    """Return a chart's or table's full caption: its title as a sentence, then its caption text."""
     return re.sub(r"(?<!\?)$", ".", block.title) + f" {block.caption}"
 
 

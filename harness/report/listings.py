@@ -64,7 +64,7 @@ def results_listing(result: TaskResult, brief: bool = False) -> Listing:
 
 
 def scores_listing(result: TaskResult) -> Listing:
-    """Tabulate the other scores, under the leading scheme."""
+    """Tabulate each model's RMSE, MAE, MASE, R² and Winkler score under the main scheme."""
     rows = result.ranked
     columns: Columns = {"Model": [_model(result, row) for row in rows]}
     headings = {"rmse": "RMSE", "mae": "MAE", "mase": "MASE", "r2": "R²", "winkler": "Winkler"}
@@ -76,7 +76,10 @@ def scores_listing(result: TaskResult) -> Listing:
 
 
 def contrast_listing(result: TaskResult) -> Iterator[Listing]:
-    """Tabulate every pair of schemes, if there are more pairs than the results show."""
+    """Yield a table of each model's optimism for every pair of an honest and a random scheme.
+
+    Nothing is yielded if the main results table already shows the only pair.
+    """
     rows, title = result.rows("contrast"), result.outline.metric.title
     if len(rows) > len(result.contrast):
         write = partial(number, like=_like(rows, "score_honest"))
@@ -139,7 +142,11 @@ def merged_listing(results: Sequence[TaskResult]) -> Listing:
 
 
 def mean_and_spread(row: Row, key: str, like: float | None) -> Entry:
-    """Write a score of the summary, with its standard deviation if the seeds differ."""
+    """Make a table cell for the score `key` of a summary row, as "mean ± SD" over seeds.
+
+    The SD is left out if the seeds agree. The decimals are those that would show `like` to four
+    significant digits.
+    """
     if not row[f"{key}_sd"] > ROUNDING * abs(row[key]):
         return figure(row[key], partial(number, like=like))
     text = f"{number(row[key], like)} ± {number(row[f'{key}_sd'], like)}"
@@ -147,7 +154,7 @@ def mean_and_spread(row: Row, key: str, like: float | None) -> Entry:
 
 
 def _like(rows: Sequence[Row], key: str) -> float | None:
-    """Choose the value whose decimals a column follows."""
+    """Return the smallest positive value in column `key`, which sets the column's decimals."""
     return min((row[key] for row in rows if row[key] > 0), default=None)
 
 
@@ -187,7 +194,10 @@ def _counts(rows: Sequence[Row]) -> Columns:
 
 
 def _optimism(rows: Sequence[Row | None], space: str = " ") -> Columns:
-    """Make the two columns on the random split. `space` parts the words of their headings."""
+    """Make the table columns for optimism and for the change of rank under a random split.
+
+    `space` joins the two halves of each heading, and may be a line break.
+    """
 
     def optimism(row: Row) -> Entry:
         return figure(row["optimism"], partial(with_interval, low=row["low"], high=row["high"]))

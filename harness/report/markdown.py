@@ -19,7 +19,7 @@ def markdown_document(first: Section, others: Sequence[Section]) -> str:
 
 
 def markdown_table(table: Listing) -> str:
-    """Render a listing's headings and rows, without its title and caption."""
+    """Render a report table's headings and rows as Markdown, without its title and caption."""
 
     def cell(entry: Entry) -> str:
         text = markdown_text(entry.text)

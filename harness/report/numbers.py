@@ -1,10 +1,13 @@
-"""Numbers as people read them."""
+"""Format numbers, percentages and p-values for display."""
 
 import math
 
 
 def number(value: float, like: float | None = None) -> str:
-    """Write a number with the decimals that give `like`, or itself, four significant digits."""
+    """Format a number to about four significant digits.
+
+    With `like`, use as many decimals as `like` would get, so that a column of numbers lines up.
+    """
     size = abs(value if like is None else like)
     if not size or not 1e-4 <= size < 1e9:
         return f"{value:.4g}"

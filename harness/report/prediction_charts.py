@@ -39,7 +39,7 @@ MOST_TICKS = 120
 ACTUAL = "actual values"
 PARTS = {"Training": "#a9cfe6", "Test": ORANGE}
 Predictions = Mapping[str, pd.DataFrame]
-"""Each entrant's predictions by its label, with the best entrant first."""
+"""The predictions of each model, keyed by its display name, with the best model first."""
 
 
 def prediction_charts(result: TaskResult) -> Iterator[Chart]:
@@ -87,13 +87,16 @@ def _rmse_title(result: TaskResult) -> str:
 
 
 def _one_pass(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Keep the first seed and shuffle. A mean over them would look better than any one fit."""
+    """Keep only the rows of the first seed and the first repeat of a shuffled split.
+
+    Averaging predictions over seeds or repeats would make them look better than any single fit.
+    """
     seed, shuffle = (predictions[key].to_numpy() for key in ("seed", "shuffle"))
     return predictions[(seed == seed[0]) & (shuffle == shuffle[0])]
 
 
 def _paths(result: TaskResult, predictions: Predictions) -> Chart:
-    """Plot the forecasts at the last step beside the actual values, over time."""
+    """Plot the forecasts for the furthest step ahead beside the actual values, over time."""
     best, of_best = next(iter(predictions.items()))
     step, notes = of_best["step"].max(), []
     if of_best["step"].nunique() > 1:
@@ -157,7 +160,11 @@ def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
 def _errors(
     result: TaskResult, keyed: Mapping[str, tuple[pd.DataFrame, pd.Series]]
 ) -> pd.DataFrame:
-    """Tabulate each entrant's RMSE for each value of its key, as `name`, `key` and `error`."""
+    """Compute each model's RMSE by group, as a table with the columns `name`, `key` and `error`.
+
+    `keyed` maps a model's name to its predictions and to the values to group them by, such as their
+    periods. On a panel, the errors are scaled per series.
+    """
     parts = []
     for name, (frame, key) in keyed.items():
         scale = frame["scale"] if result.outline.scaled else 1
@@ -170,7 +177,7 @@ def _errors(
 
 
 def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
-    """Plot each entrant's RMSE over time, pooling neighbouring periods if there are many."""
+    """Plot each model's RMSE over time, pooling neighbouring periods if there are many."""
     times = np.unique(
         np.concatenate([pd.unique(frame["time"].to_numpy()) for frame in predictions.values()])
     )
@@ -188,7 +195,7 @@ def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
 
 
 def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
-    """Plot each entrant's RMSE on the series where the best entrant does worst."""
+    """Plot each model's RMSE on the series where the best model does worst."""
     rows = _errors(result, {name: (frame, frame["group"]) for name, frame in predictions.items()})
     best = next(iter(predictions))
     noun = "series" if result.outline.scaled else "group"

@@ -23,7 +23,7 @@ from outsample.scoring.statistics import SIGNIFICANT
 from outsample.scoring.task_result import TaskResult
 
 MOST_CHARTED = 12
-"""How many tasks get charts in a run's own page, which every run has to wait for."""
+"""The most tasks that get charts in the HTML report that a run writes. Charts slow the run."""
 MOST_OPEN = 3
 
 
@@ -46,14 +46,21 @@ def results_page(
     manifests: Sequence[Mapping[str, Any]],
     sections: Sequence[Section] | None = None,
 ) -> str:
-    """Render the HTML report. By default, `sections` are those of a run's own page."""
+    """Render the HTML report of some tasks, ending with the runs' data sources and versions.
+
+    If `sections` is not given, they are built from `results`, with charts for the first
+    `MOST_CHARTED` tasks.
+    """
     datasets = listed(list(dict.fromkeys(result.outline.dataset for result in results)))
     sections = [*(sections or result_sections(results, MOST_CHARTED)), _sources(manifests)]
     return render_page(f"{datasets}: outsample report", sections, f"outsample report: {datasets}")
 
 
 def result_sections(results: Sequence[TaskResult], charted: int) -> list[Section]:
-    """Make a section per task, after an overview if there are several. `charted` get charts."""
+    """Build a report section per task, preceded by an overview if there are several tasks.
+
+    Only the first `charted` tasks get charts.
+    """
     sections = [_overview(results, charted)] if len(results) > 1 else []
     for number, result in enumerate(results, start=1):
         title = _in_run(result, result.outline.question)
@@ -114,7 +121,7 @@ def _overview(results: Sequence[TaskResult], charted: int) -> Section:
 
 
 def _tally(results: Sequence[TaskResult]) -> Iterator[Sentence]:
-    """Say what the tasks' own verdicts add up to."""
+    """Yield the overview's sentences, which sum up the warnings and conclusions of all tasks."""
 
     def questions(flags: Sequence[bool]) -> str:
         numbers = [number for number, flag in enumerate(flags, start=1) if flag]

@@ -82,7 +82,7 @@ def horizon_chart(results: Sequence[TaskResult]) -> Chart:
 
 
 def _cut_note(result: TaskResult, shown: Sequence[Row]) -> str:
-    """Write the sentence for a chart that leaves some entrants out, or nothing if it shows all."""
+    """Return a caption sentence saying how many of the models a chart shows, or "" if all."""
     total = len(result.ranked)
     return f" The best {len(shown)} of {total:,} are shown." if len(shown) < total else ""
 
@@ -137,7 +137,11 @@ def _optimism(result: TaskResult, shown: Sequence[Row]) -> Chart:
 
 
 def _by_scheme(result: TaskResult, table: str, shown: Sequence[Row]) -> tuple[Spec, str]:
-    """Plot a dot per row of the summary or the scores, and caption what is left out."""
+    """Plot the scores of the `shown` models as dots, coloured by scheme.
+
+    `table` is "summary" for a dot per model and scheme, or "scores" for a dot per seed too. Returns
+    the chart's specification, and a caption that says what was left out.
+    """
     names, schemes = list(map(result.label, shown)), list(result.schemes)[:MOST_SCHEMES]
     rows = pd.DataFrame(
         {"name": result.label(row), "scheme": result.schemes[scheme], "error": row["score"]}
@@ -163,7 +167,7 @@ def _by_scheme(result: TaskResult, table: str, shown: Sequence[Row]) -> tuple[Sp
 
 
 def _tests(result: TaskResult) -> Iterator[Chart]:
-    """Plot the Diebold–Mariano tests between the best entrants as a heat map."""
+    """Plot the Diebold–Mariano tests between the best models as a heat map."""
     shown, tests = result.best(MOST_TESTED), result.part("tests", result.scheme)
     if tests.empty:
         return
@@ -194,7 +198,7 @@ def _tests(result: TaskResult) -> Iterator[Chart]:
 
 
 def _confidence_set(result: TaskResult) -> Iterator[Chart]:
-    """Plot each entrant's p-value for being in the model confidence set."""
+    """Plot each model's p-value for being in the model confidence set."""
     shown = [row for row in result.best(MOST_ENTRANTS) if not math.isnan(row["mcs_p"])]
     if len(shown) < 2:
         return

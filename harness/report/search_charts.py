@@ -1,4 +1,4 @@
-"""Plot a question's searches, with one set of charts for each model and what was searched for."""
+"""Plot a task's searches, with one set of charts per model for its features or its settings."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -126,7 +126,10 @@ def _measures(optimizers: pd.DataFrame) -> pd.DataFrame:
 
 
 def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
-    """Plot a few optimizers' merits on a radar chart, with an axis per measure."""
+    """Compare a few optimizers on a radar chart, with an axis per measure of their searches.
+
+    Each measure is rescaled so that the best optimizer is outermost and the worst innermost.
+    """
     # Of optimizers with the same figures, one outline would hide the rest.
     outlines: dict[tuple[float, ...], list[str]] = {}
     for name, merits in measures.groupby("name", sort=False)["merit"]:
@@ -174,7 +177,10 @@ def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
 
 
 def _parallel(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
-    """Plot the optimizers' merits in parallel coordinates, with an axis per measure."""
+    """Compare the optimizers in parallel coordinates, with an axis per measure of their searches.
+
+    Each measure is rescaled so that the best optimizer is at the top and the worst at the bottom.
+    """
     axes = list(measures["measure"].unique())
     first = ~measures.duplicated(["measure", "merit"])
     rows = measures.assign(label=measures["value"].map(number).where(first, ""))

@@ -1,4 +1,4 @@
-"""What the searches found, as tables and sentences."""
+"""Report the results of tuning and feature selection, as tables and sentences."""
 
 import json
 import math

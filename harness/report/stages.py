@@ -1,4 +1,4 @@
-"""An experiment's stages, each as a table laid out as papers print them."""
+"""Write the results of each stage of an experiment as Markdown tables, in a paper's layout."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -28,7 +28,11 @@ LABELS = ["dataset", "model", "validation", "optimizer"]
 def stages_text(
     stages: Mapping[str, Mapping[str, Any]], summary: pd.DataFrame, optimizers: pd.DataFrame
 ) -> str:
-    """Write Markdown. Each stage has `about`, and `cells`: the `LABELS` of its entrants."""
+    """Return Markdown with a heading and result tables for each stage of an experiment.
+
+    `stages` maps a stage's name to its description (`about`) and its `cells`. Each of those gives
+    the dataset, model, validation and optimizer of rows to take from `summary` and `optimizers`.
+    """
     paragraphs = []
     for name, stage in stages.items():
         paragraphs += [f"## {markdown_text(name)}", markdown_text(stage["about"])]

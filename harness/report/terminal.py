@@ -47,7 +47,7 @@ def say(console: Console, sentence: Sentence, style: str = "") -> None:
 def print_sections(
     console: Console, sections: Sequence[Section], most_rows: int | None = None
 ) -> None:
-    """Print sections without their charts. What to conclude comes after the tables."""
+    """Print report sections without charts: the tables, then the conclusions and footnotes."""
     for section in sections:
         if section.title:
             say(console, section.title, "bold")
@@ -66,7 +66,7 @@ def print_sections(
 
 
 def print_listing(console: Console, listing: Listing, most_rows: int | None = None) -> None:
-    """Print a listing, or only its first rows."""
+    """Print a report table and its caption. `most_rows` limits the number of rows shown."""
     rows = listing.rows[:most_rows]
     caption = listing.caption
     if more := len(listing.rows) - len(rows):

@@ -35,7 +35,7 @@ def verdict(result: TaskResult) -> list[Sentence]:
 
 
 def footnotes(result: TaskResult) -> list[Note]:
-    """List what a careful reader also needs: sizes, and whatever was left out and why."""
+    """List the footnotes to a task's results, such as sample sizes and what was left out."""
     notes = [note for note in result.outline.notes if note.severity == "info"]
     for row in result.contrast[:1]:
         text = (
@@ -54,7 +54,10 @@ def footnotes(result: TaskResult) -> list[Note]:
 
 
 def mark_legend(result: TaskResult, model: str) -> tuple[str, ...]:
-    """Explain the star after a model's name, with all the models that have the same marks."""
+    """Return the footnotes that explain the star after a model's name, or none if it has no star.
+
+    There is one per caveat, such as being pretrained, and it names all the models with that caveat.
+    """
     return tuple(
         f"* {listed([name for name in result.marks if mark in result.marks[name]])}: {MARKS[mark]}."
         for mark in result.marks.get(model, ())

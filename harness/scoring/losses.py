@@ -1,4 +1,4 @@
-"""From predictions to losses per sample, and on to the units that tests treat as independent."""
+"""Compute losses per sample, and aggregate them by period or group for significance tests."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,19 +10,22 @@ from outsample.metrics import Metric, Rows
 from outsample.scoring.statistics import block_length
 
 EXACT = 1e-13
-"""If all of a model's errors are this small beside the target, they are rounding noise."""
+"""The relative error below which predictions count as exact, apart from rounding noise."""
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """What is taken to be independent, or nearly: periods, or else groups, or else rows."""
+    """Groups samples into the units that significance tests treat as nearly independent.
+
+    A unit is a period. Without times, or under a grouped scheme, it is a group or else a row.
+    """
 
     member: Ints
-    """Each sample's unit, numbered from 0 in order of time."""
+    """For each sample, the index from 0 of its period, group or row. Periods are in order."""
     overlap: int = 1
-    """How many neighbouring units have errors that overlap."""
+    """The number of consecutive periods whose forecast errors overlap, or 1 if none do."""
     block: int = 1
-    """How many neighbouring units a bootstrap draws together."""
+    """The block length of the bootstrap: how many consecutive periods it draws together."""
 
     @classmethod
     def of_periods(cls, period: Ints, overlap: int) -> "Units":
@@ -34,12 +37,12 @@ class Units:
         return cls(np.unique(group, return_inverse=True)[1])
 
     def sums(self, losses: Floats) -> Floats:
-        """Add up losses within units: from model × sample to model × unit."""
+        """Sum model × sample losses within each period or group, giving a column for each."""
         count = self.member.max() + 1
         return np.array([np.bincount(self.member, row) for row in losses], float).reshape(-1, count)
 
     def means(self, losses: Floats) -> Floats:
-        """Average losses within units: from model × sample to model × unit."""
+        """Average model × sample losses within each period or group, giving a column for each."""
         return self.sums(losses) / np.bincount(self.member)
 
 

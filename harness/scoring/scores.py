@@ -39,7 +39,10 @@ class Groups:
 
 
 def score(actual: Floats, predicted: Floats, weights: Floats) -> tuple[dict[str, float], list[str]]:
-    """Compute `SCORES` for one set of predictions, and the reasons for any that are empty."""
+    """Compute the standard scores (`SCORES`) for one set of predictions.
+
+    Returns them by name, and sentences that explain why any of them are NaN.
+    """
     scores = score_groups(actual, predicted, Groups(np.zeros(1, dtype=np.int64), weights))
     plain = {name: values.item() for name, values in scores.items()}
     return plain, why_empty(plain)
@@ -52,10 +55,11 @@ def why_empty(scores: Mapping[str, float]) -> list[str]:
 
 
 def score_groups(actual: Floats, predicted: Floats, groups: Groups) -> dict[str, Floats]:
-    """Compute `SCORES` for each group.
+    """Compute the standard scores (`SCORES`) for each group, as arrays keyed by name.
 
-    MBE is actual less predicted, RRMSE is relative to the range, and WI has the absolute form.
-    Those that divide by a spread are NaN where there is none.
+    The mean bias error (MBE) is actual minus predicted. The relative RMSE (RRMSE) is divided by the
+    range of the actual values. Willmott's index (WI) uses absolute errors, not squared ones. A
+    score that would divide by a zero variance or range is NaN.
     """
     error, mean = actual - predicted, groups.spread(groups.mean(actual))
     deviation, swing = actual - mean, predicted - groups.spread(groups.mean(predicted))

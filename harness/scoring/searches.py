@@ -129,7 +129,11 @@ def _trials(searches: Sequence[tuple[CellResult, SearchRecord]]) -> pd.DataFrame
 
 
 def _stability(result: CellResult, records: Sequence[SearchRecord]) -> Iterator[Row]:
-    """Say how often each feature was kept, or give each setting's commonest or median value."""
+    """Yield a row per feature or setting, which shows how consistently the searches chose it.
+
+    A feature gets the share of searches that kept it. A setting gets its most common value and that
+    value's share, or its median if it is continuous.
+    """
     model, axes = result.cell.model, {axis.name: axis for axis in make_space(records[0].space).axes}
     for name in records[0].choice:
         values = [record.choice[name] for record in records]
@@ -165,7 +169,11 @@ def _convergence(records: Sequence[SearchRecord]) -> Iterator[Row]:
 
 
 def _measures(choices: Sequence[Row], records: Sequence[SearchRecord]) -> Row:
-    """Summarise searches as the vehicle study's Table 6 does. Fitness is the inner loss."""
+    """Summarise one optimizer's searches as a row of optimizers.csv.
+
+    "Fitness" is the chosen candidate's loss on the inner folds, so lower is better. The measures
+    follow Table 6 of the paper that `docs/studies/vehicles.md` replays.
+    """
     inner, outer, distance = (
         np.array([row[key] for row in choices]) for key in ("inner", "outer", "distance")
     )
@@ -188,7 +196,11 @@ def _measures(choices: Sequence[Row], records: Sequence[SearchRecord]) -> Row:
 
 
 def _agreement(records: Sequence[SearchRecord]) -> float:
-    """Give the features that two searches both kept, as a mean share of those that each kept."""
+    """Measure how far repeated feature searches agree, from 0 (no overlap) to 1 (identical).
+
+    It is the mean number of features that two searches share, divided by the mean number that one
+    keeps. It is NaN for searches over settings, or if there is only one search.
+    """
     if records[0].stage != "features" or len(records) < 2:
         return math.nan
     kept = np.array([list(record.choice.values()) for record in records]).sum(axis=0)
@@ -215,7 +227,11 @@ def _add_ranks(optimizers: list[Row], choices: Sequence[Row], controls: Mapping[
 
 
 def _ranked(names: Sequence[str], losses: Floats, controls: Mapping[str, str]) -> Iterator[Row]:
-    """From seed × optimizer, give each one's mean rank, and its gain and p against its control."""
+    """Yield each optimizer's mean rank, and its mean gain and p-value against random search.
+
+    `losses` is seed × optimizer. `controls` maps each optimizer's name to that of the random search
+    it is compared with. The p-values are from Wilcoxon tests, Holm-adjusted.
+    """
     losses = _without_noise(losses)
     by_name = dict(zip(names, losses.T, strict=True))
     gains = [by_name.get(controls[name], math.nan) - by_name[name] for name in names]

@@ -1,4 +1,4 @@
-"""Rank models, and test them against the baselines. Runs and leaderboards both do it here."""
+"""Rank models, and test them against the baselines, for both runs and leaderboards."""
 
 import math
 from dataclasses import dataclass
@@ -10,7 +10,10 @@ from outsample.scoring import statistics
 
 CONFIDENCE = 0.9
 MOST_PAIRED = 150
-"""Past this many models, the work of comparing each with each would dwarf the fits."""
+"""How many of the best models, besides the baselines, are tested for the model confidence set.
+
+With more, comparing every pair would take far longer than fitting the models.
+"""
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,7 @@ class Standing:
     rank: int
     baseline: bool
     skill: float
-    """The share of the best baseline's score that it saves. NaN if that score is zero."""
+    """The skill, 1 − score / the best baseline's score. NaN if the baseline's score is zero."""
     beats_baselines: bool
     p_baselines: float
     """The Holm-adjusted p-value for being better than every baseline."""
@@ -33,9 +36,12 @@ class Standing:
 def standings(
     scores: Floats, is_baseline: Bools, losses: Floats | None, overlap: int, block: int
 ) -> list[Standing]:
-    """Place each model. Its score is the metric's mean over its seeds.
+    """Return each model's rank, skill and test results, in the order of `scores`.
 
-    `losses` is model × unit, or None if the metric has no losses and so allows no tests.
+    `scores` has each model's metric, averaged over seeds. `losses` has a row per model and a column
+    per test period or group. It is None if the metric has no per-sample losses, and then no tests
+    are run. `overlap` is the number of periods over which errors overlap, and `block` is the
+    bootstrap's block length.
     """
     p_values, mcs_p = np.full((2, len(scores)), np.nan)
     if losses is not None:

@@ -63,9 +63,12 @@ def beats_baselines(errors: Floats, baseline: Bools) -> Bools:
 
 
 def against_baselines(losses: Floats, errors: Floats, baseline: Bools, overlap: int) -> Floats:
-    """Give each model's largest p against any baseline, Holm-adjusted: 1 unless it beats them all.
+    """Return each model's Holm-adjusted p-value for being better than every baseline.
 
-    `losses` is entrant × unit, and `errors` has each entrant's overall error.
+    Before adjustment it is the largest Diebold–Mariano p-value against any baseline, or 1 if the
+    model does not beat them all. Baselines get NaN. `losses` has a row per model and a column per
+    test period or group. `errors` has each model's overall error, and `baseline` marks the
+    baselines.
     """
     p = np.where(baseline | (not baseline.any()), np.nan, 0)
     for rival in np.flatnonzero(baseline):
@@ -76,7 +79,7 @@ def against_baselines(losses: Floats, errors: Floats, baseline: Bools, overlap: 
 
 
 def block_length(periods: int, overlap: int) -> int:
-    """Choose the bootstrap's block: the cube root of the periods, and at least the overlap."""
+    """Choose the bootstrap's block length: the cube root of `periods`, but at least `overlap`."""
     return max(overlap, math.ceil(np.cbrt(periods) - 1e-9))
 
 
@@ -114,7 +117,8 @@ def optimism_interval(
 def confidence_set(losses: Floats, block: int) -> Floats:
     """Give each model's p-value for the model confidence set (Hansen, Lunde and Nason 2011).
 
-    `losses` is model × period. NaN with too few blocks.
+    `losses` is model × period. All p-values are NaN if the periods make fewer than `FEWEST_BLOCKS`
+    bootstrap blocks of length `block`.
     """
     models, n = losses.shape
     if n // block < FEWEST_BLOCKS or not models:
@@ -131,9 +135,10 @@ def confidence_set(losses: Floats, block: int) -> Floats:
 
 
 def _eliminate(losses: Floats, block: int) -> Floats:
-    """Drop the worst model in turn, by the paper's range statistic (section 3.1.2).
+    """Return model confidence set p-values, by eliminating the worst model one at a time.
 
-    With its maximum statistic, one erratic model would hide the differences among the others.
+    This uses the range statistic of Hansen, Lunde and Nason (2011, section 3.1.2). With their
+    maximum statistic, one erratic model would hide the differences among the others.
     """
     means, n = losses.mean(axis=1), losses.shape[1]
     centred = losses - means[:, None]
@@ -163,13 +168,19 @@ def _eliminate(losses: Floats, block: int) -> Floats:
 
 
 def _blocks(values: Floats, block: int) -> Floats:
-    """View series × period as series × start × period in the block, wrapping round at the end."""
+    """Return every run of `block` consecutive periods, wrapping round from the end to the start.
+
+    `values` is series × period, and the result is series × first period × position in the block.
+    """
     wrapped = np.hstack([values, values[:, : block - 1]])
     return np.lib.stride_tricks.sliding_window_view(wrapped, block, 1)
 
 
 def _resampled_sums(values: Floats, block: int) -> Floats:
-    """Sum each series over each circular block resample. One block is cut short to fit."""
+    """Return the sum of each row of `values` in each resample of a circular block bootstrap.
+
+    The result is row × resample. One block is cut short, so that a resample is as long as a row.
+    """
     count, rest = divmod(values.shape[1], block)
     starts, blocks = _block_starts(values.shape[1], count + 1), _blocks(values, block)
     whole, short = blocks.sum(axis=2), blocks[:, :, :rest].sum(axis=2)

@@ -112,7 +112,10 @@ def predictions_frame(task: Task, results: Sequence[CellResult], **labels: objec
 
 
 def prediction_batches(task: Task, results: Sequence[CellResult]) -> Iterator[pd.DataFrame]:
-    """Yield the table of predictions in batches: small cells together, a large one in parts."""
+    """Yield the table of predictions in batches of at most `BATCH_ROWS` rows.
+
+    Small cells share a batch, and a large cell is split over several.
+    """
     scored = [result for result in results if result.status == "ok"]
     if not scored:
         yield predictions_frame(task, results)
@@ -129,7 +132,7 @@ def prediction_batches(task: Task, results: Sequence[CellResult]) -> Iterator[pd
 
 
 def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Join tables end to end. An empty one has no say in the columns' types."""
+    """Concatenate data frames, skipping empty ones so that they do not affect the dtypes."""
     frames = [frame for frame in frames if len(frame)] or frames[:1]
     return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
 
@@ -142,7 +145,7 @@ def _frame(name: str, rows: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
 
 
 def _folds_frame(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
-    """Tabulate what the fold contract checked, once per scheme and seed."""
+    """Tabulate each fold's sizes, periods and leakage checks, once per scheme and seed."""
     distinct = {
         (result.cell.validation.name, result.cell.seed): (result, result.folds)
         for result in results

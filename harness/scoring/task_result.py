@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class MetricLabel:
-    """What tables and pages know of a metric, without its code."""
+    """The names of a metric that reports need, so that they do not have to import its code."""
 
     name: str
     title: str
@@ -30,51 +30,58 @@ class MetricLabel:
 class SchemeLabel:
     kind: Kind
     option: str
-    """The name of its option in the config. The scheme's own may add which one it follows."""
+    """The scheme's name in the config, such as "random".
+
+    Its name in results can be longer, such as "random beside rolling", to say whose test periods it
+    shares.
+    """
 
 
 @dataclass(frozen=True)
 class Outline:
-    """What a task asked, and how it was judged. A manifest has one under `questions` per task."""
+    """A summary of one task: its dataset, horizon, metric, schemes and ranking of models.
+
+    A run's manifest stores one for each task, under `questions`.
+    """
 
     dataset: str
     horizon: int
     question: str
     data: str
-    """The checksum of its table."""
+    """The checksum of the task's data table."""
     scaled: bool
-    """Whether it is a panel, whose errors have a scale per series."""
+    """Whether the data is a panel, so that each series' errors are divided by its own scale."""
     overlap: int
-    """The periods over which its errors overlap."""
+    """The number of consecutive periods whose forecast errors overlap, or 1 if none do."""
     metric: MetricLabel
     baselines: list[str]
     validations: list[str]
     schemes: dict[str, SchemeLabel]
-    """Those of `validations` under which any model ran."""
+    """The schemes under which at least one model ran successfully, by name."""
     judges: list[str]
-    """The schemes whose ranking counts, or would count but for a leak switch."""
+    """The names of the schemes that may rank the models on this data, including leaky ones."""
     leading: str | None
-    """The temporal or grouped scheme that decides the winner."""
+    """The name of the honest temporal or grouped scheme that decides the winner, if any."""
     ranking: list[list[str]]
-    """Each model and optimizer, the honest winner first."""
+    """The [model, optimizer] pairs, best first under the honest scheme. Empty without one."""
     notes: list[Note]
 
 
 @dataclass(frozen=True, eq=False)
 class TaskResult:
-    """One task's outline, its rows of each table, and a way to its predictions."""
+    """One task's results: a summary, its result tables, and a function to get its predictions."""
 
     outline: Outline
     tables: Mapping[str, pd.DataFrame]
-    """By the stem of the table's file, except for the predictions."""
+    """The result tables except the predictions, keyed by file name without the extension."""
     predictions: Callable[..., pd.DataFrame]
     """Gives the predictions, or with keywords such as `model="ridge"` only those of some cells."""
     run: str = ""
-    """The name of its folder, where several runs share a page."""
+    """The name of the run's folder, if one report covers several runs. Otherwise ""."""
     _rows: dict[str, dict[str, list[Row]]] = field(default_factory=dict, repr=False)
 
     def rows(self, table: str, scheme: str | None = None) -> list[Row]:
-        """Give a small table's rows under one scheme, or under all."""
+        """Return the named result table's rows as dicts, for one scheme or, by default, all."""
         if table not in self._rows:
             self._rows[table] = defaultdict(list)
             frame = self.tables.get(table, pd.DataFrame())
@@ -95,12 +102,15 @@ class TaskResult:
 
     @cached_property
     def scheme(self) -> str:
-        """The leading honest scheme, or else the first that has results."""
+        """The name of the main scheme, under which reports rank the models.
+
+        It is the honest scheme that decides the winner, or else the first scheme that has results.
+        """
         return self.outline.leading or [*self.outline.schemes, *self.outline.validations][0]
 
     @cached_property
     def schemes(self) -> dict[str, str]:
-        """The label of each scheme by its name, the leading one first."""
+        """Each scheme's display label by its name, the main scheme first. Leaky ones say LEAKY."""
         leaky = {row["validation"] for row in self.rows("summary") if row["leaky"]}
         names = dict.fromkeys([self.scheme, *self.outline.validations])
         return {name: f"{name} (LEAKY)" if name in leaky else name for name in names}
@@ -111,17 +121,17 @@ class TaskResult:
 
     @cached_property
     def ranked(self) -> list[Row]:
-        """The summary under the leading scheme, the best first."""
+        """The summary rows of the models that ran under the main scheme, the best first."""
         return best_first(self.rows("summary", self.scheme))
 
     def best(self, most: int) -> list[Row]:
-        """List the best few of `ranked`, and the best baseline if it is not among them."""
+        """Return the summary rows of the `most` best models, plus the best baseline if missing."""
         baseline = next((row for row in self.ranked if row["baseline"]), None)
         return [row for place, row in enumerate(self.ranked) if place < most or row is baseline]
 
     @cached_property
     def contrast(self) -> list[Row]:
-        """The rows that set the leading scheme against the first random one."""
+        """A row per model, comparing the main honest scheme with the first random scheme."""
         rows = [row for row in self.rows("contrast") if row["honest"] == self.outline.leading]
         return [row for row in rows if row["validation"] == rows[0]["validation"]]
 
@@ -131,12 +141,12 @@ class TaskResult:
 
     @cached_property
     def marks(self) -> dict[str, list[str]]:
-        """The marks, such as "pretrained", of each model that has any."""
+        """The caveats, such as "pretrained", of each model that has any, by the model's name."""
         return {row["model"]: row["marks"].split() for row in self.rows("summary") if row["marks"]}
 
 
 def best_first(summary: list[Row]) -> list[Row]:
-    """Sort the rows that have a rank. On a tie the baseline wins, since it is simpler."""
+    """Return the summary rows that ran successfully, sorted by rank. A baseline wins a tie."""
     ranked = [row for row in summary if row["status"] == "ok"]
     return sorted(ranked, key=lambda row: (row["rank"], not row["baseline"]))
 

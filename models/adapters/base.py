@@ -31,7 +31,7 @@ class Adapter(ABC):
     """
 
     extra: ClassVar[str]
-    """The extra of this package that installs the library."""
+    """The name of the pip extra of outsample that installs the wrapped library."""
     requires: ClassVar[str]
     """The library's import name."""
     imports: ClassVar[tuple[str, ...]] = ()
@@ -109,9 +109,10 @@ def filled(history: History) -> Floats:
 
 
 def regressors(history: History) -> pd.DataFrame:
-    """Return the covariates as a (period + step) × covariate frame, named x0, x1, … by position.
+    """Return the covariates as a frame, with a row per past period and then per forecast step.
 
-    Covariates that are constant over the past periods are left out.
+    The columns are named x0, x1, … by position. Covariates that are constant over the past periods
+    are left out.
     """
     varied = np.ptp(history.covariates[: len(history.target)], axis=0) > 0
     names = [f"x{position}" for position in np.flatnonzero(varied)]
@@ -119,7 +120,7 @@ def regressors(history: History) -> pd.DataFrame:
 
 
 def at_least(name: str, value: int, least: int) -> int:
-    """Return the setting `name` as an int. Refuse it unless it is a whole number from `least`."""
+    """Return a setting's value as an int, or raise `InputError` unless it is an int ≥ `least`."""
     if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} is {value}. Set it to a whole number from {least}.")
     return int(value)

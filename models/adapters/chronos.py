@@ -30,7 +30,7 @@ class Chronos(Adapter):
         self.weights, self.context = weights, at_least("context", context, 1)
 
     def _fit(self, history: History) -> None:
-        """There is nothing to learn."""
+        """Do nothing, since Chronos is pretrained and is not fine-tuned."""
 
     def _forecast(self, history: History) -> Floats:
         import torch

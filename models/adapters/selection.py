@@ -31,7 +31,7 @@ class Selector(Adapter):
     def _fit(self, history: History) -> None:
         self._training, self._scale = history, spread(history)
         self.rankings_: dict[int, list[Any]] = {}
-        """The candidates, best first, by the length of their validation windows."""
+        """The candidate models, best first, keyed by the forecast length they were ranked on."""
 
     def _forecast(self, history: History) -> Floats:
         count = len(self._training.target)
@@ -57,4 +57,4 @@ class Selector(Adapter):
 
     @abstractmethod
     def _run(self, candidate: Any, history: History) -> Floats:
-        """Fit one candidate to `history`, and return its forecast in units of `_scale`."""
+        """Fit one candidate to `history`, and return its forecast divided by `self._scale`."""

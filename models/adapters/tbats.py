@@ -14,7 +14,9 @@ from outsample.models.protocols import History
 
 
 class Tbats(Adapter):
-    """Fit exponential smoothing with a trigonometric season. A part set to None is chosen by AIC.
+    """Fit TBATS: exponential smoothing with a trigonometric season.
+
+    Where a `use_` setting is None, AIC decides whether the model includes that component.
 
     `forecast` runs the fitted filter over the history that it is given, with the parameters frozen.
     It refits only where that is impossible: the history starts outside the fitted one, or has a

@@ -1,4 +1,4 @@
-"""Shuffle and batch the samples of the networks in a stack."""
+"""Shuffle and batch the samples of several networks that are trained together."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,9 +26,10 @@ def epoch_orders(seed: int, count: int, batch_size: int) -> Iterator[NDArray[np.
 
 
 class SamplePool:
-    """Hold the samples of all a stack's members end to end, and serve them in padded batches.
+    """Hold the samples of several networks that train together, and serve padded batches.
 
-    `parts` has each member's inputs and target. Every batch has `width` samples per member.
+    `parts` has the inputs and target of each network, which is called a member. Every batch has
+    `width` samples per member.
     """
 
     def __init__(self, parts: Sequence[tuple[Floats, Floats]], width: int):
@@ -43,11 +44,11 @@ class SamplePool:
     def batches(
         self, orders: dict[int, NDArray[np.intp]], everyone: bool = False
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Yield each batch's inputs, target (member × width) and count of real samples per member.
+        """Yield batches for several networks at once, as inputs, target and real sample counts.
 
-        `orders` maps a member to the order of its samples. Past its count, a member's batch is
-        padding. Members that have run out of samples, which must be the last ones, are left out
-        unless `everyone` is true.
+        `orders` maps the index of each network, or member, to the order of its samples. The target
+        is member × width. Past its count, a member's batch is padding. Members that have run out of
+        samples, which must be the last ones, are left out unless `everyone` is true.
         """
         lengths = np.array([len(order) for order in orders.values()])
         rows = np.zeros((len(orders), -(-lengths.max() // self.width) * self.width), np.int64)
@@ -61,7 +62,7 @@ class SamplePool:
             yield self.inputs[indices], self.target[indices], torch.from_numpy(counts[:members])
 
     def losses(self, stack: Stack, members: list[int]) -> Floats:
-        """Return each member's total loss on its own samples."""
+        """Return each network's total loss on its own samples. `members` has their indices."""
         total = np.zeros(len(members))
         orders = {member: np.arange(self.counts[member]) for member in members}
         for inputs, target, counts in self.batches(orders, everyone=True):

@@ -14,7 +14,10 @@ from outsample.models.networks.stackable import Stackable, is_stackable
 from outsample.models.networks.streams import seeded
 
 BLOCK = 64
-"""Samples per pass. Torch picks its kernels by shape, so a short block is padded to this."""
+"""The number of samples per forward pass when predicting.
+
+Torch picks its kernels by shape, so a shorter batch is padded to this size to round the same way.
+"""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
-"""Layers on member × unit × position, where a position is a sample, or a step of a sample.
+"""Layers that run several networks of one architecture, called members, in one pass.
 
-A layer with `copies` is that many layers side by side, on (member · copy) × unit × position.
-Equation numbers are those of Lim et al. (2021), cited in `tft.py`.
+Tensors are member × hidden unit × position, where a position is a sample, or one time step of a
+sample. A layer with `copies` is that many independent layers side by side, on (member · copy) ×
+hidden unit × position. Equation numbers are those of Lim et al. (2021), cited in `tft.py`.
 """
 
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ NORM_EPSILON = 1e-5
 
 
 class Dense(nn.Module):
-    """A linear layer for a stack, initialised like `torch.nn.Linear`."""
+    """A linear layer that runs several networks at once, initialised like `torch.nn.Linear`."""
 
     def __init__(self, inputs: int, outputs: int, copies: int = 1):
         super().__init__()
@@ -36,7 +37,10 @@ class Dense(nn.Module):
 
 
 class GatedSkip(nn.Module):
-    """Compute LayerNorm(skip + GLU(values)), with dropout before the gate (equations 2 and 5)."""
+    """Compute LayerNorm(skip + GLU(values)), with dropout before the gate.
+
+    See equations 2 and 5 of Lim et al. (2021).
+    """
 
     def __init__(self, inputs: int, outputs: int, copies: int = 1):
         super().__init__()
@@ -56,7 +60,10 @@ class GatedSkip(nn.Module):
 
 
 class GatedResidual(nn.Module):
-    """Apply a gated residual network (equations 2 to 4). A context is member × hidden × sample."""
+    """Apply a gated residual network (Lim et al. 2021, equations 2 to 4).
+
+    With `context=True`, `forward` also takes a context vector, as network × hidden unit × sample.
+    """
 
     def __init__(
         self, inputs: int, hidden: int, outputs: int, copies: int = 1, context: bool = False
@@ -84,10 +91,10 @@ def lstm_states(
     steps: Sequence[Tensor],
     start: Sequence[Tensor] = (),
 ) -> list[Tensor]:
-    """Run one layer of an LSTM over `steps`, and return its hidden state after each step.
+    """Run one LSTM layer of several networks at once, and return the hidden state after each step.
 
-    Each step and each state is member × unit × sample. `start` has the initial hidden and cell
-    state, which are otherwise zero.
+    Each of `steps` is network × input × sample, and each state is network × hidden unit × sample.
+    `start` has the initial hidden and cell state, which are otherwise zero.
     """
     from_input, from_state, input_bias, state_bias = (
         members.weights[getattr(lstm, f"{name}_l{layer}")]
@@ -109,6 +116,9 @@ def lstm_states(
 
 
 def _by_copy(members: Members, parameter: Tensor, copies: int) -> Tensor:
-    """Return the members' values of a parameter, as (member · copy) × row × column."""
+    """Return every network's values of a parameter, with a matrix for each copy of the layer.
+
+    The shape is (networks × `copies`, rows, columns).
+    """
     values = members.weights[parameter]
     return values if copies == 1 else values.reshape(len(values) * copies, -1, values.shape[2])

@@ -17,12 +17,15 @@ EPSILON = 1e-8
 # whole vectors have no such end, so a member's arithmetic is the same anywhere in a stack.
 ALIGNMENT = 64
 DRAWS = 2**16
-"""Dropout draws 16 bits per value, which is several times quicker than drawing floats."""
+"""The number of distinct random values that a dropout mask is drawn from.
+
+Drawing 16 bits per value is several times quicker than drawing floats.
+"""
 
 
 @dataclass(frozen=True)
 class Learner:
-    """One member of a stack: a module, and the settings that it trains with."""
+    """One of several networks that train together: its module, and its training settings."""
 
     module: nn.Module
     stream: np.random.Generator
@@ -74,7 +77,10 @@ class Stack:
             self._share(0, self.weights[0])
 
     def step(self, inputs: Tensor, target: Tensor, counts: Tensor) -> None:
-        """Take one Adam step on the mean loss. A member's batch is its first `counts` samples."""
+        """Take one Adam step for each network in the batch, on its mean loss.
+
+        `counts` gives each network's number of real samples. The rest of its batch is padding.
+        """
         if self.stackable is not None:
             weights = self.weights[: len(inputs)].requires_grad_()
             drop = partial(self._drop, count=len(inputs))
@@ -91,18 +97,21 @@ class Stack:
 
     @torch.no_grad()
     def losses(self, inputs: Tensor, target: Tensor) -> Tensor:
-        """Return the losses without dropout, as member × batch. Every member must have inputs."""
+        """Return losses without dropout, as network × sample. Every network must have inputs."""
         if self.stackable is not None:
             return self._stack_losses(self.stackable, self.weights, inputs, target, lambda x: x)
         return (checked_forward(self.learners[0].module.eval(), inputs[0]) - target).square()
 
     def snapshot(self, row: int) -> list[Tensor]:
-        """Copy one member's weights and buffers."""
+        """Return a copy of the weights and buffers of the network at index `row`."""
         buffers = self.learners[row].module.buffers() if self.stackable is None else ()
         return [values.detach().clone() for values in (self.weights[row], *buffers)]
 
     def release(self, snapshots: Mapping[int, list[Tensor]]) -> None:
-        """Remove the rows that `snapshots` names, and load each snapshot into its row's module."""
+        """Stop training some of the networks, and load their final weights into their modules.
+
+        `snapshots` maps the index of each such network to a result of `snapshot`.
+        """
         for row, (weights, *buffers) in snapshots.items():
             self._share(row, weights)
             module = self.learners[row].module.eval()
@@ -127,14 +136,14 @@ class Stack:
         target: Tensor,
         drop: Callable[[Tensor], Tensor],
     ) -> Tensor:
-        """Run `forward_stack` with one member per row of `weights`. Return each sample's loss."""
+        """Return the losses as network × sample. Each row of `weights` holds one network."""
         parts = zip(self.parameters, weights.split(self.sizes, 1)[:-1], strict=True)
         members = Members({param: part.view(-1, *param.shape) for param, part in parts}, drop)
         outputs = module.forward_stack(members, samples_last(inputs, module.alignment))
         return module.losses(outputs, padded(target, module.alignment))[:, : target.shape[1]]
 
     def _drop(self, values: Tensor, count: int) -> Tensor:
-        """Apply dropout for the first `count` members, each at its own rate from its own stream."""
+        """Apply dropout for the first `count` networks, each with its own rate and generator."""
         learners = self.learners[:count]
         rates = np.array([[learner.module.dropout] for learner in learners])
         if not rates.any():
@@ -146,7 +155,7 @@ class Stack:
         return values * torch.from_numpy(factors).view(values.shape)
 
     def _adam(self, gradient: Tensor) -> None:
-        """Apply `torch.optim.Adam`'s update, with each member's own settings and count of steps."""
+        """Apply `torch.optim.Adam`'s update, with each network's own settings and step count."""
         weights, mean, square = (
             state[: len(gradient)] for state in (self.weights, self.mean, self.square)
         )

@@ -12,17 +12,23 @@ from torch import Tensor, nn
 from outsample.data_contracts.errors import InputError
 
 Outputs = dict[str, Tensor]
-"""`predicted` is member × sample. Any other output is member × label × sample."""
+"""The named outputs of several networks that ran in one forward pass.
+
+`predicted` is network × sample. Any other output, such as quantiles, is network × column × sample.
+"""
 
 
 @dataclass(frozen=True)
 class Members:
-    """The weights and dropout of each member of a stack, as `forward_stack` receives them."""
+    """The weights and dropout of several networks that run in one `forward_stack` pass."""
 
     weights: Mapping[Tensor, Tensor]
-    """For each parameter of the module, its values with the members as a first dimension."""
+    """Maps each parameter of the module to all the networks' values, stacked on a first axis."""
     drop: Callable[[Tensor], Tensor]
-    """Applies dropout to member × ..., at each member's own rate and from its own random stream."""
+    """Applies dropout to a tensor whose first axis runs over the networks.
+
+    Each network has its own rate and its own random generator.
+    """
 
 
 class Stackable(nn.Module):
@@ -38,8 +44,11 @@ class Stackable(nn.Module):
     """
 
     alignment = 32
-    """Batches are padded to a multiple of this. Torch rounds the odd values at the end of an array
-    differently from the rest, and matrix products round by where in memory a matrix starts."""
+    """The multiple that batch sizes are padded to, so that rounding is the same for all networks.
+
+    Torch rounds the leftover values at the end of an array differently from the rest, and matrix
+    products round by where in memory a matrix starts.
+    """
 
     def __init__(self, dropout: float, **sizes: int):
         super().__init__()
@@ -51,7 +60,7 @@ class Stackable(nn.Module):
         """The column labels of each output that `FittedNetwork.details` returns."""
 
     def stack_size(self, batch: int, lookback: int) -> int:
-        """Return the most members worth stacking, or 0 if the module's own `forward` is faster.
+        """Return the most networks worth training together, or 0 if plain `forward` is faster.
 
         Args:
             batch: Samples per batch.
@@ -60,7 +69,7 @@ class Stackable(nn.Module):
         raise NotImplementedError
 
     def forward_stack(self, members: Members, inputs: Tensor) -> Outputs:
-        """Run the forward pass of every member.
+        """Run the forward pass of several networks of this architecture, called members, at once.
 
         Args:
             members: Their weights and dropout. Read a parameter as `members.weights[parameter]`.
@@ -74,6 +83,8 @@ class Stackable(nn.Module):
     def losses(self, outputs: Outputs, target: Tensor) -> Tensor:
         """Return the loss that training and early stopping minimise, as member × sample.
 
+        A member is one of the networks that are trained together.
+
         Args:
             outputs: The result of `forward_stack`.
             target: Member × sample.
@@ -84,7 +95,10 @@ class Stackable(nn.Module):
         return self.outputs(inputs)["predicted"]
 
     def outputs(self, inputs: Tensor) -> Outputs:
-        """Run this module as a stack of one, from sample × step × feature to sample × label."""
+        """Run this one network on sample × step × feature, and return all its outputs by name.
+
+        Each output has the samples on its first axis.
+        """
         alone = Members(
             {parameter: parameter[None] for parameter in self.parameters()},
             lambda values: nn.functional.dropout(values, self.dropout, self.training),
@@ -94,7 +108,7 @@ class Stackable(nn.Module):
 
 
 def is_stackable(module: nn.Module) -> TypeGuard[Stackable]:
-    """Return whether the module can run through `forward_stack`.
+    """Return whether several such networks can run at once, through `forward_stack`.
 
     A subclass that overrides `forward` but inherits `forward_stack` cannot: the two may differ.
     """
@@ -105,14 +119,15 @@ def is_stackable(module: nn.Module) -> TypeGuard[Stackable]:
 
 
 def stack_size(module: nn.Module, batch: int, lookback: int) -> int:
-    """Return the most such modules worth stacking, or 0 if each must train through `forward`."""
+    """Return the most such networks worth training together, or 0 if each must train alone."""
     return module.stack_size(batch, lookback) if is_stackable(module) else 0
 
 
 def samples_last(inputs: Tensor, alignment: int) -> Tensor:
-    """Reorder member × sample × step × feature as member × feature × step × padded sample.
+    """Reorder network × sample × step × feature as network × feature × step × sample.
 
-    Torch's inner loops then run over samples, which outnumber the units of a small network.
+    The samples are padded with zeros to a multiple of `alignment`. Torch's inner loops then run
+    over samples, which outnumber the hidden units of a small network.
     """
     return padded(inputs.transpose(1, 3), alignment).contiguous()
 

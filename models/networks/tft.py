@@ -103,13 +103,15 @@ class TFT(Stackable):
         return outputs
 
     def losses(self, outputs: Outputs, target: Tensor) -> Tensor:
-        """Return the quantile loss, summed over quantiles (equations 24 and 25)."""
+        """Return the quantile loss, summed over quantiles (Lim et al. 2021, equations 24, 25)."""
         errors = target.unsqueeze(1) - outputs["quantiles"]
         return (errors * (torch.tensor(self.quantiles)[:, None] - (errors < 0).float())).sum(1)
 
 
 class Selection(nn.Module):
-    """Embed each variable, and mix them by weights that depend on all (equations 6 to 8).
+    """The TFT's variable selection network (Lim et al. 2021, equations 6 to 8).
+
+    It embeds each variable, and averages the embeddings with weights computed from all of them.
 
     `variables` maps each variable's name to the positions of its inputs.
     """
@@ -131,7 +133,11 @@ class Selection(nn.Module):
     def forward(
         self, members: Members, inputs: Tensor, context: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Return the mix (member × unit × position) and weights (member × variable × position)."""
+        """Return the weighted average of the variables' embeddings, and the selection weights.
+
+        They are network × hidden unit × position and network × variable × position. A position is a
+        sample, or one time step of a sample.
+        """
         count, _, positions = inputs.shape
         parts = inputs[:, self.inputs].split([size * n for size, n in self.sizes.items()], 1)
         embedded = [
@@ -147,7 +153,7 @@ class Selection(nn.Module):
 
 
 class Attention(nn.Module):
-    """Apply interpretable multi-head attention (equations 13 to 16).
+    """Apply interpretable multi-head attention (Lim et al. 2021, equations 13 to 16).
 
     The heads share their values, so their mean weights fully describe what is attended to.
     """
@@ -159,7 +165,10 @@ class Attention(nn.Module):
         self.value, self.output = Dense(hidden, self.size), Dense(self.size, hidden)
 
     def forward(self, members: Members, last: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
-        """Attend from the last step. Return the result, and weights as member × step × sample."""
+        """Attend from the last time step to all steps, and return the output and the weights.
+
+        The attention weights are averaged over the heads, and are network × step × sample.
+        """
         count, _, batch = last.shape
         shape = (count, self.heads, self.size, -1, batch)
         query = self.query(members, last).view(shape) * self.size**-0.5

@@ -1,4 +1,7 @@
-"""The trainer that all torch modules share. It seeds fits, stops them early and stacks them."""
+"""The trainer that all torch modules share, with seeding and early stopping.
+
+For speed, networks of one shape are trained together in one forward pass, as a "stack".
+"""
 
 import inspect
 from collections import defaultdict
@@ -22,7 +25,7 @@ from outsample.models.protocols import Training
 __all__ = ["FittedNetwork", "Network", "fit_candidates"]
 
 STACK_BYTES = 256 * 2**20
-"""The most memory for the samples, weights and Adam state of a stack of several members."""
+"""The memory limit for the samples, weights and Adam state of networks trained together."""
 
 
 class Network:
@@ -65,7 +68,7 @@ class Network:
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
 
     def fit_stack(self, trainings: Sequence[Training], /) -> list[FittedNetwork]:
-        """Fit one network per training. Each comes out as it would if it were fitted alone.
+        """Fit one network on each training set. Each comes out as it would if fitted alone.
 
         Args:
             trainings: The windows, target, seed and optional validation data of each fit.
@@ -73,7 +76,7 @@ class Network:
         return fit_candidates([self], trainings)[0]
 
     def build(self, training: Training) -> nn.Module:
-        """Build the untrained module for this training, with initial weights from its seed."""
+        """Build the untrained module for a training set, with initial weights from its seed."""
         _, lookback, features = training.inputs.shape
         shape = {"n_features": features, "lookback": lookback, "columns": training.columns}
         settings = self.module_settings | {key: shape[key] for key in shape if key in self.named}
@@ -92,9 +95,9 @@ class Network:
 def fit_candidates(
     networks: Sequence[Network], trainings: Sequence[Training]
 ) -> list[list[FittedNetwork]]:
-    """Fit every network on every training.
+    """Fit every network on every training set.
 
-    Networks that differ only in learning rate, weight decay or dropout share stacks.
+    Networks that differ only in learning rate, weight decay or dropout are trained together.
 
     Args:
         networks: The candidates, such as those of a hyperparameter search.
@@ -121,7 +124,7 @@ def fit_candidates(
 
 
 def _shared_settings(network: Network) -> object:
-    """Return the settings that must be equal for two networks to share a stack."""
+    """Return the settings that must be equal for two networks to be trained together."""
     if not issubclass(network.module, Stackable):
         return network
     settings = network.module_settings | {"dropout": None}
@@ -129,7 +132,7 @@ def _shared_settings(network: Network) -> object:
 
 
 def _shape(network: Network, training: Training) -> Hashable:
-    """Return the shapes and column roles that must be equal for two fits to share a stack."""
+    """Return the shapes and column roles that must be equal for two fits to be trained together."""
     columns = training.columns if "columns" in network.named else ()
     return (
         _width(network, training),
@@ -140,12 +143,15 @@ def _shape(network: Network, training: Training) -> Hashable:
 
 
 def _width(network: Network, training: Training) -> int:
-    """Return the size that batches are padded to. It never depends on a stack's other members."""
+    """Return the size that this fit's batches are padded to, whichever fits it trains with."""
     return min(network.batch_size, max(32, 1 << (len(training.target) - 1).bit_length()))
 
 
 def _fit_alike(fits: Sequence[tuple[Network, Training]]) -> Iterator[FittedNetwork]:
-    """Train fits of one shape, in stacks as large as is quick and within `STACK_BYTES`."""
+    """Train networks of one shape, and yield them in order.
+
+    As many are trained together as saves time and fits in `STACK_BYTES` of memory.
+    """
     network, first = fits[0]
     module, width = network.build(first), _width(network, first)
     worthwhile = stack_size(module, width, first.inputs.shape[1])
@@ -157,7 +163,7 @@ def _fit_alike(fits: Sequence[tuple[Network, Training]]) -> Iterator[FittedNetwo
 
 @dataclass
 class _Member:
-    """Track one fit in a stack: its sample orders, and its best epoch so far."""
+    """The state of one network in training: each epoch's sample order, and its best epoch."""
 
     index: int
     orders: Iterator[NDArray[np.intp]]
@@ -169,7 +175,7 @@ class _Member:
 def _train(
     fits: Sequence[tuple[Network, Training]], width: int, stacked: bool
 ) -> list[FittedNetwork]:
-    """Train the fits as one stack. A member leaves the stack when it stops early."""
+    """Train several networks together, and return them. Each drops out when it stops early."""
     network = fits[0][0]
     trainings = [training for _, training in fits]
     learners = [
@@ -213,6 +219,6 @@ def _validation_count(training: Training) -> int:
 
 
 def _bytes(module: nn.Module, training: Training) -> int:
-    """Estimate one member's memory: its float32 samples, and about eight copies of its weights."""
+    """Estimate the bytes to train one network: its samples, and eight copies of its weights."""
     samples = (len(training.target) + _validation_count(training)) * (training.inputs[0].size + 1)
     return 4 * (samples + 8 * sum(parameter.numel() for parameter in module.parameters()))
