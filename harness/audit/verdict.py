@@ -177,7 +177,7 @@ def _sentences(replay: Replay) -> list[str]:
         sentences.append(
             f"Its Diebold–Mariano figures are not reproduced for {listed(off)}."
             if off
-            else f"So are its {len(tests)} Diebold–Mariano figures."
+            else f"Its {len(tests)} Diebold–Mariano figures are reproduced too."
         )
     if matching and replay.shap:
         off = [f"{match.feature} in {match.row}" for match in replay.shap if not match.matches]

@@ -98,7 +98,8 @@ def _forecast_series(
     forecaster = preparer = None
     if len(train) and model.tags.updates:
         # Later than the cutoff only under a leak switch.
-        known = max(int(samples.released[train].max()), fold.cutoff or -END_OF_TIME)
+        cutoff = -END_OF_TIME if fold.cutoff is None else fold.cutoff
+        known = max(int(samples.released[train].max()), cutoff)
         last = min(int(samples.time[train].max()), series.end)
         history, preparer = series.history(last, known, 0, None)
         forecaster = fresh(model, stream(seed, (*fold.identity, identity)))

@@ -75,7 +75,8 @@ def check_duplicates(rows: Rows, labels: Sequence[str], seed: int) -> list[Findi
     distinct = rows.take(np.unique(input_ids, return_index=True)[1])
     findings += next(filter(None, (_near_twins(distinct, k, seed) for k in NEIGHBOURS)), [])
     evidence = evidence if count else "No row equals another."
-    evidence += " Near twins do not give the target away either."
+    if len(distinct) > 4 * min(NEIGHBOURS):  # Fewer rows are not searched.
+        evidence += " Near twins do not give the target away either."
     findings = findings or [Finding("duplicates", "clear", evidence, figures=figures)]
     if len(rows) == total:
         return findings
