@@ -1,8 +1,8 @@
 """Test a user's feature function or model for look-ahead on their own table (`--code`)."""
 
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,15 @@ def audit_code(
     return _audit_function(code, name, dataset, workspace, horizon, seed)
 
 
+@contextmanager
+def _reporting_failure(name: str) -> Iterator[None]:
+    """Turn an error or an exit in the user's code `name` into an InputError."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise InputError(f"--code {name} failed on the table: {describe_error(error)}") from None
+
+
 def _audit_function(
     function: Callable[[pd.DataFrame], Any],
     name: str,
@@ -113,13 +122,8 @@ def _audit_function(
     def compute(table: pd.DataFrame) -> Output:
         input_periods = period[table.index]
         table = table.reset_index(drop=True)
-        try:
-            with redirect_stdout(sys.stderr):
-                returned = function(table)
-        except (Exception, SystemExit) as error:
-            raise InputError(
-                f"--code {name} failed on the table: {describe_error(error)}"
-            ) from None
+        with _reporting_failure(name), redirect_stdout(sys.stderr):
+            returned = function(table)
         # A function that returns None has changed the table in place.
         values = _features(table if returned is None else returned, name)
         values = values.set_axis(list(map(str, values.columns)), axis=1)
@@ -215,13 +219,8 @@ def _audit_model(
     def compute(changed: pd.DataFrame) -> Output:
         scratch = Workspace(changed)
         task, folds = scratch.task(cell), scratch.folds(cell).folds
-        try:
-            with isolated(cell.model):
-                (predicted,) = predict_folds(task, cell.model, cell.validation, folds, seed)
-        except (Exception, SystemExit) as error:
-            raise InputError(
-                f"--code {name} failed on the table: {describe_error(error)}"
-            ) from None
+        with _reporting_failure(name), isolated(cell.model):
+            (predicted,) = predict_folds(task, cell.model, cell.validation, folds, seed)
         return Output(
             pd.DataFrame({"prediction": predicted.points}), task.samples.origin[folds[0].test]
         )

@@ -9,7 +9,7 @@ import numpy as np
 from outsample.audit.claim import ReplayModel
 from outsample.audit.controls import FutureMatched, RandomMatched
 from outsample.audit.replay import LEAKS, Reading, Replay, named
-from outsample.audit.setup import Setup, under
+from outsample.audit.setup import Setup
 from outsample.components import Component
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import counted, listed
@@ -147,8 +147,8 @@ def _ladder(
     rungs = [replace(r, validation=replace(r.validation, name=str(i))) for i, r in enumerate(rungs)]
     to_run, featureless = list[Cell](), dict[str, str]()
     for rung in rungs:
-        for cell in under(cells, rung.validation):
-            reduced = _without(setup, cell, rung.without)
+        for cell in cells:
+            reduced = _without(setup, replace(cell, validation=rung.validation), rung.without)
             if rung.without and reduced.model.use == ():
                 featureless.setdefault(cell.model.name, rung.label)
             else:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from outsample.audit.checks.printed import PrintedTable, given
 from outsample.audit.claim import ReplayModel
-from outsample.audit.setup import Setup, model_name, periods_in, under
+from outsample.audit.setup import Setup, model_name, periods_in
 from outsample.audit.tolerance import Match, match_rows, match_shap, match_tests, seed_scores
 from outsample.audit.versions import version_slack, widened, without_stated_seeds
 from outsample.data_contracts.arrays import as_array, uniques
@@ -286,8 +286,8 @@ def _read_as(cells: Sequence[Cell], reading: Reading) -> list[Cell]:
 
     The names of the leaks are also added to the scheme's name.
     """
-    validation = cells[0].validation
-    return under(cells, replace(validation, name=_scheme_name(cells, reading), leaks=reading))
+    validation = replace(cells[0].validation, name=_scheme_name(cells, reading), leaks=reading)
+    return [replace(cell, validation=validation) for cell in cells]
 
 
 def _scheme_name(cells: Sequence[Cell], reading: Reading) -> str:

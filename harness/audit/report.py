@@ -202,11 +202,9 @@ def _ladder(ladder: Ladder, count: int) -> Section:
 
 def _step_error(error: float, before: float, is_baseline: bool) -> Entry:
     """Format a step's error and, except for a baseline, its change from the step before."""
-    if math.isnan(error):
-        return Entry("")
-    if before > 0 and not is_baseline:
+    if before > 0 and not is_baseline and not math.isnan(error):
         return Entry(f"{number(error)} ({round(100 * (error / before - 1)):+,d}%)", error)
-    return Entry(number(error), error)
+    return figure(error, number)
 
 
 def _predictions(audit: Audit) -> Section:

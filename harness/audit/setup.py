@@ -24,7 +24,7 @@ from outsample.data_contracts.wording import suggest
 from outsample.execution.workspace import Workspace
 from outsample.runs.run import Watcher, run_tasks
 from outsample.scoring.results import CellResult
-from outsample.specs import BASELINES, Cell, RunSettings, Validation
+from outsample.specs import BASELINES, Cell, RunSettings
 
 COLUMN_KEYS = ("target", "time", "group", "features", "drop", "known")
 PROTOCOL_KEYS = (
@@ -190,11 +190,6 @@ def model_name(label: str, entrant: ReplayModel) -> str:
     if entrant.model in BASELINES:
         return entrant.model
     return f"{label} ({entrant.model})" if label in BASELINES else label
-
-
-def under(cells: Sequence[Cell], validation: Validation) -> list[Cell]:
-    """Return the cells with another validation scheme."""
-    return [replace(cell, validation=validation) for cell in cells]
 
 
 def periods_in(table: Table) -> int:

@@ -11,7 +11,7 @@ import pandas as pd
 from outsample.audit.checks.finding import Finding, Status
 from outsample.audit.checks.skill import LEAST_SKILL
 from outsample.data_contracts.wording import counted
-from outsample.metrics import SQUARED, Rows
+from outsample.metrics import SQUARED
 from outsample.scoring.losses import Units
 from outsample.scoring.statistics import SIGNIFICANT, diebold_mariano
 
@@ -33,23 +33,22 @@ def check_skill(
     past values per lag. `overlap` is the number of periods over which forecast errors overlap.
     """
 
-    def columns(actual: pd.Series, predicted: pd.Series) -> Rows:
+    def squared_errors(actual: pd.Series, predicted: pd.Series) -> np.ndarray:
         values = {"actual": actual, "predicted": predicted, "scale": rows["scale"]}
-        return {name: column.to_numpy(float) for name, column in values.items()}
+        return SQUARED.losses({name: column.to_numpy(float) for name, column in values.items()})
 
     def rmse(actual: pd.Series, predicted: pd.Series) -> float:
-        return float(np.sqrt(np.nanmean(SQUARED.losses(columns(actual, predicted)))))
+        return float(np.sqrt(np.nanmean(squared_errors(actual, predicted))))
 
     def losses(predicted: pd.Series) -> np.ndarray:
-        return units.means(SQUARED.losses(columns(rows["actual"], predicted))[None])
+        return units.means(squared_errors(rows["actual"], predicted)[None])
 
     units = Units.of_groups(rows["unit"].to_numpy())
     error = rmse(rows["actual"], rows["predicted"])
     errors = {str(rival): rmse(rows["actual"], values) for rival, values in baselines.items()}
     best = min(errors, key=errors.__getitem__)
-    tests = [
-        diebold_mariano(losses(rows["predicted"]), losses(v), overlap) for _, v in baselines.items()
-    ]
+    forecast_losses = losses(rows["predicted"])
+    tests = [diebold_mariano(forecast_losses, losses(v), overlap) for _, v in baselines.items()]
     p = float(np.max([test[1] for test in tests]))
     as_good = error >= (1 - LEAST_SKILL) * errors[best]
     score = "scaled RMSE" if (rows["scale"] != 1).any() else "RMSE"

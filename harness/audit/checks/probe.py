@@ -70,12 +70,9 @@ class Rows:
 
     def take(self, positions: Ints) -> "Rows":
         history = None if self.history is None else self.history[positions]
-        parts = {
-            "target": self.target[positions],
-            "values": self.values[positions],
-            "history": history,
-        }
-        return replace(self, position=self.position[positions], **parts)  # type: ignore[arg-type]
+        target, values = self.target[positions], self.values[positions]
+        position = self.position[positions]
+        return replace(self, target=target, values=values, position=position, history=history)
 
     def without(self, names: Sequence[str]) -> "Rows":
         kept = [column for column, name in enumerate(self.names) if name not in names]
@@ -230,14 +227,10 @@ def without_rare_gaps(values: Floats) -> Ints:
 def _task(target: Floats, rows: Rows | None = None, key: Key | None = None) -> Task:
     """Present some rows to the harness as separate rows, whose columns are named by position."""
     everything, zeros = np.arange(len(target)), np.zeros(len(target), dtype=np.int64)
-    features = (
-        {
-            str(position): Values(rows.values[:, position], column.levels)
-            for position, column in enumerate(rows.columns)
-        }
-        if rows
-        else {}
-    )
+    features = {}
+    if rows:
+        for position, column in enumerate(rows.columns):
+            features[str(position)] = Values(rows.values[:, position], column.levels)
     is_timed = key is not None and key.ordered
     table = Table(
         Dataset(target=("target",), delay={"target": key.overlap - 1 if key else 0}, calendar=()),
@@ -275,10 +268,8 @@ def _probe(name: str, rows: Rows, columns: Ints, train: Ints) -> tuple[Model, In
     categories = [n for n, column in enumerate(columns) if rows.columns[column].levels is not None]
     if name == "ridge":
         levels = max(min(MOST_LEVELS, 2 * MOST_LEVELS // max(len(categories), 1)), 5)
-        component, prepare = (
-            Component("", {"alpha": 1.0}, instance=Linear),
-            Preparation(max_levels=levels),
-        )
+        component = Component("", {"alpha": 1.0}, instance=Linear)
+        prepare = Preparation(max_levels=levels)
         train = train[without_rare_gaps(rows.values[train][:, columns])]
     else:
         component = Component("", {"categories": categories}, instance=_SmallTrees)

@@ -42,6 +42,8 @@ from outsample.data_contracts.wording import listed
 Keys = Sequence[Key]
 Spans = Mapping[tuple[str, str], Floats]
 """The days between two dates in each row, keyed by (later column, earlier column)."""
+_Changes = tuple[float, int]
+"""A formula's R² on the differenced target, and the number of differences that were scored."""
 
 _SCREENED = 1_500
 """How many rows are sampled to shortlist formulas, before the best are fitted on all rows."""
@@ -97,19 +99,8 @@ class _Fit:
 
     It may miss the others, or be undefined in them, as when it divides by zero.
     """
-    trend: float | None = None
-    """The R² on the differenced target, if the formula was rejected for only sharing its trend.
-
-    It is None otherwise.
-    """
-
-
-@dataclass(frozen=True)
-class _Changes:
-    """A formula's R² on the differenced target, and the number of differences that were scored."""
-
-    r2: float
-    count: int
+    only_trend: bool = False
+    """Whether the formula was rejected for only sharing the target's trend."""
 
 
 def check_restated(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Finding]:
@@ -251,7 +242,7 @@ def _clear_finding(closest: _Fit | None, rows: Rows) -> Finding:
         return Finding("target_restated", "clear", evidence)
     names = listed([f'"{rows.names[i]}"' for i in closest.formula.columns])
     evidence += f" The closest uses {names}, with R² {closest.r2:.4f} out of fold."
-    if closest.trend is not None:
+    if closest.only_trend:
         evidence += " It follows the target's trend, but cannot be shown to follow its changes."
     return Finding("target_restated", "clear", evidence, figures={"closest_r2": closest.r2})
 
@@ -292,16 +283,16 @@ def _judge(formula: Formula, rows: Rows, seed: int, keys: tuple[Keys, Keys] | No
     status: Status = "clear"
     if score >= threshold and _beyond_chance(score, n - n_weights, n_tried):
         status = "found" if score >= _RESTATES and formula.shape != "curve" else "needs_judgement"
-    trend = None
+    only_trend = False
     if keys and status != "clear":
-        trend = _only_trend(_on_changes(formula, rows, predicted, *keys, stray), n_tried)
+        only_trend = _only_trend(_on_changes(formula, rows, predicted, *keys, stray), n_tried)
         without_strays = np.where(scored, predicted, np.nan)
-        if trend is not None or _has_idle_column(formula, rows, without_strays, seed):
+        if only_trend or _has_idle_column(formula, rows, without_strays, seed):
             status = "clear"
     complete = ~np.isnan(rows.values[:, formula.columns]).any(axis=1)
     partial = formula.trimmed or n < 0.98 * complete.sum()
     partial |= formula.shape != "sum" and r2 < _RESTATES
-    return _Fit(formula, status, n, r2, _rmse(errors), float(exact.mean()), partial, trend)
+    return _Fit(formula, status, n, r2, _rmse(errors), float(exact.mean()), partial, only_trend)
 
 
 def _rmse(errors: Floats) -> float:
@@ -369,18 +360,15 @@ def _has_idle_column(formula: Formula, rows: Rows, predicted: Floats, seed: int)
 # Telling a formula from series that merely trend together.
 
 
-def _only_trend(orders: Iterable[_Changes], n_tried: float) -> float | None:
-    """Detect a formula that only shares a trend with the target, and return the R² that shows it.
+def _only_trend(orders: Iterable[_Changes], n_tried: float) -> bool:
+    """Test whether a formula only shares a trend with the target.
 
-    `orders` holds the formula's R² on the differenced target, for each ordering of the rows. The
-    result is the first R² that is under `_ON_CHANGES`, or that the best of `n_tried` formulas could
-    reach by chance. It is None if the formula passes in every ordering.
+    `orders` holds the formula's R² on the differenced target, for each ordering of the rows. It
+    only shares a trend if some R² is under `_ON_CHANGES`, or is one that the best of `n_tried`
+    formulas could reach by chance.
     """
-    for changes in orders:
-        # Differences overlap, so they hold about half as many independent values.
-        if changes.r2 < _ON_CHANGES or not _beyond_chance(changes.r2, changes.count / 2, n_tried):
-            return changes.r2
-    return None
+    # Differences overlap, so they hold about half as many independent values.
+    return any(r2 < _ON_CHANGES or not _beyond_chance(r2, n / 2, n_tried) for r2, n in orders)
 
 
 def _on_changes(
@@ -408,7 +396,7 @@ def _on_changes(
             runs = np.cumsum(stray[order] | np.roll(stray[order], 1) | (runs != np.roll(runs, 1)))
         moves, misses = _differences(target, target - predicted[order], runs)
         if not len(moves):
-            yield _Changes(0.0, 0)
+            yield 0.0, 0
             continue
         steps = np.diff(target)[1:][within]
         # Whatever only rises is a monotone function of whatever else does.
@@ -417,14 +405,14 @@ def _on_changes(
         if moves.mean() <= 1e-9 * spread(target) or (flexible and one_way):
             # Unless the rows were put in order of a few-valued target, such as a class.
             if len(np.unique(target)) > len(target) ** 0.5:
-                yield _Changes(0.0, len(moves))
+                yield 0.0, len(moves)
             continue
         if not np.median(moves):  # Labels in blocks, whose few changes say little.
             continue
         ratio = misses.mean() / moves.mean()
         if np.median(misses) < 1e-3 * np.median(moves):  # Exact but for some stray rows.
             ratio = np.median(misses) / np.median(moves)
-        yield _Changes(float(1 - ratio**2), len(moves))
+        yield float(1 - ratio**2), len(moves)
 
 
 def _differences(target: Floats, errors: Floats, series: Ints) -> tuple[Floats, Floats]:
@@ -588,7 +576,7 @@ def _probe_findings(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fi
     formula = Formula(terms, "sum" if model == "ridge" else "curve")
     changes = _on_changes(formula, needed, predicted, times, groups)
     n_tried = len(rows.columns) ** len(names)
-    if min(r2, typical) < _RESTATES or _only_trend(changes, n_tried) is not None:
+    if min(r2, typical) < _RESTATES or _only_trend(changes, n_tried):
         return []
     rmse = _rmse(rows.target - predicted)
     rmse_without = probe.best_rmse(rows.without(names), seed)
