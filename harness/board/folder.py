@@ -15,7 +15,7 @@ from outsample.board.entry import (
     from_stored,
 )
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.wording import describe_error, listed
+from outsample.data_contracts.wording import describe_error, listed, suggest
 from outsample.runs.output_folder import write_once
 
 ENTRIES = "entries"
@@ -54,6 +54,12 @@ class Board:
         return {
             entry.entry: entry for entry in self.entries.values() if isinstance(entry, Retraction)
         }
+
+    def require_dataset(self, dataset: str) -> None:
+        """Raise `InputError` if the board has no results on the dataset."""
+        known = sorted({entry.basis.dataset for entry in self.results.values()})
+        if dataset not in known:
+            raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
 
 
 def read_board(folder: Path) -> Board:

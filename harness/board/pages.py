@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from outsample.board.fill import read_plan
 from outsample.board.folder import Board
 from outsample.board.report import board_sections
 from outsample.report.document import Section
@@ -17,7 +16,7 @@ PAGES = ("README.md", "index.html")
 
 def board_pages(board: Board) -> dict[Path, str]:
     """Render each page. Its text depends on the entries and not on the day or the machine."""
-    sections = board_sections(board, read_plan(board.folder))
+    sections = board_sections(board)
     texts = _readme(sections), render_page("outsample leaderboard", sections, MADE_BY)
     return {board.folder / name: text for name, text in zip(PAGES, texts, strict=True)}
 

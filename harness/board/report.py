@@ -8,7 +8,7 @@ from functools import partial
 
 from outsample.board.differences import as_word, basis_changes
 from outsample.board.entry import ResultEntry
-from outsample.board.fill import Plan
+from outsample.board.fill import DatasetPlan, Plan, read_plan
 from outsample.board.folder import Board
 from outsample.board.overall import FEWEST_DATASETS, Estimate, overall
 from outsample.board.standings import Place, Ranking, Unranked, rankings
@@ -41,8 +41,9 @@ LEGEND = (
 )
 
 
-def board_sections(board: Board, plan: Plan | None, dataset: str | None = None) -> list[Section]:
+def board_sections(board: Board, dataset: str | None = None) -> list[Section]:
     """Lay out a whole board, or only the questions and claims on one dataset."""
+    plan = read_plan(board.folder) or Plan()
     shown = [r for r in rankings(board) if dataset in (None, r.first.basis.dataset)]
     current = [ranking for ranking in shown if not ranking.newer]
     sections = [] if dataset else [_overview(current, plan)]
@@ -52,7 +53,7 @@ def board_sections(board: Board, plan: Plan | None, dataset: str | None = None) 
     return [*sections, Section("How to read the tables", notes=LEGEND)] if shown else sections
 
 
-def _overview(current: Sequence[Ranking], plan: Plan | None) -> Section:
+def _overview(current: Sequence[Ranking], plan: Plan) -> Section:
     """Build the opening section: each question's leader, and the models across datasets."""
     ranked = [ranking for ranking in current if ranking.places]
     if not ranked:
@@ -120,7 +121,7 @@ def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
     return listing("across", title, columns, caption)
 
 
-def _version(ranking: Ranking, plan: Plan | None) -> Section:
+def _version(ranking: Ranking, plan: Plan) -> Section:
     """Build the section for one ranking: its table, its warnings and its notes.
 
     A ranking on superseded data or metric definitions is titled "Older", and is collapsed.
@@ -136,7 +137,7 @@ def _version(ranking: Ranking, plan: Plan | None) -> Section:
             f"{listed(changed)}."
         )
     notes: list[Sentence] = list(_unranked(ranking))
-    if plan and not newer and (dataset_plan := plan.datasets.get(first.basis.dataset)):
+    if not newer and (dataset_plan := plan.datasets.get(first.basis.dataset)):
         present = {entry.family for entry in ranking.entries.values()}
         for part in dataset_plan.left_out:
             if lacking := [model for model in part.models if model not in present]:
@@ -151,12 +152,9 @@ def _version(ranking: Ranking, plan: Plan | None) -> Section:
     return Section(title, sentences, blocks, notes, folded=bool(newer))
 
 
-def _cautions(ranking: Ranking, plan: Plan | None) -> list[str]:
-    cautions = list(ranking.first.warnings)
-    dataset_plan = plan.datasets.get(ranking.first.basis.dataset) if plan else None
-    if dataset_plan and dataset_plan.caution:
-        cautions.append(dataset_plan.caution)
-    return cautions
+def _cautions(ranking: Ranking, plan: Plan) -> list[str]:
+    caution = plan.datasets.get(ranking.first.basis.dataset, DatasetPlan()).caution
+    return [*ranking.first.warnings, caution] if caution else ranking.first.warnings
 
 
 def _places(ranking: Ranking) -> Listing:

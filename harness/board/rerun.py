@@ -14,8 +14,6 @@ from outsample.board.replay import Replayer
 from outsample.board.standings import question_of, rankings
 from outsample.config import expand
 from outsample.config.plan import spec_of
-from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.wording import suggest
 from outsample.metrics import SQUARED
 from outsample.runs.evaluation import Evaluation
 from outsample.runs.manifest import describe_study
@@ -42,14 +40,14 @@ def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
 
     Baselines, leaky entries, and configs whose latest entry was retracted are left out.
     """
-    known = sorted({entry.basis.dataset for entry in board.results.values()})
-    for dataset in set(datasets) - set(known):
-        raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
+    for dataset in datasets:
+        board.require_dataset(dataset)
     results, retracted = board.results, board.retractions
     current = {ranking.version for ranking in rankings(board) if not ranking.newer}
     histories: dict[object, list[str]] = defaultdict(list)
     for name, entry in results.items():
-        if not (entry.leaky or entry.baseline) and entry.basis.dataset in (datasets or known):
+        is_wanted = not datasets or entry.basis.dataset in datasets
+        if is_wanted and not (entry.leaky or entry.baseline):
             histories[question_of(entry), entry.variant].append(name)
     to_rerun = []
     for names in (names for names in histories.values() if names[-1] not in retracted):

@@ -185,7 +185,8 @@ def _places(entries: Mapping[str, ResultEntry], tried: Mapping[str, set[str]]) -
         for name, entry in entries.items()
         if entry.random and entry.random.error is not None and entry.random.n == entry.honest.n
     }
-    honest, random = (_ranks([pair[side] for pair in both.values()]) for side in (0, 1))
+    errors = np.array(list(both.values()), dtype=float).reshape(-1, 2)
+    honest, random = (statistics.ranks(column).tolist() for column in errors.T)
     ranks = dict(zip(both, zip(honest, random, strict=True), strict=True))
     ranked = [
         Place(name, entry, standing, ranks.get(name), len(tried[entry.family]))
@@ -194,7 +195,3 @@ def _places(entries: Mapping[str, ResultEntry], tried: Mapping[str, set[str]]) -
     return sorted(
         ranked, key=lambda p: (p.standing.rank, not p.entry.baseline, p.entry.label, p.name)
     )
-
-
-def _ranks(errors: Any) -> list[int]:
-    return statistics.ranks(np.asarray(errors, dtype=float)).tolist()

@@ -16,7 +16,6 @@ from outsample.config import Request, Study, compose
 from outsample.config.catalog import BUILT_IN, Catalog
 from outsample.config.plan import spec_of
 from outsample.data_contracts.arrays import Ints
-from outsample.data_contracts.columns import key_columns
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import BrokenContract, InputError
 from outsample.data_contracts.notes import Note
@@ -24,7 +23,7 @@ from outsample.data_contracts.wording import listed
 from outsample.execution.workspace import Workspace
 from outsample.inspection.charts import profile_charts
 from outsample.inspection.dataset_file import dataset_yaml
-from outsample.inspection.profile import guess_roles, make_profile
+from outsample.inspection.profile import guess_roles, make_profile, named_columns
 from outsample.inspection.report import column_listing, profile_sentences
 from outsample.report.charts import Chart
 from outsample.report.document import Listing, Section, Sentence
@@ -69,8 +68,7 @@ def main(arguments: Namespace) -> int:
         say(console, note, "dim")
     for sentence in sentences[1:]:
         say(console, sentence)
-    named = (*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ()))
-    if {*named, *dataset.known, *dataset.static} - set(profile.columns):
+    if named_columns(dataset) - set(profile.columns):
         raise InputError("Nothing was written. Correct the column names above.")
 
     out = Path(arguments.out).expanduser()

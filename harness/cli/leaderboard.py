@@ -17,7 +17,7 @@ from outsample.board.pages import check_pages, stale_pages, write_pages
 from outsample.board.report import SHORT, board_sections
 from outsample.cli.verify import replayer_for, run_settings
 from outsample.data_contracts.errors import InputError
-from outsample.data_contracts.wording import listed, suggest
+from outsample.data_contracts.wording import listed
 from outsample.execution.workspace import Workspace
 from outsample.report.terminal import make_console, print_sections, say
 
@@ -46,11 +46,10 @@ def _add(arguments: Namespace, folder: Path) -> int:
 
 def _show(arguments: Namespace, folder: Path) -> int:
     board = read_board(folder)
-    known = sorted({entry.basis.dataset for entry in board.results.values()})
     for dataset in [*arguments.words, *arguments.dataset] or [None]:
-        if dataset is not None and dataset not in known:
-            raise InputError(f'The board has no dataset "{dataset}". {suggest(dataset, known)}')
-        print_sections(make_console(), board_sections(board, fill.read_plan(folder), dataset))
+        if dataset is not None:
+            board.require_dataset(dataset)
+        print_sections(make_console(), board_sections(board, dataset))
     return _report_faults(board)
 
 

@@ -90,10 +90,15 @@ def make_profile(dataset: Dataset, sheet: Sheet, rows: Ints | None = None) -> Pr
     return Profile(dataset, sheet, frame, columns, series, names, _timing(dataset, frame, series))
 
 
+def named_columns(dataset: Dataset) -> set[str]:
+    """Return the columns that the dataset gives a role, or drops."""
+    named = {*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ())}
+    return named | {*dataset.known, *dataset.static}
+
+
 def guess_roles(dataset: Dataset, sheet: Sheet) -> dict[str, tuple[str, ...]]:
     """Guess the columns for whichever of `time`, `group` and `target` the dataset leaves empty."""
-    taken = {*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ())}
-    taken |= {*dataset.known, *dataset.static}
+    taken = named_columns(dataset)
     free = [name for name in sheet.frame.columns if name not in taken]
     guesses = {}
     if not dataset.time and (time := _guess_time(sheet.frame[free])):

@@ -271,5 +271,4 @@ def _json_values(values: pd.Series) -> list[Any]:
             for number, is_finite in zip(numbers.tolist(), finite.tolist(), strict=True)
         ]
     plain = values.astype(object).where(values.notna(), None).tolist()
-    texts = {value: _label(value) for value in set(plain) if isinstance(value, str)}
-    return [texts.get(value, value) for value in plain] if texts else plain
+    return [_label(value) if isinstance(value, str) else value for value in plain]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -15,11 +14,24 @@ from outsample.report import vega
 from outsample.report.charts import THEME, Chart
 from outsample.report.document import Section, is_warning
 
+_TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: printable(value) if type(value) in (str, Note) else value,
+)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_TEMPLATES.tests["chart"] = lambda block: isinstance(block, Chart)
+_TEMPLATES.tests["alarming"] = is_warning
+_TEMPLATES.tests["finite"] = math.isfinite
+
 
 def render_page(title: str, sections: Sequence[Section], kicker: str = "") -> str:
     """Render a page. `title` names it in the browser, and `kicker` is a small line at its top."""
     charted = any(isinstance(block, Chart) for section in sections for block in section.blocks)
-    template = _templates().get_template("page.html")
+    template = _TEMPLATES.get_template("page.html")
     return template.render(
         title=title,
         kicker=kicker,
@@ -28,20 +40,3 @@ def render_page(title: str, sections: Sequence[Section], kicker: str = "") -> st
         script=Markup(vega.script() if charted else ""),
         version=__version__,
     )
-
-
-@cache
-def _templates() -> Environment:
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).parent / "templates"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: printable(value) if type(value) in (str, Note) else value,
-    )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    templates.tests["chart"] = lambda block: isinstance(block, Chart)
-    templates.tests["alarming"] = is_warning
-    templates.tests["finite"] = math.isfinite
-    return templates

@@ -57,9 +57,7 @@ def prediction_charts(result: TaskResult) -> Iterator[Chart]:
     if timed and of_best["time"].nunique() > 1:
         yield _by_period(result, predictions)
     if of_best["step"].nunique() > 1:
-        rows = _errors(
-            result, {name: (frame, frame["step"]) for name, frame in predictions.items()}
-        )
+        rows = _errors(result, predictions, "step")
         x = counting("key", "Step")
         spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
         yield Chart("by_step", f"Error by step ahead {result.under}", spec)
@@ -157,19 +155,17 @@ def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
     return Chart("estimates", f"Estimates of {best} {result.under}", spec, caption)
 
 
-def _errors(
-    result: TaskResult, keyed: Mapping[str, tuple[pd.DataFrame, pd.Series]]
-) -> pd.DataFrame:
+def _errors(result: TaskResult, predictions: Predictions, by: str) -> pd.DataFrame:
     """Compute each model's RMSE by group, as a table with the columns `name`, `key` and `error`.
 
-    `keyed` maps a model's name to its predictions and to the values to group them by, such as their
-    periods. On a panel, the errors are scaled per series.
+    `by` is the column of the predictions to group them by, such as `time`. On a panel, the errors
+    are scaled per series.
     """
     parts = []
-    for name, (frame, key) in keyed.items():
+    for name, frame in predictions.items():
         scale = frame["scale"] if result.outline.scaled else 1
         error = (frame["actual"] - frame["predicted"]) / scale
-        mean = (error**2).groupby(pd.Index(key)).mean()
+        mean = (error**2).groupby(pd.Index(frame[by])).mean()
         parts.append(
             pd.DataFrame({"name": name, "key": mean.index, "error": np.sqrt(mean.to_numpy())})
         )
@@ -182,11 +178,11 @@ def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
         np.concatenate([pd.unique(frame["time"].to_numpy()) for frame in predictions.values()])
     )
     starts = times[stretches(np.arange(len(times)), MOST_STRETCHES)]
-    keyed = {
-        name: (frame, pd.Series(starts[np.searchsorted(times, frame["time"].to_numpy())]))
+    pooled = {
+        name: frame.assign(time=starts[np.searchsorted(times, frame["time"].to_numpy())])
         for name, frame in predictions.items()
     }
-    rows = _errors(result, keyed)
+    rows = _errors(result, pooled, "time")
     length = int((starts == starts[0]).sum())
     rows["key"], x = timeline(rows["key"], "key")
     spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
@@ -196,7 +192,7 @@ def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
 
 def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
     """Plot each model's RMSE on the series where the best model does worst."""
-    rows = _errors(result, {name: (frame, frame["group"]) for name, frame in predictions.items()})
+    rows = _errors(result, predictions, "group")
     best = next(iter(predictions))
     noun = "series" if result.outline.scaled else "group"
     frame = rows[rows["name"] == best]

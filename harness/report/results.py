@@ -125,11 +125,8 @@ def _tally(results: Sequence[TaskResult]) -> Iterator[Sentence]:
 
     def questions(flags: Sequence[bool]) -> str:
         numbers = [number for number, flag in enumerate(flags, start=1) if flag]
-        return (
-            f"{'questions' if len(numbers) > 1 else 'question'} {listed(numbers)}"
-            if numbers
-            else ""
-        )
+        noun = "questions" if len(numbers) > 1 else "question"
+        return f"{noun} {listed(numbers)}" if numbers else ""
 
     summaries = [result.rows("summary") for result in results]
     if leaky := questions([any(row["leaky"] for row in rows) for rows in summaries]):

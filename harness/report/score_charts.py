@@ -66,19 +66,16 @@ def horizon_chart(results: Sequence[TaskResult]) -> Chart:
     """Plot the best models' scores by horizon, from tasks on one dataset under one scheme."""
     first = results[0]
     best = {result.label(row): 0 for result in results for row in result.best(FEW_ENTRANTS)}
-    rows = [
+    shown = list(best)[: 2 * FEW_ENTRANTS + 2]
+    rows = pd.DataFrame(
         {"name": result.label(row), "horizon": result.outline.horizon, "error": row["score"]}
         for result in results
         for row in result.ranked
-        if result.label(row) in best
-    ]
-    frame = pd.DataFrame(rows)
-    frame = frame[frame["name"].isin(list(best)[: 2 * FEW_ENTRANTS + 2])]
-    x = counting("horizon", "Horizon")
-    title = f"{first.outline.dataset}: error by horizon {first.under}"
-    return Chart(
-        "horizons", title, lines(frame, x, amount("error", first.outline.metric.title)), first.run
+        if result.label(row) in shown
     )
+    x, y = counting("horizon", "Horizon"), amount("error", first.outline.metric.title)
+    title = f"{first.outline.dataset}: error by horizon {first.under}"
+    return Chart("horizons", title, lines(rows, x, y), first.run)
 
 
 def _cut_note(result: TaskResult, shown: Sequence[Row]) -> str:
