@@ -234,7 +234,8 @@ def test_this_process_and_a_worker_share_the_jobs_of_built_in_models(project, mo
     ("asked", "rows", "safe"),
     [
         (["model=ensemble", "optimizer=random"], 6000, True),
-        (["model=ridge", "steps=200", "validation.last=300"], 6000, False),
+        (["model=lstm"], 40, True),
+        (["model=lstm"], 6000, False),
         (["model=svr"], 40, True),
         (["model=svr"], 6000, False),
         (["model=mine"], 40, False),

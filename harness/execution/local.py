@@ -18,10 +18,9 @@ from outsample.specs import Workers
 
 START_INTERVAL = 0.25
 """Seconds between the starts of the workers that help with safe jobs. A tiny run starts none."""
-SAFE_SAMPLES = 1_000_000
-"""Up to this size, a built-in model is unlikely to run out of memory."""
-SAFE_SKLEARN_SAMPLES = 5_000
-"""Up to this size, a fit of scikit-learn ends soon. Ctrl-C cannot interrupt a longer one."""
+SAFE_SAMPLES = 5_000
+"""Up to this size, a network needs little memory, and a fit of scikit-learn, which Ctrl-C cannot
+interrupt, ends soon."""
 QUEUED_PER_WORKER = 4
 
 
@@ -30,10 +29,10 @@ def is_safe(ticket: Ticket) -> bool:
     cell, optimizer = ticket.job.cell, ticket.job.cell.optimizer
     if ticket.clock.timeout is not None or not optimizer.is_built_in:
         return False
-    samples = len(ticket.table.target) * len(cell.question.steps)
+    is_small = len(ticket.table.target) * len(cell.question.steps) <= SAFE_SAMPLES
     return all(
-        (model.is_built_in and samples <= SAFE_SAMPLES)
-        or (model.component.library == "sklearn" and samples <= SAFE_SKLEARN_SAMPLES)
+        (model.is_built_in and (is_small or model.input != "windows"))
+        or (model.component.library == "sklearn" and is_small)
         for top in filter(None, [cell.model, optimizer.proxy])
         for model in top.with_members()
     )
