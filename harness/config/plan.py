@@ -57,7 +57,7 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
     # Mistakes show before any data is read.
     for group in ("model", "validation", "optimizer", "metric"):
         for option in study.options.get(group, ()):
-            if not specs.interpolates(option):
+            if not _interpolates(option):
                 specs.get(group, option, {})
     for option, requested in product(study.options["dataset"], study.horizons):
         dataset = specs.get("dataset", option, {"horizon": requested})
@@ -152,22 +152,19 @@ class _Specs:
 
     def __init__(self) -> None:
         self.cache: dict[tuple[int, str], Any] = {}
-        self.dynamic: dict[int, bool] = {}
-
-    def interpolates(self, option: Option) -> bool:
-        if id(option) not in self.dynamic:
-            in_values = "${" in repr(option.values)
-            self.dynamic[id(option)] = in_values or any(map(self.interpolates, option.members))
-        return self.dynamic[id(option)]
 
     def get(self, group: str, option: Option, context: dict[str, Any]) -> Any:
-        dynamic = self.interpolates(option)
+        dynamic = _interpolates(option)
         key = id(option), repr(context) if dynamic else ""
         if key not in self.cache:
             values = resolve(context | {group: option.values})[group] if dynamic else option.values
             members = tuple(self.get(member.group, member, context) for member in option.members)
             self.cache[key] = _spec(group, option, merged(values, option.literal), members)
         return self.cache[key]
+
+
+def _interpolates(option: Option) -> bool:
+    return "${" in repr(option.values) or any(map(_interpolates, option.members))
 
 
 def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any, ...]) -> Any:

@@ -76,9 +76,8 @@ class JobCache:
 
     def write(self, key: CacheKey | None, outcome: Outcome) -> None:
         """Cache a job's outcome, unless the key is None or an input file changed as it ran."""
-        with suppress(OSError, TypeError):
-            if key and self.cache and inputs.stamps(key.paths) == key.stamps:
-                self.cache.write(key.digest, encode(outcome))
+        if key and self.cache and inputs.stamps(key.paths) == key.stamps:
+            self.cache.write(key.digest, encode(outcome))
 
     def _cell_key(self, cell: Cell) -> CacheKey | None:
         code = fingerprint.user_code(cell)

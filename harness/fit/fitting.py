@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,15 +65,8 @@ class FitData:
 
     def positions(self, features: Collection[str] | None) -> Ints:
         """Return the indices of the input columns made from the named features (None for all)."""
-        names, source = self._sources
-        kept = np.array([features is None or name in features for name in names], dtype=bool)
-        return np.flatnonzero(kept[source])
-
-    @cached_property
-    def _sources(self) -> tuple[list[str], Ints]:
-        numbers: dict[str, int] = {}
-        source = [numbers.setdefault(column.source, len(numbers)) for column in self.columns]
-        return list(numbers), np.array(source, dtype=np.int64)
+        kept = [features is None or column.source in features for column in self.columns]
+        return np.flatnonzero(kept)
 
     def using(self, features: Collection[str] | None) -> "FitData":
         """Return this data with only the input columns made from the named features.

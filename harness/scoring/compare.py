@@ -66,13 +66,13 @@ class SchemeLosses:
         names = baselines(self.task.table.cross_section, self.task.table.season)
         return np.array([model in names for model, _ in self.seeds])
 
-    def scores(self, samples: Bools) -> Floats:
-        """Score each entrant on some of the task's test samples, as a mean over its seeds."""
+    def scores(self) -> Floats:
+        """Score each entrant on the `tested` samples, as a mean over its seeds."""
 
         def score(result: CellResult) -> float:
-            if samples.all():
+            if self.tested.all():
                 return result.score
-            kept = samples[np.searchsorted(self.task.test, result.rows["sample"])]
+            kept = self.tested[np.searchsorted(self.task.test, result.rows["sample"])]
             rows = {name: values[kept] for name, values in without_noise(result.rows).items()}
             return self.metric.metric.score(rows) if kept.any() else math.nan
 
@@ -222,7 +222,7 @@ def _standings(scheme: SchemeLosses, metric: MetricLabel) -> dict[Entrant, stand
     units, losses = scheme.units(scheme.tested), scheme.losses.get(metric.loss)
     unit_losses = None if losses is None else units.means(losses[:, scheme.tested])
     places = standings.standings(
-        scheme.scores(scheme.tested), scheme.is_baseline, unit_losses, units.overlap, units.block
+        scheme.scores(), scheme.is_baseline, unit_losses, units.overlap, units.block
     )
     return dict(zip(scheme.seeds, places, strict=True))
 
@@ -257,7 +257,7 @@ def _tests(scheme: SchemeLosses) -> Iterator[Row]:
     """Test every pair; or in a very large sweep, each entrant against the best and baselines."""
     units, entrants = scheme.units(scheme.tested), list(scheme.seeds)
     is_rival = scheme.is_baseline | (len(entrants) <= standings.MOST_PAIRED)
-    is_rival[scheme.scores(scheme.tested).argmin()] = True
+    is_rival[scheme.scores().argmin()] = True
     others = np.flatnonzero(~is_rival)
     # Each rival, with the entrants that it has not met yet.
     rounds = [
@@ -286,7 +286,7 @@ def _harshest_first(honest: Sequence[SchemeLosses]) -> list[SchemeLosses]:
     """Where both time and groups give honest schemes, lead with the kind that is harder."""
     best_score: dict[str, float] = {}
     for scheme in honest:
-        best_score.setdefault(scheme.validation.kind, scheme.scores(scheme.tested).min())
+        best_score.setdefault(scheme.validation.kind, scheme.scores().min())
     return sorted(honest, key=lambda scheme: -best_score[scheme.validation.kind])
 
 
@@ -350,7 +350,7 @@ def _dominance(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
     names = task.table.series_names
     if losses is None or not task.table.panel or len(names) < FEWEST_TO_DOMINATE:
         return
-    best = losses[scheme.scores(scheme.tested).argmin(), scheme.tested]
+    best = losses[scheme.scores().argmin(), scheme.tested]
     totals = np.bincount(task.samples.series[task.test[scheme.tested]], best)
     if totals.max() > totals.sum() / 2:
         what = "scaled squared error" if metric.loss == "squared" else f"loss in {metric.name}"

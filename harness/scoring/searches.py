@@ -59,10 +59,6 @@ def _text(stage: str, candidate: dict[str, Any]) -> str:
     return json.dumps(shown, ensure_ascii=False)
 
 
-def _labels(result: CellResult) -> Row:
-    return result.cell.labels | {"leaky": result.cell.validation.leaky}
-
-
 def _outer_loss(result: CellResult, first: float = 0, end: float = math.inf) -> float:
     """Score the test samples of the outer folds from `first` to `end` by the search's metric."""
     span = slice(*np.searchsorted(result.rows["fold"], [first, end]))
@@ -73,7 +69,7 @@ def _outer_loss(result: CellResult, first: float = 0, end: float = math.inf) -> 
 def _choice(result: CellResult, record: SearchRecord) -> Row:
     inner = record.losses.min()
     outer = _outer_loss(result, record.fold, record.fold + record.folds)
-    return _labels(result) | {
+    return result.labels | {
         "fold": record.fold,
         "stage": record.stage,
         "choice": _text(record.stage, record.choice),
@@ -109,7 +105,7 @@ def _trials(searches: Sequence[tuple[CellResult, SearchRecord]]) -> pd.DataFrame
     records = [record for _, record in searches]
     labels = pd.DataFrame(
         [
-            _labels(result) | {"fold": record.fold, "stage": record.stage}
+            result.labels | {"fold": record.fold, "stage": record.stage}
             for result, record in searches
         ]
     )

@@ -166,7 +166,7 @@ def _folds_frame(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
 def _labels(results: Sequence[CellResult], sizes: Sequence[int]) -> dict[str, Any]:
     """Repeat each cell's labels for as many rows as `sizes` gives it."""
     cell_of_row: Ints = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
-    labels = [result.cell.labels | {"leaky": result.cell.validation.leaky} for result in results]
+    labels = [result.labels for result in results]
     dtypes = dict.fromkeys(CELL_COLUMNS, "str") | {
         "horizon": "int64",
         "seed": "int64",
