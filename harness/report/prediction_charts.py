@@ -36,6 +36,19 @@ MOST_SERIES = 12
 MOST_SCHEMES = 4
 MOST_FOLDS = 6
 MOST_TICKS = 120
+PLOTTED = [
+    "seed",
+    "shuffle",
+    "group",
+    "time",
+    "step",
+    "actual",
+    "predicted",
+    "scale",
+    "low",
+    "high",
+]
+"""The columns of the predictions that charts need. The others would double the memory."""
 ACTUAL = "actual values"
 PARTS = {"Training": "#a9cfe6", "Test": ORANGE}
 Predictions = Mapping[str, pd.DataFrame]
@@ -45,7 +58,8 @@ Predictions = Mapping[str, pd.DataFrame]
 def prediction_charts(result: TaskResult) -> Iterator[Chart]:
     """Plot the best models' predictions, their errors by period, step and series, and the folds."""
     predictions = {
-        result.label(row): result.predictions_of(row) for row in result.best(FEW_ENTRANTS)
+        result.label(row): result.predictions_of(row).filter(PLOTTED)
+        for row in result.best(FEW_ENTRANTS)
     }
     of_best = next(iter(predictions.values()))
     timed = bool(of_best["time"].notna().any())
