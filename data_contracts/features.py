@@ -19,7 +19,8 @@ from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Task
 
 MAX_NUMBERS = 1_000_000_000
-CATEGORICAL_CYCLES = ("quarter", "month", "weekday", "hour")
+CATEGORICAL_CYCLES = {"quarter": 4, "month": 12, "weekday": 7, "hour": 24}
+"""The calendar features that are categories, and how many values each takes."""
 CYCLE_LENGTHS = {"week": 52.18, "day_of_year": 365.25}
 
 
@@ -172,24 +173,23 @@ def feature_list(
     Raises InputError if the encoded matrix would hold more than `MAX_NUMBERS` numbers. `width` is
     the most columns that one categorical feature can become when it is encoded.
     """
-    count = column_inputs(table, width) + len(recipe.lags) + len(table.dataset.rolling)
-    inputs = count * (recipe.lookback or 1)
+    columns = tuple(feature for feature, _ in _features(table, samples.take(slice(0)), recipe, 0))
+    inputs = sum(min(_level_count(column), width) for column in columns) * (recipe.lookback or 1)
     if len(samples) * inputs > MAX_NUMBERS:
         raise InputError(
             f"{len(samples):,} samples × {inputs:,} inputs is past the limit of "
             f"{MAX_NUMBERS:,} numbers. Use fewer rows, features, lags or steps."
         )
-    return tuple(feature for feature, _ in _features(table, samples.take(np.arange(0)), recipe, 0))
+    return columns
 
 
-def column_inputs(table: Table, width: int) -> int:
-    """Count the columns that the table's features will have once they are encoded.
-
-    A numeric feature counts as one. A categorical one counts as one per level, up to `width`.
-    """
-    columns = table.features.values()
-    counts = (1 if column.levels is None else len(column.levels) for column in columns)
-    return sum(min(count, width) for count in counts)
+def _level_count(feature: Feature) -> int:
+    """Count the columns of a feature's one-hot encoding: one per level, or one for a number."""
+    if feature.levels is None:
+        return 1
+    # Every calendar category has the labels 0 to 23, of which it may use only some.
+    cycles = {f"calendar {name}": count for name, count in CATEGORICAL_CYCLES.items()}
+    return cycles.get(feature.name, len(feature.levels))
 
 
 def seasons_back(table: Table, samples: Samples) -> Ints:

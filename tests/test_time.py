@@ -7,6 +7,7 @@ from making import autoregression, evaluate, monthly, numbered, panel, row_of, r
 from sklearn.linear_model import LinearRegression
 
 from outsample import InputError
+from outsample.data_contracts import features
 
 RAW = {"model.prepare.scale": "none", "model.prepare.impute": "none", "dataset.calendar": []}
 
@@ -305,3 +306,22 @@ def test_too_early_a_start_gives_the_first_one_that_works():
     with pytest.raises(InputError, match=r"Set validation\.start to 2015-07 or later"):
         evaluate(monthly(), horizon=3, keys={"validation.start": "2015-05"})
     assert not evaluate(monthly(), horizon=3, keys={"validation.start": "2015-07"}).failed
+
+
+@pytest.mark.parametrize(
+    ("keys", "inputs"),
+    [
+        ({"dataset.lags": [1, "season"], "dataset.calendar": []}, 3),
+        ({"dataset.calendar": ["year"]}, 3),
+        ({"dataset.calendar": ["quarter", "month"]}, 2 + 4 + 12),
+        ({"dataset.calendar": ["quarter", "month"], "model.prepare.encode": "ordinal"}, 4),
+    ],
+)
+def test_the_size_limit_counts_the_seasonal_lag_and_the_calendar(keys, inputs, monkeypatch):
+    # 72 months give 71 samples. Two of the inputs are always x and lag 1.
+    frame, keys = monthly(72), {"dataset.lags": [1]} | keys
+    monkeypatch.setattr(features, "MAX_NUMBERS", 71 * inputs)
+    assert len(rows_of(evaluate(frame, keys=keys).predictions, model="ridge"))
+    monkeypatch.setattr(features, "MAX_NUMBERS", 71 * inputs - 1)
+    with pytest.raises(InputError, match=f"71 samples × {inputs} inputs is past the limit"):
+        evaluate(frame, keys=keys)
