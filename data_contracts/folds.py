@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -88,20 +87,11 @@ def check_folds(
         allowed |= {"future_targets", "preprocessing", "selection"}
     if "no_test_set" in allowed:
         allowed.add("group_overlap")
-    forbidden = tuple(name for name in BREACHES if name not in allowed)
-    if broken := failures(_schema(forbidden), table):
+    rules = {name: pa.Column(checks=pa.Check.eq(0)) for name in BREACHES if name not in allowed}
+    rules["n_train"] = pa.Column(checks=pa.Check.gt(0))
+    if broken := failures(pa.DataFrameSchema(rules), table):
         raise FoldError("The folds break their contract. " + "; ".join(map(_in_words, broken)))
     return table
-
-
-@cache
-def _schema(forbidden: tuple[str, ...]) -> pa.DataFrameSchema:
-    """Build the pandera schema for the table of folds.
-
-    It requires that every fold has training samples, and a count of 0 in each `forbidden` column.
-    """
-    columns = {name: pa.Column(checks=pa.Check.equal_to(0)) for name in forbidden}
-    return pa.DataFrameSchema(columns | {"n_train": pa.Column(checks=pa.Check.greater_than(0))})
 
 
 def _fold_table(

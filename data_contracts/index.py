@@ -10,6 +10,7 @@ from outsample.data_contracts.arrays import Bools, Ints, run_starts, uniques
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.notes import Note
+from outsample.data_contracts.read.sheet import in_rows
 from outsample.data_contracts.time.calendar import Calendar, build_calendar
 from outsample.data_contracts.time.grids import NUMBERED
 from outsample.data_contracts.time.parse import parse_times
@@ -54,9 +55,7 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
     Rows with no time or no group are left out; the check of the columns reports them. Repeated
     periods and forbidden gaps are listed in the result's `violations`.
     """
-    held = np.ones(len(frame), dtype=bool)
-    for name in (*dataset.time, *dataset.group):
-        held &= pd.notna(frame[name].array)
+    held = frame[[*dataset.time, *dataset.group]].notna().all(axis=1)
     position = np.flatnonzero(held)
     frame = frame if held.all() else frame.iloc[position]
     series, names = _series(frame, dataset.group)
@@ -163,7 +162,7 @@ def _releases(
     dates = _from_serials(dates) if calendar.dated and _are_serials(dates.dropna()) else dates
     undated = dates.isna() & frame[list(dataset.target)].notna().any(axis=1)
     if undated.any():
-        where = schema.rows_in_words(frame.index[undated])
+        where = in_rows(frame.index[undated])
         raise InputError(f'column "{dataset.release}" is empty in {where}.')
     rank, distinct = pd.factorize(dates, sort=True)
     holding = np.array([*map(calendar.period_holding, distinct), 0])

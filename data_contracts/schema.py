@@ -1,8 +1,6 @@
 """Check a table's values, keys and calendar against its contract, with pandera."""
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +10,7 @@ from pandera.errors import SchemaError, SchemaErrors
 
 from outsample.data_contracts.arrays import LARGEST, Bools, Floats, Ints
 from outsample.data_contracts.dataset import Column
+from outsample.data_contracts.read.sheet import in_rows
 from outsample.data_contracts.wording import counted, listed
 
 
@@ -27,16 +26,16 @@ def failures(schema: pa.DataFrameSchema, frame: pd.DataFrame) -> list[SchemaErro
     return []
 
 
-def rows_in_words(rows: Any) -> str:
-    return f"row{'s' if len(rows) > 1 else ''} {listed(rows)}"
-
-
 def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list[str]:
     """Write a sentence for each rule that a column breaks. The frame's index holds row numbers."""
+    rules = {
+        name: pa.Column(checks=[*_checks(column)], nullable=column.nullable)
+        for name, column in columns.items()
+    }
     sentences = []
-    for failure in failures(_value_schema(tuple(columns.items())), frame):
+    for failure in failures(pa.DataFrameSchema(rules), frame):
         cases = failure.failure_cases
-        where = rows_in_words(cases["index"].to_numpy())
+        where = in_rows(cases["index"].to_numpy())
         if isinstance(failure.check, pa.Check):
             values = listed(cases["failure_case"].unique(), most=3)
             problem = f"must {failure.check.error}, but has {values} in {where}"
@@ -46,17 +45,9 @@ def value_violations(frame: pd.DataFrame, columns: Mapping[str, Column]) -> list
     return sentences
 
 
-@lru_cache(maxsize=32)
-def _value_schema(columns: tuple[tuple[str, Column], ...]) -> pa.DataFrameSchema:
-    return pa.DataFrameSchema(
-        {name: pa.Column(checks=[*_checks(col)], nullable=col.nullable) for name, col in columns}
-    )
-
-
 def _numbers(values: pd.Series) -> Floats:
     """Convert values to floats, with NaN for whatever is not a number."""
-    numeric = values if values.dtype.kind in "iuf" else pd.to_numeric(values, errors="coerce")
-    return numeric.to_numpy(dtype=float, na_value=np.nan)
+    return pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
 
 
 def _checks(column: Column) -> Iterator[pa.Check]:
@@ -101,15 +92,6 @@ def _skips(keys: Ints) -> Bools:
 KEY_FAULTS = {"unique": _repeats, "gapless": _skips}
 
 
-@cache
-def _key_schema(gaps: bool) -> pa.DataFrameSchema:
-    def check(name: str) -> pa.Check:
-        return pa.Check(lambda keys: not KEY_FAULTS[name](keys.to_numpy()).any(), name=name)
-
-    names = ["unique"] if gaps else ["unique", "gapless"]
-    return pa.DataFrameSchema(checks=[check(name) for name in names])
-
-
 def key_violations(
     keys: Ints, rows: Ints, time: str, describe: Callable[[int, int], str], gaps: bool
 ) -> list[str]:
@@ -119,12 +101,17 @@ def key_violations(
     matching row numbers in the file, `time` is the time column's name, and `describe` puts a series
     and a period into words.
     """
+
+    def check(name: str) -> pa.Check:
+        return pa.Check(lambda frame: not KEY_FAULTS[name](frame.to_numpy()).any(), name=name)
+
+    checks = [check("unique")] if gaps else [check("unique"), check("gapless")]
     sentences = []
-    for failure in failures(_key_schema(gaps), pd.DataFrame(keys, copy=False)):
+    for failure in failures(pa.DataFrameSchema(checks=checks), pd.DataFrame(keys, copy=False)):
         broken = KEY_FAULTS[failure.check.name](keys)
         cells: Ints = pd.DataFrame(keys[broken, :2]).drop_duplicates().to_numpy()
         named = listed([describe(*cell) for cell in cells[:6]] + [""] * (len(cells) - 6))
-        where = rows_in_words(np.sort(rows[broken]))
+        where = in_rows(np.sort(rows[broken]))
         if failure.check.name == "unique":
             sentences.append(
                 f'column "{time}" repeats {counted(len(cells), "period")}: {named} ({where}). '

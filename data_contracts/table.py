@@ -25,6 +25,7 @@ from outsample.data_contracts.guesses import spelling_variants
 from outsample.data_contracts.index import RowIndex, complete_series, place
 from outsample.data_contracts.notes import Note
 from outsample.data_contracts.read import Sheet, missing_codes
+from outsample.data_contracts.read.sheet import in_rows
 from outsample.data_contracts.time.calendar import Calendar
 from outsample.data_contracts.vintages import Vintages
 from outsample.data_contracts.wording import listed, suggest
@@ -109,7 +110,7 @@ class Table:
 
     def rows_in_words(self, rows: Ints | Bools) -> str:
         """Name some of the table's rows by their numbers in the file, for a message."""
-        return schema.rows_in_words(np.unique(self.sheet.frame.index[self.row[rows]]))
+        return in_rows(np.unique(self.sheet.frame.index[self.row[rows]]))
 
     def codes(self, column: str) -> Ints:
         """Label-encode any column of the source table, and return an integer code for each row."""
@@ -221,7 +222,7 @@ def _respelled_series(dataset: Dataset, frame: pd.DataFrame, placed: RowIndex) -
     declared = all(dataset.columns.get(name, Column()).type == "text" for name in dataset.group)
     if not declared and (names := spelling_variants(placed.names)):
         positions = (placed.position[placed.series == placed.names.get_loc(name)] for name in names)
-        where = schema.rows_in_words(np.sort(frame.index[min(positions, key=len)]))
+        where = in_rows(np.sort(frame.index[min(positions, key=len)]))
         yield (
             f'column "{listed(dataset.group)}" has both "{names[0]}" and "{names[1]}" ({where}). '
             "If they are one, correct the spelling. If not, declare the column as text: "
@@ -258,7 +259,7 @@ def _value_violations(
         for code in (code for code in codes if code not in dataset.accept):
             violations.append(
                 f'column "{name}" repeats the far-off value {code:g} in '
-                f"{schema.rows_in_words(frame.index[frame[name] == code])}. If it stands for "
+                f"{in_rows(frame.index[frame[name] == code])}. If it stands for "
                 f"missing, pass dataset.read.missing=[{code:g}]; if it is real, "
                 f"dataset.accept=[{code:g}]."
             )
@@ -268,7 +269,7 @@ def _value_violations(
         if changed.any():
             violations.append(
                 f'column "{name}" is static, but changes within a series in '
-                f"{schema.rows_in_words(frame.index[changed])}."
+                f"{in_rows(frame.index[changed])}."
             )
     return violations
 

@@ -68,9 +68,8 @@ class Months:
     def times(self, periods: Ints) -> Times:
         months = (periods * self.step + self.phase - 1970 * 12).view("M8[M]")
         days = months.astype("M8[D]") + np.timedelta64(self.day - 1, "D")
-        if self.day > 28:
-            next_months = (months + np.timedelta64(1, "M")).astype("M8[D]")
-            days = np.minimum(days, next_months - np.timedelta64(1, "D"))
+        next_months = (months + np.timedelta64(1, "M")).astype("M8[D]")
+        days = np.minimum(days, next_months - np.timedelta64(1, "D"))
         if self.business:
             days = np.busday_offset(days, 0, roll="forward" if self.day == 1 else "backward")
         return days.view(np.int64) * DAY + self.clock

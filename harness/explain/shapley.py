@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
-from outsample.fit.fitting import FitData, checked
+from outsample.fit.fitting import FitData, RawInputs, checked
 from outsample.models.linear import Linear
 from outsample.specs import Model
 
@@ -79,7 +79,7 @@ def shapley(method: Method, data: FitData, fitted: Any, rows: Ints, output: Floa
     inputs = raw.prepared(raw.features.values[raw.test[rows]])
     if not names:
         return Shapley(method, output, np.empty((len(rows), 0)))
-    if method != "kernel" and (exact := _exact(method, fitted, data, inputs)):
+    if method != "kernel" and (exact := _exact(method, fitted, raw, inputs)):
         base, values = exact
         size = np.abs(base) + np.abs(values).sum(axis=1)
         # With a link function, as in Poisson regression, they add up to something else.
@@ -112,7 +112,7 @@ def on_level(data: FitData, attribution: Shapley, rows: Ints) -> tuple[Floats, F
 
 
 def _exact(
-    method: Method, fitted: Any, data: FitData, inputs: Floats
+    method: Method, fitted: Any, raw: RawInputs, inputs: Floats
 ) -> tuple[Floats, Floats] | None:
     """Compute base values, and sample × input SHAP values, by linear SHAP or tree SHAP.
 
@@ -127,10 +127,9 @@ def _exact(
             line = fitted.coef_, fitted.intercept_
         else:
             return None
+        # Prepared afresh, since the model may have written to its inputs.
+        trained = raw.prepared(raw.features.values[raw.train])
         # For a linear model, the mean of the training samples stands for all of them.
-        raw, trained = data.raw, data.inputs
-        if raw and not isinstance(fitted, Linear):  # Another model may have written to its inputs.
-            trained = raw.prepared(raw.features.values[raw.train])
         explainer = shap.LinearExplainer(line, trained.mean(axis=0, keepdims=True))
         values = explainer.shap_values(inputs)
     else:

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from outsample.data_contracts.arrays import Bools, Floats
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import suggest
-from outsample.models.protocols import Floats
 
 Codes = NDArray[Any]
 """Candidates of a search encoded as numbers, with a row per candidate and a column per dimension.
@@ -140,14 +140,11 @@ class Space:
             chosen = points >= 0.5
             chosen[np.arange(len(points)), points.argmax(axis=1)] = True
             return chosen
-        scale = self._scale
-        values = points * scale.span + scale.start
-        if scale.log.size:
-            logs = scale.log
-            values[:, logs] = np.maximum(np.exp(values[:, logs]), scale.low[logs])
-        if scale.integer.size:
-            values[:, scale.integer] = np.floor(values[:, scale.integer])
-        np.minimum(values, scale.high, out=values)
+        start, stop, low, high = self._bounds
+        values = points * (stop - start) + start
+        values[:, self._log] = np.maximum(np.exp(values[:, self._log]), low[self._log])
+        np.floor(values, out=values, where=self._integer)
+        np.minimum(values, high, out=values)
         return values if self.size is None else values.astype(np.int64)
 
     def points(self, codes: Codes) -> Floats:
@@ -158,11 +155,11 @@ class Space:
         Args:
             codes: Candidate × dimension. An entry is the position of a choice, or a range's value.
         """
-        scale = self._scale
+        start, stop, _, _ = self._bounds
         values = codes.astype(np.float64)
-        values[:, scale.integer] += 0.5
-        values[:, scale.log] = np.log(values[:, scale.log])
-        return np.clip((values - scale.start) / scale.span, 0, 1)
+        values[:, self._integer] += 0.5
+        values[:, self._log] = np.log(values[:, self._log])
+        return np.clip((values - start) / (stop - start), 0, 1)
 
     def candidate(self, code: Codes) -> dict[str, Any]:
         """Decode one candidate as plain Python values by name. A feature is True or False.
@@ -189,34 +186,23 @@ class Space:
         positions = np.indices(shape, dtype=dtype).reshape(self.dimensions, -1).T
         if self.features:
             return positions[1:].astype(bool, order="C")
-        return np.add(positions, self._scale.low.astype(np.int64), order="C")
+        return np.add(positions, [int(axis.low) for axis in self.axes], order="C")
 
     @cached_property
-    def _scale(self) -> "_Scale":
-        start, stop = np.array([axis.ends for axis in self.axes]).T
-        return _Scale(
-            start=start.copy(),
-            span=stop - start,
-            low=np.array([axis.low for axis in self.axes], dtype=np.float64),
-            high=np.array([axis.high for axis in self.axes], dtype=np.float64),
-            log=np.flatnonzero([axis.log for axis in self.axes]),
-            integer=np.flatnonzero([axis.integer for axis in self.axes]),
-        )
+    def _bounds(self) -> Floats:
+        """The axes' bounds, for converting many points at once, with a column per axis.
 
+        The four rows are the two `ends`, `low` and `high`.
+        """
+        return np.array([(*axis.ends, axis.low, axis.high) for axis in self.axes], dtype=float).T
 
-@dataclass(frozen=True)
-class _Scale:
-    """The bounds of a search space's axes as arrays, for converting many points at once.
+    @cached_property
+    def _log(self) -> Bools:
+        return np.array([axis.log for axis in self.axes])
 
-    `log` and `integer` hold the positions of the logarithmic axes and of the integer axes.
-    """
-
-    start: Floats
-    span: Floats
-    low: Floats
-    high: Floats
-    log: NDArray[np.intp]
-    integer: NDArray[np.intp]
+    @cached_property
+    def _integer(self) -> Bools:
+        return np.array([axis.integer for axis in self.axes])
 
 
 def _axis(name: str, entry: object) -> Axis:

@@ -70,7 +70,11 @@ class Adapter(ABC):
             stack.callback(logging.disable, logging.root.manager.disable)
             logging.disable()
             for name, value in self.environment.items():
-                stack.enter_context(_environment_variable(name, value))
+                if name in os.environ:
+                    stack.callback(os.environ.update, {name: os.environ[name]})
+                else:
+                    stack.callback(os.environ.pop, name)
+                os.environ[name] = value
             stack.callback(random.setstate, random.getstate())
             stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
             self._import()
@@ -124,17 +128,3 @@ def at_least(name: str, value: int, least: int) -> int:
     if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} is {value}. Set it to a whole number from {least}.")
     return int(value)
-
-
-@contextmanager
-def _environment_variable(name: str, value: str) -> Iterator[None]:
-    """Set an environment variable, and restore it on exit."""
-    previous = os.environ.get(name)
-    os.environ[name] = value
-    try:
-        yield
-    finally:
-        if previous is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = previous
