@@ -7,7 +7,6 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pandera.pandas as pa
-from pandera.errors import SchemaError
 
 from outsample.data_contracts.arrays import Ints, Positions, as_array, as_index
 from outsample.data_contracts.samples import Samples
@@ -64,6 +63,8 @@ BREACHES = {
     "stray_tests": "are tested twice in one shuffle, or are not among the task's test rows",
 }
 COLUMNS = ["fold", "shuffle", "n_train", "n_test", *PERIODS, *BREACHES]
+CONTRACT = pa.DataFrameSchema({"count": pa.Column(checks=pa.Check.eq(0))})
+"""The rule for a table that counts each forbidden fault in each fold: every count is zero."""
 
 
 def check_folds(
@@ -87,10 +88,19 @@ def check_folds(
         allowed |= {"future_targets", "preprocessing", "selection"}
     if "no_test_set" in allowed:
         allowed.add("group_overlap")
-    rules = {name: pa.Column(checks=pa.Check.eq(0)) for name in BREACHES if name not in allowed}
-    rules["n_train"] = pa.Column(checks=pa.Check.gt(0))
-    if broken := failures(pa.DataFrameSchema(rules), table):
-        raise FoldError("The folds break their contract. " + "; ".join(map(_in_words, broken)))
+    counts = {name: table[name].to_numpy() for name in BREACHES if name not in allowed}
+    counts["untrained"] = table["n_train"].to_numpy() == 0
+    faults = pd.DataFrame(
+        {
+            "fault": np.repeat(list(counts), len(folds)),
+            "fold": np.tile(np.arange(len(folds)), len(counts)),
+            "count": np.concatenate(list(counts.values())),
+        }
+    )
+    for failure in failures(CONTRACT, faults):
+        broken = faults.loc[failure.failure_cases["index"]].groupby("fault", sort=False)
+        sentences = [_in_words(str(fault), rows) for fault, rows in broken]
+        raise FoldError("The folds break their contract. " + "; ".join(sentences))
     return table
 
 
@@ -149,11 +159,9 @@ def _fold_table(
     return pd.DataFrame(table, columns=COLUMNS)
 
 
-def _in_words(failure: SchemaError) -> str:
-    """Describe one failed fold check in words: what went wrong, and in which folds."""
-    column, cases = failure.schema.name, failure.failure_cases
-    where = f"(fold {listed(cases['index'].tolist())})"
-    if column == "n_train":
+def _in_words(fault: str, rows: pd.DataFrame) -> str:
+    """Describe one fault in words. `rows` has the `count` of it in each `fold` that has any."""
+    where = f"(fold {listed(rows['fold'].tolist())})"
+    if fault == "untrained":
         return f"nothing to train on {where}"
-    samples = counted(int(cases["failure_case"].sum()), "sample")
-    return f"{column}: {samples} {BREACHES[column]} {where}"
+    return f"{fault}: {counted(int(rows['count'].sum()), 'sample')} {BREACHES[fault]} {where}"
