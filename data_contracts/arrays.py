@@ -35,7 +35,10 @@ def partition(keys: Ints) -> Iterator[tuple[int, Ints]]:
 
 
 def chunks(count: int) -> Iterator[slice]:
-    """Yield slices that cover `count` rows, `CHUNK` at a time. No rows give one empty slice."""
+    """Yield slices that cover `count` rows, `CHUNK` at a time.
+
+    If `count` is 0, one slice is still yielded, so that a loop over the slices runs once.
+    """
     return (slice(start, start + CHUNK) for start in range(0, max(count, 1), CHUNK))
 
 
@@ -47,9 +50,9 @@ def run_starts(keys: Ints) -> Ints:
 
 
 def uniques(*arrays: NDArray[Any]) -> NDArray[Any]:
-    """Give the distinct values of some arrays, sorted.
+    """Return the distinct values of all the arrays together, sorted.
 
-    `np.unique` hashes integers, which takes a hundred times as long on millions of them.
+    This replaces `np.unique`, which takes a hundred times as long on millions of integers.
     """
     ordered = np.sort(np.concatenate(arrays))
     return ordered[run_starts(ordered)]

@@ -21,7 +21,10 @@ def as_list(value: Any) -> Any:
 
 
 def _up_to(value: object) -> object:
-    """Expand a number n to the lags 1 to n, and treat any other value as a list of lags."""
+    """Turn the `lags` setting into a list: an integer n becomes the lags 1 to n.
+
+    A list is returned unchanged, None gives an empty list, and any other value is put in a list.
+    """
     if type(value) is int and value > MAX_LAGS:
         raise ValueError(f"within the limit of {MAX_LAGS:,} lags")
     return list(range(1, value + 1)) if type(value) is int else as_list(value)

@@ -98,7 +98,11 @@ def to_learned(learn: Learn, value: Floats, last: Floats) -> Floats:
 
 
 def to_level(learn: Learn, learned: Floats, last: Floats) -> Floats:
-    """Convert a learned level, change or log growth back to a level. This inverts `to_learned`."""
+    """Convert a model's predictions back to the target's own units. This inverts `to_learned`.
+
+    `learn` says what `learned` holds: the value itself (`level`), its difference from the last
+    known value `last` (`change`), or the log of its ratio to `last` (`growth`).
+    """
     if learn == "level":
         return learned
     return last + learned if learn == "change" else last * np.exp(learned)
@@ -184,7 +188,10 @@ def feature_list(
 
 
 def _level_count(feature: Feature) -> int:
-    """Count the columns of a feature's one-hot encoding: one per level, or one for a number."""
+    """Count the columns that a feature needs after one-hot encoding.
+
+    A categorical feature needs one per category, and a numeric feature needs one.
+    """
     if feature.levels is None:
         return 1
     # Every calendar category has the labels 0 to 23, of which it may use only some.
@@ -226,7 +233,11 @@ def covariates(
 def _features(
     table: Table, samples: Samples, recipe: FeatureSpec, back: int
 ) -> Iterator[tuple[Feature, Floats]]:
-    """Yield every feature with its value per sample, as of `back` periods earlier."""
+    """Yield a description of each feature, and its value for each sample.
+
+    `back` shifts the features that many periods into the past, to build the earlier rows of a
+    sequence model's input window. It is 0 for the sample's own row.
+    """
     if table.cross_section:
         for name, column in table.features.items():
             role: Role = "static" if name in table.dataset.static else "known"
@@ -239,9 +250,9 @@ def _features(
 
 
 def _lag1_period(table: Table, samples: Samples) -> Ints:
-    """Return the period that counts as lag 1 for each sample.
+    """Return the newest period whose target each sample may use as a feature (its lag 1).
 
-    That is the origin less the target's publication delay or, if the table has release dates, the
+    That is the origin minus the target's publication delay or, if the table has release dates, the
     newest period published by the origin.
     """
     return samples.origin - table.delay() if table.release is None else samples.last_period
@@ -250,7 +261,11 @@ def _lag1_period(table: Table, samples: Samples) -> Ints:
 def _target_history(
     table: Table, samples: Samples, recipe: FeatureSpec, back: int
 ) -> Iterator[tuple[str, Floats]]:
-    """Yield lags and rolling means, in the same terms (level, change or growth) as the target."""
+    """Yield the name and values of each lag and rolling mean of the target, for use as features.
+
+    Each is a plain value, a difference or a log ratio, as `recipe.learn` says. `back` shifts them
+    that many periods into the past.
+    """
     record, origin, learn = table.vintages(), samples.origin, recipe.learn
     lag1 = _lag1_period(table, samples) - back
 
@@ -271,7 +286,11 @@ def _target_history(
 
 
 def _history_depth(table: Table, samples: Samples, recipe: FeatureSpec) -> Ints | int:
-    """Count how many periods before lag 1 the lags and rolling means of the target reach back."""
+    """Count the periods of history that the target's lags and rolling means need.
+
+    The newest period known at the origin (lag 1) is not counted. The result is used to flag samples
+    whose features reach back before their series began.
+    """
     differenced = recipe.learn != "level"
     lag_depth = max(recipe.lags, default=-1) - 1 + differenced
     depth = max(0, lag_depth, *(window - 1 for window in table.dataset.rolling))
@@ -282,7 +301,11 @@ def _history_depth(table: Table, samples: Samples, recipe: FeatureSpec) -> Ints 
 
 
 def _calendar_features(table: Table, time: Ints) -> Iterator[tuple[Feature, Floats]]:
-    """Yield the calendar features: short cycles as categories, long ones as sine and cosine."""
+    """Yield a description and the values of each calendar feature of the periods in `time`.
+
+    Quarter, month, weekday and hour are categorical. The week and the day of the year each become a
+    sine and a cosine. Any other, such as the year, is a plain number.
+    """
     dataset, calendar = table.dataset, table.calendar
     if calendar is None:
         return

@@ -121,10 +121,12 @@ def _fold_table(
     latest = np.maximum.accumulate(samples.released)
 
     def describe(positions: Positions, fold: int) -> tuple[int, ...]:
-        """Return the lowest and highest of `positions`, and three counts of leaking samples.
+        """Summarize one set of a fold's samples, such as its training set, for the leakage check.
 
-        The counts are of those that fold number `fold` also tests, those not released by its
-        cutoff, and those in a group that it tests.
+        `positions` holds the samples' indices, and `fold` is the fold's number. Returns the lowest
+        index, the highest, and how many of the samples are also in the fold's test set, have a
+        target published after its cutoff (temporal schemes only), and belong to a group that it
+        tests (grouped schemes only).
         """
         if not len(positions):
             return (0,) * 5
@@ -160,7 +162,10 @@ def _fold_table(
 
 
 def _in_words(fault: str, rows: pd.DataFrame) -> str:
-    """Describe one fault in words. `rows` has the `count` of it in each `fold` that has any."""
+    """Write the part of an error message that says which folds failed the check named `fault`.
+
+    `rows` has a row per failing fold, with its number (`fold`) and its `count` of failures.
+    """
     where = f"(fold {listed(rows['fold'].tolist())})"
     if fault == "untrained":
         return f"nothing to train on {where}"

@@ -153,10 +153,10 @@ def _mostly_repeated(times: pd.Series, series: Ints) -> bool:
 def _releases(
     dataset: Dataset, source: str, frame: pd.DataFrame, calendar: Calendar, period: Ints
 ) -> tuple[Ints, Ints]:
-    """Return each row's release date in two forms: its rank among the dates, and its period number.
+    """Return each row's publication date twice: as a rank among the dates, and as a period number.
 
-    A row without a target value may lack a date, and then counts as released in its own period. For
-    any other row, a missing date raises InputError.
+    The rank orders revisions that were published within one period. A row with no date raises
+    InputError if it has a target value, and otherwise counts as published in its own `period`.
     """
     dates = parse_times(frame, [str(dataset.release)], source, dataset.date_format)
     dates = _from_serials(dates) if calendar.dated and _are_serials(dates.dropna()) else dates

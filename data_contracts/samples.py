@@ -87,9 +87,10 @@ def make_samples(table: Table, steps: range) -> Samples:
 
 
 def row_samples(table: Table, entry: Ints) -> Samples:
-    """Make a sample of each row in `entry`, for a table that is not forecast (`horizon=0`).
+    """Make one sample per table row, for estimating a target from its own row (`horizon=0`).
 
-    A row may be trained on from the period after its own, plus the target's publication delay.
+    `entry` holds the positions of the rows to use. A sample becomes available for training one
+    period after its own, or later if the target has a publication delay.
     """
     time = table.period[entry]
     zeros = np.zeros(len(entry), dtype=np.int64)
@@ -109,9 +110,11 @@ def row_samples(table: Table, entry: Ints) -> Samples:
 def samples_at(
     table: Table, entry: Ints, series: Ints, step: Ints, time: Ints, released: Ints
 ) -> Samples:
-    """Build `Samples` from the given arrays, which have one entry per sample.
+    """Build forecast samples, looking up their actual values, last known values and error scales.
 
-    Each sample's actual value, last known value and error scale are looked up in the table.
+    Each array has an item per sample: the target's row in `table` (`entry`, or -1 if it has none),
+    its `series`, its horizon (`step`), its period (`time`) and the period in which it is published
+    (`released`).
     """
     record, origin = table.vintages(), time - step
     last_period = record.latest(series, origin)

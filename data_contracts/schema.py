@@ -79,7 +79,10 @@ def _checks(column: Column) -> Iterator[pa.Check]:
 
 
 def _repeats(keys: Ints) -> Bools:
-    """Mark the duplicate rows in a sorted array of (series, period) and perhaps release."""
+    """Return a mask of the rows of `keys` that occur more than once, marking every copy.
+
+    `keys` is sorted. Its columns are the series, the period and, optionally, the release date.
+    """
     same = (keys[1:] == keys[:-1]).all(axis=1)
     return np.append(same, False) | np.append(False, same)
 

@@ -33,7 +33,10 @@ from outsample.data_contracts.wording import listed, suggest
 
 @dataclass(frozen=True)
 class Values:
-    """A column as numbers, NaN where missing. A text column holds positions in `levels`."""
+    """Holds one column as floats, with NaN for missing values.
+
+    For a text column, `levels` lists the distinct labels, and each number is an index into it.
+    """
 
     numbers: Floats
     levels: pd.Index | None = None
@@ -42,7 +45,7 @@ class Values:
         return Values(self.numbers[rows], self.levels)
 
     def hashes(self) -> NDArray[np.uint64]:
-        """Hash each row's value, in a way that does not depend on the other rows."""
+        """Hash each row's value. Text is hashed by its label, not by its integer code."""
         if self.levels is None:
             return pd.util.hash_array(self.numbers)
         per_level = np.append(pd.util.hash_array(self.levels.to_numpy()), np.uint64(0))
@@ -94,7 +97,10 @@ class Table:
         return max(self.dataset.delay.get(name, 0) for name in names)
 
     def vintages(self, column: str | None = None) -> Vintages:
-        """Give a feature's values, or the target's, as they were published over time."""
+        """Return a lookup of what was known of a column at any origin, given delays and revisions.
+
+        `column` names a feature, or is None for the target.
+        """
         if column not in self._vintages:
             values = self.target if column is None else self.features[column].numbers
             released = self.period + self.delay(column)

@@ -62,7 +62,11 @@ class Task:
         return max(self.question.horizon + self.table.delay(), 1)
 
     def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
-        """Give some samples' targets as they stood at the cutoff, before any later revision."""
+        """Return the targets of the samples at `positions`, as known in the period `cutoff`.
+
+        Later revisions are ignored. The final value is used if `cutoff` is None, or if the target
+        had not been published by then.
+        """
         samples = self.samples
         if cutoff is None or self.table.release is None:
             return samples.actual[positions]

@@ -17,10 +17,11 @@ _MAX_OFFSET = 2**31 - 1
 
 
 def key(major: Ints, minor: Ints | int, near: int) -> Ints:
-    """Pack each pair of integers (major, minor) into one integer that sorts as the pair does.
+    """Pack each pair (major, minor), such as (series, period), into one integer for fast sorting.
 
-    An example is (series, period). `near` is any one of the `minor` values, which are stored as
-    offsets from it, clipped to at most 2**31 - 1 either way.
+    The integers sort by `major` and then by `minor`. To fit in 32 bits, each `minor` is stored as
+    its difference from `near`, clipped to ±(2**31 - 1). Pass any one of the `minor` values as
+    `near`.
     """
     return (major << 32) + np.minimum(np.maximum(minor - near, -_MAX_OFFSET), _MAX_OFFSET)
 
@@ -48,7 +49,11 @@ class SortedIndex:
         self._consecutive = bool(((minor[1:] - minor[:-1] == 1) | (major[1:] != major[:-1])).all())
 
     def find(self, major: Ints, minor: Ints) -> tuple[Ints, Bools]:
-        """Return each pair's position, and whether it exists. If not, ignore the position."""
+        """Look up (major, minor) pairs, such as (series, period), among the stored pairs.
+
+        Returns each pair's position, and a mask of the pairs that were found. The position of a
+        pair that was not found is meaningless.
+        """
         if not self._consecutive:
             position = self.last_by(major, minor)
             return position, (position >= 0) & (self.minor[position] == minor)
@@ -59,9 +64,10 @@ class SortedIndex:
         return position, exists
 
     def last_by(self, major: Ints, minor: Ints | int) -> Ints:
-        """For each query, find the last stored pair with the same `major` and at most that `minor`.
+        """Find the last stored pair at or before each given (major, minor), in the same `major`.
 
-        Returns the positions of those pairs, with -1 where there is none.
+        For (series, period) pairs, that is the series' latest entry up to that period. Returns the
+        positions of the pairs found, with -1 where there is none.
         """
         if self._sparse:
             position = self._keys.searchsorted(key(major, minor, self.minor[0]), side="right") - 1
@@ -77,9 +83,10 @@ class SortedIndex:
 
     @cached_property
     def _last_in_slot(self) -> Ints:
-        """A lookup table that gives the position of the last stored pair at or before any pair.
+        """The precomputed answers of `last_by`, which save it a binary search.
 
-        It has a slot for each `major` and each `minor` from that major's lowest to its highest.
+        The pairs are, for example, (series, period). This array then has an item for every period
+        in each series' range, which is the position of the last stored pair up to that period.
         """
         return np.bincount((self._first_slots - self.lowest)[self.major] + self.minor).cumsum() - 1
 
@@ -122,7 +129,10 @@ class Vintages:
         return values
 
     def latest(self, series: Ints, origin: Ints) -> Ints:
-        """Return each series' newest period released by the origin, or else `-END_OF_TIME`."""
+        """Return the newest period for which each series had published a value by `origin`.
+
+        A series that had published nothing gets `-END_OF_TIME`, a huge negative number.
+        """
         if not len(self.values):
             return np.full(len(series), -END_OF_TIME)
         published, newest = self._newest
@@ -165,7 +175,10 @@ class Vintages:
         return np.where(entry < 0, np.nan, mean[entry])
 
     def constant(self, series: Ints) -> Floats:
-        """Return each series' value of a column that never changes within a series, or NaN."""
+        """Return the value of each of `series`, for a column that does not change over time.
+
+        The result is NaN for a series that has no value.
+        """
         if not len(self.values):
             return np.full(len(series), np.nan)
         return self.at(series, self.start(series), END_OF_TIME)
@@ -197,9 +210,10 @@ class Vintages:
 
     @cached_property
     def _release_index(self) -> SortedIndex:
-        """An index to find the releases of one (series, period) by the period of publication.
+        """An index for finding which revision of a value was current at a given origin.
 
-        Its keys are (the position of the (series, period) in `_index`, the release period).
+        It holds a pair of integers per published value: a number that identifies the value's series
+        and period, and the period in which it was published.
         """
         is_first = np.zeros(len(self.values), dtype=np.int64)
         is_first[self.firsts] = 1
@@ -243,7 +257,10 @@ def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex
 
 
 def _running_sums(values: Floats, series: Ints) -> Floats:
-    """Take cumulative sums per series. One sum over all would pass rounding errors between them."""
+    """Return the cumulative sums of `values`, starting again at each new series.
+
+    The series are summed separately so that one's rounding errors cannot affect another.
+    """
     starts = run_starts(series)
     if not np.ptp(np.diff(starts, append=len(values))):
         return values.reshape(len(starts), -1).cumsum(axis=1).ravel()

@@ -29,10 +29,10 @@ MISSING = frozenset(
 
 @dataclass(frozen=True)
 class Cells:
-    """Holds one column as trimmed text, null where a cell is empty.
+    """Holds one column of a file as trimmed text, with null for an empty cell.
 
-    `native` marks the cells that the file stored as numbers or dates, not as text. Their text was
-    formatted by Python, so it says nothing about the user's decimal mark or date format.
+    `native` marks the cells that the file stored as numbers or dates. Python converted those to
+    text, so they must not be used to guess the file's decimal mark or date format.
     """
 
     text: pa.Array
@@ -118,7 +118,7 @@ def mask(flags: pa.Array) -> np.ndarray:
 
 
 def canonical(text: str) -> str:
-    """Normalize text so that look-alikes compare equal: composed accents and plain spaces."""
+    """Normalize accents and spaces in `text`, so that strings that look the same compare equal."""
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 

@@ -14,7 +14,10 @@ _FEW = 5  # a column with fewer other values is a scale or a set of labels
 
 
 def missing_codes(values: pd.Series) -> list[float]:
-    """List a number column's likely missing-value codes: repeated, far-off values such as -999."""
+    """List the numbers in a column that probably stand for "missing", such as -999.
+
+    Such a number occurs more than once, and lies far outside the range of the other values.
+    """
     if values.dtype.kind not in "iuf":
         return []
     numbers = values.to_numpy(dtype=float, na_value=np.nan)

@@ -130,7 +130,8 @@ def type_columns(
 def _type_unless_numeric(text: pa.Array, unmarked: Cells) -> Any:
     """Convert a column to text, booleans or dates, or return None if it holds numbers.
 
-    `unmarked` is the same column with marks such as `n/a` set to null.
+    `text` is the column as it was read. `unmarked` is a copy in which missing-value markers, such
+    as `n/a`, are replaced by null.
     """
     present = unmarked.text.drop_null()
     if not len(present):

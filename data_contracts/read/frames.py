@@ -34,7 +34,11 @@ def from_frame(
 
 
 def to_sheet(name: str, typed: Typed, rows: np.ndarray, options: ReadOptions) -> Sheet:
-    """Build a Sheet from typed columns, reshaping any year columns to long format."""
+    """Build a `Sheet`, the result of reading a table, from columns whose types have been inferred.
+
+    `rows` holds each row's number in the file. A table with a column per year may be reshaped to a
+    row per year, depending on `options.reshape`.
+    """
     typed, rows = lengthen(name, typed, rows, options)
     frame = pd.DataFrame(typed.arrays, index=pd.Index(rows), copy=False)
     return Sheet(name, frame, (), typed.problems, typed.notes)

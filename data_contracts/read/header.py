@@ -85,11 +85,11 @@ class Body:
         return [i for i in range(self.span) if self.kinds[i] is not Kind.BLANK] or [0]
 
     def count(self, row: Row) -> tuple[int, int, int]:
-        """Count what a row has in the columns where the data has numbers or dates.
+        """Count the kinds of cell in `row`, to help decide whether it is a header or data.
 
-        Returns (words, periods, values). `words` counts cells of text. `periods` counts years or
-        dates in a column of numbers, which may be headings. `values` counts all other numbers and
-        dates.
+        Only the columns that usually hold numbers or dates are examined. Returns three counts:
+        cells of text, years or dates in a column of numbers (both suggest a header), and all other
+        numbers and dates (which suggest data).
         """
         pairs = Counter(
             (kind(cell), column)
@@ -102,18 +102,19 @@ class Body:
         return words, periods, pairs.total() - words - periods - blanks
 
     def is_data(self, row: Row) -> bool:
-        """Tell whether a row looks like data.
+        """Tell whether `row` looks like data, rather than a header or a note.
 
-        It must have values, and no words, in the columns where the data has numbers or dates.
+        In the columns that usually hold numbers or dates, it must have at least one of those and no
+        text. A row that mostly has years or dates in the columns of numbers does not count.
         """
         words, periods, values = self.count(row)
         return not words and values > 0 and values >= periods
 
     def is_labels(self, row: Row) -> bool:
-        """Tell whether a row looks like headings.
+        """Tell whether `row` looks like column headings.
 
-        It does if it has words and no values where the data has numbers or dates, or mostly years
-        or dates where the data has numbers.
+        Only the columns that usually hold numbers or dates are examined. The row must have text
+        there and no data values, or else mostly years or dates in the columns of numbers.
         """
         words, periods, values = self.count(row)
         return (words > 0 and not values) or periods > max(2, 4 * values)
@@ -216,10 +217,10 @@ def _find_top(rows: Sequence[Row], body: Body) -> int:
 
 
 def _is_remark(row: Row, above_data: bool) -> bool:
-    """Tell whether the row is an Excel `sep=` line or a comment that starts with `# `.
+    """Tell whether `row` is an Excel `sep=` line or a comment that starts with `# `.
 
-    A `# ` row is not a comment if `above_data` is true, meaning that it looks like a header and has
-    data directly below it.
+    The caller sets `above_data` if the row looks like a header and has data directly below it. A
+    leading `# ` then does not make it a comment.
     """
     first = row[0] or ""
     return first.startswith("sep=") or (first.startswith("# ") and not above_data)

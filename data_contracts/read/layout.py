@@ -201,7 +201,11 @@ def _is_total(grid: Grid, row: Row, position: int, data: np.ndarray, body: Body)
 
 
 def _has_row_names(columns: list[Cells], fields: np.ndarray, width: int) -> bool:
-    """Detect the first column of row numbers that R's write.table leaves out of the header."""
+    """Tell whether the first column is row numbers with no heading, as R's write.table writes.
+
+    Every data row then has one more field than the header. `fields` is each row's number of fields,
+    and `width` is the header's.
+    """
     numbered = columns[0].text[:HEAD].to_pylist()
     return (
         width > 1
@@ -219,10 +223,11 @@ def _check_long_rows(
     width: int,
     named: int,
 ) -> None:
-    """Raise InputError if a row has values in more fields than the header, which misaligns them.
+    """Raise InputError if a row is longer than the header and has a value past the last heading.
 
-    `fields` is each row's number of fields, `width` the header's, and `named` the number up to the
-    header's last label.
+    The usual cause is an unquoted delimiter inside a value. `fields` is each row's number of
+    fields, and `positions` its index in the file. The header has `width` fields, or `named` without
+    its trailing empty ones.
     """
     spilled = np.zeros(len(positions), dtype=bool)
     for cells in columns[named:]:

@@ -36,10 +36,11 @@ _NONZERO = str.maketrans("12345678", "9" * 8)
 
 @dataclass(frozen=True)
 class Form:
-    """Describes how a number is written.
+    """Describes how a number is written: its possible decimal marks, its sign and its unit.
 
-    `decimals` holds the decimal marks under which the text is a valid number, and is empty if it is
-    no number. `separated` is true if it has a point or a comma.
+    `decimals` lists the characters that could be its decimal mark: `.` for 1.5, both `.` and `,`
+    for 1,234, and none if the text is not a number. `separated` is true if the text has a point or
+    a comma.
     """
 
     decimals: str = ""
@@ -87,7 +88,7 @@ def _form_of(cell: str) -> Form:
 
 
 def are_numbers(sample: list[str]) -> bool:
-    """Tell whether the cells are numbers, perhaps with stray words among them."""
+    """Tell whether a sample of a column's cells is mostly numbers, allowing a few words."""
     cells = Counter(sample)
     forms = {cell: form for cell in cells if (form := _form_of(cell)).decimals}
     if not forms:
@@ -171,12 +172,14 @@ def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
 
 
 def _decimal_beside_thousands(ambiguous: pa.Array, shapes: list[str]) -> str | None:
-    """Return the decimal mark if the separator in cells like 1,230 marks thousands, else None.
+    """Infer the decimal mark of a column whose `ambiguous` cells, like 1,230, read two ways.
 
-    It does if such a cell ends in 0 and the column also has a plain number such as 987: with fixed
-    decimals that would be 987,000, and without them 1,230 would be 1,23. A comma in dollars or
-    pounds also marks thousands. `shapes` holds the column's distinct cells with their digits masked
-    as 9.
+    If their separator evidently groups thousands, return the other of `.` and `,`. Otherwise return
+    None. There are two kinds of evidence. One is a comma in a column of dollars or pounds. The
+    other is a cell that ends in 0, such as 1,230, in a column that also has a three-digit integer,
+    such as 987: a program that drops the zeros of 987,000 would also have written 1,23.
+
+    `shapes` holds the column's distinct cells with their digits replaced by 9.
     """
     for grouping, decimal in (",.", ".,"):
         if pc.all(pc.match_substring(ambiguous, grouping)).as_py():

@@ -48,7 +48,7 @@ def table_checksum(table: pd.DataFrame) -> str:
 
 
 def read_tidy(path: Path | BytesIO, columns: Sequence[str]) -> pd.DataFrame:
-    """Read the given columns of a tidy CSV file, in the given order."""
+    """Read the given columns of a CSV file, in the given order, or raise InputError."""
     try:
         return pd.read_csv(path, usecols=columns)[list(columns)]
     except (ValueError, OSError) as error:
@@ -164,7 +164,10 @@ def _refuse(recipe: Recipe, files: Files, problem: str) -> InputError:
 
 
 def _canonical(table: pd.DataFrame) -> bytes:
-    """Write a table as the CSV bytes that are hashed and cached: 12 digits, Unix line ends."""
+    """Serialize a table as CSV in one fixed format, so that its checksum is the same everywhere.
+
+    Floats have at most 12 significant digits, and lines end in a line feed.
+    """
     return table.to_csv(index=False, float_format="%.12g", lineterminator="\n").encode()
 
 

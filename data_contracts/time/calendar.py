@@ -153,7 +153,7 @@ class Calendar:
 
     @property
     def _feature_names(self) -> list[str]:
-        """Name the calendar features that have a meaning at this frequency."""
+        """List the calendar features that this frequency allows: daily data has no `hour`."""
         if not self.dated:
             return [] if self.frequency == NUMBERED else ["year"]
         length = self._length
@@ -219,7 +219,11 @@ def build_calendar(
 
 
 def _make_stamps(times: pd.Series, series: Ints | None) -> Stamps:
-    """Factorize the times in sorted order. Dates become microseconds, and whole floats integers."""
+    """Split a time column into its sorted distinct times, and each row's index into them.
+
+    Dates become microseconds since 1970, and floats become integers if all are whole. `series`,
+    each row's series number, is stored unchanged in the result.
+    """
     if times.dtype.kind == "M":
         values = times.to_numpy("M8[us]").view(np.int64)
     else:

@@ -48,9 +48,9 @@ class AmbiguousOrder(Exception):
 
 
 def parse_numbers(numbers: pd.Series) -> pd.Series:
-    """Convert numbers to dates if their digits spell them (20200131, 202001, 2020.01).
+    """Convert numbers to dates if their digits read as dates, such as 20200131, 202001 or 2020.01.
 
-    Otherwise the numbers come back as numbers.
+    Other columns, including plain years, stay numeric.
     """
     if numbers.dtype.kind == "f" or numbers.hasnans:
         numbers = numbers.astype(float).where(np.isfinite(numbers.astype(float)))
@@ -81,9 +81,10 @@ def parse_numbers(numbers: pd.Series) -> pd.Series:
 
 
 def parse_text(text: pd.Series, date_format: str | None) -> pd.Series:
-    """Parse stripped text as numbers or datetimes, which have a zone if the text has offsets.
+    """Parse a time column's trimmed text into plain numbers (such as years) or datetimes.
 
-    `date_format` is a strptime format, or None to infer one.
+    Text with UTC offsets normally gives timezone-aware datetimes. `date_format` is a strptime
+    format, or None to infer one. A value that cannot be parsed becomes missing.
     """
     sample = _sample(text[text != ""], 200)
     if sample.empty:
@@ -119,8 +120,9 @@ def _are_dotted_months(sample: pd.Series) -> bool:
 def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
     """Parse quarters, months or weeks, such as `2020Q1`, to the date of their first day.
 
-    `pattern` is a regular expression that captures the year as `y` and the number within it as `n`.
-    `fmt` is the strptime format for the text `y-n-1`, or `quarter`.
+    `pattern` is a regular expression that captures the year as `y`, and the number of the quarter,
+    month or week as `n`. `fmt` is the word `quarter` for quarters. Otherwise it is the strptime
+    format that parses those two joined as `{y}-{n}-1`, such as `%Y-%m-%d` for months.
     """
     fields = text.str.extract(f"^{pattern}$")
     if fmt == _QUARTER:
@@ -130,9 +132,10 @@ def _read_periods(text: pd.Series, pattern: str, fmt: str) -> pd.Series:
 
 
 def _read_dates(text: pd.Series, date_format: str | None) -> pd.Series:
-    """Parse dates without offsets, in the given format or else the one that fits most values.
+    """Parse dates that have no UTC offset, with `date_format` or else the format that fits most.
 
-    Raises AmbiguousOrder if two formats fit and the spacing of the dates does not settle it.
+    Raises AmbiguousOrder if two formats fit, such as day first and month first, and the spacing of
+    the resulting dates does not show which is right.
     """
     midnight = text.str.endswith((" 24:00", " 24:00:00", "T24:00", "T24:00:00"))
     if midnight.any():  # the end of a day, which strptime refuses
@@ -240,7 +243,7 @@ def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> Ambiguo
 
 
 def _split_offsets(text: pd.Series) -> tuple[pd.Series, pd.Series]:
-    """Split values that all end in a UTC offset into wall-clock text and offset text."""
+    """Split text such as `2020-01-31 10:00+02:00` into the local time and the UTC offset."""
     local = text.str.replace(f" ?(?:{_OFFSET})$", "", regex=True)
     ends = text.str[-6:]
     distinct = pd.Series(ends.dropna().unique())

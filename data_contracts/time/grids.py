@@ -30,9 +30,10 @@ NUMBERED = "numbered"
 
 @dataclass(frozen=True)
 class Steps:
-    """A time grid of periods with the fixed length `step`, such as hours, days or weeks.
+    """Maps times to period numbers and back, for periods of a fixed length such as an hour.
 
-    Period p has the timestamp `p * step + phase`, and begins `lead` before that timestamp.
+    `step` is that length. Period p is labelled with the time `p * step + phase`. It begins `lead`
+    earlier than its label, so that a slightly early time still falls in it.
     """
 
     step: float
@@ -49,11 +50,12 @@ class Steps:
 
 @dataclass(frozen=True)
 class Months:
-    """A time grid whose periods are `step` calendar months long: months, quarters or years.
+    """Maps times to period numbers and back, for periods of `step` months, such as quarters.
 
-    A period's timestamp is in its month number `phase`, counted from 0, on `day` of that month (31
-    means the last day), at the time of day `clock`, in microseconds. With `business`, a timestamp
-    on a weekend moves to a weekday: forward if `day` is 1, and otherwise back.
+    The other fields set the date that labels each period. `phase` is the month within the period,
+    from 0. `day` is the day of that month, where 31 means the last. `clock` is the time of day in
+    microseconds. If `business` is true, a date on a weekend moves to Monday when `day` is 1, and
+    otherwise to Friday.
     """
 
     step: int
@@ -180,7 +182,10 @@ _SPELLINGS: dict[str, Regular] = {
 
 
 def name_dates(grid: Grid) -> tuple[str, str, int]:
-    """Return a date grid's frequency name, unit and season length: ("monthly", "month", 12)."""
+    """Return the name, unit and season length of the frequency that `grid` represents.
+
+    A grid of months, for example, gives ("monthly", "month", 12).
+    """
     if isinstance(grid, Ranks):
         return NUMBERED, "period", 1
     if isinstance(grid, Weekdays):
@@ -212,9 +217,10 @@ def name_numbers(grid: Grid, years: bool) -> tuple[str, str, int]:
 
 
 def read_frequency(frequency: str) -> Regular:
-    """Parse a word, a phrase such as `every 10 minutes` or a pandas alias into a grid.
+    """Parse a frequency, such as `monthly`, `every 10 minutes` or a pandas alias like `QS`.
 
-    Only the spacing is set: `infer.anchor` aligns the grid with the data.
+    Returns a time grid, which maps times to period numbers. The grid has the right period length,
+    but is not yet aligned with the data's dates: `infer.anchor` does that.
     """
     text = str(frequency).strip().removeprefix("every ")
     if re.fullmatch(r"\d*ms", text):  # pandas tells milliseconds from month starts by case
@@ -237,9 +243,10 @@ def read_frequency(frequency: str) -> Regular:
 
 
 def _seasons(step: int) -> list[int]:
-    """List the candidate season lengths for data spaced `step` apart, both in microseconds.
+    """Return the length of the seasonal cycle for times `step` apart, as a list of one or none.
 
-    That is a day for sub-daily data, a week for daily data, and 52 weeks for steps of whole weeks.
+    The cycle is a day for steps under a day, a week for daily steps, and 52 weeks for steps of
+    whole weeks. Other steps have none. All lengths are in microseconds.
     """
     if step <= DAY:
         return [WEEK] if step == DAY else [DAY]

@@ -33,10 +33,10 @@ _SAMPLE = 200_000
 
 @dataclass(frozen=True)
 class Stamps:
-    """Holds a table's time column in factorized form.
+    """Holds a table's time column as its distinct times, and each row's index into them.
 
-    `times` has the distinct times, sorted. `codes` has each row's index into `times`, and `series`
-    each row's series number, or is None.
+    `times` has the distinct times, sorted, and `codes` has the indices. `series` has each row's
+    series number, or is None to treat all rows as one series.
     """
 
     times: Times
@@ -140,10 +140,10 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
 
 
 def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
-    """Align the time grid of the frequency that the user set with the table's times.
+    """Align `grid`, the periods of a frequency that the user chose, with the times in `stamps`.
 
     Returns the aligned grid, and a mask of the distinct times that fall in none of its periods,
-    such as Saturdays in a grid of business days.
+    such as Saturdays when the frequency is business days.
     """
     times = stamps.times
     anchored = anchor(grid, times, dated)
@@ -209,10 +209,11 @@ def _number_grids(times: Times, gaps: Times) -> Iterator[tuple[Regular, float]]:
 
 
 def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
-    """Find a time grid that fits every time, for data in which most periods are missing.
+    """Infer the frequency of times with many gaps, as a last resort when no usual candidate fits.
 
-    Returns the grid and an all-false mask of times that do not fit. Returns None if no grid fits,
-    or if under a tenth of consecutive times are in adjacent periods.
+    Returns a time grid that fits every time, and a mask of misfits (all false) as `find_grid` does.
+    Returns None if no grid fits, or if fewer than a tenth of consecutive times are one period
+    apart.
     """
     times = stamps.times
     gaps = np.diff(times)

@@ -126,9 +126,11 @@ def _read_distinct(
     expected: str,
     remedy: str = "",
 ) -> pd.Series:
-    """Apply `read` once to each distinct value, and refuse any non-blank one that it cannot read.
+    """Parse a column with the function `read`, which is given each distinct value only once.
 
-    `expected` and `remedy` are parts of the error message.
+    Raises InputError if `read` returns a missing value for a cell that is not blank. The message
+    names the table (`source`), what the values should be (`expected`) and how to fix them
+    (`remedy`).
     """
     codes, distinct = pd.factorize(column)
     if len(distinct) == 0:
@@ -148,7 +150,11 @@ def _read_distinct(
 
 
 def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: int) -> pd.Series:
-    """Parse whole numbers within bounds, which may be written `Q3`, `M03`, `Week 3` or `March`."""
+    """Parse a column of date or time parts, such as `3`, `Q3`, `Week 3` or `March`, to numbers.
+
+    `noun` names the part, such as `month`. A value that is not a whole number from `low` to `high`
+    raises InputError, which names the table as `source`.
+    """
 
     def read(values: pd.Series) -> pd.Series:
         text = _as_text(values).str.casefold()
@@ -163,10 +169,10 @@ def _read_integers(column: pd.Series, source: str, noun: str, low: int, high: in
 def _within_years(
     years: pd.Series, parts: list[pd.Series], source: str
 ) -> tuple[pd.Series, list[pd.Series]]:
-    """Combine a column of years with the next of `parts`: quarters, months, weeks or days.
+    """Build dates from a column of years and the first column of `parts`.
 
-    A column of months may be followed by one of days. Returns the dates, and the columns of `parts`
-    that were not used.
+    That column holds quarters, months, weeks or days of the year. If it holds months, any second
+    column is read as the day of the month. Returns the dates, and the unused columns of `parts`.
     """
     years = _read_integers(years, source, "year", 1000, 9999)
     part, *rest = parts
@@ -188,7 +194,7 @@ def _within_years(
 
 
 def _within_months(starts: pd.Series, part: pd.Series, source: str) -> pd.Series:
-    """Combine the first days of months with a column of days of the month."""
+    """Build dates from each month's first day (`starts`) and the day of the month (`part`)."""
     days = _read_integers(part, source, "day", 1, 31)
     _refuse_impossible(part[days > starts.dt.days_in_month], source)
     return starts + pd.to_timedelta(days - 1, unit="D")
@@ -211,7 +217,11 @@ def _named_unit(part: pd.Series) -> str | None:
 
 
 def _apparent_unit(part: pd.Series, alone: bool) -> str:
-    """Guess from its values whether the column after the year counts quarters, weeks or months."""
+    """Guess from its values whether `part`, a time column, holds quarters, weeks or months.
+
+    `alone` is true if it is the only time column besides the year. Only then are the plain numbers
+    1 to 4 taken for quarters.
+    """
     text = _as_text(pd.Series(part.dropna().unique())).str.casefold()
     if text.str.startswith("q").any() or (alone and set(text) == {"1", "2", "3", "4"}):
         return "quarter"
@@ -219,7 +229,11 @@ def _apparent_unit(part: pd.Series, alone: bool) -> str:
 
 
 def _time_of_day(parts: list[pd.Series], source: str) -> pd.Series:
-    """Compute the time since midnight from a clock time or an hour, then minutes and seconds."""
+    """Combine up to three columns into each row's time since midnight, as a timedelta.
+
+    The first of `parts` holds hours, or times such as `13:30`. The optional second and third hold
+    minutes and seconds.
+    """
     seconds = _read_distinct(parts[0], _read_clock, source, "hours or times of day")
     for part, noun, length in zip(parts[1:], ("minute", "second"), (60, 1), strict=False):
         seconds = seconds + length * _read_integers(part, source, noun, 0, 59)

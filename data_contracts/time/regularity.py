@@ -27,10 +27,11 @@ MOST_PERIODS_PER_TIME = 100
 def regular_grid(
     stamps: Stamps, times: pd.Series, source: str, requested: Regular | None, years: bool
 ) -> Grid:
-    """Return the grid that holds every time, or raise an InputError that names the rows at fault.
+    """Return a regular time grid, which maps times to period numbers, that fits all of `times`.
 
-    `requested` is the user's frequency, or None to infer one. `years` says that plain numbers are
-    years.
+    Raises InputError, naming the table (`source`) and the rows, if some times do not fit. `stamps`
+    holds the distinct times. `requested` is the user's frequency, or None to infer one. `years` is
+    true if times that are plain numbers stand for years.
     """
     dated = times.dtype.kind == "M"
 
