@@ -132,15 +132,15 @@ class Catalog:
 
     @cached_property
     def _user_files(self) -> tuple[tuple[Path, bytes], ...]:
-        """The path and bytes of each of the user's YAML files."""
+        """The path and bytes of each of the user's YAML files, so that a cache can detect edits."""
         user_folders = [folder for folder in self.folders if folder != BUILT_IN]
         paths = [path for folder in user_folders for path in folder.rglob("*.yaml")]
         return tuple((path, path.read_bytes()) for path in paths)
 
     def _compose(self, name: str | None, overrides: list[str]) -> dict[str, Any]:
-        """Compose a config as plain values, cached while the user's files stay the same.
+        """Have Hydra build the config file `name` with `overrides`, and return it as a plain dict.
 
-        Callers must not change the result.
+        The dict is cached until the user's YAML files change, so callers must not modify it.
         """
         key = self.folders, self._user_files, name, *overrides
         return cached(_COMPOSED, key, lambda: self._compose_uncached(name, overrides), most=64)

@@ -189,7 +189,7 @@ def _group(override: Override) -> str | None:
 
 
 def _near_keys(key: str) -> str:
-    """Suggest the keys that a mistyped or misplaced one may have meant."""
+    """Return a hint for the error about an unknown config key, naming the keys probably meant."""
     nested = [f"{group}.{k}" for group, kind in GROUPS.items() for k in dotted(defaults(kind))]
     nested = [name.replace("optimizer.search", "search") for name in nested]
     if misplaced := [name for name in nested if name.endswith(f".{key}")]:
@@ -251,12 +251,15 @@ def _in_stage(option: Option, stage: str) -> Option:
 
 
 def _axis(root: Mapping[str, Any], key: str) -> list[Any]:
-    """List the distinct values of a top-level key, in the order given."""
+    """List the distinct values that the config `root` gives for `key`, such as the models to run.
+
+    They keep their order. A single value becomes a list of one.
+    """
     return list({repr(value): value for value in as_list(root[key])}.values())
 
 
 def _seeds(catalog: Catalog, root: Mapping[str, Any]) -> list[int]:
-    """Read the seeds, which a file may also give as `range(30)`."""
+    """List the seeds in the config `root`: one number, a list, or a string such as `range(30)`."""
     seed = root["seed"]
     values = catalog.parse(f"seed={seed}").values if isinstance(seed, str) else _axis(root, "seed")
     if not values:

@@ -27,7 +27,7 @@ Each has the value to fill in when a config stored by 0.1.0 is loaded, so that i
 
 @dataclass(frozen=True)
 class Option:
-    """One dataset, model, scheme or optimizer as plain values, defaults included."""
+    """One config choice, such as `model=ridge`, with its settings and defaults as plain values."""
 
     name: str
     """The option's label in the result tables: its file's name, followed by any swept settings."""
@@ -98,7 +98,10 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def require_keys(group: str, options: Sequence[Option], overrides: Sequence[Override]) -> None:
-    """Refuse an override whose key none of the options has."""
+    """Raise `InputError` if an override sets a key that none of the group's options has.
+
+    An override that adds a key, written `+key=value`, is exempt.
+    """
     for override in overrides:
         if not override.add and not any(_has(option.values, override.key) for option in options):
             prefix = "" if override.key.startswith("search.") else f"{group}."
@@ -110,7 +113,12 @@ def require_keys(group: str, options: Sequence[Option], overrides: Sequence[Over
 
 
 def variants(options: Sequence[Option], overrides: Sequence[Override]) -> list[Option]:
-    """Apply each override to the options that have its key, making a variant per swept value."""
+    """Return copies of the options with the overrides applied, each only where its key exists.
+
+    A `+key=value` override needs no existing key. An override with several values, such as
+    `alpha=1,10`, gives a copy for each, named like "ridge(alpha=10)". Baselines and
+    `optimizer=none` are left unchanged.
+    """
     results: list[Option] = []
     for option in options:
         relevant = [
@@ -131,7 +139,10 @@ def variants(options: Sequence[Option], overrides: Sequence[Override]) -> list[O
 
 
 def dotted(values: Mapping[str, Any]) -> Iterator[str]:
-    """Yield every key, the nested ones as `prepare.scale`."""
+    """Yield every key of a nested config, with nested keys joined by dots, as in `prepare.scale`.
+
+    Keys that the user chooses, such as the column names under `columns`, are skipped.
+    """
     for key, value in values.items():
         yield key
         if isinstance(value, Mapping) and key not in OPEN_MAPPINGS:
@@ -167,7 +178,7 @@ def _put(values: dict[str, Any], override: Override, value: Any) -> None:
 
 
 def _short(value: Any) -> str:
-    """Write a swept value for a label, as it would be typed on the command line."""
+    """Format a setting's value as it is typed on the command line, such as `null` or `[1,2]`."""
     if isinstance(value, list):
         return f"[{','.join(map(_short, value))}]"
     if value is None:

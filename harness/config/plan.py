@@ -103,7 +103,10 @@ def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterato
 
 
 def _check_space(model: Model) -> None:
-    """Refuse a search space with settings that the model does not take, by trying its midpoint."""
+    """Raise `InputError` if a model's search space has a setting that the model does not accept.
+
+    It checks one candidate, with every setting at the middle of its range. Nothing is fitted.
+    """
     space = Space.of_settings(model.space)
     candidate = space.candidate(space.codes(np.full((1, space.dimensions), 0.5))[0])
     checked_settings(model.tuned(candidate).component, "model.space")

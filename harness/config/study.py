@@ -102,7 +102,10 @@ class Study:
         return {**vars(self), "options": options}
 
     def shown(self) -> dict[str, Any]:
-        """Give the config as `--cfg job` prints it. An axis with several values is a list."""
+        """Return the study's config as a dict, for the `--cfg job` flag to print.
+
+        A key that is swept, such as `model` or `seed`, holds a list. Otherwise it holds one value.
+        """
         if self.stages:
             return {"stages": {name: grid.shown() for name, grid in self.grids()}}
         axes: dict[str, list[Any]] = {

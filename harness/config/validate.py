@@ -33,7 +33,10 @@ def typed(kind: Any, values: Any, where: str) -> Any:
 
 @cache
 def defaults(kind: Any) -> dict[str, Any]:
-    """Return a dataclass's defaults as a YAML file would give them. Do not change the result."""
+    """Return a dataclass's default values as plain dicts and lists, as if read from YAML.
+
+    The result is cached, so callers must not modify it.
+    """
     values: dict[str, Any] = {}
     for field in dataclasses.fields(kind):
         factory = field.default_factory
@@ -48,12 +51,15 @@ def defaults(kind: Any) -> dict[str, Any]:
 def checked_settings(
     component: Component, where: str, given: Sequence[str] = (), ours: Sequence[str] = ()
 ) -> Component:
-    """Check a component's settings against its constructor, and return it with them converted.
+    """Check a component's settings against its constructor, and raise `InputError` for a bad one.
 
-    Names are checked for any class, values for outsample's classes, and string options for
-    scikit-learn's. `where` is the component's config key. `given` are the parameters that the
-    harness passes itself, which are not settings. `ours` are the harness's keys beside the
-    settings, which a mistyped name may have meant.
+    The settings' names are always checked. For outsample's own classes, the values are also checked
+    and converted to the annotated types in the returned component. For scikit-learn's, strings are
+    checked against the allowed choices.
+
+    `where` is the config key to name in errors. `given` lists constructor parameters that outsample
+    supplies, which the user may not set. `ours` lists outsample's own keys in the same config, to
+    suggest when a name is mistyped.
     """
     factories = [component.locate()]
     if is_torch_module(factories[0]):
@@ -134,7 +140,7 @@ def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> 
 
 
 def _fields(kind: Any, path: tuple[str, ...]) -> list[str]:
-    """List the field names of the dataclass that lies at `path` within `kind`."""
+    """List the field names of the dataclass reached from `kind` through the keys in `path`."""
     for part in path:
         mapping = typing.get_args(kind)
         kind = mapping[-1] if mapping else _hints(kind)[part]

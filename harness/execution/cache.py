@@ -29,7 +29,7 @@ ENTRY = re.compile(r"[0-9a-f]{64}\.(fit|[0-9a-f]{32}\.part)")
 class Cache:
     """A least-recently-used cache on disk, which any number of processes may share.
 
-    A disk error is only a miss.
+    A read that hits a disk error counts as a cache miss, and a write that hits one is skipped.
     """
 
     folder: Path

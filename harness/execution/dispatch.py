@@ -33,9 +33,10 @@ def check_settings(settings: RunSettings) -> None:
 def run_jobs(
     jobs: Iterable[Job], workspace: Workspace, settings: RunSettings, attempt: Attempt | None = None
 ) -> Generator[tuple[Job, Outcome], None, None]:
-    """Yield each job once with its outcome, in any order. A failure is an outcome too.
+    """Run the jobs, or read their cached outcomes, and yield each job with its outcome.
 
-    Jobs are drawn only as the pool has room for them. Closing the generator ends the workers.
+    They come in any order, and a job that fails is yielded with a failed outcome. `jobs` is read
+    lazily, as the workers have room for more. Closing the generator stops the workers.
     """
     check_settings(settings)
     cache = JobCache(workspace, fit_cache() if settings.cache else None, attempt)

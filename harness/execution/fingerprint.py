@@ -66,7 +66,10 @@ class UserCode:
                 self.complete = False
 
     def add_module(self, module: str) -> bool:
-        """Add a user's module, with its whole package. Return False if it cannot be found."""
+        """Collect the source files of the whole package that `module` belongs to.
+
+        outsample and installed libraries are skipped. Returns False if the package is not found.
+        """
         top = module.partition(".")[0]
         self.outside |= top not in ("outsample", "sklearn", *CORE_LIBRARIES)
         if top in self._seen or top == "outsample":
@@ -91,7 +94,7 @@ class UserCode:
         return True
 
     def _add_file(self, root: Path, file: Path) -> None:
-        """Add a file, and the user's modules that it imports."""
+        """Collect a source file under the folder `root`, and the user's modules that it imports."""
         if (key := (root, file.relative_to(root).as_posix())) in self.files:
             return
         source = self.files[key] = file.read_bytes()
@@ -147,12 +150,19 @@ def target_modules(component: Component) -> list[str]:
 
 
 def setting_texts(component: Component) -> set[str]:
-    """Collect every string and path among a component's settings, and an estimator object's."""
+    """Collect the strings and paths in a component's settings, which may name files or columns.
+
+    If the component wraps an estimator object, its parameters are searched too. The values of
+    `_target_` keys are left out.
+    """
     return {text for name, text in _texts(component.all_settings()) if name != "_target_"}
 
 
 def is_library(module: str) -> bool:
-    """Tell whether a loaded module is ours, Python's or an installed one, and so has a version."""
+    """Tell whether an imported module belongs to outsample, Python or an installed package.
+
+    A version identifies such code in a cache key, which is not true of the user's own code.
+    """
     if module.partition(".")[0] in ("outsample", *sys.builtin_module_names):
         return True
     file = getattr(sys.modules.get(module), "__file__", None)
@@ -206,9 +216,9 @@ def changed_since(moment: float, paths: Iterable[Path]) -> bool:
 
 @cache
 def process_start() -> float:
-    """Return when this process started, before which no module was imported.
+    """Return this process's start time, to detect files that changed after it may have read them.
 
-    Linux rounds the time down by up to a second.
+    The time is in seconds since the epoch. Linux rounds it down, so up to a second is added.
     """
     import psutil
 
@@ -222,7 +232,10 @@ def _installed(path: Path) -> bool:
 
 @cache
 def _parse_imports(source: bytes) -> tuple[list[str], bool]:
-    """List the modules that a file imports, and tell whether it loads code in other ways."""
+    """List the modules that Python source imports, and tell whether it may load code dynamically.
+
+    It may if it mentions a name in `LOADERS`, such as `import_module` or `exec`.
+    """
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):  # It cannot be imported either.

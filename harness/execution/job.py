@@ -51,9 +51,11 @@ class Outcome:
 
 
 def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
-    """Cut a cell into jobs: first by its folds, and then, if those are few, by its series.
+    """Split a cell into jobs, each with a range of its folds.
 
-    Folds stay together if they share a search, or if the model fits them together.
+    If that gives few jobs and the model fits each series of a panel separately, they are split by
+    series too. Folds stay in one job if they use the result of the same optimizer search, or if the
+    model fits them together.
     """
     if cell.optimizer.component:
         search_spaces(task, cell)  # Raises if there is nothing to search.
@@ -104,6 +106,6 @@ def failure(error: BaseException, seconds: float = 0.0) -> Outcome:
 
 
 def _chunks(starts: Sequence[int], end: int, most: int = JOBS_PER_CELL) -> list[range]:
-    """Cut 0 to `end` into at most `most` ranges, each of which begins at one of `starts`."""
+    """Split `range(end)` into at most `most` consecutive ranges, cutting only at the `starts`."""
     chosen = starts[:: math.ceil(len(starts) / most)]
     return [range(*ends) for ends in pairwise([*chosen, end])]

@@ -1,7 +1,7 @@
 """Run jobs on this machine's cores.
 
-There is one rule for where a job runs. Jobs wait in one queue, and whichever process is free takes
-the next. This process counts as one of the `workers`, but takes only the jobs that are safe for it.
+Jobs wait in one queue, and whichever process is free takes the next. The main process counts as one
+of the `workers`, but takes only the jobs that can be trusted not to crash or hang it.
 """
 
 import threading
@@ -39,7 +39,10 @@ def is_safe(ticket: Ticket) -> bool:
 
 
 class LocalPool:
-    """A queue of jobs, with a thread for each worker that feeds it from the queue."""
+    """Runs queued jobs on this machine, in worker processes and in the main process.
+
+    Each worker process has a thread here that takes jobs from the queue and sends them to it.
+    """
 
     def __init__(self, workers: Workers, workspace: Workspace) -> None:
         from joblib import cpu_count

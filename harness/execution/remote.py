@@ -25,7 +25,10 @@ This cleans up after a run that was killed.
 
 
 def versions() -> frozenset[str]:
-    """List the versions that every machine of a cluster must share."""
+    """Return this machine's versions of Python, outsample's source and the core libraries.
+
+    Every machine of a cluster must have the same ones.
+    """
     installed = {path.stem for path in fingerprint.libraries(everything=False)}
     ours = f"outsample source {fingerprint.our_digest()[:12]}"
     return frozenset({"Python {}.{}".format(*sys.version_info), ours, *installed})
@@ -61,7 +64,11 @@ _LOCK = threading.Lock()
 
 
 def run_order(order: Order, table: bytes, files: bytes) -> Outcome:
-    """Run a job in a child process of this Dask worker, and keep that process for the next."""
+    """Run a job in a child process of this Dask worker, and return its outcome.
+
+    `table` is the pickled data, and `files` is the user's pickled source files. The child process
+    is kept alive for the run's next job.
+    """
     child = _take_idle(order.run)
     if child is None and (missing := sorted(order.versions - versions())):
         remedy = "Install the same versions on every machine."
@@ -111,7 +118,10 @@ def _interruption(clock: CellClock, seconds: float) -> Outcome | None:
 
 
 def _take_idle(run: str) -> _Child | None:
-    """Take one of a run's idle processes for a new job. Return None if there is no live one."""
+    """Remove and return an idle child process of the run with this id, to reuse it for a job.
+
+    Returns None if there is none, or if the one found has died.
+    """
     with _LOCK:
         child = next((child for child in _idle if child.run == run), None)
         if child and child.timer:

@@ -135,9 +135,10 @@ def _split_columns(cell: Cell, table: Table) -> list[str]:
 
 
 def _unlabelled(cell: Cell) -> Cell:
-    """Return the cell without its names, descriptions, the data's location or an unused metric.
+    """Return a copy of the cell for its cache key, without what cannot change its predictions.
 
-    These cannot change its predictions, so they should not change its cache key.
+    Names, descriptions and the data's location are blanked. The metric is reset to the default,
+    unless a search uses it.
     """
     metric = cell.metric if cell.searches_by_metric else MetricSpec.default(panel=False)
     blank: dict[str, Any] = {"name": "", "about": ""}
@@ -152,7 +153,10 @@ def _unlabelled(cell: Cell) -> Cell:
 
 
 class _Describer(pickle.Pickler):
-    """A pickler that writes equal bytes for equal values. The bytes are only ever hashed."""
+    """Pickles a value so that it can be hashed into a cache key. The result is never unpickled.
+
+    Equal values give equal bytes.
+    """
 
     def reducer_override(self, item: Any) -> Any:
         if isinstance(item, type | FunctionType):

@@ -1,4 +1,4 @@
-"""Pickle jobs and tables for a worker, with any classes from a script or a notebook."""
+"""Pickle jobs and tables for a worker, including classes defined in a script or a notebook."""
 
 import pickle
 import sys
@@ -84,8 +84,9 @@ def unpack(content: bytes, places: Places) -> Any:
 
 
 def _from_fields(spec: Any) -> tuple[Any, ...]:
-    """Reduce a dataclass to its fields, for pickling.
+    """Return a dataclass's type and field values, from which pickle can rebuild it.
 
-    That drops cached properties, which may hold objects of a file that the worker has not read.
+    This leaves out cached properties, which may hold objects from a user's module that the worker
+    has not imported.
     """
     return type(spec), tuple(getattr(spec, part.name) for part in fields(spec))

@@ -1,4 +1,4 @@
-"""A job on its way through a pool, and the clock that its cell's jobs share."""
+"""Track jobs that were submitted to run, and the time that each cell's jobs have used."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,14 +14,18 @@ GRACE = 2.0
 
 @dataclass(eq=False)
 class CellClock:
-    """The seconds that one cell's jobs have taken, and the first of them that failed."""
+    """Tracks the total run time and first failure of a cell's jobs, to stop the rest early."""
 
     timeout: float | None
     spent: float = 0.0
     failure: Outcome | None = None
 
     def interruption(self, seconds: float) -> Outcome | None:
-        """Give the outcome with which to end a job that has run this long, if it must end."""
+        """Decide whether to stop a job that has been running for `seconds`.
+
+        Returns the outcome to record if its cell has exceeded its timeout, or if another of the
+        cell's jobs failed and this one has run for over `GRACE` seconds. Otherwise returns None.
+        """
         if self.failure and seconds > GRACE:
             return replace(self.failure, seconds=seconds)
         if self.timeout is not None and self.spent + seconds > self.timeout:
@@ -32,7 +36,7 @@ class CellClock:
 
 @dataclass(frozen=True, eq=False)
 class Ticket:
-    """A job that has been handed to a pool."""
+    """A submitted job, with its table, its cell's timer and a callback to cache its outcome."""
 
     job: Job
     table: Table
@@ -41,7 +45,11 @@ class Ticket:
     """Writes the job's outcome to the cache."""
 
     def finish(self, outcome: Outcome) -> tuple[Job, Outcome]:
-        """Charge an outcome to the cell's clock, and cache it. A pool calls this as a job ends."""
+        """Record that the job has ended, and return it with its final outcome.
+
+        Its run time is added to its cell's total. A success is cached, unless the cell's timeout or
+        an earlier failure overrides it. The cell's first failure is kept, to stop its other jobs.
+        """
         if outcome.status == "ok":
             outcome = self.clock.interruption(outcome.seconds) or outcome
         self.clock.spent += outcome.seconds
@@ -54,15 +62,15 @@ class Ticket:
 
 
 class Pool(Protocol):
-    """Somewhere to run jobs: this machine, or a cluster."""
+    """The interface for running jobs, on this machine or on a cluster."""
 
     @property
     def capacity(self) -> int:
-        """How many unfinished jobs it wants to have."""
+        """The most jobs that should be queued or running in this pool at once."""
 
     def submit(self, ticket: Ticket) -> None: ...
 
     def next_finished(self) -> tuple[Job, Outcome]:
-        """Wait for any job to end."""
+        """Wait for any submitted job to end, and return it with its outcome."""
 
     def close(self) -> None: ...

@@ -28,7 +28,7 @@ _STARTED, _CLOSED = "started", "closed"
 
 
 class Worker:
-    """The calling process's handle on a worker."""
+    """Starts a child Python process, sends it jobs one at a time, and can kill it."""
 
     def __init__(self) -> None:
         self.process = subprocess.Popen(
@@ -52,10 +52,12 @@ class Worker:
         places: Places,
         interruption: Callable[[float], Outcome | None],
     ) -> Outcome:
-        """Run a packed job, and wait for its outcome. The worker's death is an outcome too.
+        """Send a pickled job to the worker process, and wait for its outcome.
 
-        `table` is called only if the worker's last job was on another table. `interruption` is
-        called often, with the job's seconds so far. If it gives an outcome, the worker is killed.
+        If the process dies, a failed outcome is returned. `table` returns the pickled data, and is
+        called only if `table_key` differs from the last job's. `places` locates the worker's copies
+        of the user's code. `interruption` is polled with the job's run time in seconds. If it
+        returns an outcome, the worker is killed and that outcome is returned.
         """
         assert self.process.stdin is not None
         new_table = None if table_key == self._table_key else table()
@@ -119,7 +121,10 @@ class Worker:
 
 
 def serve() -> None:
-    """Answer requests until the calling process closes the pipe. This runs in the worker."""
+    """Run in the worker process: read jobs from standard input, and write back their outcomes.
+
+    It ends when the parent process closes the pipe.
+    """
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # From here on a model reads nothing, and prints to standard error.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -175,7 +180,10 @@ def _die_with(parent: int) -> None:
 
 
 def _kill_tree(pid: int, alive: bool) -> None:
-    """Kill a process's descendants, which may have left its group, and then the group's orphans."""
+    """Kill the process `pid`, its descendants, and anything else left in its process group.
+
+    If `alive` is False, the process has already exited, so only its group is killed.
+    """
     import psutil
 
     with suppress(psutil.Error):

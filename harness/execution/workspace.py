@@ -1,4 +1,4 @@
-"""What jobs work on: the checked tables, and the tasks and folds that follow from them."""
+"""Load and keep the data that jobs need: validated tables, and their tasks and folds."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -31,7 +31,10 @@ TableKey = tuple[str, bool]
 
 @dataclass(frozen=True)
 class TableFacts:
-    """A table's checksum, row count, panel flag and time type, kept after the table is freed."""
+    """A small summary of a table, which is kept after the table itself is freed from memory.
+
+    It has the checksum, the row count, whether the table is a panel, and the dtype of its times.
+    """
 
     checksum: str
     rows: int
@@ -76,9 +79,9 @@ class Workspace:
         return self.tables.setdefault((name, table.cross_section), table)
 
     def facts(self, cell: Cell) -> TableFacts:
-        """Return the checksum, row count, panel flag and time type of a cell's table.
+        """Return a summary of a cell's table, such as its checksum and row count.
 
-        They are kept after the table is freed.
+        The summary is cached, so a table that was freed from memory need not be read again.
         """
         if cell.table_key not in self._facts:
             self._facts[cell.table_key] = _facts_of(self.table(cell.dataset, cell.question.horizon))

@@ -193,7 +193,10 @@ def _output_folder(
 
 
 def _pages(evaluation: Evaluation) -> dict[str, bytes]:
-    """Render report.html, and stages.md for an experiment of several sweeps, as bytes by name."""
+    """Render a run's report pages, and return their bytes by file name.
+
+    They are report.html and, if the experiment has stages, stages.md.
+    """
     study = evaluation.study
     pages = {REPORT: results_page(evaluation.tasks, [evaluation.manifest]).encode()}
     if study.stages:

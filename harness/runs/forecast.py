@@ -165,7 +165,7 @@ def forecast(
 
 
 def _new_rows(table: Table) -> Samples:
-    """Make a sample of each row of a cross-section that has no target."""
+    """Build the samples to estimate in a cross-section: one for each row whose target is empty."""
     entries = np.flatnonzero(np.isnan(table.target))
     if not len(entries):
         raise InputError(
@@ -176,9 +176,11 @@ def _new_rows(table: Table) -> Samples:
 
 
 def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
-    """Make the samples to forecast, for the series that have not ended, and add to `notes`.
+    """Build a sample to forecast for each series and each of the `steps` ahead.
 
-    Their origin is the period in which the last value is released.
+    The origin is the period in which the data's newest value was first published. Series whose
+    values stopped long ago are skipped. Remarks for the user, such as which series were skipped,
+    are appended to `notes`.
     """
     vintages, calendar = table.vintages(), table.calendar
     assert calendar is not None
@@ -233,7 +235,11 @@ def _missing_inputs(task: Task, model: Model, test: Ints) -> Iterator[str]:
 
 
 def _labelled(table: Table, samples: Samples) -> pd.DataFrame:
-    """Tabulate the labels of the samples: `group`, `time`, and `step` or `row`."""
+    """Return a frame with a row per sample, and the columns that identify it in a forecast.
+
+    They are `group` and `time` if the table has them, and `step` (the periods ahead). A
+    cross-section has `row` (the row's position in the data) in place of `step`.
+    """
     columns = {"row": table.row[samples.entry]} if table.cross_section else {}
     if table.grouped:
         columns["group"] = table.series_names[samples.series]

@@ -29,7 +29,10 @@ PACKAGES = (
 
 
 def user_files(study: Study, cells: Sequence[Cell]) -> dict[tuple[Path, str], bytes]:
-    """Read a user's own configs and code, by their folder and their name there."""
+    """Read the user's own YAML and source files that a study uses.
+
+    Returns each file's bytes, keyed by a pair: its base folder, and its path within that folder.
+    """
     files = {}
     for option in study.all_options(members=True):
         if option.file:
@@ -127,7 +130,7 @@ def input_files(manifest: Mapping[str, Any]) -> list[str | Path | None]:
 
 
 def _user_checksums(manifest: Mapping[str, Any]) -> dict[Path, str]:
-    """Give the checksum that each of the user's configs and Python files had, by its path."""
+    """Map the path of each of the user's config and code files to its checksum at run time."""
     return {
         Path(folder, name.removeprefix(f"{copy}/")): checksum
         for folder, copy in manifest["kept"].items()
@@ -139,9 +142,9 @@ def _user_checksums(manifest: Mapping[str, Any]) -> dict[Path, str]:
 def fingerprint(described: Mapping[str, Any]) -> str:
     """Compute the hash that identifies a study, from its config, its data and the user's files.
 
-    `described` has the manifest's `config`, `data`, `code` and `kept`. Fields that options gained
-    after outsample 0.1.0 (`ADDED_KEYS` and `suffix`) are left out, so that an older study keeps its
-    hash. They change no result, or only through the data's checksum.
+    `described` is the part of the manifest that describes those three. Config fields added after
+    outsample 0.1.0 are not hashed, so that an older study keeps its hash. That is safe, because
+    such a field either changes no result or also changes the data's checksum.
     """
 
     def without_added_keys(option: Mapping[str, Any]) -> dict[str, Any]:

@@ -76,7 +76,11 @@ class OutputFolder:
         return _new_folder() if self.out is None else Path(self.out).expanduser()
 
     def check(self, names: Collection[str]) -> None:
-        """Raise `InputError` if writing these files would lose anything, or the folder is busy."""
+        """Raise `InputError` if the files in `names` cannot safely be written to the folder.
+
+        That is so if another command holds the folder's lock, or if writing would destroy an input,
+        a file that the user made or edited, or results that may not be overwritten.
+        """
         with self._locked() if (self.path / LOCK).exists() else nullcontext():
             self._check(names, self._read_record())
 
@@ -110,8 +114,8 @@ class OutputFolder:
     def _commit(self, staging: Path) -> None:
         """Move the files from the temporary folder `staging` into the output folder.
 
-        If that would overwrite a protected file, save them in a new subfolder and raise
-        `InputError`.
+        If that would overwrite a file that must be kept, such as one that the user edited, save
+        them in a new subfolder and raise `InputError`.
         """
         files = (path for path in staging.rglob("*") if path.is_file())
         # The manifest comes last, since it marks a run as finished.
@@ -274,7 +278,10 @@ def require_generated(paths: Iterable[Path], mark: str) -> None:
 
 
 def write_once(path: Path, text: str) -> None:
-    """Write a file that is never replaced. It may exist already with the very same text."""
+    """Write `text` to a new file, and never overwrite an existing one.
+
+    If the file exists, do nothing if it has the same text, and otherwise raise `InputError`.
+    """
     if not os.path.lexists(path):
         write_whole(path, text)
     elif path.read_bytes() != _encoded(text):
@@ -282,7 +289,7 @@ def write_once(path: Path, text: str) -> None:
 
 
 def write_whole(path: Path, text: str) -> None:
-    """Write a file so that it appears whole or not at all, whoever else is writing it."""
+    """Write a file atomically, so that no reader ever sees it half written."""
     aside = path.with_name(f".{uuid4().hex}.part")
     try:
         with aside.open("wb") as file:

@@ -77,8 +77,9 @@ def trusted_study(
 def own_study(manifest: Mapping[str, Any], allow: Collection[str], allow_all: bool) -> Study:
     """Load a finished run's study for a forecast or explanation, with the user's code as it is now.
 
-    Untrusted code needs `allow` or `allow_all`, unless the run's YAML files are in `./conf` and
-    still name it. In that case `outsample run` would import it too.
+    Raises `InputError` if the study uses untrusted code, unless `allow` names it or `allow_all` is
+    set. Code needs no permission if the run's YAML files are in `./conf` and still refer to it,
+    because `outsample run` would import it too.
     """
     catalog = Catalog.here()
     options = stored_study(manifest).all_options(members=True)
@@ -105,7 +106,11 @@ def require_allowed(options: Iterable[Option], allow: Collection[str]) -> None:
 
 
 def foreign_targets(option: Option) -> list[str]:
-    """List each `_target_`, at any depth, that is neither built in nor a trusted estimator."""
+    """List the import paths (`_target_` values) in an option that point to untrusted code.
+
+    Built-in targets, scikit-learn's estimators and those in `ALSO_TRUSTED` are trusted. Nested
+    settings and options, such as an ensemble's models, are searched too.
+    """
     foreign = [target for target in _targets(option) if not _trusted(target)]
     return foreign + [target for member in option.members for target in foreign_targets(member)]
 
@@ -131,10 +136,11 @@ def _needs(option: Option) -> Iterator[tuple[str, str]]:
 
 
 def _confined(option: Option) -> Option:
-    """Return the option without its folders of user code, unless a `_target_` needs them.
+    """Stop a stored config from importing user code that it does not need.
 
-    If they are kept, raise `InputError` if a file there would shadow the installed module of
-    another of its `_target_`s.
+    Returns the option with its code folders removed, unless one of its `_target_`s is not installed
+    and so must be imported from them. In that case, raises `InputError` if a file in the first
+    folder would shadow the installed module of another `_target_`.
     """
     installed = [target for target in _targets(option) if _trusted(target) or _installed(target)]
     folders = option.folders if set(_targets(option)) - set(installed) else ()
@@ -171,8 +177,9 @@ def _leaves(value: Any, key: object = None) -> Iterator[tuple[object, Any]]:
 
 @cache
 def _trusted(target: str) -> bool:
-    """Tell whether a target is built in, in `ALSO_TRUSTED`, or a scikit-learn estimator.
+    """Tell whether a stored config may import this `_target_` without the user's permission.
 
+    It may if a built-in YAML file or `ALSO_TRUSTED` lists it, or if it is a scikit-learn estimator.
     Only scikit-learn's own public packages are imported to decide.
     """
     if target in ALSO_TRUSTED or target in _built_in_targets():
@@ -205,9 +212,10 @@ def _top_level_modules() -> frozenset[str]:
 
 
 def check_manifest(manifest: Mapping[str, Any]) -> None:
-    """Raise `InputError` if a manifest's `code`, `packages`, `kept` or `data` has the wrong type.
+    """Check the types of a manifest's fields, and raise `InputError` if one is wrong.
 
-    The manifest may be that of a run or of a leaderboard entry. Its `config` is not checked here.
+    The fields are `code` (checksums of the user's files), `kept` (the folders of their copies),
+    `packages` and `data`, but not `config`. The manifest may be a run's or a leaderboard entry's.
     """
     for key in ("code", "packages"):
         typed(dict[str, str], manifest.get(key), key)

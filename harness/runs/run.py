@@ -64,7 +64,7 @@ def run_tasks(
     settings: RunSettings,
     watcher: Watcher | None = None,
 ) -> Generator[tuple[Task, list[CellResult]], None, None]:
-    """Yield each task with its cells' results, as soon as they are all in."""
+    """Run the cells, and yield each task with its cells' results once they have all finished."""
     watcher = watcher or Watcher()
     watcher.started(len(cells))
     tasks = _by_task(cells)
@@ -89,10 +89,11 @@ def run_tasks(
 
 
 def best_cell(cells: Sequence[Cell], question: Mapping[str, Any]) -> Cell:
-    """Choose the cell of the best-ranked model, under the most honest scheme, with its first seed.
+    """Choose one cell of the best-ranked model, to make a forecast or an explanation with.
 
-    `question` is the task's record in the manifest's `questions`, which gives the models' `ranking`
-    and the scheme that decided it. If it is empty, the models rank equally.
+    `question` is the task's record in the manifest. It gives the ranking, and the scheme that the
+    ranking is based on, whose cells are preferred. Next, schemes without leaks are preferred, and
+    then temporal over grouped over random ones. Any remaining tie goes to the first cell.
     """
     places = {tuple(entrant): place for place, entrant in enumerate(question.get("ranking", ()))}
     return min(

@@ -1,4 +1,4 @@
-"""Write a run's tables into its folder, and read them back as the run had them."""
+"""Write a run's result tables into its folder, and read them back."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
@@ -97,7 +97,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 def read_run(folder: Path, name: str = "") -> tuple[dict[str, Any], list[TaskResult]]:
     """Read a finished run's manifest, and the result of each of its tasks.
 
-    `name` labels the results, where several runs share a page.
+    `name` is a label for the run, which tells its results apart in a report of several runs.
     """
     manifest = read_manifest(folder)
     try:
