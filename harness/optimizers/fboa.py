@@ -26,9 +26,15 @@ def fboa(
     exploring: float = 0.5,
     patience: int = 5,
 ) -> Steps:
-    """Move players towards the best point, the ball, by long or short passes plus a velocity.
+    """Search with the football optimization algorithm, which moves points towards the best so far.
 
-    `mutation` is the mean number of a player's coordinates that mutate in an iteration.
+    At first, the share `exploring` of the points each cover a random fraction of that distance, up
+    to `long_pass`. The rest cover the fraction `short_pass`. After `patience` iterations without
+    improvement, one more point takes the long steps.
+
+    Each point also has a velocity, as in particle swarm optimization, set by `inertia`, `own_pull`
+    and `team_pull`. `mutation` is the mean number of a point's coordinates that are changed at
+    random in an iteration.
     """
     check(0, 100, long_pass=long_pass, short_pass=short_pass)
     check(0, 100, own_pull=own_pull, team_pull=team_pull, mutation=mutation)

@@ -21,10 +21,11 @@ def firefly(
     randomness: float = 0.5,
     cooling: float = 0.01,
 ) -> Steps:
-    """Move each firefly towards all those with a lower loss, and add a random step.
+    """Search with a population of points that each move towards all those with a lower loss.
 
-    `randomness` is that step's size, as a share of each dimension's range. It shrinks over the
-    budget to `cooling` times its first value.
+    `attraction` is the strength of that pull, and `absorption` is how fast it fades with distance.
+    Each point also takes a random step, whose size is `randomness` as a share of each dimension's
+    range. That size shrinks over the budget to `cooling` times its first value.
     """
     check(0, 1, attraction=attraction, randomness=randomness, cooling=cooling)
     check(0, 1_000, absorption=absorption)

@@ -16,7 +16,11 @@ from outsample.optimizers.steps import Steps, optimizer
 
 @optimizer
 def grid(space: Space, budget: int, seed: int) -> Steps:
-    """Search a grid. The seed matters only when the grid must be thinned to fit the budget."""
+    """Propose the points of a regular grid over the search space, without regard to their losses.
+
+    If the grid has more points than `budget`, an evenly spread subset is used. `seed` affects only
+    that subset.
+    """
     if space.size is None:
         points = _real_grid(space, budget, seed)
     elif space.size <= budget:

@@ -12,7 +12,11 @@ from outsample.optimizers.swarm import Swarm, keep_better
 
 @optimizer
 def gwo(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
-    """Move each wolf to the mean of three random points, one around each of the best three."""
+    """Search with the grey wolf optimizer, in which a population of points follows its best three.
+
+    For each point, a random position is drawn near each of those three. The point moves to the mean
+    of these positions, unless its loss there is higher.
+    """
     swarm = Swarm(space, budget, seed, population)
     wolves, losses = yield from swarm.start()
     while True:

@@ -21,10 +21,10 @@ SIGMA = (  # (9)
 
 @optimizer
 def hho(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
-    """Search with a population of hawks that first explore, and then close in on the best point.
+    """Search with a population of points that first explore, and then close in on the best so far.
 
-    The paper calls that point the rabbit. Its "energy" falls as the budget is spent, and decides
-    which move each hawk makes.
+    Which move a point makes depends on a random number, called the energy, whose range shrinks as
+    the budget is spent. A large energy means exploring, and a small one means closing in.
     """
     swarm = Swarm(space, budget, seed, population)
     hawks, losses = yield from swarm.start()

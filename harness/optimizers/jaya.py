@@ -12,7 +12,10 @@ from outsample.optimizers.swarm import Swarm, keep_better
 
 @optimizer
 def jaya(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
-    """Move each agent towards the best agent and away from the worst."""
+    """Search with a population of points that each step towards the best and away from the worst.
+
+    A step is kept unless it raises that point's loss.
+    """
     swarm = Swarm(space, budget, seed, population)
     agents, losses = yield from swarm.start()
     while True:

@@ -27,7 +27,10 @@ class Trace:
 
     @property
     def best(self) -> int:
-        """The row with the lowest loss, the earliest if they tie. Its loss is inf if all failed."""
+        """The index of the candidate with the lowest loss, or of the earliest if several tie.
+
+        If every candidate failed, its loss is inf.
+        """
         return int(self.losses.argmin())
 
     def convergence(self) -> Floats:
@@ -45,8 +48,9 @@ def minimise(
     Args:
         optimizer: Proposes batches of points in the unit cube, and is told their losses.
         space: Turns those points into candidates.
-        loss: Gets the codes of a batch's distinct new candidates, if there are any, and returns a
-            number for each. NaN and both infinities are failures, and score +inf.
+        loss: Gets the candidates of a batch that have not been tried yet, encoded as numbers with
+            a row each. Returns a loss for each. NaN and both infinities are failures, and score
+            +inf. It is not called for a batch that has no new candidate.
         budget: The number of evaluations. A repeated candidate counts, but is not evaluated again.
 
     Returns:
@@ -86,7 +90,10 @@ def check_budget(budget: int) -> None:
 
 
 def keys(codes: Codes) -> list[bytes]:
-    """Return a hashable key for each row of `codes`. Equal keys mean the same candidate."""
+    """Return a hashable key for each candidate, so that repeats can be recognised.
+
+    `codes` holds the candidates encoded as numbers, a row each. Equal rows get equal keys.
+    """
     return np.frombuffer(codes.tobytes(), f"V{codes.itemsize * codes.shape[1]}").tolist()
 
 

@@ -20,11 +20,11 @@ def sao(
     thermal: float = 0.1,
     step: float = 0.25,
 ) -> Steps:
-    """Search with agents that drift at random, then move towards the best point.
+    """Search with a population of points that drift at random, then move towards the best so far.
 
-    That second move, which `olfaction` scales, also leads away from the worst agent. If it raises
-    an agent's loss, the agent tries a random step instead. `thermal` is the largest change in an
-    agent's drift at the start, and `step` the largest random step, both as shares of each
+    That second move, which `olfaction` scales, also leads away from the worst point. If it raises a
+    point's loss, the point tries a random step instead. `thermal` is the largest change in a
+    point's drift at the start, and `step` is the largest random step. Both are shares of each
     dimension's range.
     """
     check(0, 100, olfaction=olfaction)

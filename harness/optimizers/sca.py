@@ -14,7 +14,12 @@ from outsample.optimizers.swarm import Swarm, keep_better
 def sca(
     space: Space, budget: int, seed: int, population: int | None = None, amplitude: float = 2.0
 ) -> Steps:
-    """Move agents by sine-shaped steps, whose scale falls from `amplitude` to zero."""
+    """Search with the sine cosine algorithm, which moves a population of points by random steps.
+
+    A step is the sine of a random angle, times a randomised distance to the best point so far,
+    times a scale that falls from `amplitude` to zero over the budget. It is kept unless it raises
+    that point's loss.
+    """
     check(0, 100, amplitude=amplitude)
     swarm = Swarm(space, budget, seed, population)
     agents, losses = yield from swarm.start()

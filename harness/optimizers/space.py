@@ -53,9 +53,10 @@ class Axis:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """The values that coordinates 0 and 1 map to, as logarithms on a log axis.
+        """The two values on this axis that an optimizer's coordinates 0 and 1 stand for.
 
-        The integer k covers [k, k + 1), so an integer axis ends at `high` + 1.
+        On a log axis, their logarithms are returned. An integer axis ends at `high` + 1, because
+        values are rounded down and `high` needs an interval of its own.
         """
         scale = math.log if self.log else float
         return scale(self.low), scale(self.high + self.integer)
@@ -162,7 +163,9 @@ class Space:
         return np.clip((values - start) / (stop - start), 0, 1)
 
     def candidate(self, code: Codes) -> dict[str, Any]:
-        """Decode one candidate as plain Python values by name. A feature is True or False.
+        """Turn a candidate that is encoded as a row of numbers into a dict of values by name.
+
+        In feature selection, each value is a bool that says whether the feature is selected.
 
         Args:
             code: One row of codes, such as `trace.codes[trace.best]`.
@@ -190,9 +193,10 @@ class Space:
 
     @cached_property
     def _bounds(self) -> Floats:
-        """The axes' bounds, for converting many points at once, with a column per axis.
+        """The axes' bounds as one array with a column per axis, to convert many points at once.
 
-        The four rows are the two `ends`, `low` and `high`.
+        Rows 0 and 1 hold the values that the coordinates 0 and 1 map to, as logarithms on a log
+        axis. Rows 2 and 3 hold each axis's `low` and `high`.
         """
         return np.array([(*axis.ends, axis.low, axis.high) for axis in self.axes], dtype=float).T
 
@@ -206,7 +210,7 @@ class Space:
 
 
 def _axis(name: str, entry: object) -> Axis:
-    """Check one entry of a `space:`, a list of choices or a range, and build its axis."""
+    """Validate one hyperparameter's list of choices or range, and return it as an `Axis`."""
     if isinstance(entry, Mapping):
         return _range(name, entry)
     if not isinstance(entry, list | tuple) or not entry:
@@ -220,7 +224,10 @@ def _axis(name: str, entry: object) -> Axis:
 
 
 def _range(name: str, entry: Mapping[str, Any]) -> Axis:
-    """Check a {low, high, log, integer} entry, and build its axis."""
+    """Validate a hyperparameter's range, and return it as an `Axis`.
+
+    `entry` must have the keys `low` and `high`, and may have the flags `log` and `integer`.
+    """
     where = f"space.{name}"
     for key in entry:
         if key not in RANGE_KEYS:

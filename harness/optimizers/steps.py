@@ -49,7 +49,10 @@ def optimizer(algorithm: Callable[Arguments, Steps]) -> Callable[Arguments, Opti
 
 
 def check(low: float, high: float, *, whole: bool = False, **settings: Any) -> None:
-    """Refuse any of the settings that is not a number from `low` to `high`."""
+    """Raise `InputError` unless every setting is a number from `low` to `high`, inclusive.
+
+    If `whole` is true, each must also be an integer.
+    """
     for name, value in settings.items():
         is_number = isinstance(value, int if whole else int | float) and not isinstance(value, bool)
         if not (is_number and low <= value <= high):

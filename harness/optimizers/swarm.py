@@ -10,10 +10,11 @@ from outsample.optimizers.steps import check
 
 
 class Swarm:
-    """Evaluate a population of agents in the box [−1, 1] of each dimension, and track the best.
+    """Track the best position and the budget used, for an optimizer that moves a population.
 
-    The algorithms were published on boxes centred on zero, and several are drawn to the origin.
-    In the unit cube itself, that would be a pull to a corner.
+    Each member of the population, or agent, has a position from −1 to 1 in every dimension. The
+    range is centred on zero because several algorithms drift towards zero. In [0, 1], that would
+    bias them to a corner of the search space.
     """
 
     def __init__(self, space: Space, budget: int, seed: int, population: int | None) -> None:
@@ -38,12 +39,20 @@ class Swarm:
         return max(0.0, 1 - self._used / self._budget)
 
     def start(self) -> Generator[Floats, Floats, tuple[Floats, Floats]]:
-        """Draw agent × dimension positions uniformly, and return them with their losses."""
+        """Draw the population's first positions uniformly from [−1, 1], and yield them for scoring.
+
+        They are yielded rescaled to [0, 1]. Return the positions, a row per member, and the losses
+        sent back.
+        """
         agents = self.rng.uniform(-1, 1, self.shape)
         return agents, (yield from self.evaluate(agents))
 
     def evaluate(self, agents: Floats) -> Generator[Floats, Floats, Floats]:
-        """Clip the agents to the box in place, yield them as points, and return their losses."""
+        """Clip the population's positions to [−1, 1] in place, and yield them for scoring.
+
+        They are yielded rescaled to [0, 1]. Return the losses sent back, after updating the budget
+        used and the best position.
+        """
         np.maximum(np.minimum(agents, 1.0, out=agents), -1.0, out=agents)
         losses = yield agents * 0.5 + 0.5
         self._used += len(agents)
@@ -55,9 +64,10 @@ class Swarm:
 
 
 def keep_better(agents: Floats, losses: Floats, moved: Floats, moved_losses: Floats) -> None:
-    """Update `agents` and `losses` in place with each move whose loss is no worse.
+    """Move each member of a population to its proposed position, unless its loss there is higher.
 
-    A move with an equal loss is accepted, so that agents can cross flat regions of the loss.
+    `agents` and `losses` hold the current positions and losses, and are updated in place from
+    `moved` and `moved_losses`. Ties are accepted, so that members can cross flat regions.
     """
     np.copyto(agents, moved, where=(moved_losses <= losses)[:, None])
     np.minimum(losses, moved_losses, out=losses)

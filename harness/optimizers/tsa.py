@@ -12,10 +12,10 @@ from outsample.optimizers.swarm import Swarm
 
 @optimizer
 def tsa(space: Space, budget: int, seed: int, population: int | None = None) -> Steps:
-    """Move each agent halfway between a random point near the best and the previous agent.
+    """Search with the tunicate swarm algorithm, which moves a population of points in a chain.
 
-    The agents move in turn, so each follows the new position of the one before it in the
-    population.
+    Each point draws a random position near the best so far. The first point moves there. Each later
+    one moves halfway between its own draw and the new position of the point before it.
     """
     swarm = Swarm(space, budget, seed, population)
     agents, _ = yield from swarm.start()

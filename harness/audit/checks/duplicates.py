@@ -169,9 +169,9 @@ def _chance_of_fine_target(input_ids: Ints, target: Floats, twinned: Bools) -> t
     Returns that estimate, and the number of duplicates (marked in `twinned`) that do not count
     because their target is a very common value, such as 0.
 
-    The estimate compares pairs of rows whose targets are equal with pairs whose targets are
-    neighbouring values. Without copying, their ratio is the same whether or not the inputs are
-    equal. It is near 1 for a rounded target, and otherwise near 0.
+    It counts the rows with equal inputs whose targets are adjacent in sorted order, which copying
+    cannot cause. It multiplies that count by the ratio of equal to adjacent targets among rows
+    whose inputs differ.
     """
     _, rank, frequency = np.unique(target, return_inverse=True, return_counts=True)
     beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))

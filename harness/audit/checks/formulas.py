@@ -31,10 +31,12 @@ _DRAWS = 60
 
 @dataclass(frozen=True)
 class Formula:
-    """A weighted sum of terms that gives the target, its logarithm or its reciprocal.
+    """The form of an equation that may compute the target from other columns, without its weights.
 
-    The shape `power` sums the terms' logarithms. `monotone` and `curve` pass the sum through a
-    fitted function. Without terms, the formula is a look-up of one constant per category.
+    It is a weighted sum of `terms`, each a product or ratio of columns. `shape` says whether that
+    sum gives the target itself, its logarithm or its reciprocal, or is passed through a fitted
+    curve. The shape `power` sums the terms' logarithms. A formula without terms predicts one
+    constant per category of the columns in `by`.
     """
 
     terms: tuple[Term, ...]
@@ -51,10 +53,10 @@ class Formula:
 
     @property
     def carriers(self) -> tuple[int, ...]:
-        """The positions of the columns that give the target away.
+        """The positions of the columns from which the formula computes the target.
 
-        These are the columns in the terms. A look-up has no terms, so there they are the category
-        columns in `by`.
+        These are the columns in `terms`. A formula without terms predicts one constant per
+        category, so for it they are the categorical columns in `by`.
         """
         return tuple(dict.fromkeys(i for term in self.terms for i, _ in term)) or self.by
 
@@ -167,9 +169,9 @@ def _weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
 
 
 def _index_weights(formula: Formula, inputs: Floats, target: Floats) -> Floats:
-    """Fit the weights of the sum that a `monotone` or `curve` formula passes through its function.
+    """Fit the weights w of a formula target ≈ f(`inputs` @ w), where the curve f is fitted later.
 
-    They are scaled so that the first weight is 1.
+    The weights are scaled so that the first is 1.
     """
     weights = np.zeros(inputs.shape[1])
     weights[0] = 1
@@ -250,10 +252,10 @@ def _robust_least_squares(inputs: Floats, goal: Floats) -> Floats:
 
 
 def _trimmed_least_squares(inputs: Floats, goal: Floats) -> Floats:
-    """Fit the weights that best suit `TRIMMED_SHARE` of the rows, whatever the others hold.
+    """Regress `goal` on `inputs`, and return coefficients that ignore the worst-fitting rows.
 
-    As in RANSAC, it solves exactly for small random subsets of the rows, takes the solution with
-    the lowest quantile of error, and refits on that solution's inliers.
+    As in RANSAC, it solves exactly for small random subsets of the rows. It takes the solution
+    whose error is lowest at the `TRIMMED_SHARE` quantile, and refits on that solution's inliers.
     """
     random = np.random.default_rng(0)
     drawn = random.integers(len(goal), size=(_DRAWS, inputs.shape[1]))

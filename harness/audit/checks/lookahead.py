@@ -105,8 +105,9 @@ def check_lookahead(
 def spread_cuts(period: Ints, count: int) -> list[int]:
     """Pick the periods after which the look-ahead test corrupts the data.
 
-    They are `count` evenly spaced periods, and the period after each. The second of a pair is there
-    because the first may be a month's end, where a monthly aggregate would not reveal its leak.
+    They are `count` evenly spaced periods, and the period after each. Two in a row are used because
+    one may be a month's last day. Corrupting later days would then leave that month's mean
+    unchanged, and so miss a feature that leaks through it.
     """
     periods = uniques(period)[:-1]
     places = (np.arange(1, count + 1) * len(periods)) // (count + 1)
@@ -170,7 +171,11 @@ def _is_label_code(values: pd.Series, frame: pd.DataFrame, period: Ints) -> bool
 
 
 def _moved(before: Output, after: Output, cut: int) -> list[str]:
-    """Name the output columns that differ in the rows up to period `cut`."""
+    """Name the output columns whose values up to period `cut` differ between two runs of the code.
+
+    `before` and `after` are the audited code's outputs. If only later rows of its input changed
+    between the runs, a difference suggests that the code looks ahead.
+    """
     old, new = (output.values[output.period <= cut] for output in (before, after))
     if len(old) != len(new):  # Which rows are kept depends on later ones.
         return list(old)

@@ -158,7 +158,11 @@ def _within_rows(
 
 
 def _error_relations(row: Scores) -> Iterator[_Relation]:
-    """Test that each figure is in its range, that MSE = RMSE², and that |MBE| ≤ MAE ≤ RMSE."""
+    """Test that the scores in one row of a paper's table are possible, and yield each result.
+
+    Each must be in its valid range, MSE must equal RMSE², and |MBE| ≤ MAE ≤ RMSE must hold. MBE is
+    the mean bias error.
+    """
     for name, figure in given(row).items():
         if not figure.meets(_RANGES[name]):
             rule = "An error cannot be negative, r is within ±1, and R² and NSE are at most 1"
@@ -185,9 +189,10 @@ def _error_relations(row: Scores) -> Iterator[_Relation]:
 
 
 def _ratio_relations(row: Scores, max_n: int | None, test_n: int | None) -> Iterator[_Relation]:
-    """Test that RMSE is not too large beside MAE and MBE for the number of samples.
+    """Test a printed RMSE against the limits that hold for n samples, such as RMSE ≤ √n × MAE.
 
-    `max_n` is the largest n that the claim allows, and `test_n` the size of its test set.
+    A second limit also uses the mean bias error (MBE). `max_n` is the largest n that the claim
+    allows, and `test_n` is the size of its test set. Yields a result per limit tested.
     """
     rmse, mae = _rmse(row), row.mae
     if not (rmse and mae and max_n) or mae.high <= 0:
@@ -219,7 +224,11 @@ def _ratio_relations(row: Scores, max_n: int | None, test_n: int | None) -> Iter
 
 
 def _fit_relations(row: Scores) -> Iterator[_Relation]:
-    """Test R², NSE and r against each other, and against the bias that MBE shows."""
+    """Test whether the goodness-of-fit scores in one row of a paper's table can all be true.
+
+    They are R², the Nash–Sutcliffe efficiency (NSE) and the correlation r. For example, NSE cannot
+    exceed r², and must fall below it if the mean bias error is not 0. Yields a result per rule.
+    """
     fit, assumes = _efficiency(row)
     name = "nse" if row.nse else "r2"
     if row.r2 and row.nse:
@@ -252,9 +261,10 @@ def _fit_relations(row: Scores) -> Iterator[_Relation]:
 
 
 def _run_relations(runs: Runs, count: int | None) -> Iterator[_Relation]:
-    """Test the mean and standard deviation of `count` runs against the best and the worst.
+    """Test whether the printed mean and standard deviation of `count` runs' scores are possible.
 
-    Best may be the lowest or the highest, and the standard deviation may divide by n or by n − 1.
+    They must be consistent with the printed best and worst scores. The best may be the lowest or
+    the highest, and the standard deviation may divide by n or by n − 1.
     """
     if runs.sd and runs.sd.high < 0:
         yield _Relation("A standard deviation cannot be negative", True, _show(runs, "sd"))
@@ -475,7 +485,11 @@ def _subset_bounds(values: Floats, fewest: int | None) -> Interval:
 
 
 def _sample_sizes(sizes: Sizes, tables: Mapping[str, PrintedTable]) -> Iterator[Finding]:
-    """Test the split's parts, its test share and each table's n against the total."""
+    """Test whether the sample counts that a paper prints agree, and yield a finding per test.
+
+    The training, validation and test sizes must not add up to more than the total. The test size
+    must match the printed test share, and no table may score more samples than the total.
+    """
 
     def outcome(broken: bool, evidence: str, *assumes: str) -> Finding:
         return _finding("found" if broken else "clear", evidence, assumes, relation="sample sizes")

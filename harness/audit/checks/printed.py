@@ -105,7 +105,11 @@ class PrintedTable:
     """The assumptions that do not hold for this table."""
 
     def holds(self, *assumptions: Assumption) -> bool:
-        """Test whether all these assumptions apply to the table: none is listed in `lift`."""
+        """Return True unless one of these assumptions is turned off in the table's `lift` list.
+
+        An assumption is a condition that a check of the printed scores relies on, such as that all
+        the errors are on one scale.
+        """
         return not set(assumptions) & set(self.lift)
 
 

@@ -1,4 +1,7 @@
-"""The rows that the data checks work on, and the two plain models that they probe them with."""
+"""Hold the samples that the audit's data checks work on, and fit the probes to them.
+
+The probes are two quick models: ridge regression and a few boosted trees.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -43,7 +46,10 @@ MOST_LEVELS = 200
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Samples with a target. Every array has one entry per sample."""
+    """The samples that an audit check works on: their target values and their feature columns.
+
+    Every array has one entry or row per sample.
+    """
 
     name: str
     """The name of the target."""
@@ -82,7 +88,11 @@ class Rows:
         return replace(self, values=self.values[:, kept], columns=columns)
 
     def with_key(self, key: "Key") -> "Rows":
-        """Add a time as one more number, or a group as one more category."""
+        """Return a copy with `key` as an extra feature column.
+
+        The column is numeric for a time, and categorical for a group. A categorical column of the
+        same name is replaced.
+        """
         rows = self.without(
             [c.name for c in self.columns if c.name == key.name and c.levels is not None]
         )
@@ -114,15 +124,21 @@ class Key:
         return replace(self, codes=self.codes[positions])
 
     def units(self, tested: Ints) -> Units:
-        """Group some samples into the periods or groups that a test counts."""
+        """Group the samples at positions `tested` by period or by group, for a significance test.
+
+        The test then treats each period or group, not each sample, as one observation.
+        """
         codes = self.codes[tested]
         return Units.of_periods(codes, self.overlap) if self.ordered else Units.of_groups(codes)
 
 
 def sample(size: int, seed: int, key: Key | None = None, most: int = MOST_ROWS) -> Ints:
-    """Draw up to `most` positions, in order of time if the key is a time.
+    """Draw up to `most` of `size` rows at random to keep a check quick, and return their positions.
 
-    Groups are taken whole, or thinned to a hundredth of the sample, so that small ones survive.
+    The positions are in time order if `key` is a time, and otherwise ascending. If `key` gives
+    groups, rows are drawn a group at a time. If not all rows fit, each group is capped at 1% of
+    `most`, or at an equal share if there are under 100 groups, so that large groups cannot crowd
+    out small ones.
     """
     random = np.random.default_rng([seed, size])
     positions = np.arange(size) if size <= most else random.permutation(size)
@@ -140,14 +156,18 @@ def sample(size: int, seed: int, key: Key | None = None, most: int = MOST_ROWS) 
 
 
 def random_folds(size: int, seed: int, train: int | None = None) -> Sequence[Fold]:
-    """Make checked, shuffled folds of `size` rows, each cut to at most `train` training rows."""
+    """Split `size` rows into shuffled cross-validation folds.
+
+    If `train` is given, each fold keeps at most that many of its training rows, chosen at random.
+    """
     return checked_folds(_task(np.zeros(size)), _Thinned(train), seed)
 
 
 def honest_folds(key: Key, seed: int) -> Sequence[Fold]:
-    """Make checked folds of unseen groups, or a rolling origin over the later half of the rows.
+    """Make folds that test on unseen groups, or on later periods if `key` is a time.
 
-    Rows must be in the order of a key that is a time. There are no folds if it has too few periods.
+    For a time, the rows must already be in time order, and a rolling origin moves through their
+    later half. The result is empty if there are too few periods.
     """
     codes, task = key.codes, _task(np.zeros(len(key.codes)), key=key)
     if not key.ordered:
@@ -160,7 +180,7 @@ def honest_folds(key: Key, seed: int) -> Sequence[Fold]:
 
 
 def training_size(folds: Sequence[Fold]) -> int:
-    """Count the rows that the mean test row's model was trained on."""
+    """Return the mean number of training rows per fold, weighting each fold by its test rows."""
     return round(np.average([len(f.train) for f in folds], weights=[len(f.test) for f in folds]))
 
 
@@ -169,9 +189,10 @@ def tested(folds: Sequence[Fold]) -> Ints:
 
 
 def predictions(rows: Rows, folds: Sequence[Fold], probes: Sequence[str] = PROBES) -> Floats:
-    """Fit the probes as a run would, and give probe × sample on the target's level.
+    """Fit each probe on each fold, and return the test predictions in the target's own units.
 
-    A sample that is not tested gets NaN.
+    The result has a row per probe and a column per sample. It is NaN for a sample that no fold
+    tests.
     """
     last = np.zeros(len(rows)) if rows.history is None else rows.history[:, 1]
     scale = np.ones(len(rows)) if rows.learn == "growth" else rows.scale
@@ -192,7 +213,11 @@ def predictions(rows: Rows, folds: Sequence[Fold], probes: Sequence[str] = PROBE
 
 
 def baseline_predictions(rows: Rows, folds: Sequence[Fold], names: Sequence[str]) -> Floats:
-    """Fit the named baselines as a run would, and give baseline × sample. NaN where not tested."""
+    """Fit each named baseline on each fold, and return the test predictions.
+
+    The result has a row per baseline and a column per sample. It is NaN for a sample that no fold
+    tests.
+    """
     history = np.zeros((len(rows), 4)) if rows.history is None else rows.history
     series, last, season, span = history.T[:4]
     anchors = Anchors(series.astype(np.int64), last, season, span.astype(np.int64))
@@ -209,23 +234,28 @@ def squared_errors(rows: Rows, predicted: Floats) -> Floats:
 
 
 def best_rmse(rows: Rows, seed: int) -> float:
-    """Give the better probe's RMSE under a random split."""
+    """Cross-validate both probes on shuffled folds, and return the lower of their RMSEs."""
     rows = rows.take(sample(len(rows), seed))
     errors = squared_errors(rows, predictions(rows, random_folds(len(rows), seed)))
     return math.sqrt(errors.mean(axis=1).min())
 
 
 def without_rare_gaps(values: Floats) -> Ints:
-    """Find the complete rows if they are at least 90%, and otherwise give all.
+    """Return the positions of the rows with no missing value, or of all rows if under 90% are so.
 
-    The mean is a wild guess for the first row's lag, and one such row can decide a fit.
+    This keeps a few incomplete rows out of training. Their gaps would be filled with the column's
+    mean, which can be so far off that a single such row distorts the fit.
     """
     complete = ~np.isnan(values).any(axis=1)
     return np.flatnonzero(complete | (complete.mean() < 0.9))
 
 
 def _task(target: Floats, rows: Rows | None = None, key: Key | None = None) -> Task:
-    """Present some rows to the harness as separate rows, whose columns are named by position."""
+    """Wrap the target in a `Task`, so that the harness's code for folds and fitting can be reused.
+
+    The task has horizon 0 and a sample per row. `rows` supplies the feature columns, which are
+    named "0", "1" and so on. `key` supplies each row's period or group.
+    """
     everything, zeros = np.arange(len(target)), np.zeros(len(target), dtype=np.int64)
     features = {}
     if rows:
@@ -250,8 +280,11 @@ def _task(target: Floats, rows: Rows | None = None, key: Key | None = None) -> T
 
 
 def _strongest(rows: Rows, train: Ints, centred_target: Floats) -> Ints:
-    """Choose the columns to train on: those with any value, and of a wide table only the
-    categories and the numbers most correlated with the target."""
+    """Return the positions of the columns that a probe should use, judged on the `train` rows.
+
+    Of a wide table, at most `MOST_INPUTS` are kept: the categorical ones first, and then the
+    numeric ones whose ranks covary most with the target. Columns with no values are dropped.
+    """
     values = rows.values[train]
     columns = np.arange(len(rows.columns))
     if len(columns) > MOST_INPUTS:
@@ -263,7 +296,10 @@ def _strongest(rows: Rows, train: Ints, centred_target: Floats) -> Ints:
 
 
 def _probe(name: str, rows: Rows, columns: Ints, train: Ints) -> tuple[Model, Ints]:
-    """Configure a probe for some columns, and choose which of the training rows it gets."""
+    """Return the unfitted probe `name`, set to use `columns`, and the rows to train it on.
+
+    The trees get all the rows in `train`. Ridge skips those with a missing value, if they are rare.
+    """
     use = tuple(map(str, columns))
     categories = [n for n, column in enumerate(columns) if rows.columns[column].levels is not None]
     if name == "ridge":
@@ -279,7 +315,7 @@ def _probe(name: str, rows: Rows, columns: Ints, train: Ints) -> tuple[Model, In
 
 @dataclass(frozen=True)
 class _Thinned:
-    """Shuffled folds, each with at most `size` training samples."""
+    """A scheme that makes shuffled folds, and keeps at most `size` training samples in each."""
 
     kind: ClassVar[Kind] = "random"
     size: int | None
@@ -292,10 +328,10 @@ class _Thinned:
 
 
 class _SmallTrees:
-    """A few boosted trees, which see each category as the mean target of its level.
+    """A probe of a few boosted trees, with target encoding for the categorical columns.
 
-    That lets few trees learn many levels. A training row gets the mean of the other folds' rows, or
-    the trees would read its own target.
+    Each category is replaced by its mean target, so that few trees can learn many categories. For
+    training rows, that mean is computed out of fold, so that it does not leak the row's own target.
     """
 
     def __init__(self, categories: Sequence[int]) -> None:
@@ -327,5 +363,5 @@ class _SmallTrees:
 
 
 def _levels(codes: Floats) -> Ints:
-    """Number a category's levels from 1, with 0 for a missing one."""
+    """Shift a categorical column's codes up by 1, and turn NaN into 0, to use them as indices."""
     return np.nan_to_num(codes + 1).astype(np.int64)

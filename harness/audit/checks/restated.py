@@ -85,7 +85,10 @@ _MOST_DATES = 6
 
 @dataclass(frozen=True)
 class _Fit:
-    """How well a formula fits out of fold, on the `n` rows that have its columns."""
+    """How well a formula predicts the target out of fold, and the verdict on whether it leaks it.
+
+    `n` is the number of rows that it was scored on.
+    """
 
     formula: Formula
     status: Status
@@ -183,10 +186,11 @@ def _search(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[_Fit
 
 
 def _simplest_first(fits: list[_Fit]) -> list[_Fit]:
-    """Sort fits by preference: those that restate the target first, and then the simplest first.
+    """Sort fitted formulas for the target into the order in which to consider reporting them.
 
-    A longer formula goes before a shorter one only if its error is under a third of the shorter
-    one's, or if it holds in all rows and the shorter one only in some.
+    Those that reproduce the target almost exactly come first. Simpler formulas precede more complex
+    ones, unless the complex one has under a third of the error, or holds in all rows where the
+    simple one holds only in some.
     """
     ordered = []
     pending = sorted(fits, key=lambda fit: (fit.formula.complexity, fit.rmse))
@@ -201,11 +205,11 @@ def _simplest_first(fits: list[_Fit]) -> list[_Fit]:
 
 
 def _formula_finding(fit: _Fit, rows: Rows, ways: Sequence[_Fit], seed: int) -> Finding:
-    """Build the finding that reports one formula for the target.
+    """Build the finding that reports a formula that computes the target from other columns.
 
-    If the fit needs judgement, the finding also gives a probe's RMSE with and without the formula's
-    columns. `ways` holds all the reported fits. The columns of those that restate the target are
-    withheld from that probe.
+    If the formula is close but not exact, the finding also gives a probe's RMSE with and without
+    the formula's columns. `ways` holds all the formulas being reported. The columns of the exact
+    ones are withheld from both probe fits, since they would give the target away.
     """
     formula, names = format_formula(fit.formula, rows), rows.names
     carriers = [names[i] for i in fit.formula.carriers]
@@ -236,7 +240,7 @@ def _formula_finding(fit: _Fit, rows: Rows, ways: Sequence[_Fit], seed: int) -> 
 
 
 def _clear_finding(closest: _Fit | None, rows: Rows) -> Finding:
-    """Report that nothing restates the target, and how near the closest formula came."""
+    """Report that no formula computes the target from other columns, and how near the best came."""
     evidence = f"No formula in one to three columns gives {rows.name} away."
     if closest is None or closest.r2 <= 0:
         return Finding("target_restated", "clear", evidence)
@@ -251,7 +255,7 @@ def _clear_finding(closest: _Fit | None, rows: Rows) -> Finding:
 
 
 def _judge(formula: Formula, rows: Rows, seed: int, keys: tuple[Keys, Keys] | None = None) -> _Fit:
-    """Fit a formula out of fold, and decide whether it restates the target.
+    """Fit a formula out of fold, and decide if it predicts the target well enough to be a leak.
 
     `keys` holds the possible time columns and group columns. If it is given, two more tests apply:
     the formula must fit the differenced target too, and each of its columns must improve the fit.
@@ -361,11 +365,11 @@ def _has_idle_column(formula: Formula, rows: Rows, predicted: Floats, seed: int)
 
 
 def _only_trend(orders: Iterable[_Changes], n_tried: float) -> bool:
-    """Test whether a formula only shares a trend with the target.
+    """Test whether a formula's good fit comes only from a trend that it shares with the target.
 
-    `orders` holds the formula's R² on the differenced target, for each ordering of the rows. It
-    only shares a trend if some R² is under `_ON_CHANGES`, or is one that the best of `n_tried`
-    formulas could reach by chance.
+    `orders` holds a pair for each way to sort the rows as time series: the formula's R² on the
+    differenced target, and the number of differences. The answer is True if any R² is under
+    `_ON_CHANGES`, or is one that the best of `n_tried` formulas could reach by chance.
     """
     # Differences overlap, so they hold about half as many independent values.
     return any(r2 < _ON_CHANGES or not _beyond_chance(r2, n / 2, n_tried) for r2, n in orders)

@@ -161,10 +161,11 @@ def _single_terms(numbers: Sequence[int], power: int = 1) -> list[Term]:
 
 
 def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
-    """Cut the numeric columns at positions `numbers` down to the `MOST_NUMBERS` most promising.
+    """Return the `MOST_NUMBERS` columns in `numbers` that are likeliest to predict the target.
 
-    A column is kept if its ranks correlate strongly with the target's: directly, after the best one
-    or two columns are regressed out, or in their distance from the middle rank.
+    This keeps the search for formulas quick. Columns are judged by rank correlation with the
+    target, measured in three ways: directly, after the best one or two columns are regressed out,
+    and with each rank replaced by its distance from the middle rank.
     """
     if len(numbers) <= MOST_NUMBERS:
         return numbers
@@ -199,9 +200,10 @@ def _sums(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:
 
 
 def _products(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
-    """Yield the best products and ratios of two or three columns.
+    """Yield the products and ratios of two or three columns that best predict the target.
 
-    They are fitted as sums of the logarithms of absolute values, so the columns may have any sign.
+    `numbers` holds the positions of the numeric columns. The search uses the logarithms of absolute
+    values, so the columns may have any sign.
     """
     logs = np.log(np.abs(np.column_stack([rows.values[:, numbers], rows.target])))
     gram = _gram(logs[:, :-1], logs[:, -1])
@@ -243,9 +245,10 @@ def _trimmed(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
 
 
 def _with_pivot(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:
-    """Yield the best sums in which one column, the pivot, multiplies or divides.
+    """Yield the best formulas for the target in which one column multiplies or divides the terms.
 
-    With c as the pivot, these include (a + b) / c, a × c + b and a / c + 1 / c.
+    Each numeric column in `numbers` is tried in that role. With c as that column, the formulas
+    include (a + b) / c, a × c + b and a / c + 1 / c.
     """
     values, goal = rows.values[:, numbers], apply_link(shape, rows.target)
     for (place, pivot), power in product(enumerate(numbers), (1, -1)):
@@ -261,7 +264,11 @@ def _with_pivot(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored
 
 
 def _per_category(rows: Rows, numbers: list[int], categories: list[int]) -> Iterator[Scored]:
-    """Yield the best formulas with weights for each level of a category, such as each fuel."""
+    """Yield the formulas that best predict the target when each category has its own weights.
+
+    An example is emissions = weight × fuel used, with a weight per type of fuel. `numbers` and
+    `categories` hold the positions of the numeric and the categorical columns.
+    """
     for by in categories:
         others = [i for i in numbers if i != by]
         levels = [members for _, members in partition(_codes(rows, [by])) if len(members) > 5]

@@ -125,10 +125,11 @@ def check_against_the_past(
 
 
 def _as_changes(levels: Rows, rows: Rows, before: Ints, seasonal: Ints) -> Rows:
-    """Return `levels` set up to predict the target's change, with the inputs' changes as columns.
+    """Return a copy of `levels` on which probes learn the target's change instead of its value.
 
-    `levels` is a subset of `rows`. For each of its rows, `before` gives the position in `rows` of
-    the latest known earlier row of its series, and `seasonal` that of the row a season earlier.
+    The changes in the numeric inputs are added as columns. `levels` is a subset of `rows`. For each
+    of its rows, `before` gives the position in `rows` of the latest known earlier row of the same
+    series, and `seasonal` gives the position of the row a season earlier.
     """
     numbers = [position for position, column in enumerate(rows.columns) if column.levels is None]
     added = [(levels.values - rows.values[before])[:, numbers]]

@@ -194,9 +194,10 @@ def _rough(codes: Ints, values: Floats, means: Floats) -> bool:
 
 
 def _has_traits(rows: Rows, subject: int, codes: Ints) -> bool:
-    """Test whether two measurements are fixed within each level, like a person's age and height.
+    """Test whether rows with equal values in a column also agree in two others, a sign of an ID.
 
-    `codes` numbers the levels of the column at position `subject`.
+    For example, age and height are the same in all of one patient's rows. `subject` is the column's
+    position, and `codes` gives each row's value in it as an integer.
     """
     first = np.unique(codes, return_index=True)[1]
     traits = sum(
