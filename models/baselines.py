@@ -60,7 +60,11 @@ class _Ratio(Baseline):
         self.sums = np.zeros((2, 1))
 
     def add(self, series: Ints, above: Floats, below: Floats | Ints | None) -> None:
-        """Add to each series' numerator (`above`) and denominator (`below`; None counts rows)."""
+        """Add samples to the two running sums whose ratio is kept for each series.
+
+        `series` gives each sample's series number. `above` is added to that series' numerator and
+        `below` to its denominator. If `below` is None, each sample adds 1 to the denominator.
+        """
         if (new_columns := series.max(initial=-1) + 2 - self.sums.shape[1]) > 0:
             self.sums = np.pad(self.sums, ((0, 0), (0, new_columns)))
         self.sums += [np.bincount(series, terms, self.sums.shape[1]) for terms in (above, below)]

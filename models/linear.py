@@ -40,14 +40,20 @@ class Linear:
         return self
 
     def fit_moments(self, moments: Moments, kept: Ints) -> Self:
-        """Fit on the inputs at the positions `kept`, from the moments of all the inputs."""
+        """Fit using only the input columns at the positions `kept`, without reading the data again.
+
+        `moments` holds the means, and the centred XᵀX and Xᵀy, of all the input columns.
+        """
         gram = moments.gram.take(kept, 0).take(kept, 1)
         self.coefficients = self.solve(gram, moments.products[kept])
         self.constant = moments.mean - moments.means[kept] @ self.coefficients
         return self
 
     def solve(self, gram: Floats, products: Floats) -> Floats:
-        """Solve for the coefficients of one centred Gram matrix, or of each in a stack."""
+        """Return the ridge coefficients, given XᵀX (`gram`) and Xᵀy (`products`) of centred data.
+
+        Both may have extra leading axes, to solve several regressions at once.
+        """
         penalised = gram + self.alpha * np.eye(gram.shape[-1])
         try:
             return np.linalg.solve(penalised, products[..., None])[..., 0].astype(float, copy=False)

@@ -75,10 +75,11 @@ class Moments:
 
 
 class GramModel(Regressor, Protocol):
-    """A linear model that can be solved from a Gram matrix.
+    """A linear model that can be fitted from the Gram matrix XᵀX, which saves time.
 
-    The harness then updates one matrix along an expanding window, and takes every candidate of a
-    search from one matrix. A subclass must define `uses_gram` again, since it may fit otherwise.
+    The harness updates that matrix as the training set grows, and reuses it for every candidate of
+    a search. It does so only for a class that defines `uses_gram` itself rather than inheriting it,
+    because a subclass may fit in a different way.
     """
 
     @staticmethod

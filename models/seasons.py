@@ -14,10 +14,11 @@ def varies(target: Floats, fewest: int) -> bool:
 
 
 def is_seasonal(target: Floats, season: int) -> bool:
-    """Test whether the series is seasonal with a period of `season`. It must span two seasons.
+    """Tell whether the series has a significant pattern that repeats every `season` periods.
 
-    This is the F test of a mean for each place in the season, in a regression on time and the last
-    known value.
+    The series is regressed on time and on its previous known value. An F test then checks whether a
+    separate intercept for each position in the cycle, such as each month, improves the fit. A
+    series shorter than two cycles gives False.
     """
     from scipy.special import fdtrc
 
@@ -42,9 +43,10 @@ def decompose(
 ) -> tuple[Floats, Floats]:
     """Return the series with its gaps filled, and its additive seasonal pattern.
 
-    The pattern has a value for each period and for `steps` more. It is the mean departure from a
-    moving average, over the `first` periods (all if None), and is zero with fewer than two seasons.
-    A gap is filled by a straight line plus the pattern.
+    The pattern is the mean deviation from a moving average at each position in a cycle of `season`
+    periods. It is estimated on the first `first` periods (all if None), and is zero if they cover
+    fewer than two cycles. It is repeated to cover the series and `steps` further periods. Gaps are
+    filled by linear interpolation plus the pattern.
     """
     known = ~np.isnan(target)
     time, pattern = np.arange(len(target)), np.zeros(len(target) + steps)

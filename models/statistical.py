@@ -24,10 +24,13 @@ ARMA_BOUNDS = (-20, 20)
 class Arima:
     """Fit a regression on the covariates, if there are any, with seasonal ARIMA errors.
 
-    `seasonal_order="auto"` is (0, 1, 1) if the history shows a season and holds three of them.
-    With only two, or a season of over 24 periods, the mean seasonal pattern is subtracted instead.
-    `trend` is a constant in the differenced series: a mean, or a drift after one difference.
-    `"auto"` leaves it out after two. Terms that the history cannot estimate are left out.
+    With `seasonal_order="auto"`, a history that tests as seasonal gets the seasonal order
+    (0, 1, 1). If it has fewer than three full cycles, or a cycle is over 24 periods long, its mean
+    seasonal pattern is subtracted instead.
+
+    `trend` controls whether the differenced series has a constant term. With `"auto"` it has one
+    unless it is differenced twice or more. Terms are dropped if there is too little data to
+    estimate them.
     """
 
     updates = True
@@ -75,7 +78,11 @@ class Arima:
         return state.forecast(history.steps) + level + explained[count:]
 
     def _choose_differences(self, history: History) -> None:
-        """Set the orders that this history supports, and the season to subtract, if any."""
+        """Set the ARIMA orders for this fit, reducing the differencing if the history is too short.
+
+        Also decide whether to model seasonality by seasonal ARIMA terms, by subtracting the mean
+        seasonal pattern, or not at all.
+        """
         count, season = len(history.target), history.season
         self._ar, d, self._ma = self.order
         self._d = min(d, count - 1)
@@ -123,10 +130,11 @@ class Arima:
         return SARIMAX(values, order=(self._ar, d, self._ma), seasonal_order=seasonal, **options)
 
     def _estimate(self, changes: Floats, design: Floats) -> tuple[Floats, Floats]:
-        """Estimate the coefficient of each design column, and the ARMA parameters of the errors.
+        """Return the coefficients of `changes` on `design`, and the errors' ARMA parameters.
 
-        Alternating least squares with the likelihood keeps the coefficients out of the numerical
-        search, so covariates cost little time and their units do not matter.
+        `changes` is the differenced series. The coefficients are found by least squares and the
+        ARMA parameters by maximum likelihood, in turn. Only the latter need a numerical search, so
+        covariates cost little time and their units do not matter.
         """
         known = ~np.isnan(changes)
         effects = _least_squares(design[known], changes[known])
@@ -154,9 +162,10 @@ class Arima:
 class Ets:
     """Fit exponential smoothing with additive errors, trend and season.
 
-    `seasonal="auto"` uses the season if the history holds two of them and shows it. `forecast`
-    keeps the smoothing parameters, and reads the initial state from the start of its own history,
-    so a window that has slid keeps its season in phase.
+    `seasonal="auto"` includes a season if the history covers two full cycles and tests as seasonal.
+    `forecast` reuses the fitted smoothing parameters, but estimates the initial level, trend and
+    season again from the history that it is given. The seasonal pattern therefore lines up even if
+    that history starts later than the one used in `fit`.
     """
 
     updates = True
@@ -212,10 +221,11 @@ class Ets:
 
 
 class Theta:
-    """Forecast by the Theta method: simple smoothing, plus 1 − 1/`theta` of the linear trend.
+    """Forecast by the Theta method: exponential smoothing, plus 1 − 1/`theta` of the linear trend.
 
-    A season that the history shows is removed first. `seasonal="auto"` divides by it if every
-    value is positive, and otherwise subtracts it.
+    If the history tests as seasonal, its seasonal pattern is removed before fitting and restored in
+    the forecast. With `seasonal="auto"` the pattern is multiplicative if every value is positive,
+    and otherwise additive.
     """
 
     covariates = False

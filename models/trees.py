@@ -32,7 +32,10 @@ class XGBoost:
 
     @staticmethod
     def other_settings() -> list[str]:
-        """List the names that `**settings` accepts."""
+        """List the XGBoost parameters that the constructor accepts as extra keyword arguments.
+
+        The harness uses this list to reject a misspelt setting in a config.
+        """
         return list(xgboost.XGBRegressor().get_xgb_params())
 
     @staticmethod

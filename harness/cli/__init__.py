@@ -42,10 +42,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 @contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Keep the garbage collector away from the libraries that are imported inside the block.
+    """Speed up imports by pausing garbage collection, then exempting existing objects from it.
 
-    They live as long as the process. Searching them, as they load and again at the exit, makes a
-    short command a third slower.
+    Imported libraries live as long as the process, so scanning them for garbage is wasted work.
+    Doing so during the imports and again at exit makes a short command a third slower.
     """
     gc.disable()
     try:

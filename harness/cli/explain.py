@@ -90,7 +90,10 @@ def main(arguments: Namespace) -> int:
 
 
 def _run_folder(arguments: Namespace) -> Path | None:
-    """Return the run's folder that the command names, or None if it describes a study instead."""
+    """Return the folder of the finished run that the user gave on the command line.
+
+    Returns None if the user gave settings for a new study instead, such as `model=ridge`.
+    """
     words, keys = arguments.overrides, dataset_keys(arguments)
     if not words and not keys:
         raise InputError(
@@ -140,10 +143,11 @@ def _candidates(
 def _rank_cells(
     cells: Sequence[Cell], workspace: Workspace, settings: RunSettings
 ) -> dict[str, Any]:
-    """Run the cells to rank their models, and return the task's `Outline` as a dict.
+    """Run the cells to find the best model, and return a dict that describes the task's results.
 
-    Its `ranking` lists the best model first. Random splits are left out if there is another scheme.
-    If only one candidate remains, nothing is run and the dict is empty.
+    The dict has the fields of `Outline`, whose `ranking` lists the best model first. Cells with a
+    random split are skipped if there is another scheme. If that leaves nothing to compare, nothing
+    is run and the dict is empty.
     """
     honest = [cell for cell in cells if cell.validation.kind != "random"] or cells
     if len({(cell.entrant, cell.validation.name) for cell in honest}) == 1:

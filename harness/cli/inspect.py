@@ -130,9 +130,9 @@ def _try_run(
 ) -> tuple[Ints | None, list[Sentence], Sequence[str]]:
     """Check whether `outsample run` would accept the dataset, without fitting anything.
 
-    Returns the positions of the rows that a run would use, messages for the user, and a list of
-    contract violations. If the run would be refused, the positions are None, the one message gives
-    the reason, and the list has any violations that this message already reports.
+    Returns (rows, messages, violations). If it is accepted, these are the positions of the rows
+    that a run would use, notes for the user, and no violations. If it is refused, they are None,
+    one message with the reason, and any contract violations that caused the refusal.
     """
     baselines = replace(study, options={**study.options, "model": []}, seeds=[0])
     try:

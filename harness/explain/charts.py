@@ -136,9 +136,10 @@ def sensitivity(made: Explanation) -> Iterator[Chart]:
 
 
 def weights(means: pd.DataFrame, titles: Mapping[str, str]) -> Iterator[Chart]:
-    """Yield a chart for each kind of TFT weight: a line for attention, and bars for the others.
+    """Yield charts of the mean weights that a Temporal Fusion Transformer gives to its inputs.
 
-    `means` has the columns `kind`, `name` and `weight`. `titles` has a title for each kind.
+    Attention to time steps is drawn as a line, and the weights of variables as bars. `means` has
+    the columns `kind`, `name` and `weight`. `titles` has a chart title for each kind.
     """
     for kind, table in means.groupby("kind", sort=False):
         if kind == "attention":
@@ -172,7 +173,10 @@ def _swarm(values: pd.Series, width: float) -> Floats:
 
 
 def _heights(values: pd.Series) -> pd.Series | float:
-    """Rank a feature's values from 0 (lowest) to 1 (highest). A category gets NaN."""
+    """Rank a feature's values on a scale from 0 to 1, to colour its dots in a beeswarm plot.
+
+    Returns NaN for a categorical feature, whose values have no order.
+    """
     if isinstance(values.dtype, pd.CategoricalDtype):
         return np.nan
     return (values.rank() - 0.5) / values.count()

@@ -185,7 +185,12 @@ def _add_model(
 def _add_fit(
     sums: _Sums, model: Model, data: FitData, fitted: Any, places: Ints, share: float
 ) -> None:
-    """Add one fit's predictions, SHAP values, moved predictions and network weights to `sums`."""
+    """Explain one fitted model's test predictions, and add the results to the totals in `sums`.
+
+    The results are predictions, SHAP values, predictions after each change to an input, and any
+    attention or variable weights. `places` gives each test sample's position in `sums`, or −1 to
+    skip it. `share` is the model's weight in its ensemble, or 1 for a model on its own.
+    """
     rows, raw = np.flatnonzero(places >= 0), data.raw
     assert raw is not None
     positions = places[rows]
@@ -220,7 +225,11 @@ def _shown(sums: _Sums, name: str) -> Floats | pd.Categorical:
 
 
 def _described(task: Task, sample: Ints) -> pd.DataFrame:
-    """Tabulate the samples' labels, scales and actual values, as in a run's predictions."""
+    """Build a table that identifies the samples at the indices `sample`, with a row for each.
+
+    It gives their group, origin and target time where these exist, and their forecast step, data
+    row and actual value. `scale` is the divisor that makes a panel's series comparable.
+    """
     table, samples, columns = task.table, task.samples, dict[str, Any]()
     if table.grouped:
         columns["group"] = table.series_names[samples.series[sample]]

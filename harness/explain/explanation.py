@@ -55,12 +55,19 @@ class Explanation:
 
     @cached_property
     def comparable(self) -> pd.DataFrame:
-        """The SHAP values divided by each sample's scale, which is 1 except on a panel."""
+        """The SHAP values, rescaled so that a panel's large and small series can be compared.
+
+        Each sample's values are divided by its `scale`, which is 1 if the data is not a panel.
+        """
         return self.shap.div(self.samples["scale"], axis=0)
 
     @cached_property
     def importance(self) -> pd.DataFrame:
-        """Each feature's mean |SHAP| and its ranks across origins or folds, the largest first."""
+        """A table of the features, the most important first, as measured by mean absolute SHAP.
+
+        The features are also ranked within each origin or fold. The table gives each one's best,
+        median and worst rank, to show how stable its importance is.
+        """
         sizes = self.comparable.abs()
         by_unit = sizes.groupby(self.samples[self.unit]).mean()
         # A tie takes the lower place, so that an unused feature is never first.

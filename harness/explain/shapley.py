@@ -94,10 +94,10 @@ def shapley(method: Method, data: FitData, fitted: Any, rows: Ints, output: Floa
 def on_level(data: FitData, attribution: Shapley, rows: Ints) -> tuple[Floats, Floats]:
     """Convert base values and SHAP values from the units of the model's output to the target's.
 
-    Returns both. A sample's SHAP values are all multiplied by one factor, so that they add up to
-    its prediction minus its base value in the target's units. That is exact if the target is linear
-    in the model's output. If the model predicts log growth, the difference is shared out in
-    proportion to the SHAP values on the log scale.
+    The units differ if the model predicts a transformed target, such as log growth. Each sample's
+    SHAP values are multiplied by one factor, so that they still add up to its prediction minus its
+    base value. This is exact for a linear transform, and an approximation otherwise. Returns the
+    converted base values and SHAP values.
     """
 
     def level(output: Floats) -> Floats:
@@ -148,9 +148,9 @@ def _exact(
 def _kernel(fitted: Any, inputs: Floats, background: Floats, source: Ints) -> tuple[Floats, Floats]:
     """Compute base values, and sample × feature SHAP values, by kernel SHAP.
 
-    `source` gives the number of the original feature that each input column comes from. A feature's
-    columns are replaced by `background` values together, such as all of a category's one-hot
-    columns, or all the time steps of a window.
+    Kernel SHAP hides a feature by replacing it with values from the `background` samples. All the
+    input columns of one feature, such as a category's one-hot columns, are hidden together.
+    `source` gives, for each input column, the index of the feature that it comes from.
     """
     import shap
 

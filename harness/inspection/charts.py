@@ -55,7 +55,7 @@ def profile_charts(profile: Profile) -> Iterator[Chart]:
 
 
 def _numbers(profile: Profile, values: pd.Series) -> pd.Series:
-    """Convert a column to floats, with NaN for its likely missing-value codes."""
+    """Convert a column to floats, with NaN for values that probably mean missing, such as −999."""
     numbers = pd.Series(values.to_numpy(dtype=float, na_value=np.nan), name=values.name)
     return numbers.mask(numbers.isin(profile.columns[str(values.name)].codes))
 

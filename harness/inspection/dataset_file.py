@@ -75,7 +75,10 @@ def dataset_yaml(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> str:
 
 
 def _changed(values: Mapping[str, Any], unset: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the entries of `values` that have a default in `unset` and differ from it."""
+    """Return the entries of `values` that differ from their defaults, which `unset` holds.
+
+    A key that has no default is left out.
+    """
     return {
         key: value
         for key, value in values.items()
@@ -101,10 +104,10 @@ def _rules(profile: Profile) -> Iterator[str]:
 
 
 def _rule(column: ColumnProfile, dataset: Dataset) -> Column:
-    """Propose a loose contract rule for a column: its type and, for numbers, a wide range.
+    """Propose a contract rule for a column: its type and, for numbers, a range of allowed values.
 
-    The range is symmetric about zero, and missing values are allowed. A tighter rule drawn from
-    July's data might refuse January's.
+    The rule is loose on purpose, so that future data still passes. The range is symmetric about
+    zero and much wider than the values seen, and missing values are allowed.
     """
     if column.kind == "text":
         # A column that is declared text is read as it stands, missing-value codes included.

@@ -68,10 +68,10 @@ class Profile:
 
 
 def make_profile(dataset: Dataset, sheet: Sheet, rows: Ints | None = None) -> Profile:
-    """Profile the rows of the sheet that the dataset uses.
+    """Summarise the columns, series and calendar of the table in `sheet`, for `outsample inspect`.
 
-    `rows` are the positions that a run uses, if it accepts the table. Without them, the dataset's
-    filter picks the rows, if it can be applied.
+    Only the rows at the positions `rows` are included. If `rows` is None, the dataset's filter
+    chooses them, or all rows are included if the filter cannot be applied.
     """
     frame = sheet.frame
     if rows is None and set(dataset.filter) <= set(frame.columns):
@@ -91,7 +91,7 @@ def make_profile(dataset: Dataset, sheet: Sheet, rows: Ints | None = None) -> Pr
 
 
 def named_columns(dataset: Dataset) -> set[str]:
-    """Return the columns that the dataset gives a role, or drops."""
+    """Return the columns that the dataset's config gives a role, such as target, or drops."""
     named = {*dataset.target, *key_columns(dataset), *dataset.drop, *(dataset.features or ())}
     return named | {*dataset.known, *dataset.static}
 

@@ -94,9 +94,9 @@ def plot(data: pd.DataFrame | Sequence[Mapping[str, Any]], *layers: Spec, **keys
 
 
 def multiples(spec: Spec, by: str, order: Iterable[str], free: Sequence[str] = ("y",)) -> Spec:
-    """Facet a plot into small multiples, one for each value of the field `by`, in `order`.
+    """Split a plot into a grid of small plots, one for each value of the field `by`, in `order`.
 
-    `free` names the scales that the panels do not share.
+    `free` names the scales, such as "y", that each small plot sets for itself.
     """
     inner = {key: value for key, value in spec.items() if key not in ("data", "transform")}
     places = {_label(name): place for place, name in enumerate(order)}
@@ -140,7 +140,11 @@ def heat_map(
 def lines(
     rows: pd.DataFrame, x: Spec, y: Spec, names: Sequence[str] = (), dots: bool | None = None
 ) -> Spec:
-    """Plot a line for each `name` in `rows`. Unless `dots` says otherwise, short ones get dots."""
+    """Plot one line for each value in the `name` column of `rows`.
+
+    `dots` says whether to mark the points. By default they are marked if the lines average at most
+    25 points.
+    """
     names = names or list(rows["name"].unique())
     dots = len(rows) <= 25 * len(names) if dots is None else dots
     hint = tooltip("name", y["field"])
@@ -159,9 +163,10 @@ def ranked_axis(names: Iterable[str], pitch: int = 28) -> Spec:
 
 
 def layer(mark: str, style: Spec | None = None, where: str | None = None, **channels: Any) -> Spec:
-    """Build a layer that draws one kind of mark, such as "line" or "bar".
+    """Build a Vega-Lite layer that draws one kind of mark, such as "line" or "bar".
 
-    A channel given as text is the name of a field. `where` is a Vega expression that filters rows.
+    `channels` maps each visual property, such as `x` or `color`, to an encoding or to the name of a
+    data column. `where` is a Vega expression that filters rows.
     """
     encoding = {
         channel: {"field": value} if isinstance(value, str) else value
@@ -237,8 +242,8 @@ def stretches(periods: np.ndarray, most: int) -> np.ndarray:
 def save_charts(charts: Mapping[Path, Chart], titled: bool = False) -> None:
     """Save each chart as PNG, SVG or PDF, by its path's suffix.
 
-    A paper sets its own titles, so unless `titled` is true, a chart keeps its title only if that
-    says LEAKY.
+    Unless `titled` is true, titles are left out, because a paper sets its own. A title that
+    contains "LEAKY", the warning that a leak affects the results, is always kept.
     """
 
     def heading(chart: Chart) -> Spec:
@@ -251,9 +256,10 @@ def save_charts(charts: Mapping[Path, Chart], titled: bool = False) -> None:
 
 
 def _label(name: str) -> str:
-    """Make a user's name safe as a data value.
+    """Make a name from the user's data, such as a series name, safe to use in a Vega chart.
 
-    Vega groups rows in JavaScript objects, so a name that every object inherits gains a space.
+    Vega uses names as keys of JavaScript objects. A name such as "constructor" would clash with a
+    built-in property, so a space is appended to it.
     """
     return f"{printable(name)} " if _INHERITED.fullmatch(str(name)) else printable(name)
 

@@ -22,7 +22,8 @@ SPREAD = "Mean ± standard deviation over seeds."
 def results_listing(result: TaskResult, brief: bool = False) -> Listing:
     """Tabulate each model's score under every scheme, with its skill and its optimism.
 
-    `brief` suits a terminal: only the best models and the baselines, and fewer signs and words.
+    `brief` shortens the table for a terminal. It keeps only the best models and the baselines, and
+    drops the confidence set column, the scores' footnote marks and the explanatory caption.
     """
     summary = {(entrant(row), row["validation"]): row for row in result.rows("summary")}
     ranked = {entrant(row): row for row in result.ranked}
@@ -122,7 +123,7 @@ def overview_listing(results: Sequence[TaskResult]) -> Listing:
 
 
 def merged_listing(results: Sequence[TaskResult]) -> Listing:
-    """Rank the models of several runs that asked the same of the same data, by the same metric."""
+    """Rank the models of several runs in one table. The runs must share a task and a metric."""
     first = results[0]
     pairs = [(result, row) for result in results for row in result.ranked]
     pairs.sort(key=lambda pair: pair[1]["score"])
@@ -154,7 +155,10 @@ def mean_and_spread(row: Row, key: str, like: float | None) -> Entry:
 
 
 def _like(rows: Sequence[Row], key: str) -> float | None:
-    """Return the smallest positive value in column `key`, which sets the column's decimals."""
+    """Return the smallest positive value in column `key`, or None if there is none.
+
+    Callers use it to choose how many decimals to show for the whole column.
+    """
     return min((row[key] for row in rows if row[key] > 0), default=None)
 
 

@@ -10,7 +10,10 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def markdown_document(first: Section, others: Sequence[Section]) -> str:
-    """Render sections without their charts. The first one's title is the document's."""
+    """Render report sections as one Markdown document, leaving out their charts.
+
+    The title of `first` is the main heading, and the titles of `others` are subheadings.
+    """
     paragraphs = [
         *_paragraphs(first, "#"),
         *(p for other in others for p in _paragraphs(other, "##")),

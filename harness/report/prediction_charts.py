@@ -170,10 +170,10 @@ def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
 
 
 def _errors(result: TaskResult, predictions: Predictions, by: str) -> pd.DataFrame:
-    """Compute each model's RMSE by group, as a table with the columns `name`, `key` and `error`.
+    """Compute each model's RMSE for each value of the predictions' column `by`, such as `time`.
 
-    `by` is the column of the predictions to group them by, such as `time`. On a panel, the errors
-    are scaled per series.
+    The result has the columns `name` (the model), `key` (the value of `by`) and `error`. On a
+    panel, each error is first divided by its series' scale, so that large series do not dominate.
     """
     parts = []
     for name, frame in predictions.items():
@@ -227,7 +227,11 @@ def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
 
 
 def _folds(result: TaskResult, timed: bool) -> Iterator[Chart]:
-    """Plot some folds of each scheme: their periods if `timed`, or else their sizes."""
+    """Yield a chart of a few evenly spaced folds of each scheme.
+
+    If `timed`, it shows each fold's training and test periods. Otherwise it shows their numbers of
+    training and test samples.
+    """
     bars, ticks, notes = [], [], []
     for scheme, label in list(result.schemes.items())[:MOST_SCHEMES]:
         ran = next((row for row in result.rows("summary", scheme) if row["status"] == "ok"), None)

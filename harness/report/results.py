@@ -28,7 +28,10 @@ MOST_OPEN = 3
 
 
 def brief_section(result: TaskResult) -> Section:
-    """Sum up one task for a terminal: the table of models, any searches, and the verdict."""
+    """Build one task's short report for a terminal.
+
+    It has the table of models, the results of any tuning or feature selection, and the conclusions.
+    """
     blocks = [listings.results_listing(result, brief=True), *search_listings(result, brief=True)]
     return Section(result.outline.question, verdict(result), blocks, footnotes(result))
 

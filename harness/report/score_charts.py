@@ -50,7 +50,11 @@ def contrast_charts(result: TaskResult) -> Iterator[Chart]:
 
 
 def certainty_charts(result: TaskResult) -> Iterator[Chart]:
-    """Plot how sure the ranking is: the tests, the confidence set and the spread over seeds."""
+    """Yield charts that show whether the ranking of the models could be due to chance.
+
+    They show significance tests between pairs of models, the models that cannot be ruled out as the
+    best, and how the scores vary with the seed.
+    """
     yield from _tests(result)
     yield from _confidence_set(result)
     varied = {
@@ -195,7 +199,10 @@ def _tests(result: TaskResult) -> Iterator[Chart]:
 
 
 def _confidence_set(result: TaskResult) -> Iterator[Chart]:
-    """Plot each model's p-value for being in the model confidence set."""
+    """Plot which models cannot be ruled out as the best (the model confidence set).
+
+    Each model is drawn at its p-value. A low p-value rules the model out.
+    """
     shown = [row for row in result.best(MOST_ENTRANTS) if not math.isnan(row["mcs_p"])]
     if len(shown) < 2:
         return

@@ -75,7 +75,11 @@ def search_charts(result: TaskResult) -> Iterator[Chart]:
 
 
 def _convergence(curves: pd.DataFrame, names: list[str], about: str) -> Chart:
-    """Plot each optimizer's lowest inner loss so far against the number of evaluations."""
+    """Plot each optimizer's lowest loss so far against the number of candidates it has scored.
+
+    The loss is measured on the inner folds. `names` lists the optimizers, and `about` ends the
+    chart's title.
+    """
     x = amount("evaluation", "Evaluations") | {"scale": {"type": "log", "nice": False}}
     rows, caption = curves[["name", "evaluation", "best"]], "The mean of the lowest loss so far."
     differ = rows.groupby("evaluation")["best"].nunique() > 1
@@ -87,7 +91,11 @@ def _convergence(curves: pd.DataFrame, names: list[str], about: str) -> Chart:
 
 
 def _violins(choices: pd.DataFrame, names: list[str], about: str) -> Chart:
-    """Plot the inner loss at which each search ended, with a density for each optimizer."""
+    """Draw a violin plot for each optimizer, of the losses that its searches ended with.
+
+    The loss is measured on the inner folds. `names` lists the optimizers, and `about` ends the
+    chart's title.
+    """
     parts = [thinned(choices[["name", "inner"]], MOST_DOTS)]
     for name, values in choices.groupby("name")["inner"]:
         losses = thinned(values.to_frame(), MOST_DOTS)["inner"].to_numpy()
@@ -113,9 +121,11 @@ def _violins(choices: pd.DataFrame, names: list[str], about: str) -> Chart:
 
 
 def _measures(optimizers: pd.DataFrame) -> pd.DataFrame:
-    """Tabulate the optimizers' measures as `name`, `measure`, `value` and `merit`.
+    """Reshape the optimizers' statistics, such as mean and worst loss, for comparison charts.
 
-    Merit is 1 for the best optimizer and 0 for the worst. A measure on which all agree is left out.
+    There is a row for each optimizer (`name`) and statistic (`measure`), with its `value` and
+    `merit`. Merit rescales the value so that the best optimizer gets 1 and the worst gets 0. A
+    statistic is left out if it is equal for all optimizers, or missing for any.
     """
     values = optimizers.set_index("optimizer")[list(MEASURES)].rename(columns=MEASURES)
     values = values.dropna(axis=1)

@@ -30,8 +30,9 @@ def stages_text(
 ) -> str:
     """Return Markdown with a heading and result tables for each stage of an experiment.
 
-    `stages` maps a stage's name to its description (`about`) and its `cells`. Each of those gives
-    the dataset, model, validation and optimizer of rows to take from `summary` and `optimizers`.
+    `stages` maps a stage's name to its description (`about`) and its `cells`. Each cell names a
+    dataset, model, scheme and optimizer. The stage's tables show the matching rows of `summary`
+    (the models' scores) or `optimizers` (the searches' statistics).
     """
     paragraphs = []
     for name, stage in stages.items():

@@ -21,7 +21,10 @@ FILE_WIDTH = 160
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """Go quiet when a reader such as `head` has seen enough, so that the run can finish."""
+        """Discard further output once a pipe's reader, such as `head`, has closed it.
+
+        This lets the run finish instead of exiting.
+        """
         self.quiet = True
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 

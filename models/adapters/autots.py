@@ -104,7 +104,10 @@ class AutoTs(Selector):
 
 
 def _dates(history: History) -> pd.DatetimeIndex:
-    """Return evenly spaced dates without a time zone: the series' own if even, else made up."""
+    """Return the evenly spaced dates, without a time zone, that AutoTS needs as an index.
+
+    They are the series' own dates if those are evenly spaced, or else made-up dates from 2000 on.
+    """
     if isinstance(history.times, pd.DatetimeIndex):
         local = history.times.tz_localize(None)
         if frequency := local.inferred_freq:
@@ -114,10 +117,10 @@ def _dates(history: History) -> pd.DatetimeIndex:
 
 
 def _untimed_search(**settings: Any) -> Any:
-    """Build an AutoTS search that records the same run time for every candidate.
+    """Build an AutoTS search that ignores how long candidates take to run, to make it repeatable.
 
-    The library breeds from the faster of two equal candidates, so a seed alone would not fix its
-    result.
+    AutoTS prefers the faster of two equally accurate candidates, so its result could vary even with
+    a fixed seed. This search records one second for every candidate.
     """
     import autots
 

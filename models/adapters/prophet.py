@@ -73,7 +73,10 @@ class Prophet(Adapter):
 
 
 def _dates(history: History) -> pd.DatetimeIndex:
-    """Return local times without their zone, or consecutive days for numbered periods."""
+    """Return the history's times as the dates without a time zone that Prophet needs.
+
+    If the periods are numbers rather than dates, consecutive days from 2000 on stand in for them.
+    """
     if isinstance(history.times, pd.DatetimeIndex):
         return history.times.tz_localize(None)
     return pd.date_range("2000-01-01", periods=len(history.times))

@@ -21,9 +21,9 @@ MODELS = ("naive", "snaive", "grand_means", "exp_smooth", "theta", "ridge_cds_dt
 class PyCaret(Selector):
     """Forecast with whichever of `models` has the lowest validation RMSE.
 
-    The models go by PyCaret's names, and have its settings. PyCaret's `compare_models` is not used.
-    In 4.0.0a8 it scores each model's 5% quantile in place of its forecast, and leaves a model
-    without quantiles unscored.
+    `models` lists PyCaret model names, and each model uses PyCaret's default settings. This class
+    scores them itself, because `compare_models` in PyCaret 4.0.0a8 scores each model's 5% quantile
+    instead of its forecast, and gives no score to a model without quantiles.
     """
 
     extra = requires = "pycaret"
@@ -78,9 +78,10 @@ def _predict(model: Any, target: pd.Series, covariates: pd.DataFrame, steps: int
 
 
 def _experiment(season: int, **settings: Any) -> Any:
-    """Build a PyCaret experiment whose models use `season`, so that the series needs no dates.
+    """Build a PyCaret experiment whose models all use a season of `season` periods.
 
-    Otherwise they take their season from the index's frequency, and ignore `seasonal_period`.
+    By default PyCaret ignores `seasonal_period` and infers the season from the series' dates.
+    Overriding that lets it work on a series without dates.
     """
     from pycaret.tasks import TimeSeriesExperiment
 

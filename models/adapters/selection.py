@@ -13,11 +13,14 @@ from outsample.models.protocols import History
 
 
 class Selector(Adapter):
-    """Rank candidate models on the last `folds` validation windows of the history given to `fit`.
+    """Base class for an adapter that forecasts with the best of several candidate models.
+
+    The candidates are ranked by their errors on up to `folds` validation windows at the end of the
+    history given to `fit`. The best model depends on how many steps are forecast, so the ranking is
+    done only when `forecast` is called.
 
     `forecast` refits the best candidate on the history that it is given. If that fails, as with the
-    logarithm of a new negative value, it takes the next best. The best model for one step is seldom
-    the best for twelve, so the ranking waits for `forecast` to say how many steps are wanted.
+    logarithm of a new negative value, it tries the next best.
     """
 
     updates = True

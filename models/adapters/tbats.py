@@ -71,7 +71,10 @@ class Tbats(Adapter):
 
 
 class _Serial:
-    """Stand in for `multiprocessing`, with which the library starts a pool even for one job."""
+    """A replacement for the `multiprocessing` module that runs all work in the current process.
+
+    Without it, the `tbats` library starts a process pool even when asked for one worker.
+    """
 
     def Pool(self, processes: int) -> Any:
         def serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:

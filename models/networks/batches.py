@@ -44,11 +44,14 @@ class SamplePool:
     def batches(
         self, orders: dict[int, NDArray[np.intp]], everyone: bool = False
     ) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-        """Yield batches for several networks at once, as inputs, target and real sample counts.
+        """Yield (inputs, target, counts) batches for several networks that train together.
 
-        `orders` maps the index of each network, or member, to the order of its samples. The target
-        is member × width. Past its count, a member's batch is padding. Members that have run out of
-        samples, which must be the last ones, are left out unless `everyone` is true.
+        `orders` maps each network's index to the order in which to serve its samples. Each tensor
+        has a row per network. Rows are padded to `self.width` samples, and `counts` says how many
+        in each row are real.
+
+        Unless `everyone` is true, a network that has run out of samples is left out of later
+        batches. For that to work, `orders` must list the networks with the most batches first.
         """
         lengths = np.array([len(order) for order in orders.values()])
         rows = np.zeros((len(orders), -(-lengths.max() // self.width) * self.width), np.int64)

@@ -116,9 +116,10 @@ def lstm_states(
 
 
 def _by_copy(members: Members, parameter: Tensor, copies: int) -> Tensor:
-    """Return every network's values of a parameter, with a matrix for each copy of the layer.
+    """Return a layer's `parameter` for all the networks in `members`, as a batch of matrices.
 
-    The shape is (networks × `copies`, rows, columns).
+    A layer may hold `copies` independent layers side by side, and each gets its own matrix. The
+    shape is (networks × `copies`, rows, columns).
     """
     values = members.weights[parameter]
     return values if copies == 1 else values.reshape(len(values) * copies, -1, values.shape[2])

@@ -19,9 +19,11 @@ STACK_WEIGHTS = 2**19
 
 
 class Block(nn.Module):
-    """Map a window through dense layers to a backcast of its steps and a one-step forecast.
+    """One N-BEATS block: dense layers that reconstruct an input window and forecast the next step.
 
-    With a `basis` ((step + 1) × coefficient), the output is a weighted sum of the basis's columns.
+    The output has `lookback` values for the reconstruction (the backcast), and then the forecast.
+    If `basis` is given, it has `lookback` + 1 rows, and the output is a weighted sum of its
+    columns.
     """
 
     def __init__(self, lookback: int, hidden: int, layers: int, basis: Tensor | None = None):
@@ -79,7 +81,10 @@ class NBeats(Stackable):
         self.blocks = nn.ModuleList(Block(lookback, hidden, layers, basis) for basis in bases)
 
     def bases(self, lookback: int, blocks: int) -> Sequence[Tensor | None]:
-        """Return the basis of each block. None means that the block learns its own."""
+        """Return, for each block, the matrix whose columns it combines to make its output.
+
+        Here each is None, which means that the block learns its own. A subclass may fix them.
+        """
         return [None] * blocks
 
     def stack_size(self, batch: int, lookback: int) -> int:
@@ -98,9 +103,10 @@ class NBeats(Stackable):
 class InterpretableNBeats(NBeats):
     """Forecast a trend with polynomial blocks, and then a season with Fourier blocks.
 
-    In the paper, the shape of a forecast over many horizons keeps the two apart. One value has no
-    shape. So here a block's forecast continues its backcast by a step, and the loss also penalises
-    the residual, which is what the backcasts leave of the window.
+    The N-BEATS paper tells trend from season by their shapes over a forecast of many steps, but
+    this model forecasts only one value. So each block fits a curve to the input window, and extends
+    it by one step. To make the curves fit, the loss also penalises the residual: the window minus
+    the sum of the curves.
 
     Args:
         lookback, columns, hidden, layers, dropout: As for `NBeats`.

@@ -53,10 +53,11 @@ def checked_forward(module: nn.Module, inputs: Tensor) -> Tensor:
 
 
 class Stack:
-    """Hold the weights and Adam state of several networks, the members, in one row each.
+    """Train several networks of one architecture together, with the Adam optimizer.
 
-    A batch for k members updates the first k rows, and leaves the others untouched. If `stacked` is
-    false there is one member, which runs its own `forward` on torch's global random stream.
+    Each network's weights are flattened into one row of a shared matrix. A batch with data for k
+    networks updates only the first k rows. If `stacked` is false, there is just one network, which
+    runs through its own `forward` method and uses torch's global random generator.
     """
 
     def __init__(self, learners: Sequence[Learner], stacked: bool):
@@ -123,7 +124,10 @@ class Stack:
         self.mean, self.square = self.mean[remaining], self.square[remaining]
 
     def _share(self, row: int, weights: Tensor) -> None:
-        """Make a module's parameters views of one flat tensor."""
+        """Make the parameters of network number `row` use the flat tensor `weights` as storage.
+
+        An in-place update of `weights` then updates the network's module too.
+        """
         parameters = _trainable(self.learners[row].module)
         for parameter, part in zip(parameters, weights.split(self.sizes)[:-1], strict=True):
             parameter.data = part.view_as(parameter)

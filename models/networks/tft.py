@@ -155,7 +155,8 @@ class Selection(nn.Module):
 class Attention(nn.Module):
     """Apply interpretable multi-head attention (Lim et al. 2021, equations 13 to 16).
 
-    The heads share their values, so their mean weights fully describe what is attended to.
+    All heads use the same value projection. The attention weights, averaged over the heads,
+    therefore show how much each time step contributes to the output.
     """
 
     def __init__(self, hidden: int, heads: int):
@@ -181,9 +182,10 @@ class Attention(nn.Module):
 def _variables(
     columns: Sequence[Feature], count: int
 ) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
-    """Group the inputs' positions by variable. Return the static and the temporal variables.
+    """Return two dicts, of static and of time-varying variables, from name to input positions.
 
-    If all are static they are returned as temporal, because the network needs at least one.
+    A variable is an original feature, which may be encoded as several inputs. If all variables are
+    static, they go in the second dict, because the network needs a time-varying one.
     """
     static: dict[str, list[int]] = {}
     temporal = {} if columns else {f"input {index}": [index] for index in range(count)}

@@ -143,14 +143,18 @@ def _shape(network: Network, training: Training) -> Hashable:
 
 
 def _width(network: Network, training: Training) -> int:
-    """Return the size that this fit's batches are padded to, whichever fits it trains with."""
+    """Return the number of samples that each of this fit's batches is padded to.
+
+    It depends only on this fit, so training it together with other fits does not change it.
+    """
     return min(network.batch_size, max(32, 1 << (len(training.target) - 1).bit_length()))
 
 
 def _fit_alike(fits: Sequence[tuple[Network, Training]]) -> Iterator[FittedNetwork]:
-    """Train networks of one shape, and yield them in order.
+    """Train networks that have the same architecture, and yield them in the order of `fits`.
 
-    As many are trained together as saves time and fits in `STACK_BYTES` of memory.
+    For speed they are trained in groups. A group's size is limited by what the module says is worth
+    training at once, and by a memory budget of `STACK_BYTES`.
     """
     network, first = fits[0]
     module, width = network.build(first), _width(network, first)
@@ -175,7 +179,11 @@ class _Member:
 def _train(
     fits: Sequence[tuple[Network, Training]], width: int, stacked: bool
 ) -> list[FittedNetwork]:
-    """Train several networks together, and return them. Each drops out when it stops early."""
+    """Train a network for each of `fits`, all together, and return the trained networks in order.
+
+    With validation data, each network stops on its own once its loss no longer improves. Batches
+    are padded to `width` samples. If `stacked` is false, `fits` must hold just one fit.
+    """
     network = fits[0][0]
     trainings = [training for _, training in fits]
     learners = [
