@@ -68,7 +68,10 @@ class Actuals:
 
     @property
     def overlap(self) -> int:
-        """The number of periods over which successive forecast errors overlap."""
+        """The number of periods over which successive forecast errors overlap.
+
+        It is the horizon, and at least 1. Significance tests use it to allow for correlated errors.
+        """
         return max(self.horizon, 1)
 
     @property
@@ -90,7 +93,10 @@ class Actuals:
 
     @cached_property
     def earlier(self) -> pd.DataFrame:
-        """The lagged actual values that a forecast might only be repeating, a column per lag."""
+        """Each row's earlier actual values, with a column per lag. A cross-section has none.
+
+        They are used to detect a forecast that only repeats a past value.
+        """
         table = self.table
         lags = () if table.cross_section else range(1, self.horizon + LAGS)
         lagged = {
@@ -100,11 +106,11 @@ class Actuals:
 
     @cached_property
     def rebuilt(self) -> tuple[pd.DataFrame, pd.DataFrame] | InputError:
-        """The results of running the baselines on the actual values, or the error if they cannot.
+        """Run the baselines on the actual values, and return two frames, or an error on failure.
 
-        The results are two frames, both limited to the rows with enough history for every baseline.
-        The first has `actual` and `scale`, the divisor of each row's error. The second has a column
-        of predictions per baseline.
+        The first frame has each row's `actual` value, and the `scale` by which its error is
+        divided. The second has a column of predictions per baseline. Both keep only the rows that
+        have enough history for every baseline. The error is returned, not raised.
         """
         try:
             predictions = self._baselines()

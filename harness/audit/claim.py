@@ -216,9 +216,9 @@ def _mapping(values: dict[str, Any], key: str) -> dict[str, Any]:
 def _check_scores(tables: dict[str, Any]) -> None:
     """Raise an InputError if a claim's tables name a score that the audit does not know.
 
-    A known name with its letters in another order or case, such as RSME, passes here, and later
-    validation reports it as a typo. A merely similar name, such as MAPE, is refused as another
-    score.
+    An unsupported score such as MAPE is refused here. A name that only has a known score's letters
+    in another order or case, such as RSME, is let through, so that later validation can report it
+    as a typo.
     """
     known = [sorted(score) for score in LABELS]
     for name in tables:
@@ -232,7 +232,12 @@ def _check_scores(tables: dict[str, Any]) -> None:
 
 
 def _check_names(claim: Claim) -> None:
-    """Refuse references to rows that no table has, and missing or misplaced settings."""
+    """Raise an InputError if a claim's row labels or settings are inconsistent.
+
+    The row labels used by its models, SHAP values and significance tests must be in its tables of
+    results, and each row to rerun must name a model. The data's source and the leaks have fields of
+    their own, and may not be given under `settings`.
+    """
     rows = [label for table in claim.tables.values() for label in table.rows]
     for label, entrant in claim.protocol.models.items():
         if not entrant.model:

@@ -65,9 +65,10 @@ def audit_code(
     horizon: int | None,
     seed: int,
 ) -> Finding:
-    """Test `code` for look-ahead. It is a model, or a function from the table to its features.
+    """Test whether a user's model or feature function uses data from later periods.
 
-    Without a table, a model is tested on a generated series.
+    `code` is the model, or a function that computes features from a table. If `dataset` is None, a
+    model is tested on a generated series, and a function raises an InputError.
     """
     if hasattr(code, "fit") or hasattr(code, "fit_stack") or hasattr(code, "forward"):
         if dataset is None:
@@ -176,7 +177,12 @@ def _features(result: Any, name: str) -> pd.DataFrame:
 def _periods(
     values: pd.DataFrame, period: Ints, periods: pd.Index, dataset: Dataset, name: str
 ) -> Ints:
-    """Find the period of each row that a function returned, from its time or else its index."""
+    """Return the period number of each row of `values`, the output of a user's feature function.
+
+    `period` numbers the periods of the input rows, and `periods` holds the time of each number.
+    Rows are matched by the time column, else by their index, else by position. If none of these
+    works, raise an InputError.
+    """
     index = values.index
     if len(dataset.time) == 1 and (time := dataset.time[0]) in (*values.columns, *index.names):
         times = values[time] if time in values else index.get_level_values(time)

@@ -36,10 +36,11 @@ class RandomMatched:
 
 @dataclass(frozen=True)
 class FutureMatched:
-    """The folds of the `honest` scheme, with future targets leaked in at the same training size.
+    """A control scheme that leaks future targets into training without adding to its size.
 
-    Some targets precede a fold's first test target but were not yet known at its origin, so the
-    honest scheme leaves them out. Here each of them replaces a training sample drawn at random.
+    It starts from the folds of the `honest` scheme, which leave out the targets that come before
+    the test period but were not yet known at the origin. Each of those samples is added to
+    training, in place of a training sample drawn at random.
     """
 
     kind: ClassVar[Kind] = "random"

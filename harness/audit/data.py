@@ -53,10 +53,11 @@ ROW_ORDER = "row order"
 def audit_data(
     dataset: Dataset, workspace: Workspace, horizon: int | None = None, seed: int = 0
 ) -> list[Finding]:
-    """Audit a table, and give at least one finding for `missing_code` and for each of `CHECKS`.
+    """Check a table for leaks, an unpredictable target, and numbers that stand for missing data.
 
-    Without a horizon, here or in the dataset, each row is estimated from its own columns, and a
-    series with no other column is forecast one step ahead.
+    Every check returns at least one finding, even if it sees no problem. If neither `horizon` nor
+    the dataset sets a horizon, each row's target is estimated from that row's other columns. A
+    series with no other columns is instead forecast one step ahead.
     """
     sheet = workspace.sheet(dataset)
     features = choose_features(dataset, sheet)
@@ -239,9 +240,10 @@ def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
 
 
 def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[list[Key], list[Key]]:
-    """Return the keys by which to split the rows: a list of times, and a list of groups.
+    """Find the columns by which to split the rows, and return (time columns, group columns).
 
-    They are the dataset's declared time and group, or else the columns that look like one.
+    Each `Key` gives every sample's period or group. They are the dataset's declared time and group.
+    If either is not declared, the columns that look like a time or a group are used.
     """
     dataset = table.dataset
     # Separate rows can be trained on only from the period after their own.
@@ -256,9 +258,9 @@ def _keys(table: Table, samples: Samples, rows: Rows, horizon: int) -> tuple[lis
 
 
 def _unassigned(dataset: Dataset, frame: pd.DataFrame) -> pd.DataFrame:
-    """Drop the target, group and `drop` columns, leaving those that could be a time column.
+    """Return the columns in which to look for a time column that the user did not declare.
 
-    Date columns are kept, although models do not get them as features.
+    These are all the columns, including dates, except the dataset's target, group and `drop` ones.
     """
     return frame.drop(columns=[*dataset.target, *dataset.group, *dataset.drop])
 

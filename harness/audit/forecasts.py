@@ -44,10 +44,11 @@ class Forecast:
 
 
 def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
-    """Read one forecast per column of predictions, or per cell of a run's predictions.
+    """Read a file of actual and predicted values, and return a `Forecast` per set of predictions.
 
-    `columns` holds the command's flags, such as `target`, `time`, `group` and `drop`. A role that
-    they leave open is guessed from the headings and the values.
+    A set is one column of predictions or, in a file saved by a run, one cell's rows. `columns`
+    holds the column names given by `--target`, `--time`, `--group` and `--drop`. A target, time or
+    group column that is not named there is guessed from the file.
     """
     sheet = read_table(path, ReadOptions(text=tuple(columns.get("group", ()))))
     frame = sheet.frame.dropna(axis=1, how="all")
@@ -112,7 +113,10 @@ def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
 
 
 def _scale(rows: pd.DataFrame) -> Floats | float:
-    """Return the `scale` column if it holds only positive numbers, or else 1."""
+    """Return the number by which to divide each row's error, from the `scale` column.
+
+    Return 1 if that column is missing, or holds anything but positive numbers.
+    """
     usable = "scale" in rows and is_numeric_dtype(rows["scale"]) and (rows["scale"] > 0).all()
     return rows["scale"].to_numpy(float) if usable else 1.0
 

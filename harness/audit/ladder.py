@@ -159,9 +159,11 @@ def _ladder(
 
 
 def _leak_rungs(start: Validation, reading: Reading) -> Iterator[_Rung]:
-    """Yield the steps that turn off the leaks in `reading`, one at a time, in the scheme `start`.
+    """Yield the ladder steps that turn off the leaks in `reading`, one at a time.
 
-    Before `future_targets` is turned off, an extra step controls for the size of the training set.
+    `start` is the paper's validation scheme. The leak `future_targets` also enlarges the training
+    set, so an extra step first keeps that leak but removes the gain in size. It applies only to
+    temporal schemes, and is skipped for others.
     """
     for position, leak in enumerate(reading):
         if leak == "future_targets":

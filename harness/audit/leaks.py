@@ -26,9 +26,10 @@ REPLAYED = "the data, models and settings of the replay are the source's"
 def leak_findings(
     claim: Claim, replays: Sequence[Replay], lacking: Mapping[str, str]
 ) -> Iterator[Finding]:
-    """Yield the findings on each leak: from the stated protocol, and from each replayed table.
+    """Yield findings on whether a paper has each kind of leak.
 
-    `lacking` says what each table that was not replayed would need.
+    The evidence is the protocol that the paper states, and the reruns of its tables in `replays`.
+    `lacking` maps each table that could not be rerun to the information that is missing.
     """
     for leak in LEAKS:
         if stated := getattr(claim.protocol.leaks, leak):
@@ -41,7 +42,11 @@ def leak_findings(
 
 
 def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
-    """Compare each reproduced table's best model with the best baseline, both without leaks."""
+    """Yield a finding per table of a paper on whether its best model beats the best baseline.
+
+    Both are scored by their RMSE when rerun without leaks. Only the tables whose printed scores
+    were reproduced in full are checked.
+    """
     for replay in (replay for replay in replays if replay.matching() and not replay.skipped):
         errors = replay.honest["rmse"].groupby(level=0).mean()
         trivial = [cell.model.name for cell in replay.cells if cell.model.input == "baseline"]
@@ -69,7 +74,10 @@ def skill_findings(replays: Sequence[Replay]) -> Iterator[Finding]:
 
 
 def format_replayed(match: Match) -> str:
-    """Format a replayed figure as `mean`, or `mean ± sd` over seeds, to the paper's decimals."""
+    """Format a figure from rerunning a paper's model, with as many decimals as the paper prints.
+
+    The text is `mean ± sd` if the figure varies over seeds, and otherwise only the mean.
+    """
     mean = at_precision(match, match.mean)
     return f"{mean} ± {at_precision(match, match.sd)}" if match.sd else mean
 
@@ -167,7 +175,10 @@ def _simplest(readings: Sequence[Reading]) -> list[Reading]:
 
 
 def _honest_scores(replay: Replay) -> str:
-    """Say in a sentence what the scores are without leaks, beside the printed ones."""
+    """Write a sentence that compares a paper's printed scores with those rerun without leaks.
+
+    It reports one score that failed to match, which is RMSE if RMSE is among them.
+    """
     honest = replay.rows[HONEST]
     moved = [match.figure for match in honest if not match.matches]
     figure = "rmse" if "rmse" in moved else moved[0]

@@ -40,8 +40,8 @@ def rescored(forecast: Forecast) -> dict[str, Any]:
 def against_claim(claim: Claim, scores: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
     """Check the scores computed from a file of predictions against those that the paper prints.
 
-    Yield a finding for each forecast that is named after a row of the claim's tables. It is clear
-    if the forecast's scores match that row in at least one table.
+    Yield a finding for each forecast whose name is a row label in the paper's tables. The finding's
+    status is `clear` if the scores match that row in at least one table, and otherwise `found`.
     """
     for forecast_scores in scores:
         name = forecast_scores["name"]

@@ -98,10 +98,10 @@ class Replay:
 
     @property
     def flattering(self) -> list[Leak]:
-        """The leaks that belong to a set that reproduces the table, and that affect its scores.
+        """The leaks that help to explain the paper's printed scores.
 
-        A leak counts if taking it out of that set changes some score by more than `NEGLIGIBLE` of
-        its size.
+        A leak is listed if a set of leaks that includes it reproduces the table, and removing it
+        from that set changes some score by more than the fraction `NEGLIGIBLE`.
         """
 
         def moves(reading: Reading, leak: Leak) -> bool:
@@ -114,15 +114,16 @@ class Replay:
 
     @property
     def varies(self) -> bool:
-        """Whether seeds or versions leave room for the figures to differ from the printed ones."""
+        """Whether the rerun's scores vary over seeds, or are allowed to vary by library version."""
         return bool(self.slack) or any(match.sd for match in self.rows[HONEST])
 
     @property
     def hidden(self) -> list[Leak]:
-        """The leaks that would change the scores, but that the replay cannot rule out.
+        """The leaks that the paper may have, even if its table is also reproduced without leaks.
 
-        The table is also reproduced with them on, either within the spread over seeds and library
-        versions, or under more usual assumptions about how it was scored.
+        Each changes the scores, yet a rerun with it matches the table too. Either the change is
+        within the variation over seeds and library versions, or that rerun matches under more usual
+        assumptions about how the paper computed its scores.
         """
         flattering = self.flattering if self.varies else []
         return list(dict.fromkeys([*flattering, *self.rivals]))
@@ -169,7 +170,10 @@ def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
 
 
 def _needs(setup: Setup, entrants: Mapping[str, ReplayModel]) -> str:
-    """Say what the claim lacks for a replay. The text is empty if it lacks nothing."""
+    """Name what a claim lacks to rerun a paper's table: the data, the scheme or the models.
+
+    `entrants` maps the table's row labels to their models. Return "" if nothing is missing.
+    """
     claim = setup.claim
     needs = {
         "the data (data.file, or --data)": setup.dataset is None,
@@ -241,9 +245,10 @@ def _claimed_cells(
 
 
 def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, ReplayModel]) -> list[Cell]:
-    """Copy the cells, with target scaling off for the models whose claim does not mention it.
+    """Copy the cells with target scaling turned off, in case the paper did not scale its target.
 
-    Return [] if that changes no cell.
+    `entrants` maps the paper's row labels to their models. A model whose settings there include
+    `scale_target` is left as it is. Return [] if no cell changes.
     """
     unstated = [
         model_name(row, entrant)
@@ -264,10 +269,11 @@ def _unscaled(cells: Sequence[Cell], entrants: Mapping[str, ReplayModel]) -> lis
 
 
 def _readings(setup: Setup, cells: Sequence[Cell]) -> list[Reading]:
-    """List the sets of leaks that are worth running, smallest first and starting with no leak.
+    """List the combinations of leak switches to try on `cells`, from none to the most.
 
-    A set is left out if it trains and preprocesses on the same samples as an earlier set, and the
-    two agree on `selection`. That leak is tried only if some model is tuned or stops early.
+    A combination is skipped if it would repeat an earlier one's results: both train and preprocess
+    on the same samples, and both or neither have the `selection` leak (tuning on the test set).
+    That leak is tried only if some model is tuned or stops early.
     """
     selects = any(cell.optimizer.component or cell.model.stop_early for cell in cells)
     leaks = [leak for leak in LEAKS if selects or leak != "selection"]
@@ -349,10 +355,11 @@ def _units(table: Table, stated: str | None) -> dict[str, float]:
 def _with_other_versions(
     setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, ReplayModel], run: Run
 ) -> Iterator[Replay]:
-    """Yield the replays in `tried` again, with wider tolerances for other library versions.
+    """Repeat the comparisons in `tried`, allowing for the paper's use of other library versions.
 
-    A replay is redone only where that can change the verdict: the rows whose models do not depend
-    on library versions must already match.
+    Each compares one printed table with a rerun. The models are rerun without the paper's seeds,
+    and those that depend on library versions get wider tolerances. A comparison is repeated only if
+    the other models already match. Nothing is yielded if the versions evidently agree.
     """
     readings = list(tried[0].rows) if not any(replay.matching() for replay in tried) else [HONEST]
     models = {cell.model.name: cell.model for cell in tried[0].cells}
@@ -392,7 +399,11 @@ def _versions_agree(replay: Replay, slack: Mapping[str, float]) -> bool:
 
 
 def _shap(setup: Setup, replay: Replay, entrants: Mapping[str, ReplayModel]) -> list[Match]:
-    """Compare the printed mean |SHAP| values with those under the best-fitting set of leaks."""
+    """Compare a paper's feature importances (mean |SHAP|) with those of its rerun models.
+
+    The models are refitted under the set of leaks that reproduces the most rows of the table.
+    `entrants` maps the table's row labels to their models.
+    """
     printed, shap = setup.claim.tables[replay.name].shap, list[Match]()
     closest = {cell.model.name: cell for cell in _read_as(replay.cells, replay.closest)}
     unit = _units(setup.workspace.task(replay.cells[0]).table, replay.scale)[replay.scale]

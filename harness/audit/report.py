@@ -104,7 +104,11 @@ def _shown_findings(audit: Audit) -> list[Finding]:
 
 
 def _leakage_type(finding: Finding) -> str:
-    """Name a finding's type of leakage, unless its check is clear or was not made."""
+    """Return a finding's type of leakage in Kapoor and Narayanan's taxonomy, for the report.
+
+    An example is "L1.1 no test set". Return "" if the finding reports no possible problem, or its
+    check is not in the taxonomy.
+    """
     return LEAKAGE_TYPES.get(finding.check, "") if finding.status in SEVERITY[:2] else ""
 
 

@@ -112,9 +112,10 @@ def row_count(setup: Setup) -> Finding:
 
 
 def row_order(setup: Setup, replays: Sequence[Replay] = ()) -> Finding:
-    """Check whether a sequence model was given rows whose order is not that of time.
+    """Check whether a paper gave a sequence model, such as an LSTM, rows not in time order.
 
-    Sequence models are those declared, those replayed, and those with a well-known name.
+    A model counts as a sequence model if the claim lists it as one, or if it reads a series of past
+    values when rerun. If the claim lists none, well-known names in its tables count too.
     """
     claim, dataset = setup.claim, setup.dataset
     rows = [row for table in claim.tables.values() for row in table.rows]
@@ -163,7 +164,10 @@ def _chosen_features(setup: Setup) -> Iterator[Finding]:
 
 
 def _masked(setup: Setup, findings: Sequence[Finding]) -> Setup:
-    """Copy the setup, so that the missing-value codes in `findings` are read as missing."""
+    """Copy the setup, so that placeholder numbers such as -999 in its data are read as missing.
+
+    The numbers are those that the `missing_code` check reported in `findings`.
+    """
     assert setup.dataset is not None
     codes = [
         code for f in findings if f.check == "missing_code" for code in f.figures.get("codes", ())
@@ -183,11 +187,12 @@ def _target_values(setup: Setup) -> Floats | None:
 
 
 def _for_protocol(setup: Setup, finding: Finding) -> Finding:
-    """Adjust the status and the evidence of a finding about the data to the paper's protocol.
+    """Revise a finding about the data, to take account of how the paper split that data.
 
-    The checks of the data assume a random split. The paper may use a split that avoids the leak, or
-    may not claim to generalise to later periods or unseen groups. A check that could not run is
-    left to judgement if the paper makes such a claim and its split does not test it.
+    The data checks assume a random split. A reported leak becomes `clear` if the paper's split
+    avoids it, and `needs_judgement` if it may not affect the paper's claim. A check that could not
+    run becomes `needs_judgement` if the paper claims to generalise to later periods or unseen
+    groups, but its split does not test that.
     """
     protocol, check = setup.claim.protocol, finding.check
     aim = setup.claim.generalises_to

@@ -136,7 +136,10 @@ class Setup:
         return replace(self, dataset=dataset)
 
     def run(self, cells: Sequence[Cell], seeds: int) -> tuple[Task, list[CellResult]]:
-        """Run the cells of one task. Each that draws at random runs under `seeds` seeds."""
+        """Run cells that share one task, and return the task and the cells' results.
+
+        A cell whose result depends on the seed is run `seeds` times, each with a different seed.
+        """
         seeded = [
             replace(cell, seed=self.seed + offset)
             for cell in cells
@@ -186,7 +189,11 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
 
 
 def model_name(label: str, entrant: ReplayModel) -> str:
-    """Name a replayed model after its printed row, except that baselines keep their own names."""
+    """Return the name under which to run `entrant`, the model of the paper's table row `label`.
+
+    It is `label`, except that a baseline keeps its own name. If `label` is a baseline's name but
+    the model is not a baseline, the model's name is added in brackets.
+    """
     if entrant.model in BASELINES:
         return entrant.model
     return f"{label} ({entrant.model})" if label in BASELINES else label

@@ -61,7 +61,10 @@ class Match:
 
     @property
     def sensitivity(self) -> float:
-        """How much the figure changes per unit of relative change in the errors."""
+        """How much this figure moves when the model's errors change by a given fraction.
+
+        If the errors grow by 1%, the figure moves by about 0.01 times this value.
+        """
         if self.figure in ("r", "r2", "nse"):
             return 2 * (1 - self.mean)
         if self.figure == "p":  # That of its statistic, times the normal density in both tails.
@@ -78,7 +81,11 @@ class Match:
 
     @property
     def far(self) -> bool:
-        """Whether the replay misses the printed figure by more than seeds or truncation explain."""
+        """Whether the rerun's mean is too far from the printed figure for a near miss.
+
+        It must miss by more than 1.5 times the tolerance, plus half a unit of the last printed
+        digit, in case the paper cut off digits instead of rounding.
+        """
         return self.distance > 1.5 * self.allowed + (self.printed.high - self.printed.low) / 2
 
 
@@ -96,9 +103,11 @@ def seed_scores(predictions: pd.DataFrame, pooled: bool = True) -> pd.DataFrame:
 def match_rows(
     table: PrintedTable, scores: pd.DataFrame, models: Mapping[str, str], unit: float = 1
 ) -> list[Match]:
-    """Compare a printed table's scores with replayed ones, which are indexed by model and seed.
+    """Compare each score in a paper's table with its replayed values.
 
-    `models` gives the model of each row to match, and `unit` the unit of the printed errors.
+    Return a `Match` for each. `scores` is indexed by model and seed. `models` maps the name of a
+    printed row to its replayed model. Replayed errors are divided by `unit` (squared for MSE) to
+    put them on the paper's scale.
     """
     matches = []
     for row, model in models.items():
@@ -141,7 +150,11 @@ def match_tests(
 def match_shap(
     row: str, printed: Mapping[str, Figure | None], by_seed: pd.DataFrame
 ) -> list[Match]:
-    """Compare a row's printed mean |SHAP| values with `by_seed`, which is seed × feature."""
+    """Compare the feature importances (mean |SHAP|) that a paper prints with those of a rerun.
+
+    `row` is the model's label in the paper's table, and `printed` maps features to printed values.
+    `by_seed` holds the rerun's values, with a row per seed and a column per feature.
+    """
     for name in (name for name in printed if name not in by_seed):
         raise InputError(f'shap: {row} has no feature "{name}". {suggest(name, by_seed.columns)}')
     size = by_seed.mean().max()
@@ -154,7 +167,10 @@ def match_shap(
 
 
 def _losses(predictions: pd.DataFrame, model: str, power: int) -> np.ndarray:
-    """Compute a model's mean losses as seed × period, or as seed × row if there is no time."""
+    """Return a model's mean of |error| ** `power`, with a row per seed and a column per period.
+
+    If the predictions have no times, there is a column per row of the data instead.
+    """
     rows = predictions[predictions["model"] == model]
     loss = (rows["actual"] - rows["predicted"]).abs() ** power
     unit = rows["row" if rows["time"].isna().all() else "time"]
@@ -163,7 +179,11 @@ def _losses(predictions: pd.DataFrame, model: str, power: int) -> np.ndarray:
 
 
 def _match(row: str, name: str, printed: Figure, values: np.ndarray, size: float) -> Match:
-    """Compare a printed figure with its replayed `values`, one per seed."""
+    """Compare a score that a paper prints with the `values` from rerunning it, one per seed.
+
+    `row` labels the model or test, and `name` the score. `size` is the score's typical magnitude:
+    the tolerance is a small fraction of it.
+    """
     values = values[~np.isnan(values)]
     if not len(values):
         return Match(row, name, printed, math.nan, 0, 0, 0)

@@ -43,7 +43,10 @@ class Verdict:
 
 
 def by_check(findings: Sequence[Finding]) -> list[Finding]:
-    """Merge each check's findings into one: the gravest status, all evidence and assumptions."""
+    """Merge the findings into one per check, which has the most severe of their statuses.
+
+    It combines the evidence, assumptions and columns of those that `findings_to_show` selects.
+    """
     merged = []
     for check in CHECKS:
         shown = findings_to_show(findings, check)
@@ -80,7 +83,10 @@ def evidence_lines(findings: Sequence[Finding]) -> list[str]:
 
 
 def table_outcome(replay: Replay) -> Outcome:
-    """Decide the outcome for one printed table, from which sets of leaks reproduce its figures."""
+    """Decide if a paper's table is reproduced without leaks, only with a leak, or not at all.
+
+    The outcome is `inconclusive` if the reruns in `replay` do not clearly show one of these.
+    """
     if not (matching := replay.matching()):
         return "inconclusive" if replay.guessed else "not_reproduced"
     if HONEST not in matching:

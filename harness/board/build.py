@@ -65,14 +65,17 @@ def stored_manifest(evaluation: Evaluation) -> dict[str, Any]:
 def result_entries(
     manifest: Mapping[str, Any], tasks: Sequence[TaskResult]
 ) -> Iterator[ResultEntry]:
-    """Yield a run's leaderboard entries: one per task, model, and scheme whose ranking counts."""
+    """Yield a run's leaderboard entries: one per task, model and scheme that may rank the models.
+
+    A random split that was run only for comparison with an honest scheme gets no entry of its own.
+    """
     study = stored_study(manifest)
     for task in tasks:
         yield from _TaskEntries(task, manifest, study).entries()
 
 
 def claim_entry(audit: Mapping[str, Any]) -> ClaimEntry:
-    """Build an entry from the content of `audit.json`."""
+    """Build the leaderboard entry for a paper's audit, from the content of its `audit.json`."""
     if not audit["verdict"]:
         raise InputError("That audit is of a table. Only a claim's audit has a verdict to show.")
     return ClaimEntry(
@@ -110,7 +113,10 @@ class _TaskEntries:
         return self._all_predictions[row["validation"], row["model"], row["optimizer"]]
 
     def _same_entrant(self, table: str, row: Row, scheme: str) -> list[Row]:
-        """List the rows of a table, under a scheme, that have the model and optimizer of `row`."""
+        """List the rows of a results table that are for `scheme` and `row`'s model and optimizer.
+
+        `table` names one of the task's results tables, such as `scores` or `summary`.
+        """
         return [other for other in self.task.rows(table, scheme) if entrant(other) == entrant(row)]
 
     def _options(self, row: Row) -> dict[str, Option]:
@@ -164,10 +170,11 @@ class _TaskEntries:
     def _study(
         self, row: Row, random: Row | None, seeds: list[int]
     ) -> tuple[Study, dict[str, Any]]:
-        """Return the study that reruns only one entry's cells, and its test-period settings.
+        """Build the study that reproduces one entry, and return it with its test-period settings.
 
-        `row` and `random` are the model's summary rows under the honest and the random scheme. The
-        settings are `start`, `last` and `step`.
+        `row` and `random` are the model's rows in the run's summary table, under the honest and the
+        random scheme. The settings are `start`, `last` and `step`, which choose the periods to
+        test.
         """
         options, outline = self._options(row), self.task.outline
         ran = [

@@ -15,7 +15,7 @@ UNSET = "(unset)"
 
 @dataclass(frozen=True)
 class Change:
-    """One value that differs, under its dotted key."""
+    """A value that differs between two nested dicts. `key` is its path, such as `model.name`."""
 
     key: str
     old: Any

@@ -28,7 +28,7 @@ def now() -> str:
 
 
 def fingerprint(value: object) -> str:
-    """Hash JSON values, whatever their layout, line ends or order of keys."""
+    """Return a short hash of a JSON-serializable value, ignoring the order of dict keys."""
     text = json.dumps(value, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -81,7 +81,10 @@ class Scored:
 
 @dataclass(frozen=True)
 class Optimism:
-    """How much a random split flatters a model, with its interval, as in a run's `contrast.csv`."""
+    """How much lower a random split makes a model's error look than the honest scheme does.
+
+    `low` and `high` are the ends of the interval around that estimate.
+    """
 
     n: int
     optimism: float | None
@@ -91,10 +94,10 @@ class Optimism:
 
 @dataclass(frozen=True)
 class UnitLosses:
-    """A model's mean scaled losses under the honest scheme, kept for significance tests.
+    """A model's mean losses per period, group or row, stored for significance tests.
 
-    There is one value per unit, which is a period under a temporal scheme, and otherwise a group or
-    a row.
+    They come from the honest scheme, and are per period if it is temporal. Each error is first
+    divided by its sample's scale, so that series of different sizes are comparable.
     """
 
     squared: list[NonNegativeFloat]
@@ -218,7 +221,10 @@ KINDS: dict[str, type] = {"result": ResultEntry, "claim": ClaimEntry, "retractio
 
 
 def from_stored(stored: Any) -> Entry:
-    """Read an entry of any format so far from its JSON values."""
+    """Validate the parsed JSON of an entry's file, and convert it to an `Entry`.
+
+    Older file formats are upgraded. A format newer than this release knows raises an InputError.
+    """
     if not isinstance(stored, dict) or type(stored.get("format")) is not int:
         raise InputError("it is not a leaderboard entry")
     if stored["format"] > FORMAT:

@@ -135,7 +135,10 @@ def _content_key(entry: Entry) -> str:
 
 
 def _json_text(value: Any, depth: int = 0) -> str:
-    """Write JSON with a line for each key of the first two levels."""
+    """Return `value` as JSON text, with each key of the outer two dict levels on its own line.
+
+    Anything nested deeper stays on one line. `depth` is the level of `value`, for the recursion.
+    """
     if depth > 1 or not (isinstance(value, dict) and value):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     lines = [

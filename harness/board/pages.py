@@ -15,7 +15,10 @@ PAGES = ("README.md", "index.html")
 
 
 def board_pages(board: Board) -> dict[Path, str]:
-    """Render each page. Its text depends on the entries and not on the day or the machine."""
+    """Render a leaderboard's `README.md` and `index.html`, and return their text by path.
+
+    The text does not depend on the date or the machine, so an unchanged board gives the same pages.
+    """
     sections = board_sections(board)
     texts = _readme(sections), render_page("outsample leaderboard", sections, MADE_BY)
     return {board.folder / name: text for name, text in zip(PAGES, texts, strict=True)}

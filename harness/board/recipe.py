@@ -64,7 +64,10 @@ def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
 
 
 def task_of(dataset: Option, horizon: int, path: bool) -> dict[str, Any]:
-    """Return the settings that define the task, for an entry's `VersionKey`."""
+    """Return the task's settings, such as target and horizon, that entries must share to compete.
+
+    `path` is True if horizons 1 to `horizon` are scored together as one result.
+    """
     config = settings(dataset)
     task = {key: list(map(str, as_list(config.get(key)))) for key in ("target", "time", "group")}
     task |= {key: sorted(map(str, as_list(config.get(key)))) for key in ("known", "static")}
@@ -73,7 +76,11 @@ def task_of(dataset: Option, horizon: int, path: bool) -> dict[str, Any]:
 
 
 def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
-    """Return the settings that define the split, for an entry's `VersionKey`."""
+    """Return the scheme's settings that entries must share to be ranked together.
+
+    `kind` is the type of split, such as `temporal`. For other kinds the seeds are included, since
+    they decide the folds.
+    """
     config = settings(scheme)
     ignored = (*PERIOD_KEYS, *NO_EFFECT, "refit", "leaks", "seed")
     split = {key: value for key, value in config.items() if key not in ignored} | {"kind": kind}
@@ -126,7 +133,11 @@ def entry_manifest(
 
 
 def metrics_version(study: Study, manifest: Mapping[str, Any]) -> str:
-    """Hash the definitions of the standard scores, and a chosen metric's config and code."""
+    """Return a hash of how a study is scored, so that only entries scored alike rank together.
+
+    It covers the definitions of the standard scores, such as RMSE. If the study chose a metric, it
+    also covers that metric's config and code.
+    """
     if "metric" not in study.options:
         return metrics_fingerprint()
     (option,) = study.options["metric"]
@@ -154,7 +165,12 @@ def variant_of(study: Study, code: Mapping[str, str]) -> str:
 
 
 def portable(value: Any, key: object = None) -> Any:
-    """Make each absolute path relative to the working folder, or else cut it to its last part."""
+    """Copy a nested config value without this machine's absolute paths, so that it can be shared.
+
+    A path inside the working folder becomes relative, and any other is cut to its file name. NaN
+    and infinity become text. `key` is the dict key that holds `value`: unless it is `path`, text
+    counts as a path only if its top folder exists.
+    """
     if isinstance(value, Mapping):
         return {key: portable(item, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -170,7 +186,7 @@ def portable(value: Any, key: object = None) -> Any:
 
 
 def without_paths(text: str) -> str:
-    """Cut each path in a message to its last part."""
+    """Remove the folders from each file path in a message, leaving only the file's name."""
     return _PATH.sub("", text)
 
 
@@ -202,6 +218,9 @@ def _differing(values: Mapping[str, Any], usual: Mapping[str, Any]) -> dict[str,
 
 @cache
 def _built_in(group: str, name: str) -> dict[str, Any]:
-    """Read a built-in option's settings. For another name, return the group's defaults."""
+    """Return the settings of the built-in option `name` in a config group, such as `model`.
+
+    If there is no such built-in option, return the group's default settings.
+    """
     files = [path for path in (BUILT_IN / group).glob("*.yaml") if path.stem == name]
     return merged(defaults(GROUPS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})

@@ -38,7 +38,11 @@ class Replayer:
     watcher: Watcher | None = None
 
     def study(self, manifest: Mapping[str, Any], folder: Path | None = None) -> Study:
-        """Turn a manifest into a study that can run here."""
+        """Rebuild a study from a manifest, the stored record of a run, so that it can be run again.
+
+        Its datasets are pointed at the data files on this machine. `folder` is the stored run's
+        folder, if it has one.
+        """
         for option in stored_study(manifest).all_options():
             if " " in str(option.values.get("_target_")):  # No dotted path, but an object's repr.
                 raise InputError(

@@ -54,7 +54,10 @@ def board_sections(board: Board, dataset: str | None = None) -> list[Section]:
 
 
 def _overview(current: Sequence[Ranking], plan: Plan) -> Section:
-    """Build the opening section: each question's leader, and the models across datasets."""
+    """Build a leaderboard's opening section from each question's current ranking.
+
+    It shows the best model on each question, and each model's results averaged across datasets.
+    """
     ranked = [ranking for ranking in current if ranking.places]
     if not ranked:
         sentence = "No results rank yet. Add a run with `outsample leaderboard add DIR`."
@@ -280,7 +283,11 @@ def _optimism(entry: ResultEntry) -> Entry:
 
 
 def _since(entry: ResultEntry, write: partial[str]) -> Entry:
-    """Format a rerun entry's error, skill and sample count on periods after its original run."""
+    """Make the table cell that shows how a model did on data newer than its original run.
+
+    It holds the error, formatted by `write`, with the skill and the sample count. It is empty if
+    the entry has no such score.
+    """
     if not (since := entry.since) or since.error is None:
         return Entry("")
     skill = "" if since.skill is None else f"{percent(since.skill)}, "

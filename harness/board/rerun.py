@@ -65,10 +65,11 @@ def variants(board: Board, datasets: Sequence[str]) -> list[Variant]:
 
 
 def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
-    """Rerun a model config on the current data, and yield the baselines' entries and its own.
+    """Rerun a leaderboard model on the current data, and yield new entries for it and baselines.
 
-    Yield nothing if it is already ranked on the current data and metric definitions. Unless its
-    code was edited, the new entry is also scored on the periods after its original run.
+    Yield nothing if it is already ranked on the current data and metric definitions. The model is
+    also scored separately on the periods that came after its original run, unless its code has been
+    edited since, when its author may have seen those periods.
     """
     entry = variant.newest
     if variant.settled and _unchanged(entry, replayer):

@@ -31,7 +31,7 @@ class _RecordedLoss(Metric):
 
 
 def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
-    """Compute the standard scores of each seed."""
+    """Compute one model's RMSE, MAE, R² and scaled errors, each as a list of values by seed."""
     by_seed = []
     for rows in _seeds(predictions):
         r2 = scores.score(rows["actual"], rows["predicted"], rows["weight"])[0]["r2"]
@@ -99,10 +99,11 @@ def mean_score(predictions: pd.DataFrame, metric: Metric) -> float:
 
 
 def tested_fingerprint(predictions: pd.DataFrame, temporal: bool) -> str:
-    """Hash which samples were tested, the divisor of each one's error, and the fold it was in.
+    """Hash a run's test samples, so that only entries tested on the same ones rank together.
 
-    The folds of a `temporal` scheme are left out: they depend only on how often a model is
-    refitted, which may differ between entries that are ranked together.
+    The hash covers each sample's row, step and fold, and the scale by which its error is divided.
+    If the scheme is `temporal` the folds are left out, since they depend only on how often a model
+    is refitted, and entries may differ in that.
     """
     keys = ["row", "step"] if temporal else ["row", "step", "shuffle", "fold"]
     # Single precision, so that a machine's last bits make no other version.

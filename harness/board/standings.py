@@ -107,10 +107,11 @@ def question_of(entry: ResultEntry) -> tuple[Any, ...]:
 def _recency(
     entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
 ) -> tuple[Any, ...]:
-    """Return a sort key for the entries of one ranking, by which the current ranking sorts last.
+    """Return a sort key that orders a question's rankings from the oldest to the current one.
 
-    A ranking with only baselines, leaky or retracted entries sorts first. After that they are
-    ordered by the last period tested, and then by when their first entry was run and added.
+    `entries` are those of one ranking. A ranking with only baselines, leaky or retracted entries
+    sorts first. The rest sort by the last period tested, and then by when their first entry was run
+    and added.
     """
     first = next(iter(entries.values()))
     last = (first.last, 0) if isinstance(first.last, str) else ("", first.last or 0)
@@ -146,9 +147,9 @@ def _unranked(
 def _representative(names: Sequence[str], entries: Mapping[str, ResultEntry]) -> str:
     """Choose which of several entries for the same model config is ranked, and return its name.
 
-    It has the scores of the latest entry, or for a baseline the lowest error. Among entries with
-    those scores, one that is a rerun on later periods is preferred, and then one with results under
-    a random split.
+    Take the latest entry, or for a baseline the one with the lowest error. If others have the same
+    scores, prefer one that was also scored on data newer than its original run, and then one that
+    has results under a random split.
     """
     chosen = entries[names[-1]]
     if chosen.baseline:

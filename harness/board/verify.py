@@ -56,10 +56,11 @@ class _Tally:
     largest: float = 0.0
 
     def off(self, stored: Any, fresh: Any, unit: float = 0.0) -> np.ndarray:
-        """Mark where two arrays differ by more than the tolerance.
+        """Return a boolean array that is True where `fresh` differs from `stored` beyond tolerance.
 
-        A difference is relative to the largest of the stored number, the stored numbers' mean size
-        and `unit`. So a number near zero is not held to more digits than its neighbours.
+        Each difference is divided by the largest of three: the stored number's magnitude, the mean
+        magnitude of all stored numbers, and `unit`. This keeps rounding noise in a number near zero
+        from counting as a mismatch. The tally's count and largest difference are updated.
         """
         old, new = np.asarray(stored, dtype=float), np.asarray(fresh, dtype=float)
         both = np.isfinite(old) & np.isfinite(new)
@@ -74,7 +75,10 @@ class _Tally:
 
 
 def verify_entry(entry: ResultEntry, replayer: Replayer, tolerance: float) -> Verification:
-    """Run an entry again, and compare everything that the board takes from it."""
+    """Rerun a leaderboard entry, and check its stored scores and losses against the new ones.
+
+    `tolerance` is the largest relative difference that still counts as a match.
+    """
     fresh, _, _ = replayer.again(entry)
     tally, mismatches = _Tally(tolerance), []
     old, new = _figures(entry), _figures(fresh)
@@ -196,11 +200,11 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
 
 
 def _unit(table: pd.DataFrame, column: str, rows: np.ndarray) -> float:
-    """Return the smallest denominator for relative differences in a column of a results table.
+    """Return a floor for the denominator when stored and rerun values are compared relatively.
 
-    It keeps a value near zero from failing on rounding noise. It is the RMSE at `rows` for the bias
-    and the standard deviations of errors, 0 for other values in the target's units, and otherwise
-    1.
+    Without it, rounding noise in a value near zero would look like a mismatch. If `column` holds
+    the bias or the standard deviation of an error, the floor is the table's RMSE at `rows`. It is 0
+    for other columns in the target's units, and 1 for the rest.
     """
     if column in ("mbe", "rmse_sd", "mae_sd", "winkler_sd", "score_sd"):
         return float(np.nan_to_num(table["rmse"].iloc[rows[0]]))
@@ -224,7 +228,10 @@ def _edits(folder: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _new_settings(manifest: Mapping[str, Any]) -> Iterator[str]:
-    """Yield a line for each config group that has gained settings since the run."""
+    """Yield a message per config group with settings that were added to outsample after the run.
+
+    The stored manifest has no values for them, so a rerun uses their current defaults.
+    """
     for group, options in stored_study(manifest).options.items():
         known = defaults(SPECS.get(group, SPECS["model"]))
         if new := sorted({key for option in options for key in known if key not in option.values}):
