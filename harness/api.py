@@ -201,7 +201,11 @@ def _compose(
     root: Mapping[str, Any],
     overrides: Mapping[str, Any] | Sequence[str],
 ) -> tuple[Study, RunSettings, Workspace]:
-    """Compose the study that the API's arguments describe. `root` holds top-level keys."""
+    """Turn the Python API's arguments into a study, its run settings and a workspace for its data.
+
+    `columns` maps roles such as "target" to column names. `root` has values for top-level config
+    keys, such as `horizon` and `seed`.
+    """
     keys: dict[str, Any] = {
         key: _values(names) for key, names in columns.items() if names is not None
     }
@@ -227,7 +231,11 @@ def _values(value: Any) -> list[Any]:
 
 
 def _models(models: Any) -> tuple[list[str] | None, dict[str, Any]]:
-    """List every model's name, and give the objects by name. An unnamed one takes its class's."""
+    """Split the API's `models` argument into all the models' names, and estimator objects by name.
+
+    An object given without a name is named after its class, with a number added if that name is
+    taken. The list of names is None if `models` is None.
+    """
     if models is None:
         return None, {}
     if isinstance(models, Mapping):

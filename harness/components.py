@@ -40,9 +40,10 @@ class Component:
 
     @property
     def library(self) -> str | None:
-        """The top-level package of the class, such as "outsample" or "sklearn".
+        """The top-level package of the class to be built, such as "outsample" or "sklearn".
 
-        None if other code may run too: the target is a function, or a setting holds an object.
+        It is None if code from another package might run as well. That is assumed when `target` is
+        a function, or when a setting holds an object or a nested `_target_`.
         """
         factory = self.locate()
         if isinstance(factory, type) and _is_plain(self.all_settings()):
@@ -62,7 +63,10 @@ class Component:
         return replace(self, settings={**self.settings, **settings})
 
     def arguments(self) -> dict[str, Any]:
-        """Return the settings as arguments, with each nested `_target_` built."""
+        """Return the settings as keyword arguments for the class or function.
+
+        Each nested mapping with a `_target_` key is replaced by the object that it describes.
+        """
         return {name: self._built(value) for name, value in self.settings.items()}
 
     def build(self, **arguments: Any) -> Any:
@@ -92,7 +96,10 @@ class Component:
         return model
 
     def _built(self, value: Any) -> Any:
-        """Build every `_target_` within a setting's value, the innermost first."""
+        """Return `value`, replacing each mapping that has a `_target_` with the object it names.
+
+        `_target_` is the dotted path of a class or function, which is called with the other keys.
+        """
         if isinstance(value, list):
             return [self._built(item) for item in value]
         if not isinstance(value, dict):
@@ -118,7 +125,11 @@ def parameters(factory: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
 
 
 def locate(target: str, folders: tuple[str, ...]) -> Any:
-    """Import the object at a dotted path. A file beside the YAML precedes an installed module."""
+    """Import and return the class or function at the dotted path `target`.
+
+    For "file.Class", a file.py in `folders[0]`, the folder of the YAML config, is preferred to an
+    installed module of that name. All `folders` are added to `sys.path`.
+    """
     module, _, name = target.rpartition(".")
     sys.path += [folder for folder in folders if folder not in sys.path]
     try:
@@ -157,7 +168,10 @@ def forget_loaded_files() -> None:
 
 @cache
 def _load_file(path: Path, source: bytes) -> Any:
-    """Import a user's file as a module named by its content, so that an edit is never missed."""
+    """Run `source`, the contents of a user's Python file at `path`, and return it as a module.
+
+    The module's name and its cache entry depend on `source`, so an edited file is loaded afresh.
+    """
     name = f"outsample_user_{hashlib.sha256(source).hexdigest()[:16]}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None

@@ -37,7 +37,11 @@ class Check:
 
 
 def example_frame(seed: int = 0) -> pd.DataFrame:
-    """Make a monthly series with trend, season, a past and a known covariate, and a category."""
+    """Generate a monthly sales series, with trend and seasonality, on which to check models.
+
+    Its features are `visits` (known only for the past), `price` (known in advance) and the
+    categorical `weather`.
+    """
     random, month = np.random.default_rng(seed), np.arange(PERIODS)
     visits, price = random.normal(size=(2, PERIODS))
     level = 100 + 0.5 * month + 5 * np.sin(month * np.pi / 6) + random.normal(size=PERIODS).cumsum()

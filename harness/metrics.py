@@ -76,7 +76,10 @@ class MAE(Metric):
 
 @dataclass(frozen=True)
 class MASE(Metric):
-    """Mean absolute scaled error, over the samples whose training data has any change."""
+    """Mean absolute scaled error: each error is divided by a naive error on the training data.
+
+    Samples for which that divisor is undefined, as with constant training data, are left out.
+    """
 
     def losses(self, rows: Rows) -> Floats:
         has_scale = ~np.isnan(rows["mase_scale"])

@@ -84,7 +84,10 @@ class Scheme(Protocol):
 
 @dataclass(frozen=True)
 class Rolling:
-    """An expanding window, refitted every `refit` origins."""
+    """A scheme that trains on all data up to a cutoff, and tests on the forecasts that follow.
+
+    After every `refit` origins, the cutoff moves forward and the model is fitted again.
+    """
 
     kind: ClassVar[Kind] = "temporal"
     gap: NonNegativeInt = 0
@@ -117,7 +120,7 @@ class Sliding(Rolling):
 
 @dataclass(frozen=True)
 class Holdout:
-    """One fit, tested on the last stretch of time."""
+    """A scheme with one fold: train once on the earlier periods, and test on the later ones."""
 
     kind: ClassVar[Kind] = "temporal"
     gap: NonNegativeInt = 0
@@ -231,7 +234,11 @@ def judging_schemes(kinds: Mapping[str, Kind], table: Table) -> list[str]:
 
 
 def _walk_forward(layout: Layout, fits: Ints, gap: int) -> Iterator[Split]:
-    """Yield an expanding window for each fit. `fits` gives each test sample its fit's number."""
+    """Yield temporal folds that each train on all the samples whose targets are known at a cutoff.
+
+    `fits` has a fold number for each test sample. A fold's cutoff is the earliest origin among its
+    test samples, minus `gap` periods.
+    """
     in_order = bool((np.diff(layout.released) >= 0).all())
     tests = [layout.test[served] for _, served in partition(fits)]
     starts = np.cumsum([0, *map(len, tests[:-1])])

@@ -151,9 +151,9 @@ class Model:
             model.component.locate()
 
     def reads_rows_as_time(self, table: Table) -> bool:
-        """Tell whether the model takes this cross-section's rows for consecutive periods.
+        """Tell whether the model treats a cross-section's rows, in file order, as a time series.
 
-        That happens only to a model that needs a history and has `row_order` set.
+        True only if it needs past values, is not a baseline, and has `row_order` set.
         """
         sequential = self.needs_history and self.input != "baseline"
         return table.cross_section and self.row_order and sequential
@@ -239,7 +239,11 @@ class Validation:
         return self.component.library == "outsample"
 
     def split_seed(self, seed: int) -> int:
-        """Give the seed of the split. It is always 0 for a built-in temporal scheme."""
+        """Return the seed with which to make the folds, given the run's `seed`.
+
+        The scheme's own `seed` is used instead if it is set. A built-in temporal scheme involves no
+        randomness, so it always gets 0.
+        """
         if self.kind == "temporal" and self.is_built_in:
             return 0
         return seed if self.seed is None else self.seed
@@ -250,7 +254,10 @@ class Validation:
 
     @property
     def leaky(self) -> bool:
-        """Whether a leak switch is on. `future_targets` counts only in a temporal scheme."""
+        """Whether any leak switch is on that has an effect under this scheme.
+
+        The `future_targets` switch affects only temporal schemes, so it is ignored for others.
+        """
         return any(leak != "future_targets" or self.kind == "temporal" for leak in self.leaks)
 
 
@@ -267,7 +274,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Search:
-    """What an optimizer searches, and how often."""
+    """The settings for tuning a model: what to tune, how often, and with what budget and loss."""
 
     budget: PositiveInt = 60
     """Evaluations per search."""
@@ -388,7 +395,10 @@ class Cell:
 
     @property
     def searches_by_metric(self) -> bool:
-        """Whether the cell's search minimises its metric, which can then change the predictions."""
+        """Whether the cell tunes its model to minimise the run's metric, not a fixed RMSE or MAE.
+
+        If so, changing the metric can change the predictions as well as their score.
+        """
         return self.optimizer.component is not None and self.optimizer.search.loss == "metric"
 
     @property

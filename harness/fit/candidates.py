@@ -35,9 +35,10 @@ class CandidateResult:
 
 
 class CandidateEvaluator:
-    """Fits a search's candidates on inner folds, which are prepared once for all of them.
+    """Fits the variants of a model that a search proposes, and predicts the inner folds with each.
 
-    A candidate with early stopping uses the same samples for stopping and for its score.
+    The folds' arrays are prepared once, and shared by variants that need the same inputs. A variant
+    that stops early uses the same samples for stopping and for its score.
     """
 
     def __init__(
@@ -105,9 +106,10 @@ class CandidateEvaluator:
         return _from_own_fit(models[0], fits)
 
     def _from_longest(self, models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
-        """Yield the predictions of boosted candidates that differ only in their number of rounds.
+        """Yield the predictions of boosted models that differ only in their number of rounds.
 
-        Only the one with the most rounds is fitted. The others predict with its first rounds.
+        To save time, only the model with the most rounds is fitted. A model with n rounds gets its
+        predictions from the first n rounds of that fit.
         """
         lengths = [model.component.settings[model.stage_setting] for model in models]
         longest = models[int(np.argmax(lengths))]

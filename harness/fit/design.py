@@ -67,7 +67,12 @@ class Design:
         return positions[~np.isnan(self._scale(positions))]
 
     def learned(self, positions: Ints, cutoff: int | None) -> Floats:
-        """Give the targets as the model learns them: as levels, changes or growth, scaled."""
+        """Return the targets of the samples at `positions`, in the form that the model trains on.
+
+        That form is the value itself, or its change or growth since the last known value. It is
+        divided by the series' scale if the model scales each series. Targets are taken as they were
+        known at `cutoff`, if one is given.
+        """
         value, last = self.task.target_at(positions, cutoff), self.task.samples.last[positions]
         return to_learned(self.recipe.learn, value, last) / self._scale(positions)
 
@@ -86,7 +91,11 @@ def learns(task: Task, model: Model) -> Learn:
 
 
 def recipe_for(task: Task, model: Model) -> FeatureSpec:
-    """Choose the lags, scaling and window of a model's features."""
+    """Decide how to build a model's features for a task.
+
+    The result says which lags of the target to use, whether to predict its level, change or growth,
+    whether to scale each series, and how many past periods a sequence model sees.
+    """
     table, learn, windows = task.table, learns(task, model), model.input == "windows"
     if table.cross_section:
         return FeatureSpec(learn, lookback=1 if windows else None)

@@ -36,7 +36,7 @@ class Folds:
     _rows: dict[str, Any] = field(default_factory=dict)
 
     def rows(self, task: Task) -> Rows:
-        """Give the columns that predictions on these folds are scored against."""
+        """Return the actual values, scales and weights for scoring these folds' test samples."""
         if not self._rows:
             self._rows.update(rows_to_score(task, self.folds))
         return self._rows
@@ -141,7 +141,11 @@ def stream(seed: int, identity: Sequence[int]) -> int:
 
 
 def _split(task: Task, scheme: Scheme, pool: Ints | None, test: Ints, seed: int) -> list[Fold]:
-    """Split the samples in `pool`, or all if it is None. `test` holds positions in the pool."""
+    """Make folds by applying `scheme` to the samples at `pool`, or to all samples if it is None.
+
+    `test` lists the samples that may be tested, as indices into `pool`. The returned folds hold
+    indices into all the task's samples.
+    """
     samples = task.samples
     part = slice(None) if pool is None else pool
     layout = Layout(

@@ -120,10 +120,10 @@ def _run(design: Design, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats
 def _moments(
     columns: Callable[[slice], Sequence[Floats | Bools]], ends: Ints
 ) -> tuple[Floats, Floats]:
-    """For each count in `ends`, compute the means and centred Gram matrix of that many first rows.
+    """For each n in `ends`, compute the column means and centred Gram matrix of the first n rows.
 
-    `columns` takes a slice of rows and returns their columns. Later rows never affect the result
-    for an earlier count.
+    `columns` takes a slice of rows and returns their columns. Rows after the first n never affect
+    the result for n.
     """
     edges, count, start = ends.tolist(), int(ends[-1]), None
     for span in chunks(count):
@@ -162,9 +162,11 @@ def _refilled(means: Floats, grams: Floats, gappy: Ints, fill: Floats) -> tuple[
 def _extended(
     design: Design, preparer: Preparer, waiting: Sequence[Part]
 ) -> tuple[Sequence[Part], Ints, Ints]:
-    """Find the fits at the start of `waiting` that can share one growing Gram matrix.
+    """Find how many of the pending fits in `waiting` can share one Gram matrix, from the first on.
 
-    Returns those fits, the training rows of the last one, and how many of those rows each fit uses.
+    A fit can share it if it only appends training rows to the previous fit's, and those rows need
+    no change to the columns. Returns those fits, the training rows of the last one, and how many of
+    those rows each fit uses.
     """
     count = 1
     for before, after in pairwise(waiting):

@@ -25,7 +25,10 @@ ENOUGH_FOR_ONE_FOLD = 2_500
 
 
 def errors_needed(level: float) -> int:
-    """Give the fewest errors from which an interval of this level can be taken."""
+    """Return how many past errors a conformal interval needs to have coverage `level`.
+
+    For example, a level of 0.9 needs 9.
+    """
     return math.ceil(round(level / (1 - level), 9))
 
 
@@ -95,7 +98,12 @@ def with_interval(
 
 
 def _recent_quantiles(errors: Floats, released: Ints, origins: Ints, level: float) -> Floats:
-    """For each origin, take the conformal quantile of the latest errors released by then."""
+    """Return, for each origin, the error size that a share `level` of recent errors stay within.
+
+    This conformal quantile sets the width of a prediction interval. `released` has the period in
+    which each error became known, and an origin uses only errors known by then. The result is NaN
+    where there are too few.
+    """
     order = np.argsort(released, kind="stable")
     errors, released = errors[order], released[order]
     quantiles, most = np.full(len(origins), np.nan), max(RECENT_ERRORS, errors_needed(level))

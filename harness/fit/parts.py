@@ -85,5 +85,8 @@ def parts(
 
 
 def series_identity(task: Task, series: int) -> int:
-    """Hash a series' name, for seeding. Its number would depend on which other series there are."""
+    """Return a hash of the name of series number `series`, from which to derive its random seed.
+
+    The number itself is not used, because it changes when other series are added or removed.
+    """
     return zlib.crc32(str(task.table.series_names[series]).encode())

@@ -90,9 +90,10 @@ _PREDICTORS: dict[Input, Callable[[Task, Model, Validation, Sequence[Fold], int]
 
 
 def fits_folds_together(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
-    """Tell whether fitting all folds in one go costs much less than fitting each by itself.
+    """Tell whether fitting all folds in one call is much faster than fitting each separately.
 
-    That is so where later folds build on earlier ones, or where networks train as one stack.
+    This is true for baselines and incremental ridge regression, which update the previous fold's
+    fit, and for neural networks, whose folds are trained together in one batch.
     """
     return model.input in ("baseline", "windows") or can_fit_incrementally(task, model, folds)
 
@@ -109,7 +110,11 @@ def fit_folds(
 
 
 def feature_sources(task: Task, model: Model) -> list[str]:
-    """List the features that a model gets, as `model.use` and feature selection name them."""
+    """List the names of the features that the model receives, before any encoding.
+
+    These are the names that `model.use` and feature selection choose from. Raises `InputError` if
+    `model.use` has an unknown name.
+    """
     if not model.takes_features or model.input == "ensemble":
         return []
     sources = list(task.table.features)
@@ -124,7 +129,10 @@ def feature_sources(task: Task, model: Model) -> list[str]:
 
 
 def require_applicable(task: Task, model: Model, validation: Validation) -> None:
-    """Raise `NotApplicable` if this model has no meaning on this task or under this scheme."""
+    """Raise `NotApplicable` if the model cannot be run on this task or under this scheme.
+
+    For example, a seasonal model cannot run on data that has no season.
+    """
     table = task.table
     for member in model.members:
         require_applicable(task, member, validation)

@@ -11,10 +11,10 @@ from outsample.data_contracts.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
-    """A model's output for some of a task's samples.
+    """A model's predictions for some of a task's samples, as named arrays in `columns`.
 
-    Jobs, the cache and the tables pass `columns` on without knowing what is in them. So a new kind
-    of output needs only the code that makes it, and a metric that reads it.
+    Jobs, the cache and the result tables carry every array along, whatever its name. So adding an
+    output, such as a quantile, needs no change to them.
     """
 
     sample: Ints
@@ -46,7 +46,7 @@ class Prediction:
         return self.columns["predicted"]
 
     def in_order_of(self, sample: Ints) -> "Prediction":
-        """Put the predictions in the order of `sample`, which holds each of their samples once."""
+        """Return a copy reordered to match `sample`, a permutation of `self.sample`."""
         ascending = np.argsort(self.sample, kind="stable")
         order = ascending[np.searchsorted(self.sample, sample, sorter=ascending)]
         return Prediction(sample, {name: values[order] for name, values in self.columns.items()})

@@ -131,10 +131,11 @@ class Preparer:
         return inputs.reshape(*values.shape[:-1], len(self.features))
 
     def ordinary(self, rows: Floats) -> Bools:
-        """Return a mask of the rows that have nothing new compared with the data fitted on.
+        """Return a mask of the rows that have no new category or new pattern of missing values.
 
-        A row is false if it has a category that was not kept, a value in a column that was entirely
-        missing, or a missing value in a numeric column that was complete.
+        "New" is relative to the data that this was fitted on. A row is false if it has a category
+        that was not kept, a value in a column that was entirely missing, or a missing value in a
+        numeric column that was complete. Incremental fitting must start afresh at such a row.
         """
         missing = np.isnan(rows)
         ordinary = np.ones(len(rows), dtype=bool)
@@ -155,7 +156,11 @@ class Preparer:
         return np.sort(np.argsort(-counts, kind="stable")[: self.how.max_levels])
 
     def _numbers(self, rows: Floats) -> Floats:
-        """Select the columns that are not one-hot, with ordinal categories as their ranks."""
+        """Return the columns of `rows` that the model gets as numbers, rather than one-hot encoded.
+
+        Under ordinal encoding, a category becomes its index among the categories seen in fitting,
+        or NaN if it was not seen.
+        """
         leading = not len(self.numeric) or self.numeric[-1] == len(self.numeric) - 1
         # Rows that lie by column are copied, or their sums would round differently.
         if leading and rows.flags.c_contiguous and (self.one_hot or not self.levels):

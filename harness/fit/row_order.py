@@ -23,7 +23,11 @@ LOOKBACK = 12
 
 
 def forecast_rows(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
-    """Forecast a fold's test rows as the continuation of its training rows."""
+    """Predict a fold's test rows by treating the rows of a cross-section as a time series.
+
+    The model is fitted on the training rows in file order. It then forecasts one step for each
+    validation row and then each test row. Only the test rows' forecasts are returned.
+    """
     row = task.table.row[task.samples.entry]
     between = fold.test[:0] if fold.validation is None else fold.validation
     train, between, test = (
@@ -55,7 +59,10 @@ def forecast_rows(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
 
 
 def _step_by_step(model: Model, target: Floats, steps: int, seed: int) -> Floats:
-    """Forecast recursively with a model on windows, so that it never sees a test target."""
+    """Fit a sequence model on the training values `target`, and forecast `steps` values ahead.
+
+    Each forecast is fed back as input for the next, so the model never sees a test target.
+    """
     lookback = min(LOOKBACK if model.lookback == "auto" else model.lookback, len(target) - 1)
     scaler = fit_scaler(target, "zscore")
     values = list(scaler.apply(target))

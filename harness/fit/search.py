@@ -67,9 +67,11 @@ def make_space(description: list[str] | dict[str, Any]) -> Space:
 
 
 def search_spaces(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any]]:
-    """Give the space of each stage of a cell's search, in order: features, then settings.
+    """Return what the cell's optimizer can choose from, keyed by "features" and "settings".
 
-    With `over=both`, a stage that has no meaning for the model is left out.
+    The first is a list of feature names, and the second is the model's `space` of hyperparameters.
+    A key is left out if `search.over` excludes it or the model offers no choice. Raises
+    `NotApplicable` if neither is left.
     """
     model, over = cell.model, cell.optimizer.search.over
     spaces: dict[str, Any] = {"features": feature_sources(task, model), "settings": model.space}
@@ -87,10 +89,10 @@ def search_spaces(task: Task, cell: Cell) -> dict[str, list[str] | dict[str, Any
 
 
 def search_starts(task: Task, cell: Cell, folds: Sequence[Fold]) -> list[int]:
-    """Return the indices of the outer folds at which a new search is run.
+    """Return the indices of the outer folds at which the model is tuned anew.
 
-    The folds up to the next search reuse its result. Only a temporal scheme allows that: in any
-    other, one fold's search has seen the other folds' test rows.
+    Under a temporal scheme, the folds in between reuse the latest result. Under any other scheme
+    every fold is tuned, because one fold's training rows include the other folds' test rows.
     """
     every = cell.optimizer.search.every
     if cell.validation.kind != "temporal":

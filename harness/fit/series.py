@@ -21,7 +21,10 @@ from outsample.specs import Model
 
 @dataclass(frozen=True, eq=False)
 class _Series:
-    """One series from period `first` to `end`."""
+    """Supplies a time series model with the target and covariates of one series.
+
+    `number` is the series' index in the table. The data runs from period `first` to period `end`.
+    """
 
     task: Task
     model: Model

@@ -33,7 +33,7 @@ Entrant = tuple[str, str]
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """What `compare` finds for one task."""
+    """The result of comparing one task's models and schemes: score tables, tests and notes."""
 
     metric: MetricLabel
     tables: Mapping[str, list[Row]]
@@ -47,9 +47,10 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class SchemeLosses:
-    """The losses of every entrant under one scheme.
+    """The per-sample losses of every entrant (a model with its optimizer) under one scheme.
 
-    An entrant is here only if all its seeds ran, since the survivors alone would flatter it.
+    An entrant is left out if any of its seeds failed, since scoring only the successful seeds could
+    make it look too good.
     """
 
     task: Task
@@ -67,7 +68,7 @@ class SchemeLosses:
         return np.array([model in names for model, _ in self.seeds])
 
     def scores(self) -> Floats:
-        """Score each entrant on the `tested` samples, as a mean over its seeds."""
+        """Return each model's score on the samples that this scheme tested, averaged over seeds."""
 
         def score(result: CellResult) -> float:
             if self.tested.all():
@@ -81,9 +82,11 @@ class SchemeLosses:
     def rescore(
         self, entrant: Entrant, samples: Bools, mase_scale: Floats
     ) -> tuple[float, Floats | None]:
-        """Apply the metric again to some test samples: the mean score, and each sample's loss.
+        """Score one model and optimizer (`entrant`) on the test samples in the mask `samples`.
 
-        `mase_scale` has a value for every test sample of the task, and replaces this scheme's.
+        Returns the score averaged over seeds, and each sample's loss, or None if the metric has no
+        losses. `mase_scale` gives the MASE denominator for every test sample of the task, so that
+        two schemes can be compared with the same denominators.
         """
         test, metric, seeds = self.task.test, self.metric.metric, []
         for result in self.seeds[entrant]:
@@ -95,13 +98,17 @@ class SchemeLosses:
         return score, sample_losses(seeds, metric, test[samples])
 
     def mase_scale(self) -> Floats:
-        """Give what MASE divides each test sample's error by here, or NaN if it was not tested."""
+        """Return each test sample's MASE denominator under this scheme, or NaN if untested."""
         rows, scale = next(iter(self.seeds.values()))[0].rows, np.full(len(self.task.test), np.nan)
         scale[np.searchsorted(self.task.test, rows["sample"])] = rows["mase_scale"]
         return scale
 
     def units(self, samples: Bools) -> Units:
-        """Group some of the task's test samples into the units that tests count."""
+        """Group the test samples in the mask `samples` into observations for significance tests.
+
+        They are grouped by period if the data has times and the scheme is not grouped. Otherwise
+        they are grouped by the group column, or each stands alone if there is just one group.
+        """
         task, sample = self.task, self.task.test[samples]
         if task.table.calendar is not None and self.validation.kind != "grouped":
             return Units.of_periods(task.samples.time[sample], task.overlap)
@@ -111,7 +118,10 @@ class SchemeLosses:
 
 
 def compare(task: Task, results: Sequence[CellResult]) -> Comparison:
-    """Rank and test the models under each scheme, and set random schemes against honest ones."""
+    """Rank the models under each scheme, test their differences, and measure optimism.
+
+    Optimism is how much lower a model's error looks under a random scheme than under an honest one.
+    """
     table, cell = task.table, results[0].cell
     metric = MetricLabel(cell.metric.name, cell.metric.heading, cell.metric.loss_name(table.panel))
     common = {"dataset": cell.dataset.name, "horizon": cell.question.horizon}
@@ -154,7 +164,11 @@ def compare(task: Task, results: Sequence[CellResult]) -> Comparison:
 
 
 def losses_by_scheme(task: Task, results: Sequence[CellResult]) -> dict[str, SchemeLosses]:
-    """Gather the losses under each scheme that any entrant completed, by the scheme's name."""
+    """Collect every model's per-sample losses under each scheme, keyed by the scheme's name.
+
+    A model is included only if all its seeds ran successfully. A scheme with no such model is left
+    out.
+    """
     by_scheme: dict[str, dict[Entrant, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         by_scheme[result.cell.validation.name][result.cell.entrant].append(result)
@@ -186,7 +200,10 @@ def losses_by_scheme(task: Task, results: Sequence[CellResult]) -> dict[str, Sch
 
 
 def _scores(task: Task, results: Sequence[CellResult]) -> tuple[list[Row], list[list[Note]]]:
-    """Make each cell's row of scores.csv, and list the notes that its `reason` is made of."""
+    """Return each cell's row of scores.csv, and each cell's list of notes.
+
+    The notes explain failures and missing scores. Their text also fills the row's `reason` column.
+    """
     baseline_scores = defaultdict(list)
     for result in results:
         cell = result.cell
@@ -232,7 +249,11 @@ def _summary(
     places: Mapping[str, Mapping[Entrant, standings.Standing]],
     metric: MetricLabel,
 ) -> list[Row]:
-    """Make a row per entrant and scheme, with means and standard deviations over seeds."""
+    """Return a summary row per model, optimizer and scheme, with means and deviations over seeds.
+
+    `scores` has a row per cell. `places` supplies the rank and test results, by scheme and then by
+    (model, optimizer).
+    """
     seeds: dict[tuple[Any, ...], list[Row]] = defaultdict(list)
     for row in scores:
         seeds[row["model"], row["optimizer"], row["validation"]].append(row)
@@ -254,7 +275,11 @@ def _summary(
 
 
 def _tests(scheme: SchemeLosses) -> Iterator[Row]:
-    """Test every pair; or in a very large sweep, each entrant against the best and baselines."""
+    """Yield Diebold–Mariano tests of equal accuracy, as a row per pair of models and kind of loss.
+
+    Every pair is tested, unless there are more than `MOST_PAIRED` models. Then each is tested only
+    against the best model and the baselines.
+    """
     units, entrants = scheme.units(scheme.tested), list(scheme.seeds)
     is_rival = scheme.is_baseline | (len(entrants) <= standings.MOST_PAIRED)
     is_rival[scheme.scores().argmin()] = True
@@ -283,7 +308,11 @@ def _tests(scheme: SchemeLosses) -> Iterator[Row]:
 
 
 def _harshest_first(honest: Sequence[SchemeLosses]) -> list[SchemeLosses]:
-    """Where both time and groups give honest schemes, lead with the kind that is harder."""
+    """Sort honest schemes so that the harder kind, temporal or grouped, comes first.
+
+    The harder kind is the one whose first scheme gives its best model the higher error. The scheme
+    that ends up first decides the winner.
+    """
     best_score: dict[str, float] = {}
     for scheme in honest:
         best_score.setdefault(scheme.validation.kind, scheme.scores().min())
@@ -296,7 +325,11 @@ def _contrast(
     metric: MetricLabel,
     training_sizes: Mapping[tuple[str, str, str], float],
 ) -> Iterator[Row]:
-    """Measure optimism on the samples that both schemes tested, for the entrants of both."""
+    """Yield a row per model with its optimism: how much lower its error is under `random`.
+
+    The errors under the two schemes are compared on the samples that both tested, and only for
+    models that ran under both.
+    """
     shared = honest.tested & random.tested
     entrants = [entrant for entrant in honest.seeds if entrant in random.seeds]
     if not entrants or not shared.any():
@@ -345,7 +378,11 @@ def _contrast(
 
 
 def _dominance(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
-    """Warn if one series of many decides the ranking, as a flat one that jumps does."""
+    """Yield a warning if one series of a panel has over half of the best model's total loss.
+
+    The ranking then depends mostly on that series. Panels with fewer than `FEWEST_TO_DOMINATE`
+    series are not checked.
+    """
     task, losses = scheme.task, scheme.losses.get(metric.loss)
     names = task.table.series_names
     if losses is None or not task.table.panel or len(names) < FEWEST_TO_DOMINATE:
@@ -363,7 +400,10 @@ def _dominance(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
 
 
 def _footnotes(results: Sequence[CellResult], cell_notes: Sequence[Sequence[Note]]) -> list[Note]:
-    """State once each note that cells share, with the entrants that it is about."""
+    """Merge the cells' identical notes into one footnote each, which names the models concerned.
+
+    Only notes whose code is in `FOOTNOTED` are kept.
+    """
     entrants: dict[Note, dict[str, None]] = defaultdict(dict)
     for result, notes in zip(results, cell_notes, strict=True):
         for note in notes:

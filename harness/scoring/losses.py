@@ -47,7 +47,10 @@ class Units:
 
 
 def without_noise(rows: Rows) -> Rows:
-    """Make predictions exact if they differ from the actual values only by rounding."""
+    """Replace the predictions with the actual values if all the errors are mere rounding noise.
+
+    Otherwise return `rows` unchanged. This keeps perfect models from being ranked by that noise.
+    """
     largest_error = np.abs((rows["actual"] - rows["predicted"]) / rows["scale"]).max()
     if largest_error > EXACT * np.abs(rows["actual"] / rows["scale"]).max():
         return rows

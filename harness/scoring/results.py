@@ -26,7 +26,7 @@ from outsample.specs import CELL_COLUMNS, Cell, Status
 
 @dataclass(frozen=True, eq=False)
 class CellResult:
-    """What came of one cell. Unless its status is "ok", it has only a note that says why."""
+    """One cell's predictions and score, or, if `status` is not "ok", a note that says why."""
 
     cell: Cell
     status: Status
@@ -55,7 +55,7 @@ class CellResult:
 
     @property
     def training_size(self) -> float:
-        """The samples that a fit trains on, on average."""
+        """The mean number of training samples per fold and forecast step."""
         assert self.folds is not None
         return self.folds["n_train"].to_numpy().mean() / len(self.cell.question.steps)
 
@@ -67,7 +67,10 @@ class CellResult:
 def join_outcomes(
     cell: Cell, task: Task, folds: Folds, outcomes: Mapping[Job, Outcome]
 ) -> CellResult:
-    """Join the outcomes of a cell's jobs, and score them. One that is not ok decides the cell."""
+    """Combine the predictions of a cell's jobs into one result, and score it.
+
+    If a job failed or was not applicable, the cell gets that job's status and reason, and no score.
+    """
     seconds = sum(outcome.seconds for outcome in outcomes.values())
     for outcome in outcomes.values():
         if outcome.status != "ok":
@@ -154,7 +157,10 @@ def _joined_prediction(
 
 
 def cell_scores(result: CellResult) -> tuple[dict[str, Any], list[Note]]:
-    """Compute a cell's columns of scores.csv, and a note on each that is empty or partial."""
+    """Compute a cell's scores for scores.csv, keyed by column name.
+
+    Also returns notes that explain any score that is undefined or leaves out some samples.
+    """
     rows, level = result.rows, result.cell.interval
     whole = _scores(rows, np.zeros(1, dtype=np.int64), level)
     values = {name: column.item() for name, column in whole.items()}
@@ -189,7 +195,11 @@ def series_scores(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
 
 
 def _scores(rows: Rows, starts: Ints, level: float | None) -> dict[str, Any]:
-    """Compute every standard score for each run of rows that begins at one of `starts`."""
+    """Compute the standard scores (RMSE, MAE and so on) for each block of consecutive rows.
+
+    `starts` has the index at which each block begins. If `level` is given, prediction intervals
+    with that nominal coverage are scored too.
+    """
     actual, groups = rows["actual"], scores.Groups(starts, rows["weight"])
     errors = np.abs(actual - rows["predicted"])
     scaled = errors / rows["scale"]
@@ -206,7 +216,11 @@ def _scores(rows: Rows, starts: Ints, level: float | None) -> dict[str, Any]:
 
 
 def _untrained(cell: Cell, task: Task, folds: Folds) -> Iterator[Note]:
-    """Note the forecasts for which a model per series had no training samples."""
+    """Yield a note that counts the forecasts which just repeat the last value for lack of data.
+
+    That happens when a model is fitted separately on each series, and a series has no training
+    samples for the forecast step.
+    """
     if cell.model.pooled or cell.model.input not in ("rows", "windows"):
         return
     key = task.samples.series * (task.question.horizon + 1) + task.samples.step

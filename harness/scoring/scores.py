@@ -25,7 +25,7 @@ class Groups:
         return self.sum(self.weights * values)
 
     def mean_of_known(self, values: Floats) -> Floats:
-        """Average only the values that are not NaN."""
+        """Return each group's weighted mean, ignoring NaN values."""
         known = ~np.isnan(values)
         return _ratio(self.mean(np.where(known, values, 0)), self.sum(self.weights * known))
 

@@ -23,7 +23,12 @@ ENTRANT = ("dataset", "model", "validation", "optimizer", "horizon", "leaky")
 
 
 def search_tables(results: Sequence[CellResult]) -> dict[str, pd.DataFrame]:
-    """Build a task's tables `trials`, `choices`, `stability`, `optimizers` and `convergence`."""
+    """Build the tables that report on a task's hyperparameter and feature searches, by name.
+
+    `trials` has each candidate tried, `choices` each search's winner, `stability` how often each
+    value was chosen, `optimizers` a comparison of the optimizers, and `convergence` the best loss
+    against the number of evaluations.
+    """
     searches = [(result, record) for result in results for record in result.searches]
     choices = [_choice(result, record) for result, record in searches]
     # Over the whole cell: an average of small folds' RMSEs would understate it.
@@ -60,7 +65,10 @@ def _text(stage: str, candidate: dict[str, Any]) -> str:
 
 
 def _outer_loss(result: CellResult, first: float = 0, end: float = math.inf) -> float:
-    """Score the test samples of the outer folds from `first` to `end` by the search's metric."""
+    """Return the test error on outer folds `first` to `end` (exclusive), in the tuning metric.
+
+    This is the metric that the search minimised, so the result is comparable with its inner loss.
+    """
     span = slice(*np.searchsorted(result.rows["fold"], [first, end]))
     rows = {name: values[span] for name, values in result.rows.items()}
     return search_metric(result.cell).score(rows | {"weight": np.ones(len(rows["actual"]))})
@@ -150,7 +158,11 @@ def _stability(result: CellResult, records: Sequence[SearchRecord]) -> Iterator[
 
 
 def _convergence(records: Sequence[SearchRecord]) -> Iterator[Row]:
-    """Yield the best loss so far, averaged over the searches, at evenly spread evaluations."""
+    """Yield the points of a convergence curve: the lowest loss found after n evaluations.
+
+    The loss is averaged over the searches in `records`. The values of n run from 1 to the budget,
+    on both a linear and a logarithmic grid.
+    """
     budget = int(records[0].counts.sum())
     spread = (spacing(1, budget, CURVE_POINTS // 2) for spacing in (np.linspace, np.geomspace))
     points = np.unique(np.concatenate(list(spread)).round()).astype(int)
@@ -204,7 +216,12 @@ def _agreement(records: Sequence[SearchRecord]) -> float:
 
 
 def _add_ranks(optimizers: list[Row], choices: Sequence[Row], controls: Mapping[str, str]) -> None:
-    """Add mean ranks over seeds, and Holm-adjusted Wilcoxon tests against random search."""
+    """Add each optimizer's mean rank, and its gain and p-value against random search, to its row.
+
+    The rows in `optimizers` are changed in place. Optimizers are compared seed by seed, for the
+    same model, scheme and kind of search. `choices` has a row of losses per search, and `controls`
+    maps each optimizer's name to that of the random search it is compared with.
+    """
     family = ["model", "validation", "stage"]
     rows = {(*(row[key] for key in family), row["optimizer"]): row for row in optimizers}
     families: dict[tuple[Any, ...], dict[str, dict[int, list[Row]]]] = defaultdict(dict)
@@ -240,7 +257,7 @@ def _ranked(names: Sequence[str], losses: Floats, controls: Mapping[str, str]) -
 
 
 def _without_noise(losses: Floats) -> Floats:
-    """Make losses equal if they differ only by rounding, as those of two equivalent subsets do."""
+    """Return the losses with near-equal values made equal, so that rounding cannot break a tie."""
     ordered = np.sort(losses, axis=None)
     distinct = ordered[np.diff(ordered, prepend=-np.inf) > ROUNDING * ordered]
     return distinct[np.searchsorted(distinct, losses, side="right") - 1]

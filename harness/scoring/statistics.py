@@ -86,12 +86,15 @@ def block_length(periods: int, overlap: int) -> int:
 def optimism_interval(
     honest: Floats, random: Floats, block: int, power: float = 0.5
 ) -> tuple[float, float, str]:
-    """Give the 95% interval of 1 − score(random) / score(honest), or a reason for none.
+    """Return a bootstrap 95% interval for optimism, 1 − score(random) / score(honest).
 
-    The arrays hold each period's or group's sum of losses, and a score is the mean loss to the
-    `power`. They are resampled together in circular blocks.
-    The log ratio is widened by t(k − 1) and √(k / (k − 1)) for k blocks,
-    because a plain percentile interval is too narrow on short series.
+    The result is (low, high, ""), or two NaNs and the reason why there is no interval. `honest` and
+    `random` hold the summed loss of each period or group under the two schemes. A score is the mean
+    loss raised to `power`. Both arrays are resampled together, in blocks of length `block`.
+
+    With k blocks, the margin on the log of the score ratio is its standard deviation times √(k / (k
+    − 1)) times Student's t with k − 1 degrees of freedom. A plain percentile interval would be too
+    narrow on short series.
     """
     n = len(honest)
     blocks = n // block

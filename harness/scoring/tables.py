@@ -164,7 +164,10 @@ def _folds_frame(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
 
 
 def _labels(results: Sequence[CellResult], sizes: Sequence[int]) -> dict[str, Any]:
-    """Repeat each cell's labels for as many rows as `sizes` gives it."""
+    """Return the columns that identify cells (dataset, model and so on) for a combined table.
+
+    The values for `results[i]` are repeated `sizes[i]` times, once for each of that cell's rows.
+    """
     cell_of_row: Ints = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
     labels = [result.labels for result in results]
     dtypes = dict.fromkeys(CELL_COLUMNS, "str") | {
@@ -179,7 +182,11 @@ def _labels(results: Sequence[CellResult], sizes: Sequence[int]) -> dict[str, An
 
 
 def _scheme_notes(task: Task, results: Sequence[CellResult]) -> Iterator[Note]:
-    """Say how often each scheme refits, or that it tests only some of the samples."""
+    """Yield notes for the report on how each scheme tested the models.
+
+    A scheme with a `refit` setting gets a note on how often it fits each model. Any other gets a
+    note only if it leaves some of the task's test samples untested.
+    """
     origins = len(uniques(task.samples.origin[task.test]))
     schemes = {r.cell.validation.name: (r.cell, r.folds) for r in results if r.folds is not None}
     for name, (cell, folds) in schemes.items():

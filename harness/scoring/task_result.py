@@ -18,7 +18,7 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class MetricLabel:
-    """The names of a metric that reports need, so that they do not have to import its code."""
+    """A metric's name, display title and loss name, so that reports need not import its code."""
 
     name: str
     title: str
@@ -97,7 +97,7 @@ class TaskResult:
         return frame[frame["validation"] == scheme] if len(frame) else frame
 
     def predictions_of(self, row: Row) -> pd.DataFrame:
-        """Give the predictions behind a row of the summary."""
+        """Return the predictions of the model, optimizer and scheme that a summary row names."""
         return self.predictions(**{key: row[key] for key in ("validation", "model", "optimizer")})
 
     @cached_property
@@ -110,7 +110,10 @@ class TaskResult:
 
     @cached_property
     def schemes(self) -> dict[str, str]:
-        """Each scheme's display label by its name, the main scheme first. Leaky ones say LEAKY."""
+        """A mapping from each scheme's name to its display label, with the main scheme first.
+
+        The label is the name, followed by "(LEAKY)" if the scheme has a leak switch on.
+        """
         leaky = {row["validation"] for row in self.rows("summary") if row["leaky"]}
         names = dict.fromkeys([self.scheme, *self.outline.validations])
         return {name: f"{name} (LEAKY)" if name in leaky else name for name in names}
@@ -131,12 +134,19 @@ class TaskResult:
 
     @cached_property
     def contrast(self) -> list[Row]:
-        """A row per model, comparing the main honest scheme with the first random scheme."""
+        """A row per model with its optimism: how much lower a random split makes its error look.
+
+        It compares the honest scheme that decides the winner with the first random scheme.
+        """
         rows = [row for row in self.rows("contrast") if row["honest"] == self.outline.leading]
         return [row for row in rows if row["validation"] == rows[0]["validation"]]
 
     def label(self, row: Row) -> str:
-        """Name a row's model and optimizer, with a star if a footnote qualifies its results."""
+        """Return the display name of a row's model and optimizer.
+
+        A star is added if the model has a caveat, such as being pretrained, that a footnote
+        explains.
+        """
         return f"{entrant(row)} *" if row["model"] in self.marks else entrant(row)
 
     @cached_property
