@@ -27,8 +27,9 @@ class FoldError(Exception):
 class Fold:
     """One train/test split, given as indices into a task's samples.
 
-    Unless a leak is switched on, `prepare` and `select` hold the same samples as `train`, except
-    that `select` also includes any `validation` samples.
+    Preprocessing is fitted on the `prepare` samples, and tuning uses the `select` samples. Unless a
+    leak is switched on, both equal `train`, except that `select` also includes any `validation`
+    samples.
     """
 
     prepare: Positions

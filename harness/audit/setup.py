@@ -53,7 +53,11 @@ class Setup:
         return self.study.seeds[0]
 
     def horizon(self, printed: int | None = None) -> int | None:
-        """Return the paper's `printed` horizon, else the command's or the dataset's, else None."""
+        """Return the forecast horizon to audit, or None if none is set.
+
+        Use `printed`, the horizon that the paper reports, if given. Otherwise use the first horizon
+        on the audit's command line, and failing that the dataset's default.
+        """
         choices = (printed, self.study.horizons[0], self.dataset and self.dataset.horizon)
         return next((choice for choice in choices if isinstance(choice, int)), None)
 

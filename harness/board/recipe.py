@@ -1,4 +1,7 @@
-"""Extract what an entry needs from a run's config and manifest, without this machine's paths."""
+"""Extract the settings and hashes that describe an entry, and decide what it is ranked with.
+
+They come from a run's config and manifest. Local file paths are removed.
+"""
 
 import math
 import os

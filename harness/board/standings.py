@@ -107,11 +107,11 @@ def question_of(entry: ResultEntry) -> tuple[Any, ...]:
 def _recency(
     entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
 ) -> tuple[Any, ...]:
-    """Return a sort key that orders a question's rankings from the oldest to the current one.
+    """Return a key that sorts the versions of a leaderboard ranking, with the current one last.
 
-    `entries` are those of one ranking. A ranking with only baselines, leaky or retracted entries
-    sorts first. The rest sort by the last period tested, and then by when their first entry was run
-    and added.
+    A question gets a new ranking when its data or metric definitions change. `entries` are those of
+    one ranking. A ranking with only baselines, leaky or retracted entries sorts first. Then the
+    order is by last period tested, and by when the first entry was run and added.
     """
     first = next(iter(entries.values()))
     last = (first.last, 0) if isinstance(first.last, str) else ("", first.last or 0)

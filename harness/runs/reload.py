@@ -75,11 +75,11 @@ def trusted_study(
 
 
 def own_study(manifest: Mapping[str, Any], allow: Collection[str], allow_all: bool) -> Study:
-    """Load a finished run's study for a forecast or explanation, with the user's code as it is now.
+    """Load a finished run's config to forecast or explain, with the user's current code.
 
-    Raises `InputError` if the study uses untrusted code, unless `allow` names it or `allow_all` is
-    set. Code needs no permission if the run's YAML files are in `./conf` and still refer to it,
-    because `outsample run` would import it too.
+    Raises `InputError` if the config uses code that is not built in or on the trusted list, unless
+    `allow` names that code or `allow_all` is set. Code is also allowed if the run's own YAML files
+    in `./conf` still name it.
     """
     catalog = Catalog.here()
     options = stored_study(manifest).all_options(members=True)
