@@ -389,6 +389,11 @@ class Cell:
     interval: float | None = None
 
     @property
+    def table_labels(self) -> dict[str, Any]:
+        """The columns that identify the cell in a result table: its `labels`, and `leaky`."""
+        return self.labels | {"leaky": self.validation.leaky}
+
+    @property
     def labels(self) -> dict[str, Any]:
         names = [part.name for part in (self.dataset, self.model, self.validation, self.optimizer)]
         return dict(zip(CELL_COLUMNS, [*names, self.question.horizon, self.seed], strict=True))

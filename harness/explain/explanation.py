@@ -117,7 +117,7 @@ class Explanation:
         if len(weights):
             weights = self.samples.drop(columns="base").join(weights.set_index("sample"))
         tables = self._contributions(), self.importance, self.responses, weights
-        labels = self.cell.labels | {"leaky": self.cell.validation.leaky}
+        labels = self.cell.table_labels
         return {
             name: table.assign(**labels, note=NOTE)[[*labels, *table.columns, "note"]]
             for name, table in zip(TABLES, tables, strict=True)

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from statistics import fmean
 from typing import Any
@@ -67,8 +68,9 @@ class SchemeLosses:
         names = baselines(self.task.table.cross_section, self.task.table.season)
         return np.array([model in names for model, _ in self.seeds])
 
+    @cached_property
     def scores(self) -> Floats:
-        """Return each model's score on the samples that this scheme tested, averaged over seeds."""
+        """Each model's score on the samples that this scheme tested, averaged over seeds."""
 
         def score(result: CellResult) -> float:
             if self.tested.all():
@@ -214,7 +216,7 @@ def _scores(task: Task, results: Sequence[CellResult]) -> tuple[list[Row], list[
     rows, cell_notes = [], []
     for result in results:
         cell, notes = result.cell, list(result.notes)
-        row = {**cell.labels, "status": result.status, "leaky": cell.validation.leaky}
+        row: Row = cell.table_labels | {"status": result.status}
         row |= {"marks": " ".join(cell.model.marks(task.table)), "seconds": result.seconds}
         if result.folds is not None:
             values, score_notes = cell_scores(result)
@@ -239,7 +241,7 @@ def _standings(scheme: SchemeLosses, metric: MetricLabel) -> dict[Entrant, stand
     units, losses = scheme.units(scheme.tested), scheme.losses.get(metric.loss)
     unit_losses = None if losses is None else units.means(losses[:, scheme.tested])
     places = standings.standings(
-        scheme.scores(), scheme.is_baseline, unit_losses, units.overlap, units.block
+        scheme.scores, scheme.is_baseline, unit_losses, units.overlap, units.block
     )
     return dict(zip(scheme.seeds, places, strict=True))
 
@@ -282,7 +284,7 @@ def _tests(scheme: SchemeLosses) -> Iterator[Row]:
     """
     units, entrants = scheme.units(scheme.tested), list(scheme.seeds)
     is_rival = scheme.is_baseline | (len(entrants) <= standings.MOST_PAIRED)
-    is_rival[scheme.scores().argmin()] = True
+    is_rival[scheme.scores.argmin()] = True
     others = np.flatnonzero(~is_rival)
     # Each rival, with the entrants that it has not met yet.
     rounds = [
@@ -315,7 +317,7 @@ def _harshest_first(honest: Sequence[SchemeLosses]) -> list[SchemeLosses]:
     """
     best_score: dict[str, float] = {}
     for scheme in honest:
-        best_score.setdefault(scheme.validation.kind, scheme.scores().min())
+        best_score.setdefault(scheme.validation.kind, scheme.scores.min())
     return sorted(honest, key=lambda scheme: -best_score[scheme.validation.kind])
 
 
@@ -387,7 +389,7 @@ def _dominance(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
     names = task.table.series_names
     if losses is None or not task.table.panel or len(names) < FEWEST_TO_DOMINATE:
         return
-    best = losses[scheme.scores().argmin(), scheme.tested]
+    best = losses[scheme.scores.argmin(), scheme.tested]
     totals = np.bincount(task.samples.series[task.test[scheme.tested]], best)
     if totals.max() > totals.sum() / 2:
         what = "scaled squared error" if metric.loss == "squared" else f"loss in {metric.name}"

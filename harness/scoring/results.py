@@ -49,11 +49,6 @@ class CellResult:
         return cls(cell, outcome.status, [Note(outcome.status, outcome.reason)], outcome.seconds)
 
     @property
-    def labels(self) -> dict[str, Any]:
-        """The columns that identify the cell in a result table, and whether it is leaky."""
-        return self.cell.labels | {"leaky": self.cell.validation.leaky}
-
-    @property
     def training_size(self) -> float:
         """The mean number of training samples per fold and forecast step."""
         assert self.folds is not None
@@ -187,7 +182,7 @@ def series_scores(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
             rows = {name: values[order] for name, values in result.rows.items()}
             cell, starts = result.cell, run_starts(rows["series"])
             names = task.table.series_names[rows["series"][starts]]
-            labels = result.labels | {"group": names}
+            labels = result.cell.table_labels | {"group": names}
             frames.append(pd.DataFrame(labels | _scores(rows, starts, cell.interval)))
     if not frames:
         return pd.DataFrame(columns=[*CELL_COLUMNS, "leaky", "group", "n"])

@@ -77,7 +77,7 @@ def _outer_loss(result: CellResult, first: float = 0, end: float = math.inf) -> 
 def _choice(result: CellResult, record: SearchRecord) -> Row:
     inner = record.losses.min()
     outer = _outer_loss(result, record.fold, record.fold + record.folds)
-    return result.labels | {
+    return result.cell.table_labels | {
         "fold": record.fold,
         "stage": record.stage,
         "choice": _text(record.stage, record.choice),
@@ -113,7 +113,7 @@ def _trials(searches: Sequence[tuple[CellResult, SearchRecord]]) -> pd.DataFrame
     records = [record for _, record in searches]
     labels = pd.DataFrame(
         [
-            result.labels | {"fold": record.fold, "stage": record.stage}
+            result.cell.table_labels | {"fold": record.fold, "stage": record.stage}
             for result, record in searches
         ]
     )

@@ -169,7 +169,7 @@ def _labels(results: Sequence[CellResult], sizes: Sequence[int]) -> dict[str, An
     The values for `results[i]` are repeated `sizes[i]` times, once for each of that cell's rows.
     """
     cell_of_row: Ints = np.repeat(np.arange(len(results)), np.array(sizes, dtype=int))
-    labels = [result.labels for result in results]
+    labels = [result.cell.table_labels for result in results]
     dtypes = dict.fromkeys(CELL_COLUMNS, "str") | {
         "horizon": "int64",
         "seed": "int64",
