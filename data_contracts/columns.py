@@ -30,6 +30,7 @@ def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
     if not dataset.target:
         raise InputError(f"Name the column to predict with --target. {suggest('', frame.columns)}")
     named = (*dataset.target, *keys, *(dataset.features or ()), *dataset.drop, *roles)
+    named += (dataset.weight,) if dataset.weight else ()
     absent = [
         f'{sheet.name} has no column "{name}". {suggest(name, frame.columns)}'
         for name in dict.fromkeys((*named, *dataset.delay, *dataset.filter, *dataset.columns))
@@ -53,10 +54,10 @@ def choose_features(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
 def ordinary_columns(dataset: Dataset, sheet: Sheet) -> tuple[str, ...]:
     """List the columns that are used as features when the dataset names none.
 
-    These are all but the targets, the time, group and release-date columns, other dates, empty
-    columns and row numbers. Row numbers would give the target away in a table that is sorted by it.
+    These are all but the targets, the time, group, release-date and weight columns, other dates,
+    empty columns and row numbers. Row numbers would give the target away in a table sorted by it.
     """
-    taken, frame = (*dataset.target, *key_columns(dataset)), sheet.frame
+    taken, frame = (*dataset.target, *key_columns(dataset), dataset.weight), sheet.frame
     return tuple(
         name
         for name in frame.columns
@@ -74,7 +75,7 @@ def undeclared(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> Ite
     """
     for name in (name for name in sheet.frame.columns if name not in dataset.target):
         values = sheet.frame[name]
-        passed_over = name not in (*features, *key_columns(dataset), *dataset.drop)
+        passed_over = name not in (*features, *key_columns(dataset), *dataset.drop, dataset.weight)
         if dataset.features is None and passed_over and is_row_number(values):
             yield Note(
                 "row_numbers", f'Column "{name}" only numbers the rows, so it is not a feature.'
@@ -99,6 +100,8 @@ def column_rules(dataset: Dataset, sheet: Sheet, features: tuple[str, ...]) -> d
         rule = rules.get(name, Column())
         if rule.type is None and (name in dataset.target or is_numeric_dtype(sheet.frame[name])):
             rules[name] = replace(rule, type="number")
+    if dataset.weight:
+        rules.setdefault(dataset.weight, Column("number", min=0))
     for name in (*dataset.time, *dataset.group):
         rules[name] = replace(rules.get(name, Column()), nullable=False)
     return {name: rule for name, rule in rules.items() if name not in sheet.problems}

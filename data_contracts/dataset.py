@@ -36,6 +36,12 @@ Lags = Annotated[tuple[PositiveInt | Literal["season"], ...], BeforeValidator(_u
 """A setting that takes a list of lags, or a number n that stands for the lags 1 to n."""
 Learn = Literal["level", "change", "growth"]
 Role = Literal["past", "known", "static"]
+Align = Literal["calendar", "end"]
+Periods = Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list)]
+"""A setting that takes one number of periods, or a list of them. Either is stored as a tuple."""
+PointMetric = Literal[
+    "rmse", "mae", "mase", "rmsse", "wape", "smape", "mape", "scaled_rmse", "scaled_mae"
+]
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Column:
 class Dataset:
     """A dataset's configuration: where its table comes from, and what role each column has.
 
-    It also holds the dataset's defaults for the horizon, the test period and the features.
+    It also holds the dataset's defaults for the horizon, test period, metric and features.
     """
 
     name: str = "data"
@@ -71,6 +77,8 @@ class Dataset:
     time: Names = ()
     group: Names = ()
     release: str | None = None
+    weight: str | None = None
+    """The column with each series' weight in the metric."""
     features: Names | None = None
     drop: Names = ()
     known: Names = ()
@@ -82,19 +90,29 @@ class Dataset:
     gaps: bool = True
     accept: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
 
+    floor: Literal["auto", "none"] = "auto"
+    """With `auto`, forecasts of a target that was never negative stop at zero."""
+    flat_series: Literal["set_aside", "keep"] = "set_aside"
+    """Whether a series that has hardly moved counts in the ranking and in a pooled fit."""
+
     horizon: NonNegativeInt | None = None
+    steps: PositiveInt | None = None
     start: str | None = None
     last: PositiveInt | None = None
+    align: Align = "calendar"
+    metric: PointMetric | None = None
     shuffle_by: Literal["features", "all"] = "features"
     """Which columns are hashed to sort the rows before a shuffled split, at `horizon=0`.
 
     Sorting makes the split independent of the file's row order. `all` includes the unused columns,
     so that every choice of features gets the same split.
     """
-    season: PositiveInt | None = None
+    season: Literal["auto"] | Periods = "auto"
+    """The seasons' lengths. `auto` gives the calendar's usual ones, and null only the first."""
     learn: Learn = "change"
     lags: Literal["auto"] | Lags = "auto"
-    rolling: Annotated[tuple[PositiveInt, ...], BeforeValidator(as_list)] = ()
+    lags_from_target: Periods = ()
+    rolling: Periods = ()
     calendar: Literal["auto"] | Names = "auto"
 
     def role(self, column: str) -> Role:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.arrays import Bools, Floats, Ints, chunks
-from outsample.data_contracts.dataset import Learn, Role
+from outsample.data_contracts.dataset import Lags, Learn, Role
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.lru import cached
 from outsample.data_contracts.samples import Samples
@@ -31,7 +31,8 @@ class FeatureSpec:
     learn: Learn
     lags: tuple[int, ...] = ()
     """The lags of the target to use. Lag 1 is the newest period that the origin could know."""
-    seasonal: bool = False
+    from_target: tuple[int, ...] = ()
+    """The lags that are counted back from the target's own period, such as 12 for a year before."""
     scaled: bool = False
     """Whether to divide the features built from the target by the series' mean absolute change.
 
@@ -72,18 +73,21 @@ class Features:
     """One flag per sample: False if one of its lags reaches back before its series began."""
 
 
-def default_lags(task: Task) -> tuple[int | str, ...]:
-    """Return the lags of the target that the dataset sets, or choose them if it says `auto`.
+def target_lags(task: Task, added: Lags = ()) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Return the lags of the target counted from the origin, and those counted from the target.
 
-    `auto` gives lags 1 to 3, or fewer if the history is short. It adds the seasonal lag,
-    `"season"`, if the history covers two seasons.
+    They are the dataset's and any `added` ones. `lags: auto` gives lags 1 to 3, or fewer if the
+    history is short, and a lag from the target for each season that the history covers twice.
     """
-    lags, season = task.table.dataset.lags, task.table.season
-    if lags != "auto":
-        return lags
-    room = task.history - task.overlap
-    recent = tuple(range(1, min(max(room // 6, 1), 3) + 1))
-    return (*recent, "season") if season > 1 and room >= 2 * season else recent
+    table, room = task.table, task.past.periods - task.overlap
+    if table.dataset.lags == "auto":
+        wanted = (*range(1, min(max(room // 6, 1), 3) + 1), *added)
+        seasons = [season for season in table.seasons if room >= 2 * season or "season" in added]
+    else:
+        wanted = (*table.dataset.lags, *added)
+        seasons = list(table.seasons) if "season" in wanted else []
+    from_origin = sorted({lag for lag in wanted if isinstance(lag, int)})
+    return tuple(from_origin), tuple(dict.fromkeys([*seasons, *table.dataset.lags_from_target]))
 
 
 def to_learned(learn: Learn, value: Floats, last: Floats) -> Floats:
@@ -123,20 +127,20 @@ def task_features(task: Task, recipe: FeatureSpec) -> Features:
     return cached(cache, recipe, lambda: make_features(task.table, task.samples, recipe), most=2)
 
 
-def last_season(table: Table, samples: Samples) -> Floats:
-    """Compute the seasonal naive forecast of each sample.
+def last_season(table: Table, samples: Samples, season: int) -> Floats:
+    """Compute the seasonal naive forecast of each sample, for a season of `season` periods.
 
     That is the newest value known at the origin that lies a whole number of seasons before the
     target. If there is none, it is the last known value.
     """
     return np.concatenate(
-        [_last_season(table, samples.take(rows)) for rows in chunks(len(samples))]
+        [_last_season(table, samples.take(rows), season) for rows in chunks(len(samples))]
     )
 
 
-def _last_season(table: Table, samples: Samples) -> Floats:
+def _last_season(table: Table, samples: Samples, season: int) -> Floats:
     record, values = table.vintages(), samples.last.copy()
-    period = samples.time - seasons_back(table, samples)
+    period = samples.time - seasons_back(table, samples, season)
     start = record.start(samples.series)
     pending = np.arange(len(samples))
     while len(pending := pending[period[pending] >= start[pending]]):
@@ -144,8 +148,13 @@ def _last_season(table: Table, samples: Samples) -> Floats:
         known = ~np.isnan(seasonal)
         values[pending[known]] = seasonal[known]
         pending = pending[~known]
-        period[pending] -= table.season
+        period[pending] -= season
     return values
+
+
+def recent_mean(table: Table, samples: Samples, window: int) -> Floats:
+    """Average each sample's series over the `window` periods that end at its last known value."""
+    return table.vintages().mean(samples.series, samples.last_period, window, samples.origin)
 
 
 def make_features(table: Table, samples: Samples, recipe: FeatureSpec) -> Features:
@@ -199,13 +208,13 @@ def _level_count(feature: Feature) -> int:
     return cycles.get(feature.name, len(feature.levels))
 
 
-def seasons_back(table: Table, samples: Samples) -> Ints:
-    """Return each sample's seasonal lag, in periods before its target.
+def seasons_back(table: Table, samples: Samples, season: int) -> Ints:
+    """Return each sample's lag for a season of `season` periods, counted back from its target.
 
     That is the fewest whole seasons that reach back to a period known at the origin. For monthly
     data with no publication delay, it is 12 at horizons 1 to 12, and 24 at horizons 13 to 24.
     """
-    return -((_lag1_period(table, samples) - samples.time) // table.season) * table.season
+    return -((_lag1_period(table, samples) - samples.time) // season) * season
 
 
 def covariates(
@@ -246,7 +255,7 @@ def _features(
         yield from covariates(table, samples.series, samples.origin, samples.time, back)
         for name, values in _target_history(table, samples, recipe, back):
             yield Feature(name, name, "target"), values / samples.scale if recipe.scaled else values
-    yield from _calendar_features(table, samples.time - back)
+    yield from _calendar_features(table, table.on_calendar(samples.series, samples.time - back))
 
 
 def _lag1_period(table: Table, samples: Samples) -> Ints:
@@ -277,9 +286,10 @@ def _target_history(
 
     for lag in recipe.lags:
         yield f"{learn} lag {lag}", learned(lag1 - lag + 1, lag1 - lag)
-    if recipe.seasonal:
-        shift = seasons_back(table, samples)
-        yield f"{learn} last season", learned(samples.time - back - shift, lag1 - shift)
+    for lag in recipe.from_target:
+        shift = seasons_back(table, samples, lag)
+        name = "last season" if lag == table.season else f"{lag} before target"
+        yield f"{learn} {name}", learned(samples.time - back - shift, lag1 - shift)
     for window in table.dataset.rolling:
         mean = record.mean(samples.series, lag1, window, origin)
         yield f"mean of {window}", to_learned(learn, mean, samples.last)
@@ -293,11 +303,11 @@ def _history_depth(table: Table, samples: Samples, recipe: FeatureSpec) -> Ints 
     """
     differenced = recipe.learn != "level"
     lag_depth = max(recipe.lags, default=-1) - 1 + differenced
-    depth = max(0, lag_depth, *(window - 1 for window in table.dataset.rolling))
-    if not recipe.seasonal:
-        return depth
+    depth: Ints | int = max(0, lag_depth, *(window - 1 for window in table.dataset.rolling))
     ahead = 0 if differenced else samples.time - _lag1_period(table, samples)
-    return np.maximum(depth, seasons_back(table, samples) - ahead)
+    for lag in recipe.from_target:
+        depth = np.maximum(depth, seasons_back(table, samples, lag) - ahead)
+    return depth
 
 
 def _calendar_features(table: Table, time: Ints) -> Iterator[tuple[Feature, Floats]]:

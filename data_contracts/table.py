@@ -27,7 +27,7 @@ from outsample.data_contracts.notes import Note
 from outsample.data_contracts.read import Sheet, missing_codes
 from outsample.data_contracts.read.sheet import in_rows
 from outsample.data_contracts.time.calendar import Calendar
-from outsample.data_contracts.vintages import Vintages
+from outsample.data_contracts.vintages import END_OF_TIME, Vintages
 from outsample.data_contracts.wording import listed, suggest
 
 
@@ -75,6 +75,10 @@ class Table:
     target: Floats
     features: Mapping[str, Values]
     notes: tuple[Note, ...]
+    weights: Floats | None = None
+    """Each series' weight in the metric, if the dataset names a column for it."""
+    shift: Ints | None = None
+    """For each series, the periods that were added to its own so that all series end together."""
     _vintages: dict[str | None, Vintages] = field(default_factory=dict, repr=False)
 
     @property
@@ -86,10 +90,47 @@ class Table:
         return bool(self.dataset.group) or len(self.series_names) > 1
 
     @property
-    def season(self) -> int:
+    def seasons(self) -> tuple[int, ...]:
+        """The lengths of the target's seasons, in periods. The first is the main one."""
         if self.calendar is None or self.cross_section:
-            return 1
-        return self.dataset.season or self.calendar.season
+            return ()
+        asked = self.dataset.season
+        lengths = self.calendar.seasons if asked == "auto" else asked or (self.calendar.season,)
+        return tuple(dict.fromkeys(length for length in lengths if length > 1))
+
+    @property
+    def season(self) -> int:
+        """The length of the main season in periods, or 1 if there is none."""
+        return next(iter(self.seasons), 1)
+
+    def aligned(self, at_end: bool) -> "Table":
+        """Return the table with its series moved so that they end together, or on their own dates.
+
+        A series ends in its last period that has a target.
+        """
+        if self.shift is not None and not at_end:
+            return replace(self._moved(-self.shift), shift=None)
+        if self.shift is not None or not (at_end and self.panel):
+            return self
+        record, series = self.vintages(), np.arange(len(self.series_names))
+        ends = record.latest(series, np.full(len(series), END_OF_TIME))
+        return self._moved(np.where(ends > -END_OF_TIME, ends.max() - ends, 0))
+
+    def _moved(self, shift: Ints) -> "Table":
+        by_row = shift[self.series]
+        release = None if self.release is None else self.release + by_row
+        return replace(
+            self, period=self.period + by_row, release=release, shift=shift, _vintages={}
+        )
+
+    def on_calendar(self, series: Ints | int, periods: Ints) -> Ints:
+        """Convert this table's periods to the calendar's. They differ if its series were moved."""
+        return periods if self.shift is None else periods - self.shift[series]
+
+    def labels(self, series: Ints | int, periods: Ints) -> pd.Index:
+        """Give the time of each (series, period) as the user writes it: a number or a timestamp."""
+        assert self.calendar is not None
+        return self.calendar.labels(self.on_calendar(series, periods))
 
     def delay(self, column: str | None = None) -> int:
         """Give the publication delay of a column, or of the target, in periods."""
@@ -130,8 +171,10 @@ class Table:
     @cached_property
     def checksum(self) -> str:
         """The SHA-256 hash of the table's series, periods, release dates, targets and features."""
+        if self.shift is not None:
+            return self.aligned(at_end=False).checksum
         digest = hashlib.sha256(repr((list(self.features), list(self.series_names))).encode())
-        arrays = [self.row, self.series, self.period, self.release, self.target]
+        arrays = [self.row, self.series, self.period, self.release, self.target, self.weights]
         for array in arrays + [values.numbers for values in self.features.values()]:
             if array is not None:
                 digest.update(np.ascontiguousarray(array).data)
@@ -194,7 +237,22 @@ def make_table(dataset: Dataset, sheet: Sheet, horizon: int | None = None) -> Ta
         target=target,
         features={name: values.take(placed.position) for name, values in columns.items()},
         notes=(*placed.notes, *undeclared(dataset, sheet, features), *_respelled(dataset, columns)),
+        weights=_series_weights(dataset.weight, frame, placed) if dataset.weight else None,
     )
+
+
+def _series_weights(column: str, frame: pd.DataFrame, placed: RowIndex) -> Floats:
+    """Read each series' weight from a column that is constant within a series."""
+    if placed.cross_section or len(placed.names) < 2:
+        raise InputError("dataset.weight weighs the series of a panel: give --time and --group.")
+    by_row = pd.Series(pd.to_numeric(frame[column]).to_numpy(float)[placed.position])
+    weights = by_row.groupby(placed.series).first().to_numpy()
+    if np.isnan(weights).any():
+        lacking = listed(placed.names[np.isnan(weights)])
+        raise InputError(f'Column "{column}" gives no weight for {lacking}.')
+    if not weights.any():
+        raise InputError(f'Column "{column}" gives every series a weight of zero.')
+    return weights
 
 
 def _row_hashes(
@@ -257,8 +315,8 @@ def _series_per_target(placed: RowIndex, targets: tuple[str, ...]) -> RowIndex:
 def _value_violations(
     dataset: Dataset, sheet: Sheet, frame: pd.DataFrame, features: tuple[str, ...]
 ) -> list[str]:
-    used = (*dataset.target, *features)
-    violations = [sheet.problems[name] for name in used if name in sheet.problems]
+    used, weight = (*dataset.target, *features), [dataset.weight] if dataset.weight else []
+    violations = [sheet.problems[name] for name in (*used, *weight) if name in sheet.problems]
     violations += schema.value_violations(frame, column_rules(dataset, sheet, features))
     for name in used:
         codes = missing_codes(frame[name]) if is_numeric_dtype(frame[name]) else []
@@ -269,12 +327,13 @@ def _value_violations(
                 f"missing, pass dataset.read.missing=[{code:g}]; if it is real, "
                 f"dataset.accept=[{code:g}]."
             )
-    for name in dataset.static:
+    for name in dict.fromkeys((*dataset.static, *weight)):
         by = [frame[group] for group in dataset.group] or np.zeros(len(frame))
         changed = frame[name].notna() & (frame[name] != frame[name].groupby(by).transform("first"))
         if changed.any():
+            what = "static" if name in dataset.static else "each series' weight"
             violations.append(
-                f'column "{name}" is static, but changes within a series in '
+                f'column "{name}" is {what}, but changes within a series in '
                 f"{in_rows(frame.index[changed])}."
             )
     return violations

@@ -1,40 +1,24 @@
 """Define a task: a validated table, a horizon, and the test samples, chosen before any fit."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Floats, Ints, run_starts, uniques
+from outsample.data_contracts.arrays import Bools, Floats, Ints, run_starts
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.notes import Note
+from outsample.data_contracts.past import Past, describe_past
+from outsample.data_contracts.question import Question, aligned_for, origin_spacing, tested_origins
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE, Samples, make_samples
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.wording import counted, listed
 
-TEST_SHARE = 0.3
 FEWEST_SAMPLES = 4
-FEWEST_PATHS = 5
-
-
-@dataclass(frozen=True)
-class Question:
-    """How far ahead to forecast, and which periods to test."""
-
-    horizon: int
-    path: bool = False
-    """Whether every step from 1 to the horizon is scored."""
-    start: str | None = None
-    """The first period to test, as the user typed it, such as `2015` or `2020Q1`."""
-    last: int | None = None
-    """How many periods at the end of the data to test. It is used only if `start` is None."""
-    step: int = 1
-    """The number of periods from one test origin to the next."""
-
-    @property
-    def steps(self) -> range:
-        return range(1 if self.path else self.horizon, self.horizon + 1)
+INTERMITTENT_MOVES = 3
+"""The changes after which an intermittent series has got going. Its second demand brings them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +30,7 @@ class Task:
     samples: Samples
     test: Ints
     """The indices in `samples` of the test samples, on which every scheme is scored."""
-    history: int = 0
-    """The number of periods that have a target value, up to and including the first test origin."""
+    past: Past = field(default_factory=Past)
     notes: tuple[Note, ...] = ()
     built: dict[Any, Any] = field(default_factory=dict, repr=False)
     """A cache of features, baseline forecasts and tuning trials, shared by this task's cells."""
@@ -60,6 +43,37 @@ class Task:
         correlated.
         """
         return max(self.question.horizon + self.table.delay(), 1)
+
+    @property
+    def spacing(self) -> int:
+        """The number of periods from one test origin to the next."""
+        return origin_spacing(self.table, self.question)
+
+    @cached_property
+    def hardly_moved(self) -> Bools:
+        """For each sample, whether its series had moved too little by the origin to be scaled.
+
+        It is all False outside a panel, and with `dataset.flat_series=keep`.
+        """
+        table, samples = self.table, self.samples
+        if not table.panel or table.dataset.flat_series == "keep":
+            return np.zeros(len(samples), dtype=bool)
+        moves = INTERMITTENT_MOVES if self.past.intermittent else CHANGES_FOR_A_SCALE
+        return table.vintages().hardly_moved(samples.series, samples.origin, moves)
+
+    def series_weights(self, scaled: bool) -> Floats:
+        """Give each series' weight in the ranking: the dataset's own, or else 1.
+
+        Under a `scaled` metric, a series that had hardly moved at a test origin gets 0, unless that
+        holds for most of the tested series.
+        """
+        count, series = len(self.table.series_names), self.samples.series[self.test]
+        weights = np.ones(count) if self.table.weights is None else self.table.weights
+        if not (scaled and self.table.panel):
+            return weights
+        is_flat = np.bincount(series[self.hardly_moved[self.test]], minlength=count) > 0
+        is_exception = 2 * is_flat.sum() <= np.count_nonzero(np.bincount(series))
+        return np.where(is_flat & is_exception, 0.0, weights)
 
     def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
         """Return the targets of the samples at `positions`, as known in the period `cutoff`.
@@ -77,22 +91,29 @@ class Task:
     def describe(self) -> str:
         """Describe the task in a sentence: what is predicted, how far ahead, and on which rows."""
         table, horizon = self.table, self.question.horizon
-        calendar, series = table.calendar, len(table.series_names)
+        calendar, series = table.calendar, np.bincount(self.samples.series[self.test])
         subject = f"{listed(table.dataset.target)} in {table.dataset.name}"
         tested = counted(len(self.test), "forecast" if horizon else "row")
         if calendar is not None:
             first, last = self.samples.time[self.test[[0, -1]]]
-            tested += f" from {calendar.describe(first)} to {calendar.describe(last)}"
+            if table.shift is None:
+                tested += f" from {calendar.describe(first)} to {calendar.describe(last)}"
+            else:
+                tested += f" in each one's last {counted(int(last - first) + 1, calendar.unit)}"
         if calendar is None or not horizon:
             inputs = listed(list(table.features)) or "nothing else"
             return f"How well is {subject} estimated from the same row's {inputs}, on {tested}?"
-        ahead = ("1 to " if self.question.path else "") + counted(horizon, calendar.unit)
-        across = f" across {series:,} series" if table.panel else ""
+        ahead = counted(horizon, calendar.unit)
+        ahead = f"{self.question.first_step} to {ahead}" if self.question.path else ahead
+        scored, total = np.count_nonzero(series), len(table.series_names)
+        some = f"{scored:,} of " if scored < total else ""
+        across = f" across {some}{total:,} series" if table.panel else ""
         return f"How well is {subject} forecast {ahead} ahead{across}, on {tested}?"
 
 
 def make_task(table: Table, question: Question) -> Task:
     """Build a table's samples, and choose those that every scheme is tested on."""
+    table = aligned_for(table, question)
     samples = make_samples(table, question.steps)
     if len(samples) < FEWEST_SAMPLES:
         remedy = "Add rows, or lower the horizon." if question.horizon > 1 else "Add rows."
@@ -103,62 +124,52 @@ def make_task(table: Table, question: Question) -> Task:
     if table.calendar is None:
         if question.start or question.last:
             raise InputError("validation.start and validation.last need a time column (--time).")
-        return Task(table, question, samples, np.arange(len(samples)), 0, _restatements(table))
+        return Task(table, question, samples, np.arange(len(samples)), Past(), _restatements(table))
 
-    periods = uniques(table.period[~np.isnan(table.target)])
-    start, end = _first_target(table, question, periods), int(periods[-1])
-    # A path is tested only from origins whose last step is still inside the data.
-    first_origin = start - question.steps[0]
-    origin = samples.origin
-    asked = (origin >= first_origin) & (origin <= end - question.horizon)
-    asked &= (origin - first_origin) % question.step == 0
+    first_origin, origins = tested_origins(table, question)
+    asked = np.isin(samples.origin, origins)
     test = np.flatnonzero(asked & ~np.isnan(samples.scale))
     if not len(test):
+        start, end = map(
+            table.calendar.describe, (first_origin + question.steps[0], samples.time[-1])
+        )
         unscaled = f" A series needs {CHANGES_FOR_A_SCALE} changes first." if asked.any() else ""
         raise InputError(
-            f"Nothing can be tested from {table.calendar.describe(start)} on: the target ends in "
-            f"{table.calendar.describe(end)}.{unscaled} Change validation.start or the horizon."
+            f"Nothing can be tested from {start} on: the target ends in {end}.{unscaled} "
+            "Change validation.start or the horizon."
         )
-    notes = _restatements(table) + _unscored(table, question, samples, test, first_origin, end)
-    return Task(table, question, samples, test, int((periods <= first_origin).sum()), notes)
+    notes = (*_restatements(table), *_unscored(table, question, samples.series[test], origins))
+    return Task(table, question, samples, test, describe_past(table, first_origin), notes)
 
 
-def _first_target(table: Table, question: Question, periods: Ints) -> int:
-    assert table.calendar is not None
-    if question.start is not None:
-        return table.calendar.period_of(question.start)
-    if question.last is not None:
-        return int(periods[-1]) - question.last + 1
-    count = max(math.floor(TEST_SHARE * len(periods) + 0.5), 1)
-    if question.path:
-        count = max(count, question.horizon + FEWEST_PATHS - 1)
-    return int(periods[-min(count, len(periods))])
+def _unscored(table: Table, question: Question, tested: Ints, origins: Ints) -> Iterator[Note]:
+    """Yield notes on the samples with too little history to score, and on the untested series.
 
-
-def _unscored(
-    table: Table, question: Question, samples: Samples, test: Ints, first_origin: int, end: int
-) -> tuple[Note, ...]:
-    """Return a note on the test-period samples that have too little history to score, if any."""
+    `tested` has the series of each test sample, and `origins` the test origins.
+    """
     if table.cross_section:
-        return ()
+        return
     record, size = table.vintages(), len(table.series_names)
     series, period = record.series[record.firsts], record.period[record.firsts]
-    lost = -np.bincount(samples.series[test], minlength=size)
+    series, period = series[period > origins[0]], period[period > origins[0]]
+    asked = np.zeros(size, dtype=np.int64)
     for step in question.steps:
-        since = period - step - first_origin
-        asked = (since >= 0) & (since % question.step == 0)
-        lost += np.bincount(
-            series[asked & (period - step <= end - question.horizon)], minlength=size
+        asked += np.bincount(series[np.isin(period - step, origins)], minlength=size)
+    if (lost := asked - np.bincount(tested, minlength=size)).any():
+        where = f" of {listed(table.series_names[lost > 0])}" if table.panel else ""
+        needs = f"{CHANGES_FOR_A_SCALE} changes, not all zero," if table.panel else "a value"
+        text = (
+            f"{counted(int(lost.sum()), 'sample')}{where} could not be scored: "
+            f"a series needs {needs} before the origin."
         )
-    if not lost.any():
-        return ()
-    where = f" of {listed(table.series_names[lost > 0])}" if table.panel else ""
-    needs = f"{CHANGES_FOR_A_SCALE} changes, not all zero," if table.panel else "a value"
-    text = (
-        f"{counted(int(lost.sum()), 'sample')}{where} could not be scored: "
-        f"a series needs {needs} before the origin."
-    )
-    return (Note("unscored", text),)
+        yield Note("unscored", text)
+    if absent := list(table.series_names[asked == 0]):
+        text = (
+            f"{len(absent):,} of {size:,} series had no value in the test period: {listed(absent)}."
+        )
+        if table.shift is None:
+            text += " To test each on its own last periods, set validation.align=end."
+        yield Note("untested_series", text, "warning" if 2 * len(absent) > size else "info")
 
 
 def _restatements(table: Table) -> tuple[Note, ...]:

@@ -154,25 +154,51 @@ class Vintages:
             count = last + 1.0 - first
         return total / np.where(count > 0, count, np.nan)
 
-    def mean_change(self, series: Ints, origin: Ints, lag: int, least: int) -> Floats:
+    def mean_change(
+        self, series: Ints, origin: Ints, lag: int, least: int, power: int = 1
+    ) -> Floats:
         """Return each series' mean absolute change over `lag` periods, as known at `origin`.
 
-        Values are taken as first published, without revisions. The result is NaN with fewer than
-        `least` changes, or where all of them are zero.
+        With `power=2` it is the root mean squared change. The result is NaN with fewer than `least`
+        changes, or where all of them are zero.
+        """
+        if (changes := self._changes(lag)) is None:
+            return np.full(len(series), np.nan)
+        sizes, count, published = changes
+        mean = _running_sums(sizes**power, published.major)
+        mean[(count < least) | (mean == 0)] = np.nan
+        mean /= count
+        entry = published.last_by(series, origin)
+        return np.where(entry < 0, np.nan, mean[entry] ** (1 / power))
+
+    def hardly_moved(self, series: Ints, origin: Ints, moves: int) -> Bools:
+        """Tell whether each series had hardly moved by `origin`, as a product before its launch.
+
+        A series gets going once it has changed `moves` times. It has hardly moved if it stood still
+        before that for over three quarters of its history, or, if it is yet to get going, for half.
+        """
+        if (changes := self._changes(1)) is None or changes[0].all():
+            return np.zeros(len(series), dtype=bool)
+        sizes, count, published = changes
+        is_waiting = _running_sums(np.sign(sizes), published.major) < moves
+        still = _running_sums(((sizes == 0) & is_waiting).astype(float), published.major)
+        entry = published.last_by(series, origin)
+        return (entry >= 0) & (still > np.where(is_waiting, 0.5, 0.75) * count)[entry]
+
+    def _changes(self, lag: int) -> tuple[Floats, Ints, SortedIndex] | None:
+        """List the absolute changes over `lag` periods, by series and then in order of release.
+
+        Also returns each change's number within its series, from 1, and an index of the changes by
+        (series, release). Values are taken as first published. None if there is no change to list.
         """
         released, values = self.released[self.firsts], self.values[self.firsts]
         earlier, paired = self._index.find(self._index.major, self._index.minor - lag)
         if not len(earlier := earlier[paired]):
-            return np.full(len(series), np.nan)
-        change_series = self._index.major[paired]
-        change_released = np.maximum(released[paired], released[earlier])
-        order, published = _by_release(change_series, change_released)
-        mean = _running_sums(np.abs(values[paired] - values[earlier])[order], change_series)
-        count = np.arange(1, len(change_series) + 1) - published.starts[change_series]
-        mean[(count < least) | (mean == 0)] = np.nan
-        mean /= count
-        entry = published.last_by(series, origin)
-        return np.where(entry < 0, np.nan, mean[entry])
+            return None
+        series = self._index.major[paired]
+        order, published = _by_release(series, np.maximum(released[paired], released[earlier]))
+        count = np.arange(1, len(series) + 1) - published.starts[series]
+        return np.abs(values[paired] - values[earlier])[order], count, published
 
     def constant(self, series: Ints) -> Floats:
         """Return the value of each of `series`, for a column that does not change over time.

@@ -67,9 +67,11 @@ def evaluate(
     validation: str | Sequence[str] | None = None,
     optimizer: str | Sequence[str] | None = None,
     horizon: int | Sequence[int] | None = None,
-    steps: int | Sequence[int] | None = None,
+    steps: int | str | Sequence[int | str] | None = None,
     seed: int | Sequence[int] | None = None,
+    metric: str | None = None,
     interval: float | None = None,
+    quantiles: Sequence[float] | None = None,
     overrides: Mapping[str, Any] | Sequence[str] = (),
     out: str | PathLike[str] | None = None,
 ) -> Evaluation:
@@ -107,13 +109,19 @@ def evaluate(
     horizon
         How many periods ahead to forecast. 0 estimates each row from its own columns.
     steps
-        In place of `horizon`: score the whole path from one period ahead to this many.
+        In place of `horizon`: score the whole path from one period ahead to this many, or a range
+        of steps such as `"13-36"`.
     seed
         The seed of splits, models and searches. Several values give a mean and a spread.
+    metric
+        The score that decides ranks, tests and searches, such as `mae` or `wql`. By default, `rmse`
+        for one series or separate rows, and `mase` for a panel, or `rmsse` if it is intermittent.
     interval
         A level such as 0.9, to add prediction intervals and score their coverage.
+    quantiles
+        Levels such as `[0.1, 0.5, 0.9]`, to predict those quantiles and score them.
     overrides
-        Any other key, as in `{"metric": "mae", "validation.start": 2015}`. A list holds overrides
+        Any other key, as in `{"validation.start": 2015}`. A list holds overrides
         in Hydra's grammar, as in `["model.alpha=1,10"]`.
     out
         A folder for the tables and the report. Without it, nothing is written.
@@ -133,12 +141,13 @@ def evaluate(
     >>> result = evaluate(sales, target="units", time="year", models=["ridge"])
     >>> honest = result.summary.query("validation == 'rolling'")
     >>> honest.sort_values("rank")["model"].tolist()
-    ['ridge', 'drift', 'naive']
+    ['ridge', 'drift', 'naive', 'recent_mean']
     """
     columns = {"target": target, "time": time, "group": group, "features": features}
     columns |= {"drop": drop, "known": known, "static": static}
     axes: dict[str, Any] = {"validation": validation, "optimizer": optimizer, "seed": seed}
     axes |= {"horizon": horizon, "steps": steps, "interval": interval, "out": out and str(out)}
+    axes |= {"metric": metric, "quantiles": None if quantiles is None else _values(quantiles)}
     study, settings, workspace = _compose(data, columns, models, axes, overrides)
     return run_study(study, settings, workspace, save=settings.out is not None)
 
@@ -307,7 +316,7 @@ def splitter(
     keys = {"target": PLACEHOLDER, "time": time, "group": group, "features": []}
     dataset = typed(Dataset, keys | {"delay": {PLACEHOLDER: horizon - 1}}, "dataset")
     workspace = Workspace(data.assign(**{PLACEHOLDER: np.arange(len(data), dtype=float)}))
-    task = make_task(workspace.table(dataset, 0), question_for(validation, dataset, 0, path=False))
+    task = make_task(workspace.table(dataset, 0), question_for(validation, dataset, 0))
     if validation.kind != "temporal" and validation.start is None and validation.last is None:
         task = replace(task, test=np.arange(len(task.samples)))
     try:

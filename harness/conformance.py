@@ -10,9 +10,10 @@ import pandas as pd
 from outsample.components import Component
 from outsample.data_contracts.arrays import Floats
 from outsample.data_contracts.dataset import Dataset
+from outsample.data_contracts.question import Question
 from outsample.data_contracts.read import from_frame
 from outsample.data_contracts.table import make_table
-from outsample.data_contracts.task import Question, Task, make_task
+from outsample.data_contracts.task import Task, make_task
 from outsample.data_contracts.wording import describe_error
 from outsample.fit.folds import outer_folds
 from outsample.fit.isolation import isolated

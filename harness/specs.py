@@ -19,22 +19,23 @@ from pydantic import (
 )
 
 from outsample.components import SEED_SETTINGS, Component, parameters
-from outsample.data_contracts.dataset import Dataset, Lags, Learn, Names, as_list
+from outsample.data_contracts.dataset import Align, Dataset, Lags, Learn, Names, as_list
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind, Leak
+from outsample.data_contracts.question import Question
 from outsample.data_contracts.table import Table
-from outsample.data_contracts.task import Question
-from outsample.metrics import RMSE, SQUARED, Metric
+from outsample.metrics import RMSE, SQUARED, Metric, quantile_column
 from outsample.models.baselines import Baseline
 from outsample.models.protocols import Tags
 
 Input = Literal["baseline", "rows", "windows", "series", "ensemble"]
 Status = Literal["ok", "failed", "not_applicable"]
 Level = Annotated[float, Field(gt=0, lt=1)]
+Duration = Annotated[str, Field(pattern="[A-Za-z]")]
 Workers = PositiveInt | Literal["auto"]
 Dependencies = Annotated[tuple[str | None, ...], BeforeValidator(as_list)] | None
 """The files, folders and values that a user's code reads. None if it has not declared them."""
-BASELINES = ("naive", "seasonal_naive", "drift", "mean")
+BASELINES = ("naive", "seasonal_naive", "drift", "recent_mean", "zero", "mean")
 TUNABLE = ("use", "learn", "lookback", "pooled", "stop_early")
 """The keys of `Model` that a search may set."""
 CELL_COLUMNS = ["dataset", "model", "validation", "optimizer", "horizon", "seed"]
@@ -75,6 +76,10 @@ class Model:
     stop_early: bool = False
     row_order: bool = False
     """Whether a time series model may run on a cross-section, taking row order for time."""
+    bounded: bool | Literal["auto"] = "auto"
+    """Whether predictions stop at the target's limits. `auto` is for outsample's classes."""
+    quantiles: Literal["own", "calibrated", "conformal"] = "own"
+    """Whether a model's own quantiles are taken, corrected by their past errors, or ignored."""
     prepare: Preparation = field(default_factory=Preparation)
     space: dict[str, Any] = field(default_factory=dict)
     depends_on: Dependencies = None
@@ -92,6 +97,12 @@ class Model:
     def is_built_in(self) -> bool:
         """Whether the model is one of outsample's own classes, and needs no optional library."""
         return self.component.library == "outsample" and not self.tags.requires
+
+    @property
+    def is_bounded(self) -> bool:
+        if self.bounded == "auto":  # An ensemble's members are bounded one by one.
+            return self.component.target.startswith("outsample.") and not self.members
+        return self.bounded
 
     @property
     def takes_features(self) -> bool:
@@ -161,12 +172,14 @@ class Model:
     def marks(self, table: Table) -> list[str]:
         """List the caveats to report with the model's results on this table.
 
-        The possible ones are "row_order_as_time" and "pretrained". An ensemble inherits those of
-        its members.
+        The possible ones are "row_order_as_time", "pretrained" and "pooled_across_dates". An
+        ensemble inherits those of its members.
         """
+        is_moved = table.shift is not None and bool(table.shift.any())
         applying = {
             "row_order_as_time": self.reads_rows_as_time(table),
             "pretrained": self.tags.pretrained,
+            "pooled_across_dates": is_moved and self.pooled and self.input in ("rows", "windows"),
         }
         inherited = {mark for member in self.members for mark in member.marks(table)}
         return [mark for mark, applies in applying.items() if applies or mark in inherited]
@@ -215,7 +228,9 @@ class Validation:
     about: str = ""
     start: str | None = None
     last: PositiveInt | None = None
-    step: PositiveInt = 1
+    step: PositiveInt | Duration = 1
+    align: Align | None = None
+    """How the series of a panel line up. None takes the dataset's way."""
     seed: NonNegativeInt | None = None
     """Fixes the split, so that only the models and searches vary with the run's seeds."""
     leaks: Annotated[tuple[Leak, ...], BeforeValidator(as_list)] = ()
@@ -283,8 +298,8 @@ class Search:
     """In a temporal scheme, the search is repeated every this many origins, or runs "once"."""
     folds: PositiveInt = 3
     """The number of inner folds on which each candidate is scored."""
-    loss: Literal["rmse", "mae", "metric"] = "rmse"
-    """The loss that a search minimises. If the run chooses a metric, the default is "metric"."""
+    loss: Literal["rmse", "mae", "metric"] = "metric"
+    """The loss that a search minimises."""
     optimum: Literal["auto"] | bool = "auto"
     """Whether to also score every candidate in the space, to report the true optimum.
 
@@ -333,15 +348,13 @@ class MetricSpec:
     title: str = ""
     """Its heading in tables and charts. By default, its name."""
     depends_on: Dependencies = None
-    is_chosen: bool = True
-    """Whether the user chose this metric. The default is RMSE, or scaled RMSE on a panel."""
 
     @classmethod
-    def default(cls, panel: bool) -> "MetricSpec":
-        """Give the metric for a run that chooses none."""
+    def squared(cls, panel: bool) -> "MetricSpec":
+        """Give RMSE, with each series on its own scale if the data is a `panel`."""
         name, title = ("scaled_rmse", "Scaled RMSE") if panel else ("rmse", "RMSE")
         component = Component(f"{RMSE.__module__}.RMSE", {"scaled": panel})
-        return cls(name, component, title=title, is_chosen=False)
+        return cls(name, component, title=title)
 
     @cached_property
     def metric(self) -> Metric:
@@ -354,7 +367,7 @@ class MetricSpec:
     def loss_name(self, panel: bool) -> str:
         """Return the name that this metric's per-sample loss has in tests.csv.
 
-        It is "squared" if the metric equals the default one, and otherwise based on its name.
+        It is "squared" for RMSE, or scaled RMSE on a panel, and otherwise based on its name.
         """
         if self.metric == SQUARED or (self.metric == RMSE() and not panel):
             return "squared"
@@ -387,6 +400,37 @@ class Cell:
     seed: int
     metric: MetricSpec
     interval: float | None = None
+    quantiles: tuple[float, ...] = ()
+    is_baseline: bool = False
+    """Whether the model is one that the task's skill is measured against."""
+
+    @cached_property
+    def level_columns(self) -> dict[str, float]:
+        """The columns of the interval's ends and of the quantiles, each with its level."""
+        tail = round((1 - (self.interval or 0)) / 2, 12)
+        ends = {"low": tail, "high": round(1 - tail, 12)} if self.interval else {}
+        return ends | {quantile_column(level): level for level in self.quantiles}
+
+    @property
+    def levels(self) -> list[float]:
+        """The distinct levels of all the quantiles that are needed, in ascending order."""
+        return sorted(set(self.level_columns.values()))
+
+    @property
+    def own_levels(self) -> list[float]:
+        """The levels at which the model is asked for its own quantiles: all of `levels`, or none.
+
+        An interval alone is always conformal, which needs no further fits.
+        """
+        model = self.model
+        has_own = model.tags.gives_quantiles and model.quantiles != "conformal"
+        is_usual_fit = model.input in ("rows", "windows", "series") and not model.row_order
+        return self.levels if self.quantiles and has_own and is_usual_fit else []
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the cell's quantiles or interval are made, or corrected, from past errors."""
+        return bool(self.levels) and not (self.own_levels and self.model.quantiles == "own")
 
     @property
     def table_labels(self) -> dict[str, Any]:
@@ -429,10 +473,3 @@ class Cell:
 def is_torch_module(factory: object) -> bool:
     torch = sys.modules.get("torch")  # Already imported, if this is one of its modules.
     return torch is not None and isinstance(factory, type) and issubclass(factory, torch.nn.Module)
-
-
-def baselines(cross_section: bool, season: int) -> tuple[str, ...]:
-    """Name a table's baselines: the models that always run, and that skill is measured against."""
-    if cross_section:
-        return ("mean",)
-    return ("naive", "seasonal_naive", "drift") if season > 1 else ("naive", "drift")

@@ -1,8 +1,10 @@
 """The trivial forecasts that any model has to beat. Each works series by series."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import PositiveInt
 
 from outsample.data_contracts.arrays import Floats, Ints
 
@@ -13,13 +15,13 @@ class Anchors(NamedTuple):
     series: Ints
     last: Floats
     """The last known value."""
-    last_season: Floats
-    """The value one season before the target."""
+    usual: Floats
+    """The value a season before the target, or the recent mean, whichever the baseline uses."""
     span: Ints
     """Periods from the last known value to the target."""
 
     def take(self, rows: Ints | slice) -> "Anchors":
-        return Anchors(self.series[rows], self.last[rows], self.last_season[rows], self.span[rows])
+        return Anchors(self.series[rows], self.last[rows], self.usual[rows], self.span[rows])
 
 
 class Baseline:
@@ -32,6 +34,8 @@ class Baseline:
     needs_season = False
     version_stable = True
     learns = False
+    learns_each_step = True
+    """Whether each step of a path gets a fit of its own."""
 
 
 class Naive(Baseline):
@@ -42,12 +46,36 @@ class Naive(Baseline):
 
 
 class SeasonalNaive(Baseline):
-    """Predict the value one season before the target."""
+    """Predict the value one season before the target. By default that is the data's main season."""
 
     needs_season = True
 
+    def __init__(self, season: PositiveInt | None = None) -> None:
+        self.season = season
+
     def predict(self, rows: Anchors) -> Floats:
-        return rows.last_season
+        return rows.usual
+
+
+class RecentMean(Baseline):
+    """Predict the mean of the last `window` periods."""
+
+    def __init__(self, window: PositiveInt | None = None) -> None:
+        self.window = window
+
+    def periods(self, season: int) -> int:
+        """Give the window's length. By default, the fewest whole seasons that cover twelve."""
+        return self.window or math.ceil(12 / season) * season
+
+    def predict(self, rows: Anchors) -> Floats:
+        return rows.usual
+
+
+class Zero(Baseline):
+    """Predict zero, which is the commonest value of an intermittent series."""
+
+    def predict(self, rows: Anchors) -> Floats:
+        return np.zeros(len(rows.last))
 
 
 class _Ratio(Baseline):
@@ -91,6 +119,7 @@ class Mean(_Ratio):
     """Predict the mean of a series' training targets, or its last value if it has none."""
 
     needs_history = False
+    learns_each_step = False
 
     def partial_fit(self, rows: Anchors, target: Floats) -> None:
         self.add(rows.series, target, None)

@@ -34,6 +34,8 @@ class Tags:
     needs_season: bool = False
     pretrained: bool = False
     """Whether it has learned from other data, which may include the test period."""
+    gives_quantiles: bool = False
+    """Whether it has `predict_quantiles` or, as a series model, `forecast_quantiles`."""
     version_stable: bool = False
     """Whether its definition fixes its results, whatever the versions of the libraries."""
     requires: str = ""
@@ -51,6 +53,13 @@ class Tags:
 class Predictor(Protocol):
     def predict(self, inputs: Floats, /) -> Floats:
         """Return one value per sample."""
+
+
+class QuantilePredictor(Predictor, Protocol):
+    """A fitted model on rows or windows that has the tag `gives_quantiles`."""
+
+    def predict_quantiles(self, inputs: Floats, levels: Sequence[float], /) -> Floats:
+        """Return the target's quantiles at the ascending `levels`, as sample × level."""
 
 
 class Regressor(Predictor, Protocol):
@@ -156,3 +165,10 @@ class Forecaster(Protocol):
 
     def forecast(self, history: History, /) -> Floats:
         """Return one value per step."""
+
+
+class QuantileForecaster(Forecaster, Protocol):
+    """A series model that has the tag `gives_quantiles`."""
+
+    def forecast_quantiles(self, history: History, levels: Sequence[float], /) -> Floats:
+        """Return the target's quantiles at the ascending `levels`, as step × level."""

@@ -1,21 +1,29 @@
 """XGBoost through its native interface, which costs less for a small fit."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
+import numpy as np
 import xgboost
 
 from outsample.data_contracts.arrays import Floats
 
 SETTINGS_WITHOUT_SAMPLING = {
     *("n_estimators", "max_depth", "learning_rate", "min_child_weight", "reg_lambda"),
-    *("reg_alpha", "gamma", "patience", "random_state"),
+    *("reg_alpha", "gamma", "patience", "random_state", "aim"),
 }
+TAIL_SAMPLES = 5
+"""A leaf of a quantile's trees holds enough samples to expect this many beyond that quantile."""
 
 
 class XGBoost:
-    """Gradient-boosted trees, with the settings and the predictions of `xgboost.XGBRegressor`."""
+    """Gradient-boosted trees, with the settings and the predictions of `xgboost.XGBRegressor`.
 
+    `aim="median"` minimises the absolute error, unless the settings name an `objective`.
+    """
+
+    gives_quantiles = True
     stages = "n_estimators"
     """The name of the setting that gives the number of trees.
 
@@ -24,10 +32,17 @@ class XGBoost:
     """
 
     def __init__(
-        self, n_estimators: int = 100, patience: int = 20, random_state: int = 0, **settings: Any
+        self,
+        n_estimators: int = 100,
+        patience: int = 20,
+        random_state: int = 0,
+        aim: Literal["mean", "median"] = "mean",
+        **settings: Any,
     ) -> None:
         self.n_estimators, self.patience = n_estimators, patience
         self.settings = {"nthread": 1, "seed": random_state, **settings}
+        if aim == "median":
+            self.settings.setdefault("objective", "reg:absoluteerror")
         self.stopped: dict[str, int] = {}
 
     @staticmethod
@@ -59,10 +74,9 @@ class XGBoost:
         eval_set: list[tuple[Floats, Floats]] | None = None,
     ) -> None:
         matrix = inputs if isinstance(inputs, xgboost.DMatrix) else self.shared(inputs, target)
-        if not eval_set:  # `train` adds callbacks to every round, and copies the result.
-            self.booster = xgboost.Booster(self.settings, [matrix])
-            for tree in range(self.n_estimators):
-                self.booster.update(matrix, tree)
+        self._matrix = matrix
+        if not eval_set:
+            self.booster = _boosted(self.settings, matrix, self.n_estimators)
             return
         self.booster = xgboost.train(
             self.settings,
@@ -77,3 +91,21 @@ class XGBoost:
     def predict(self, inputs: Floats, stage: int | None = None) -> Floats:
         trees = stage or self.stopped.get("n_estimators", self.n_estimators)
         return self.booster.inplace_predict(inputs, iteration_range=(0, trees))
+
+    def predict_quantiles(self, inputs: Floats, levels: Sequence[float]) -> Floats:
+        """Boost further trees on the pinball loss, and predict with them, as sample × level."""
+        trees, columns = self.stopped.get("n_estimators", self.n_estimators), []
+        for level in levels:
+            leaf = math.ceil(TAIL_SAMPLES / min(level, 1 - level))
+            settings = self.settings | {"objective": "reg:quantileerror", "quantile_alpha": level}
+            settings["min_child_weight"] = max(self.settings.get("min_child_weight", 1), leaf)
+            columns.append(_boosted(settings, self._matrix, trees).inplace_predict(inputs))
+        return np.column_stack(columns)
+
+
+def _boosted(settings: dict[str, Any], matrix: xgboost.DMatrix, trees: int) -> xgboost.Booster:
+    """Boost some trees, without the callbacks and the copy that `xgboost.train` would add."""
+    booster = xgboost.Booster(settings, [matrix])
+    for tree in range(trees):
+        booster.update(matrix, tree)
+    return booster

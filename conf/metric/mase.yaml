@@ -1,3 +1,3 @@
-about: Mean absolute error, over the training data's mean change in a season
+about: Mean absolute scaled error, the default for a panel
 title: MASE
 _target_: outsample.metrics.MASE

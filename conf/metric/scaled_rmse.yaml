@@ -1,4 +1,4 @@
-about: RMSE with each series on its own scale, the default for a panel
+about: RMSE with each series on its own scale
 title: Scaled RMSE
 _target_: outsample.metrics.RMSE
 scaled: true

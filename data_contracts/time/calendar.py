@@ -105,6 +105,41 @@ class Calendar:
         return int(self.grid.periods(np.array([self._to_grid_scale(value)]))[0])
 
     @property
+    def seasons(self) -> tuple[int, ...]:
+        """The usual cycles, in periods: `season`, and also the week for periods under a day."""
+        if self.dated and isinstance(self.grid, Steps) and self.season * self._length == DAY:
+            return self.season, 7 * self.season
+        return (self.season,)
+
+    def periods_in(self, duration: str) -> int:
+        """Count the periods in a duration such as `1D`, or raise `InputError` if not whole."""
+        try:
+            asked = read_frequency(duration)
+        except InputError:
+            asked = None
+        count = 0.0
+        if self.dated and isinstance(asked, Steps | Months) and type(asked) is type(self.grid):
+            count = asked.step * (MONTH if isinstance(asked, Months) else 1) / self._length
+        elif isinstance(asked, Steps) and isinstance(self.grid, Weekdays):
+            weeks, rest = divmod(asked.step, WEEK)
+            count = 1 if asked.step == DAY else 0 if rest else weeks * self.season
+        if count < 1 or count % 1:
+            raise InputError(
+                f'validation.step is "{duration}", which is not a whole number of the data\'s '
+                f"periods ({self.frequency}). Give that number, or a duration such as 1D or 1W."
+            )
+        return int(count)
+
+    def local_periods(self, periods: Ints) -> Ints:
+        """Renumber periods by the local clock, so that whole days apart means the same local time.
+
+        That differs from `periods` only where the clocks change.
+        """
+        if not (self.utc and isinstance(self.grid, Steps)):
+            return periods
+        return self.grid.periods(self.labels(periods).tz_localize(None).as_unit("us").asi8)
+
+    @property
     def cycles(self) -> tuple[str, ...]:
         """Name the cyclic calendar features that suit this frequency, such as `month`."""
         if not self.dated or isinstance(self.grid, Ranks) or self._length >= 12 * MONTH:

@@ -20,8 +20,8 @@ from outsample.data_contracts.arrays import Ints
 from outsample.data_contracts.columns import choose_features
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.question import Question
 from outsample.data_contracts.read import ReadOptions
-from outsample.data_contracts.task import Question
 from outsample.data_contracts.time.parse import parse_times
 from outsample.data_contracts.wording import describe_error, suggest
 from outsample.execution.workspace import Workspace
@@ -218,7 +218,7 @@ def _audit_model(
     # The corrupted values must not be refused by the dataset's own contract.
     lenient = replace(dataset, path=None, source=None, columns={}, read=ReadOptions(), filter={})
     question = Question(horizon, start=dataset.start, last=dataset.last)
-    cell = Cell(lenient, question, spec, scheme, Optimizer(), seed, MetricSpec.default(table.panel))
+    cell = Cell(lenient, question, spec, scheme, Optimizer(), seed, MetricSpec.squared(table.panel))
     rows, first_entries = np.unique(table.row, return_index=True)
     frame, period = table.sheet.frame.iloc[rows].reset_index(drop=True), table.period[first_entries]
 

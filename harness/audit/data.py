@@ -29,10 +29,11 @@ from outsample.data_contracts.features import (
     make_features,
     require_positive,
 )
+from outsample.data_contracts.question import Question
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.samples import Samples, make_samples
 from outsample.data_contracts.table import Table, make_table
-from outsample.data_contracts.task import Question, make_task
+from outsample.data_contracts.task import make_task
 from outsample.data_contracts.time.calendar import build_calendar
 from outsample.data_contracts.time.grids import NUMBERED
 from outsample.data_contracts.time.parse import parse_times

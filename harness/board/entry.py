@@ -245,7 +245,7 @@ def _from_format_1(result: dict[str, Any]) -> dict[str, Any]:
     Format 1 always ranked by the default metric. The names of the model and the scheme are taken
     from their labels, by cutting off any settings in brackets.
     """
-    metric, honest = MetricSpec.default(bool(result.get("scaled"))), result.get("honest")
+    metric, honest = MetricSpec.squared(bool(result.get("scaled"))), result.get("honest")
     return result | {
         "family": str(result.get("model")).partition("(")[0],
         "scheme": str(honest.get("name")).partition("(")[0] if isinstance(honest, dict) else "",

@@ -128,6 +128,12 @@ def _forecast(parser: Parser) -> None:
     parser.add_argument("--model", metavar="NAME", help="default: the run's honest winner")
     parser.add_argument("--steps", type=int, metavar="N", help="default: the run's horizon")
     parser.add_argument("--level", type=float, default=0.9, help="of the intervals; default: 0.9")
+    parser.add_argument(
+        "--quantiles",
+        type=lambda text: text.strip("[]").split(","),
+        metavar="0.1,0.9",
+        help="levels to add as columns; default: the run's",
+    )
     parser.add_argument("--data", metavar="FILE", help="a newer file with the same columns")
     parser.add_argument("--dataset", metavar="NAME", help="if the run has several")
     parser.add_argument("--out", metavar="DIR", help="default: the run's folder")

@@ -44,7 +44,13 @@ def main(arguments: Namespace) -> int:
     workspace = Workspace()
     try:
         forecast = forecast_study(
-            study, questions, workspace, arguments.model, arguments.steps, arguments.level
+            study,
+            questions,
+            workspace,
+            arguments.model,
+            arguments.steps,
+            arguments.level,
+            arguments.quantiles,
         )
     except InputError:
         raise

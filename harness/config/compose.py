@@ -1,5 +1,6 @@
 """Compose a study from a command's arguments, and load the options that it names."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,9 +19,18 @@ from outsample.data_contracts.wording import suggest
 from outsample.specs import BASELINES, Level, RunSettings, Search
 
 AXES = (*GROUPS, "horizon", "steps", "seed")
-ROOT_KEYS = (*AXES, "metric", "interval", "search", *defaults(RunSettings))
+ROOT_KEYS = (
+    *AXES,
+    "metric",
+    "baselines",
+    "interval",
+    "quantiles",
+    "search",
+    *defaults(RunSettings),
+)
 STAGE_KEYS = (*GROUPS, "seed", "search", "about", "settings")
 AUTOMATIC_SCHEMES = ("rolling", "grouped", "random")
+MOST_QUANTILES = 99
 DEFAULT_EXPERIMENT = "demo"
 OWN_DATA = "--data"
 """The placeholder name of a dataset that comes from `--data` or a data frame, not a YAML file."""
@@ -47,7 +57,8 @@ def compose(request: Request) -> tuple[Study, RunSettings]:
         raise InputError(
             "Give horizon (one step, that far ahead) or steps (the whole path), not both."
         )
-    horizons = [typed(PositiveInt, steps, "steps") for steps in _axis(root, "steps")]
+    paths = _paths(_axis(root, "steps"))
+    horizons = list(paths)
     horizons += [typed(NonNegativeInt, horizon, "horizon") for horizon in _axis(root, "horizon")]
     seeds = {name: _seeds(catalog, stage_root) for name, stage_root in roots.items()}
     study = Study(
@@ -58,9 +69,36 @@ def compose(request: Request) -> tuple[Study, RunSettings]:
         seeds=list(dict.fromkeys(seed for in_stage in seeds.values() for seed in in_stage)),
         interval=typed(Level | None, root["interval"], "interval"),
         stages={name: {"about": roots[name]["about"], "seeds": seeds[name]} for name in stages},
+        quantiles=quantile_levels(root["quantiles"]),
+        first_steps=list(paths.values()),
     )
     settings = {key: root[key] for key in defaults(RunSettings)}
     return study, typed(RunSettings, resolve(settings) if "${" in str(settings) else settings, "")
+
+
+def _paths(steps: Sequence[Any]) -> dict[int, int]:
+    """Read the values of `steps`, such as 12 or "13-36", as the first step for each last one."""
+    paths: dict[int, int] = {}
+    for value in steps:
+        if match := re.fullmatch(r"(\d+) *[-–] *(\d+)", str(value)):
+            first, last = map(int, match.groups())
+            if not 1 <= first <= last:
+                raise InputError(f"steps cannot be {value}. A range goes up from 1 or more: 13-36.")
+        else:
+            first, last = 1, typed(PositiveInt, value, "steps")
+        if paths.setdefault(last, first) != first:
+            raise InputError(f"steps has two paths that end at step {last}. Run each by itself.")
+    return paths
+
+
+def quantile_levels(value: Any) -> list[float]:
+    """Read the levels that `quantiles` gives, in ascending order."""
+    levels = sorted({round(typed(Level, level, "quantiles"), 12) for level in as_list(value)})
+    if len(levels) > MOST_QUANTILES:
+        raise InputError(
+            f"quantiles has {len(levels):,} levels, and the limit is {MOST_QUANTILES}."
+        )
+    return levels
 
 
 def load_option(
@@ -141,6 +179,11 @@ def _overrides(
     """
     parsed = [catalog.parse(item) if isinstance(item, str) else item for item in request.overrides]
     for override in parsed:
+        if override.sweep and override.key in ("quantiles", "baselines"):
+            typed_in = ",".join(map(str, override.values))
+            raise InputError(
+                f"{override.key} takes a list in brackets: '{override.key}=[{typed_in}]'."
+            )
         if override.sweep and not request.multirun:
             raise InputError(f"{override.key} has several values. Add -m to sweep over them.")
     chosen = {override.key: override for override in parsed}
@@ -172,10 +215,7 @@ def _overrides(
             given[key] = list(values) if len(values) > 1 else values[0]
     if given.keys() & {"horizon", "steps"}:  # Either one replaces the experiment's other.
         given = {"horizon": None, "steps": None} | given
-    search = defaults(Search)
-    if (experiment | given)["metric"] != "auto":
-        search = search | {"loss": "metric"}
-    return merged({"search": search}, experiment), given, nested
+    return merged({"search": defaults(Search)}, experiment), given, nested
 
 
 def _group(override: Override) -> str | None:
@@ -220,7 +260,8 @@ def _options(
         if empty := [group for group in names if not names[group]]:
             raise InputError(f"{empty[0]} is empty, so there is nothing to run.")
         wanted = [(group, str(name)) for group in names for name in names[group]]
-        stage_options = loaders[stage].load([*wanted, *(("model", name) for name in BASELINES)])
+        baselines = [("model", name) for name in _baseline_names(root)]
+        stage_options = loaders[stage].load([*wanted, *baselines])
         loaded += [_in_stage(option, stage) for option in stage_options[: len(wanted)]]
     options = {"baseline": stage_options[len(wanted) :]}
     for group in SPECS:
@@ -239,6 +280,18 @@ def _options(
             )
         options["metric"] = [replace(options["metric"][0], stage="")]  # It serves every stage.
     return options
+
+
+def _baseline_names(root: Mapping[str, Any]) -> list[str]:
+    """List the baselines that may run. The data decides which of them do."""
+    if root["baselines"] == "auto":
+        return list(BASELINES)
+    for name in (names := _axis(root, "baselines")):
+        if name not in BASELINES:
+            raise InputError(f'There is no baseline "{name}". {suggest(name, BASELINES)}')
+    if not names:
+        raise InputError("baselines is empty, so there is nothing to measure skill against.")
+    return [name for name in BASELINES if name in names]
 
 
 def _in_stage(option: Option, stage: str) -> Option:

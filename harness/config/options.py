@@ -14,9 +14,12 @@ from outsample.specs import BASELINES
 # Their keys are the user's own names, so an override may add any.
 OPEN_MAPPINGS = ("columns", "delay", "filter", "space")
 ADDED_KEYS: dict[str, dict[str, Any]] = {
-    "dataset": {"shuffle_by": "all"},
-    "model": {"depends_on": None},
-    "validation": {"depends_on": None},
+    "dataset": {
+        **{"shuffle_by": "all", "metric": "scaled_rmse", "floor": "none", "flat_series": "keep"},
+        **{"weight": None, "steps": None, "align": "calendar", "lags_from_target": []},
+    },
+    "model": {"depends_on": None, "bounded": False, "quantiles": "conformal"},
+    "validation": {"depends_on": None, "align": None},
     "optimizer": {"depends_on": None},
 }
 """The config keys added since outsample 0.1.0, by config group.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any, get_args
@@ -12,19 +12,21 @@ import numpy as np
 
 from outsample.components import Component
 from outsample.config.catalog import MAX_CELLS, resolve
+from outsample.config.defaults import DECILES, baseline_names, default_metric
 from outsample.config.options import Option, merged
 from outsample.config.study import GROUPS, SPECS, Study
 from outsample.config.validate import accepts, checked_settings, defaults, typed
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind
+from outsample.data_contracts.past import Past, describe_past
+from outsample.data_contracts.question import Question, aligned_for, tested_origins
 from outsample.data_contracts.table import Table
-from outsample.data_contracts.task import Question
 from outsample.data_contracts.wording import listed
-from outsample.metrics import Metric
+from outsample.metrics import Aim, Metric
 from outsample.optimizers.space import Space
 from outsample.schemes import honest_kinds
-from outsample.specs import BASELINES, Cell, MetricSpec, Model, Optimizer, Validation, baselines
+from outsample.specs import Cell, Model, Optimizer, Validation
 
 Tables = Callable[[Dataset, int | None], Table]
 
@@ -61,10 +63,11 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
                 specs.get(group, option, {})
     for option, requested in product(study.options["dataset"], study.horizons):
         dataset = specs.get("dataset", option, {"horizon": requested})
-        horizon = dataset.horizon if requested is None else requested
+        horizon = (dataset.steps or dataset.horizon) if requested is None else requested
         table = table_for(dataset, horizon)
         horizon = int(not table.cross_section) if horizon is None else horizon
-        yield from _cells(study, specs, table, horizon)
+        first_step = 1 if requested is None and dataset.steps else study.first_step(horizon)
+        yield from _cells(study, specs, table, horizon, first_step)
 
 
 def spec_of(option: Option, horizon: int | None = None) -> Any:
@@ -76,30 +79,48 @@ def models_of(study: Study) -> list[Model]:
     return [spec_of(option, 1) for option in study.options["model"]]
 
 
-def _cells(study: Study, specs: "_Specs", table: Table, horizon: int) -> Iterator[Cell]:
-    """Yield the cells of one table and horizon, with the baselines that the table needs."""
+def _cells(
+    study: Study, specs: "_Specs", table: Table, horizon: int, first_step: int | None
+) -> Iterator[Cell]:
+    """Yield the cells of one table and horizon, with the metric and baselines that suit it."""
     dataset, requested = table.dataset, study.options["model"]
-    needed = set(baselines(table.cross_section, table.season)) - {o.name for o in requested}
-    models = [option for option in study.options["baseline"] if option.name in needed]
-    models += requested
     context = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
     schemes = [specs.get("validation", option, context) for option in study.options["validation"]]
     if study.automatic_validation:
         schemes = [s for s in schemes if s.kind == "random" or s.kind in honest_kinds(table)]
-    chosen = [specs.get("metric", option, context) for option in study.options.get("metric", ())]
-    metric = chosen[0] if chosen else MetricSpec.default(table.panel)
-    for validation, question in _questions(schemes, dataset, horizon, study.path):
+    optimizers = [specs.get("optimizer", option, context) for option in study.options["optimizer"]]
+    past_of = cache(partial(_past, table))
+    available = study.with_options("model", [])
+    for validation, question in _questions(schemes, dataset, horizon, first_step):
+        past = past_of(question)
+        (chosen,) = study.options.get("metric") or [default_metric(table, past)]
+        metric = specs.get("metric", chosen, context)
+        quantiles = tuple(study.quantiles) or (DECILES if metric.metric.needs_quantiles else ())
+        suitable = filter(None, map(available.model_option, baseline_names(table, past)))
+        baselines = {option.name: option for option in suitable}
+        named = {option.name for option in requested}
+        models = [*(baselines[name] for name in baselines if name not in named), *requested]
         for option, seed in product(models, study.seeds):
-            model = specs.get("model", option, context | {"seed": seed})
-            optimizers = [
-                specs.get("optimizer", choice, context) for choice in study.options["optimizer"]
-            ]
+            model = specs.get("model", option, context | {"seed": seed}, metric.metric.aim)
+            if model.input != "baseline" and available.model_option(model.name):
+                raise InputError(
+                    f'"{model.name}" is the name of a baseline. Give your model another.'
+                )
             for optimizer in [Optimizer()] if model.input == "baseline" else optimizers:
                 if optimizer.component and model.space and seed == study.seeds[0]:
                     _check_space(model)
                 yield Cell(
-                    dataset, question, model, validation, optimizer, seed, metric, study.interval
+                    *(dataset, question, model, validation, optimizer, seed, metric),
+                    *(study.interval, quantiles, model.name in baselines),
                 )
+
+
+def _past(table: Table, question: Question) -> Past:
+    """Describe what is known of the target at a question's first origin."""
+    if table.cross_section:
+        return Past()
+    table = aligned_for(table, question)
+    return describe_past(table, tested_origins(table, question)[0])
 
 
 def _check_space(model: Model) -> None:
@@ -112,20 +133,24 @@ def _check_space(model: Model) -> None:
     checked_settings(model.tuned(candidate).component, "model.space")
 
 
-def question_for(scheme: Validation, dataset: Dataset, horizon: int, path: bool) -> Question:
+def question_for(
+    scheme: Validation, dataset: Dataset, horizon: int, first_step: int | None = None
+) -> Question:
     """Build the `Question` (the horizon and the test periods) that a scheme is run on.
 
     The test periods are the scheme's `start` or `last` if it sets one, and otherwise the dataset's.
-    With `path`, every step from 1 to the horizon is scored.
+    With `first_step`, every step from there to the horizon is scored.
     """
     if scheme.start is not None and scheme.last is not None:
         raise InputError("Give validation.start or validation.last, not both.")
     source = dataset if scheme.start is None and scheme.last is None else scheme
-    return Question(horizon, path and horizon > 1, source.start, source.last, scheme.step)
+    first_step = None if first_step == horizon else first_step
+    align = scheme.align or dataset.align
+    return Question(horizon, first_step, source.start, source.last, scheme.step, align)
 
 
 def _questions(
-    schemes: Sequence[Validation], dataset: Dataset, horizon: int, path: bool
+    schemes: Sequence[Validation], dataset: Dataset, horizon: int, first_step: int | None
 ) -> Iterator[tuple[Validation, Question]]:
     """Yield each scheme with the `Question` (the horizon and the test periods) that it is run on.
 
@@ -133,10 +158,15 @@ def _questions(
     their errors can be compared. If the temporal schemes differ in their test periods, it is
     yielded once for each, under a name such as "random beside rolling".
     """
-    question = partial(question_for, dataset=dataset, horizon=horizon, path=path)
+    question = partial(question_for, dataset=dataset, horizon=horizon, first_step=first_step)
     temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
     for scheme in schemes:
-        sets_periods = (scheme.start, scheme.last, scheme.step) != (None, None, 1)
+        sets_periods = (scheme.start, scheme.last, scheme.step, scheme.align) != (
+            None,
+            None,
+            1,
+            None,
+        )
         if scheme.kind == "temporal" or sets_periods or not temporal:
             yield scheme, question(scheme)
         elif len(temporal) == 1:
@@ -154,16 +184,23 @@ class _Specs:
     """
 
     def __init__(self) -> None:
-        self.cache: dict[tuple[int, str], Any] = {}
+        self.cache: dict[tuple[int, str, Aim], tuple[Option, Any]] = {}
 
-    def get(self, group: str, option: Option, context: dict[str, Any]) -> Any:
+    def get(self, group: str, option: Option, context: dict[str, Any], aim: Aim = "mean") -> Any:
+        """Convert an option. A model's setting `aim: auto` becomes `aim`, which is the metric's."""
         dynamic = _interpolates(option)
-        key = id(option), repr(context) if dynamic else ""
+        key = id(option), repr(context) if dynamic else "", aim
         if key not in self.cache:
             values = resolve(context | {group: option.values})[group] if dynamic else option.values
-            members = tuple(self.get(member.group, member, context) for member in option.members)
-            self.cache[key] = _spec(group, option, merged(values, option.literal), members)
-        return self.cache[key]
+            members = tuple(
+                self.get(member.group, member, context, aim) for member in option.members
+            )
+            values = merged(values, option.literal)
+            if group == "model" and values.get("aim") == "auto":
+                values["aim"] = aim
+            # The option is kept too, so that no other one can get its id.
+            self.cache[key] = option, _spec(group, option, values, members)
+        return self.cache[key][1]
 
 
 def _interpolates(option: Option) -> bool:
@@ -212,8 +249,6 @@ def _spec(group: str, option: Option, values: dict[str, Any], members: tuple[Any
         raise InputError(f"The metric {spec.name} must be a subclass of outsample.Metric.")
     if group == "model":
         spec = replace(spec, members=members)
-        if spec.name in BASELINES and spec.input != "baseline":
-            raise InputError(f'"{spec.name}" is the name of a baseline. Give your model another.')
         if (spec.input == "ensemble") != bool(members):
             raise InputError(
                 f"Model {spec.name}: an ensemble needs members, and no other model has any."

@@ -54,6 +54,26 @@ class Study:
 
     A stage is one named sweep in an experiment that consists of several.
     """
+    quantiles: Sequence[float] = ()
+    first_steps: Sequence[int] = ()
+    """With `path`, the first step of each horizon's path. If empty, all begin at step 1."""
+
+    def first_step(self, horizon: int) -> int | None:
+        """Give the step at which the path to one of the horizons begins, or None without `path`."""
+        if not self.path:
+            return None
+        return self.first_steps[self.horizons.index(horizon)] if self.first_steps else 1
+
+    def model_option(self, name: str) -> Option | None:
+        """Find one of the study's models or baselines by the name that it has in results."""
+        options = {o.name: o for key in ("baseline", "model") for o in self.options.get(key, ())}
+        stem, _, season = name.rpartition("_")
+        if name in options or not (
+            stem == "seasonal_naive" and season.isdigit() and stem in options
+        ):
+            return options.get(name)
+        seasonal = options[stem]
+        return replace(seasonal, name=name, values=seasonal.values | {"season": int(season)})
 
     def grids(self) -> Iterator[tuple[str, "Study"]]:
         """Yield the name of each stage, and a study of only that stage.
@@ -113,6 +133,10 @@ class Study:
             for group in SPECS
             if group in self.options
         }
-        axes |= {"steps" if self.path else "horizon": [*self.horizons], "seed": [*self.seeds]}
+        ranges = {
+            h: f"{at}-{h}" for h, at in zip(self.horizons, self.first_steps, strict=False) if at > 1
+        }
+        horizons = [ranges.get(horizon, horizon) for horizon in self.horizons]
+        axes |= {"steps" if self.path else "horizon": horizons, "seed": [*self.seeds]}
         shown = {key: values[0] if len(values) == 1 else values for key, values in axes.items()}
-        return shown | {"interval": self.interval}
+        return shown | {"interval": self.interval, "quantiles": list(self.quantiles)}

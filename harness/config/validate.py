@@ -15,7 +15,7 @@ from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import suggest
 from outsample.specs import is_torch_module
 
-BUILT = ("name", "component", "members", "proxy", "selector", "option", "suffix", "is_chosen")
+BUILT = ("name", "component", "members", "proxy", "selector", "option", "suffix")
 """The fields of `Model`, `Optimizer` and the like that the harness sets, and a config does not."""
 _RULES = ConfigDict(extra="forbid", coerce_numbers_to_str=True, arbitrary_types_allowed=True)
 

@@ -11,7 +11,7 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import describe_error
 from outsample.execution.workspace import Workspace
-from outsample.fit.intervals import calibrate
+from outsample.fit.conformal import calibrate
 from outsample.fit.isolation import isolated
 from outsample.fit.predict import fits_folds_together, predict_folds
 from outsample.fit.prediction import Prediction
@@ -44,7 +44,7 @@ class Outcome:
     predictions: Sequence[Prediction] = ()
     """The predictions on the test samples, with one `Prediction` for each of the job's folds."""
     calibration: Sequence[Prediction] = ()
-    """For each fold, the predictions on its inner folds, if the cell asks for intervals."""
+    """For each fold, the predictions on its inner folds, if the cell calibrates quantiles."""
     searches: Sequence[SearchRecord] = ()
     reused: bool = False
     """Whether this outcome was read from the cache instead of being computed."""
@@ -82,16 +82,11 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
         with isolated(cell.model, cell.optimizer.proxy):
             started = time.perf_counter()
             for model, served, records in tuned_models(task, cell, folds, job.folds):
-                arguments = (
-                    task,
-                    model,
-                    cell.validation,
-                    folds[served.start : served.stop],
-                    cell.seed,
+                some = folds[served.start : served.stop]
+                predictions += predict_folds(
+                    task, model, cell.validation, some, cell.seed, job.series, cell.own_levels
                 )
-                predictions += predict_folds(*arguments, job.series)
-                if cell.interval:
-                    calibration += calibrate(*arguments, 0 in served, job.series)
+                calibration += calibrate(task, cell, model, some, 0 in served, job.series)
                 searches += records
     except (Exception, SystemExit) as error:
         return failure(error, time.perf_counter() - started)

@@ -137,10 +137,10 @@ def _split_columns(cell: Cell, table: Table) -> list[str]:
 def _unlabelled(cell: Cell) -> Cell:
     """Return a copy of the cell for its cache key, without what cannot change its predictions.
 
-    Names, descriptions and the data's location are blanked. The metric is reset to the default,
+    Names, descriptions and the data's location are blanked. The metric is reset to RMSE,
     unless a search uses it.
     """
-    metric = cell.metric if cell.searches_by_metric else MetricSpec.default(panel=False)
+    metric = cell.metric if cell.searches_by_metric else MetricSpec.squared(panel=False)
     blank: dict[str, Any] = {"name": "", "about": ""}
     return replace(
         cell,
@@ -148,6 +148,7 @@ def _unlabelled(cell: Cell) -> Cell:
         model=replace(cell.model, **blank),
         validation=replace(cell.validation, **blank, option=""),
         optimizer=replace(cell.optimizer, **blank, suffix=""),
+        is_baseline=False,
         metric=replace(metric, **blank, title=""),
     )
 

@@ -234,7 +234,7 @@ def _described(task: Task, sample: Ints) -> pd.DataFrame:
     if table.grouped:
         columns["group"] = table.series_names[samples.series[sample]]
     if table.calendar is not None:
-        columns["origin"] = table.calendar.labels(samples.origin[sample])
-        columns["time"] = table.calendar.labels(samples.time[sample])
+        columns["origin"] = table.labels(samples.series[sample], samples.origin[sample])
+        columns["time"] = table.labels(samples.series[sample], samples.time[sample])
     columns |= {"step": samples.step[sample], "row": table.row[samples.entry[sample]]}
     return pd.DataFrame(columns).assign(scale=samples.scale[sample], actual=samples.actual[sample])

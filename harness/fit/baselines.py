@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from outsample.data_contracts.arrays import Floats, Positions, as_index, begins_with
-from outsample.data_contracts.features import last_season
+from outsample.data_contracts.features import last_season, recent_mean
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.fit.parts import Part, parts
-from outsample.models.baselines import Anchors
+from outsample.models.baselines import Anchors, Baseline, RecentMean, SeasonalNaive
 from outsample.specs import Model
 
 
@@ -23,9 +23,16 @@ def predict_baseline(
     Each array comes with the `Part` that says which samples it is for. `anchors` holds the earlier
     target values that the baseline forecasts from. By default they are taken from the task.
     """
-    anchors = anchors or _anchors(task, model.tags.needs_season)
+    baseline = model.component.build()
+    anchors = anchors or _anchors(task, baseline)
     fitted: dict[int, tuple[Any, Positions]] = {}
+    fitted_fold = None
     for part in parts(task, folds, None, pooled=True):
+        # In time, the first step's fit has seen every target that a later step's would.
+        if part.fold == fitted_fold and part.cutoff is not None and not baseline.learns_each_step:
+            yield part, baseline.predict(anchors.take(part.test))
+            continue
+        fitted_fold = part.fold
         baseline, seen = fitted.get(part.piece, (None, part.train[:0]))
         # A revision changes targets that were already learned.
         if baseline is None or task.table.release is not None or not begins_with(part.train, seen):
@@ -37,13 +44,17 @@ def predict_baseline(
         yield part, baseline.predict(anchors.take(part.test))
 
 
-def _anchors(task: Task, seasonal: bool) -> Anchors:
-    table, samples = task.table, task.samples
-    if seasonal and "last season" not in task.built:
-        task.built["last season"] = last_season(table, samples)
-    return Anchors(
-        samples.series * (not table.cross_section),
-        samples.last,
-        task.built["last season"] if seasonal else samples.last,
-        samples.time - samples.last_period,
-    )
+def _anchors(task: Task, baseline: Baseline) -> Anchors:
+    table, samples, built = task.table, task.samples, task.built
+    usual = samples.last
+    if isinstance(baseline, SeasonalNaive | RecentMean):
+        look_up, periods = (
+            (last_season, baseline.season or table.season)
+            if isinstance(baseline, SeasonalNaive)
+            else (recent_mean, baseline.periods(table.season))
+        )
+        if (look_up, periods) not in built:
+            built[look_up, periods] = look_up(table, samples, periods)
+        usual = built[look_up, periods]
+    series = samples.series * (not table.cross_section)
+    return Anchors(series, samples.last, usual, samples.time - samples.last_period)

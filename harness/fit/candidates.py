@@ -10,6 +10,7 @@ import numpy as np
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.lru import cached
 from outsample.data_contracts.task import Task
+from outsample.fit.bounds import bounded
 from outsample.fit.design import make_fit_data
 from outsample.fit.fitting import FitData, checked, fit_models, network_for, training_for
 from outsample.fit.predict import predict_folds
@@ -88,9 +89,12 @@ class CandidateEvaluator:
             points[candidate, positions] = data.level(output)
             for name, value in stopped.items():
                 stopping_points[candidate][name].append(value)
+        points = np.array([checked(values, len(values)) for values in points])
+        if first.is_bounded:
+            points = bounded(self.task, self.folds, points.T).T
         return [
             CandidateResult(
-                Prediction.of_points(self.test, checked(values, len(values))),
+                Prediction.of_points(self.test, values),
                 stopped={name: round(np.median(ends)) for name, ends in stopped.items()},
             )
             for values, stopped in zip(points, stopping_points, strict=True)

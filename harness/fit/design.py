@@ -14,7 +14,7 @@ from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.features import (
     Features,
     FeatureSpec,
-    default_lags,
+    target_lags,
     task_features,
     to_learned,
     to_level,
@@ -50,15 +50,18 @@ class Design:
     def complete(self, positions: Ints) -> Bools:
         """Return a mask of the samples at `positions` that have all their lagged features.
 
-        If the model scales each series, the sample's scale must also be known.
+        If the model scales each series, the series must also have moved enough to be scaled.
         """
-        return self.features.complete[positions] & ~np.isnan(self._scale(positions))
+        complete = self.features.complete[positions]
+        if not self.recipe.scaled:
+            return complete
+        return complete & ~np.isnan(self._scale(positions)) & ~self.task.hardly_moved[positions]
 
     def usable(self, positions: Positions) -> Ints:
         """Return those of the given sample positions that the model can train on.
 
-        Samples with missing lags are dropped, unless that would leave none. If the model scales
-        each series, samples whose scale is unknown are always dropped.
+        Samples that are not `complete` are dropped, unless that would leave none. If the model
+        scales each series, samples whose scale is unknown are always dropped.
         """
         positions = as_array(positions)
         complete = positions[self.complete(positions)]
@@ -99,15 +102,14 @@ def recipe_for(task: Task, model: Model) -> FeatureSpec:
     table, learn, windows = task.table, learns(task, model), model.input == "windows"
     if table.cross_section:
         return FeatureSpec(learn, lookback=1 if windows else None)
-    wanted = (*default_lags(task), *model.add_lags) if model.takes_features else (1,)
-    lags = tuple(sorted({lag for lag in wanted if isinstance(lag, int)}))
+    lags, from_target = target_lags(task, model.add_lags) if model.takes_features else ((1,), ())
     scaled = table.panel and model.pooled and model.scale_series and learn != "growth"
-    recipe = FeatureSpec(learn, lags, "season" in wanted and table.season > 1, scaled)
+    recipe = FeatureSpec(learn, lags, from_target, scaled)
     if not windows:
         return recipe
     lookback = model.lookback
     if lookback == "auto":
-        lookback = min(int(np.clip(table.season, *LOOKBACK_RANGE)), max(task.history // 4, 1))
+        lookback = min(int(np.clip(table.season, *LOOKBACK_RANGE)), max(task.past.periods // 4, 1))
     # The window itself holds the earlier lags.
     return replace(recipe, lags=(1,) if lags else (), lookback=lookback)
 

@@ -1,7 +1,7 @@
 """Fitting a model on prepared arrays."""
 
 import random
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -119,6 +119,20 @@ def checked(output: Any, count: int) -> Floats:
             f"the model returned NaN, or more than {LARGEST:g}, for {bad:,} of {count:,} samples"
         )
     return values.reshape(count)
+
+
+def checked_quantiles(output: Any, count: int, levels: Sequence[float]) -> list[Floats]:
+    """Return a model's quantiles as `count` finite numbers per level, or raise `ModelError`.
+
+    Quantiles that cross are put in order.
+    """
+    values = np.asarray(output, dtype=float)
+    if values.shape != (count, len(levels)):
+        raise ModelError(
+            f"the model returned quantiles of shape {values.shape} for {count:,} samples "
+            f"and {len(levels)} levels"
+        )
+    return [checked(column, count) for column in np.sort(values, axis=1).T]
 
 
 def training_for(data: FitData) -> Training:

@@ -16,7 +16,8 @@ import pandas as pd
 from outsample.data_contracts.arrays import Ints, Positions, as_array, as_index, uniques
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.folds import Fold, check_folds
-from outsample.data_contracts.task import TEST_SHARE, Task
+from outsample.data_contracts.question import TEST_SHARE
+from outsample.data_contracts.task import Task
 from outsample.fit.actuals import rows_to_score
 from outsample.metrics import Rows
 from outsample.schemes import Grouped, Layout, Random, Rolling, Scheme, Sliding
@@ -33,13 +34,18 @@ class Folds:
     folds: Sequence[Fold]
     table: pd.DataFrame
     """A row per fold, with its sizes, its periods and the results of the leakage checks."""
-    _rows: dict[str, Any] = field(default_factory=dict)
+    _rows: dict[bool, Rows] = field(default_factory=dict)
 
-    def rows(self, task: Task) -> Rows:
-        """Return the actual values, scales and weights for scoring these folds' test samples."""
-        if not self._rows:
-            self._rows.update(rows_to_score(task, self.folds))
-        return self._rows
+    def rows(self, task: Task, scaled: bool) -> Rows:
+        """Return the actual values, scales and weights for scoring these folds' test samples.
+
+        `scaled` says whether the metric divides errors by their series' scale.
+        """
+        if scaled not in self._rows:
+            rows = rows_to_score(task, self.folds)
+            weights = task.series_weights(scaled)[rows["series"]]
+            self._rows[scaled] = {**rows, "series_weight": weights}
+        return self._rows[scaled]
 
 
 def outer_folds(task: Task, validation: Validation, seed: int) -> Folds:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -12,15 +13,19 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import suggest
 from outsample.fit.baselines import predict_baseline
+from outsample.fit.bounds import bounded_predictions
 from outsample.fit.design import make_fit_data, recipe_for
-from outsample.fit.fitting import FitData, checked, fit_models
+from outsample.fit.fitting import FitData, checked, checked_quantiles, fit_models
 from outsample.fit.folds import stopping_folds
 from outsample.fit.incremental import can_fit_incrementally, predict_incrementally
 from outsample.fit.prediction import Prediction
 from outsample.fit.row_order import forecast_rows
 from outsample.fit.series import forecast_fold
-from outsample.models.protocols import Predictor
+from outsample.metrics import quantile_column
+from outsample.models.protocols import Predictor, QuantilePredictor
 from outsample.specs import Input, Model, Validation
+
+Levels = Sequence[float]
 
 
 def predict_folds(
@@ -30,63 +35,89 @@ def predict_folds(
     folds: Sequence[Fold],
     seed: int,
     series: range | None = None,
+    levels: Levels = (),
 ) -> list[Prediction]:
     """Fit a model on each fold, and predict that fold's test samples.
 
-    With `series`, only the series with those numbers are predicted.
+    With `series`, only the series with those numbers are predicted. `levels` asks a model that
+    gives quantiles for its own.
     """
     if series is not None:
         is_wanted = (task.samples.series >= series.start) & (task.samples.series < series.stop)
         folds = [replace(fold, test=fold.test[is_wanted[fold.test]]) for fold in folds]
     if model.reads_rows_as_time(task.table):
-        points = [forecast_rows(task, model, fold, seed) for fold in folds]
+        outputs = [forecast_rows(task, model, fold, seed)[None] for fold in folds]
     else:
-        points = _PREDICTORS[model.input](task, model, validation, folds, seed)
-    return [
-        Prediction.of_points(fold.test, checked(values, len(fold.test)))
-        for fold, values in zip(folds, points, strict=True)
+        outputs = _PREDICTORS[model.input](task, model, validation, folds, seed, levels)
+    names = ["predicted", *map(quantile_column, levels)]
+    predictions = [
+        Prediction(
+            fold.test, {n: checked(values[at], len(fold.test)) for at, n in enumerate(names)}
+        )
+        for fold, values in zip(folds, outputs, strict=True)
     ]
+    return bounded_predictions(task, folds, predictions) if model.is_bounded else predictions
 
 
 def _from_arrays(
-    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+    task: Task,
+    model: Model,
+    validation: Validation,
+    folds: Sequence[Fold],
+    seed: int,
+    levels: Levels,
 ) -> list[Floats]:
     # A series that has no training samples of its own keeps its last value.
-    points = [task.samples.last[fold.test] for fold in folds]
-    if model.input == "baseline" or can_fit_incrementally(task, model, folds):
+    outputs = [task.samples.last[fold.test][None].repeat(1 + len(levels), 0) for fold in folds]
+    if model.input == "baseline" or (not levels and can_fit_incrementally(task, model, folds)):
         predict = predict_baseline if model.input == "baseline" else predict_incrementally
-        for part, levels in predict(task, model, folds):
-            points[part.fold][part.test_positions] = levels
-    else:
-        for data, fitted in fit_folds(task, model, validation, folds, seed):
-            points[data.fold][data.test_positions] = data.level(fitted.predict(data.test))
-    return points
+        for part, points in predict(task, model, folds):
+            outputs[part.fold][0, part.test_positions] = points
+        return outputs
+    for data, fitted in fit_folds(task, model, validation, folds, seed):
+        learned = [fitted.predict(data.test)]
+        if levels:
+            quantiles = cast(QuantilePredictor, fitted).predict_quantiles(data.test, levels)
+            learned += checked_quantiles(quantiles, len(data.test), levels)
+        outputs[data.fold][:, data.test_positions] = list(map(data.level, learned))
+    return outputs
 
 
 def _from_series(
-    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+    task: Task,
+    model: Model,
+    validation: Validation,
+    folds: Sequence[Fold],
+    seed: int,
+    levels: Levels,
 ) -> list[Floats]:
-    return [forecast_fold(task, model, fold, seed) for fold in folds]
+    return [forecast_fold(task, model, fold, seed, levels) for fold in folds]
 
 
 def _from_members(
-    task: Task, model: Model, validation: Validation, folds: Sequence[Fold], seed: int
+    task: Task,
+    model: Model,
+    validation: Validation,
+    folds: Sequence[Fold],
+    seed: int,
+    levels: Levels,
 ) -> list[Floats]:
     members = [predict_folds(task, member, validation, folds, seed) for member in model.members]
     ensemble = model.component.build()
     return [
-        ensemble.combine(np.stack([prediction.points for prediction in fold]))
+        np.asarray(ensemble.combine(np.stack([prediction.points for prediction in fold])))[None]
         for fold in zip(*members, strict=True)
     ]
 
 
-_PREDICTORS: dict[Input, Callable[[Task, Model, Validation, Sequence[Fold], int], list[Floats]]] = {
+_PREDICTORS: dict[Input, Callable[..., list[Floats]]] = {
     "baseline": _from_arrays,
     "rows": _from_arrays,
     "windows": _from_arrays,
     "series": _from_series,
     "ensemble": _from_members,
 }
+"""For each kind of input, a function that gives each fold's outputs: the points, then quantiles."""
 
 
 def fits_folds_together(task: Task, model: Model, folds: Sequence[Fold]) -> bool:

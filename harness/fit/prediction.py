@@ -22,8 +22,11 @@ class Prediction:
     columns: Mapping[str, Floats]
     """The output arrays, each with a value per sample, keyed by their column name.
 
-    The names are those in predictions.parquet: `predicted`, and `low` and `high` for an interval.
+    The names are those in predictions.parquet: `predicted`, quantiles such as `q0.1`, and `low` and
+    `high` for an interval.
     """
+    clipped: bool = False
+    """Whether a value that the target cannot take was replaced, in this or a fold beside it."""
 
     @classmethod
     def of_points(cls, sample: Ints, points: Floats) -> Self:
@@ -32,13 +35,15 @@ class Prediction:
     @classmethod
     def concatenate(cls, parts: Sequence["Prediction"]) -> Self:
         """Concatenate several predictions into one. An empty list gives an empty prediction."""
+        parts = [part for part in parts if len(part.sample)] or parts
         if not parts:
             return cls.of_points(np.empty(0, dtype=np.int64), np.empty(0))
         columns = {
             name: np.concatenate([part.columns[name] for part in parts])
             for name in parts[0].columns
         }
-        return cls(np.concatenate([part.sample for part in parts]), columns)
+        sample = np.concatenate([part.sample for part in parts])
+        return cls(sample, columns, any(part.clipped for part in parts))
 
     @property
     def points(self) -> Floats:
@@ -49,4 +54,5 @@ class Prediction:
         """Return a copy reordered to match `sample`, a permutation of `self.sample`."""
         ascending = np.argsort(self.sample, kind="stable")
         order = ascending[np.searchsorted(self.sample, sample, sorter=ascending)]
-        return Prediction(sample, {name: values[order] for name, values in self.columns.items()})
+        columns = {name: values[order] for name, values in self.columns.items()}
+        return Prediction(sample, columns, self.clipped)

@@ -14,12 +14,14 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.lru import cached
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import describe_error
-from outsample.fit.actuals import rows_to_score
+from outsample.fit.actuals import TRAINING_SCALES, rows_to_score, weighted_rows
 from outsample.fit.candidates import CandidateEvaluator, CandidateResult
+from outsample.fit.conformal import conformal_quantiles
 from outsample.fit.fitting import ModelError
 from outsample.fit.folds import inner_folds, stream
 from outsample.fit.predict import feature_sources
-from outsample.metrics import ABSOLUTE, SQUARED, Metric, Rows
+from outsample.fit.prediction import Prediction
+from outsample.metrics import ABSOLUTE, SQUARED, Metric, Rows, quantile_column
 from outsample.optimizers.loop import keys, minimise
 from outsample.optimizers.space import Codes, Space
 from outsample.specs import Cell, Model, Search
@@ -135,7 +137,7 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
         raise NotApplicable("too few training samples for an inner split to search on")
     model, records, spaces = cell.model, [], search_spaces(task, cell)
     evaluator = CandidateEvaluator(task, cell.validation, inner, cell.seed)
-    rows = {**rows_to_score(task, inner), "actual": task.target_at(evaluator.test, fold.cutoff)}
+    scorer = _Scorer.of(task, cell, inner, fold.cutoff)
     budgets = _budgets(settings, list(spaces))
     for number, (stage, description) in enumerate(spaces.items()):
         space, budget = make_space(description), budgets[stage]
@@ -144,7 +146,7 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
         if optimizer.component is None:
             raise NotApplicable(f"search.select.optimizer is {optimizer.name}")
         memo = _memo(task, cell, scored, fold, description)
-        objective = _Objective(evaluator, scored, space, search_metric(cell), rows, memo)
+        objective = _Objective(evaluator, scored, space, scorer, memo)
         seed = stream(cell.seed, (*fold.identity, number))
         asker = optimizer.component.build(space=space, budget=budget, seed=seed)
         trace = minimise(asker, space, objective, budget)
@@ -200,15 +202,46 @@ def search_metric(cell: Cell) -> Metric:
 
 
 @dataclass(frozen=True, eq=False)
+class _Scorer:
+    """Scores a candidate's predictions on the inner folds."""
+
+    task: Task
+    metric: Metric
+    levels: Sequence[float]
+    """The levels of the quantiles that the metric needs. Each candidate's are conformal."""
+    rows: Rows
+    """What the predictions are scored against."""
+
+    @classmethod
+    def of(cls, task: Task, cell: Cell, inner: Sequence[Fold], cutoff: int | None) -> "_Scorer":
+        rows, metric = dict(rows_to_score(task, inner)), search_metric(cell)
+        sample, weights = rows["sample"], task.series_weights(scaled=False)
+        rows["actual"] = task.target_at(sample, cutoff)
+        for name in TRAINING_SCALES:  # An inner fold may train on less than a season.
+            rows[name] = np.where(np.isnan(rows[name]), rows["scale"], rows[name])
+        rows["series_weight"] = weights[task.samples.series[sample]]
+        if metric.scaled and not task.hardly_moved[sample].all():
+            rows["series_weight"] *= ~task.hardly_moved[sample]
+        return cls(task, metric, cell.quantiles if metric.needs_quantiles else (), rows)
+
+    def scores(self, prediction: Prediction) -> tuple[float, float]:
+        """Give the metric's score, and the scaled mean absolute error."""
+        rows = {**self.rows, **prediction.columns}
+        if self.levels:
+            quantiles = conformal_quantiles(self.task, prediction, prediction, self.levels)
+            rows |= zip(map(quantile_column, self.levels), quantiles.T, strict=True)
+        weighted = weighted_rows(rows)
+        return self.metric.score(weighted), ABSOLUTE.score(weighted)
+
+
+@dataclass(frozen=True, eq=False)
 class _Objective:
     """The function that an optimizer minimises: it maps encoded candidates to inner-fold losses."""
 
     evaluator: CandidateEvaluator
     model: Model
     space: Space
-    metric: Metric
-    rows: Rows
-    """What the inner folds' predictions are scored against."""
+    scorer: _Scorer
     memo: dict[bytes, _Trial]
 
     def __call__(self, codes: Codes) -> Floats:
@@ -229,10 +262,10 @@ class _Objective:
     def _scored(self, result: CandidateResult) -> _Trial:
         if result.prediction is None:
             return _Trial(math.inf, math.inf, {}, describe_error(result.error))
-        rows = {**self.rows, **result.prediction.columns}
-        if not math.isfinite(loss := self.metric.score(rows)):
+        loss, mae = self.scorer.scores(result.prediction)
+        if not math.isfinite(loss):
             return _Trial(math.inf, math.inf, {}, "its score is not a finite number")
-        return _Trial(loss, ABSOLUTE.score(rows), result.stopped)
+        return _Trial(loss, mae, result.stopped)
 
 
 def _memo(task: Task, cell: Cell, model: Model, fold: Fold, space: object) -> dict[bytes, _Trial]:
@@ -243,5 +276,5 @@ def _memo(task: Task, cell: Cell, model: Model, fold: Fold, space: object) -> di
     validation, settings = cell.validation, cell.optimizer.search
     seeds = validation.split_seed(cell.seed), cell.seed if model.draws else None
     key = repr((model, id(model.component.instance), validation, fold.identity, seeds))
-    key += repr((space, settings.folds, settings.loss, cell.metric))
+    key += repr((space, settings.folds, settings.loss, cell.metric, cell.quantiles))
     return cached(task.built.setdefault("trials", {}), key, dict, MEMOS)

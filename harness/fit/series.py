@@ -1,5 +1,6 @@
 """Run time series models, such as ARIMA, on each series as it was known at the origin."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.vintages import END_OF_TIME
 from outsample.fit.design import learns
-from outsample.fit.fitting import checked, fresh
+from outsample.fit.fitting import checked, checked_quantiles, fresh
 from outsample.fit.folds import stream
 from outsample.fit.parts import series_identity
 from outsample.fit.prepare import Preparer
@@ -66,28 +67,40 @@ class _Series:
         self, last: int, origin: int, steps: int, preparer: Preparer | None
     ) -> tuple[History, Preparer]:
         table = self.task.table
-        assert table.calendar is not None
         start, target = self.target(last, origin)
         columns, values = self.covariates
         values = values[start - self.first : last + steps + 1 - self.first]
         preparer = preparer or Preparer(values[: len(target)], columns, self.model.prepare)
-        times = table.calendar.labels(np.arange(start, last + steps + 1))
+        times = table.labels(self.number, np.arange(start, last + steps + 1))
         return History(target, steps, preparer.apply(values), table.season, times), preparer
 
 
-def forecast_fold(task: Task, model: Model, fold: Fold, seed: int) -> Floats:
-    """Forecast a fold's test samples with a series model, one series at a time."""
+def forecast_fold(
+    task: Task, model: Model, fold: Fold, seed: int, levels: Sequence[float] = ()
+) -> Floats:
+    """Forecast a fold's test samples with a series model, one series at a time.
+
+    The result has a row of points, and then a row for the model's quantile at each of `levels`.
+    """
     samples, trained = task.samples, as_array(fold.train)
     trains = {series: trained[rows] for series, rows in partition(samples.series[trained])}
-    predicted = np.empty(len(fold.test))
+    predicted = np.empty((1 + len(levels), len(fold.test)))
     for series, rows in partition(samples.series[fold.test]):
         train = trains.get(series, trained[:0])
-        predicted[rows] = _forecast_series(task, model, fold, seed, train, fold.test[rows])
+        predicted[:, rows] = _forecast_series(
+            task, model, fold, seed, train, fold.test[rows], levels
+        )
     return np.exp(predicted) if learns(task, model) == "growth" else predicted
 
 
 def _forecast_series(
-    task: Task, model: Model, fold: Fold, seed: int, train: Ints, test: Ints
+    task: Task,
+    model: Model,
+    fold: Fold,
+    seed: int,
+    train: Ints,
+    test: Ints,
+    levels: Sequence[float],
 ) -> Floats:
     samples, number = task.samples, int(task.samples.series[test[0]])
     start = (
@@ -108,7 +121,7 @@ def _forecast_series(
         forecaster = fresh(model, stream(seed, (*fold.identity, identity)))
         forecaster.fit(history)
 
-    predicted = np.empty(len(test))
+    predicted = np.empty((1 + len(levels), len(test)))
     for origin, rows in partition(samples.origin[test]):
         last = int(samples.last_period[test[rows[0]]])
         ahead = samples.time[test[rows]] - last
@@ -117,5 +130,9 @@ def _forecast_series(
         if current is None:
             current = fresh(model, stream(seed, (origin, identity)))
             current.fit(history)
-        predicted[rows] = checked(current.forecast(history), history.steps)[ahead - 1]
+        paths = [checked(current.forecast(history), history.steps)]
+        if levels:
+            quantiles = current.forecast_quantiles(history, levels)
+            paths += checked_quantiles(quantiles, history.steps, levels)
+        predicted[:, rows] = np.array(paths)[:, ahead - 1]
     return predicted

@@ -14,7 +14,7 @@ from outsample.scoring.task_result import Row, TaskResult, entrant
 VERY_SIGNIFICANT = 0.01
 SIGNS = (
     f"† p < {SIGNIFICANT} and ‡ p < {VERY_SIGNIFICANT} for being better than every baseline "
-    "(Diebold–Mariano, Holm-adjusted)."
+    "(Holm-adjusted)."
 )
 SPREAD = "Mean ± standard deviation over seeds."
 
@@ -51,7 +51,9 @@ def results_listing(result: TaskResult, brief: bool = False) -> Listing:
     if not brief:
         membership = {True: "in", False: "out"}
         columns["Confidence set"] = [membership.get(row.get("in_mcs", ""), "") for row in leaders]
-    columns["Coverage"] = [figure(row.get("coverage"), percent) for row in leaders]
+    nominal = next((row.get("nominal_coverage") for row in result.ranked), None)
+    coverage = f"Coverage{line_break.strip(',')}of {nominal:.0%}" if nominal else "Coverage"
+    columns[coverage] = [figure(row.get("coverage"), percent) for row in leaders]
     columns |= _optimism([contrast.get(name) for name in names], "\n" if brief else " ")
 
     if brief:

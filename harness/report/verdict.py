@@ -18,6 +18,8 @@ MOST_FAILURES = 5
 MARKS = {
     "row_order_as_time": "read the rows in order as if they were periods (row_order_as_time)",
     "pretrained": "pretrained, and its training data may include the test period",
+    "pooled_across_dates": "pooled over series that end on different dates, so it may learn from "
+    "one series about another's test period",
 }
 
 
@@ -101,7 +103,9 @@ def _skill(result: TaskResult) -> Iterator[str]:
     if untested:
         yield f"The gain of {listed(untested)} cannot be tested: see tests.csv."
     if significant:
-        yield f"Significantly better than every baseline: {listed(significant)}."
+        is_across = any(note.code == "across_series" for note in outline.notes)
+        when = " in this test period" if is_across else ""
+        yield f"Significantly better than every baseline{when}: {listed(significant)}."
     else:
         subject = "No other gain" if untested else "No gain"
         lowest = p_value(min(tested))

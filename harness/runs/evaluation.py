@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from outsample.config import Study, expand
@@ -62,7 +63,7 @@ class Evaluation:
     summary = _table("summary", "A row per model and scheme: its score, rank, skill and tests.")
     scores = _table("scores", "A row per cell, and so per seed, with every score.")
     contrast = _table("contrast", "How much each random scheme flatters each model.")
-    tests = _table("tests", "Diebold–Mariano tests between pairs of models.")
+    tests = _table("tests", "Tests of equal accuracy between pairs of models.")
     series = _table("series", "The scores of each series of a panel.")
     folds = _table("folds", "A row per fold: its sizes, its periods and its counts of leaks.")
     trials = _table("trials", "Every candidate that a search tried, with its inner loss.")
@@ -91,7 +92,11 @@ class Evaluation:
         return f"Reused {self.reused:,} of {fits} from the cache." if self.reused else ""
 
     def forecast(
-        self, model: str | None = None, steps: int | None = None, level: float = 0.9
+        self,
+        model: str | None = None,
+        steps: int | None = None,
+        level: float = 0.9,
+        quantiles: Sequence[float] | None = None,
     ) -> pd.DataFrame:
         """Fit a model on everything known, and forecast the next periods.
 
@@ -105,14 +110,19 @@ class Evaluation:
             How many periods to forecast. By default, the longest horizon that was tested.
         level
             The coverage of the prediction intervals.
+        quantiles
+            Levels such as `[0.1, 0.5, 0.9]`. By default, those of the run.
 
         Returns
         -------
-        A row per series and period, with `time`, `step`, `model`, `predicted`, `low` and `high`.
-        Any remarks are in its `attrs["notes"]`.
+        A row per series and period, with `time`, `step`, `model`, `predicted`, `low`, `high` and
+        any quantiles, such as `q0.1`. Any remarks are in its `attrs["notes"]`.
         """
         questions = self.manifest["questions"]
-        forecast = forecast_study(self.study, questions, self.workspace, model, steps, level)
+        levels = None if quantiles is None else np.atleast_1d(quantiles).tolist()
+        forecast = forecast_study(
+            self.study, questions, self.workspace, model, steps, level, levels
+        )
         forecast.table.attrs["notes"] = forecast.notes
         return forecast.table
 

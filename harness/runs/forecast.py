@@ -9,7 +9,7 @@ import pandas as pd
 
 from outsample.components import Component
 from outsample.config import Catalog, Study, expand
-from outsample.config.compose import load_option
+from outsample.config.compose import load_option, quantile_levels
 from outsample.config.options import Option
 from outsample.data_contracts.arrays import Ints, as_index
 from outsample.data_contracts.errors import InputError, NotApplicable
@@ -17,16 +17,17 @@ from outsample.data_contracts.features import covariates
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.samples import Samples, make_samples, row_samples, samples_at
 from outsample.data_contracts.table import Table
-from outsample.data_contracts.task import Question, Task
+from outsample.data_contracts.task import Task
 from outsample.data_contracts.vintages import END_OF_TIME
 from outsample.data_contracts.wording import counted, listed, suggest
 from outsample.execution.workspace import Workspace
-from outsample.fit.intervals import calibrate, errors_needed, with_interval
+from outsample.fit.conformal import calibrate, with_uncertainty
 from outsample.fit.isolation import isolated
 from outsample.fit.predict import feature_sources, predict_folds, require_applicable
 from outsample.fit.search import search
 from outsample.runs.run import best_cell
 from outsample.schemes import Sliding
+from outsample.scoring.results import prediction_notes
 from outsample.scoring.task_result import entrant_name
 from outsample.specs import Cell, Model, Validation
 
@@ -41,7 +42,7 @@ class Forecast:
 
     table: pd.DataFrame
     """A row per series and period, or per new row: `group`, `time`, `step` or `row`, `model`,
-    `predicted`, `low` and `high`."""
+    `predicted`, `low`, `high` and any quantiles, such as `q0.1`."""
     history: pd.DataFrame
     """The target's past values for the chart, in the columns `group`, `time` and `actual`."""
     notes: list[str]
@@ -54,11 +55,13 @@ def forecast_study(
     model: str | None,
     steps: int | None,
     level: float,
+    quantiles: Sequence[float] | None = None,
 ) -> Forecast:
     """Forecast with the named model, or else with the run's best model under its honest scheme.
 
     `questions` is the list of that name in the run's manifest, with each task's ranking. The task
     with the longest horizon is used. `level` is the coverage of the intervals, such as 0.9.
+    `quantiles` are the levels to add, by default those of the run.
     """
     if not 0 < level < 1 or (steps is not None and steps < 1):
         raise InputError("Give a level between 0 and 1, such as 0.9, and at least one step.")
@@ -73,14 +76,16 @@ def forecast_study(
         )
     if model is not None:
         study = study.with_options("model", [_model_option(study, model)])
+    if quantiles is not None:
+        study = replace(study, quantiles=quantile_levels(quantiles))
     chosen = [option for option in study.options["dataset"] if option.name == question["dataset"]]
     cells = [
         cell
         for cell in expand(study.with_options("dataset", chosen), workspace.table)
         if cell.question.horizon == question["horizon"] and model in (None, cell.model.name)
     ]
-    cell = best_cell(cells, question)
-    result = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps, level)
+    cell = replace(best_cell(cells, question), interval=level)
+    result = forecast(workspace.task(cell), workspace.folds(cell).folds, cell, steps)
     how = "as named" if model else f"the winner under {question['leading'] or cell.validation.name}"
     heading = f"Forecast by {entrant_name(*cell.entrant)}, {how}, with {level:.0%} intervals."
     return replace(result, notes=[heading, *result.notes])
@@ -88,29 +93,28 @@ def forecast_study(
 
 def _model_option(study: Study, name: str) -> Option:
     """Return the named model's config, from the study or else from its YAML file."""
-    in_run = {option.name: option for key in ("baseline", "model") for option in study.options[key]}
-    if name in in_run:
-        return replace(in_run[name], stage="")
+    if option := study.model_option(name):
+        return replace(option, stage="")
     if name not in (configured := Catalog.here().names("model")):
+        in_run = [option.name for option in study.options["model"]]
         raise InputError(f'There is no model "{name}". {suggest(name, [*in_run, *configured])}')
     return load_option("model", name)
 
 
-def forecast(
-    tested: Task, folds: Sequence[Fold], cell: Cell, steps: int | None, level: float
-) -> Forecast:
-    """Fit a cell's model on the known data, and forecast `steps` periods with intervals.
+def forecast(tested: Task, folds: Sequence[Fold], cell: Cell, steps: int | None) -> Forecast:
+    """Fit a cell's model on the known data, and forecast `steps` periods with its quantiles.
 
     By default `steps` is the horizon that was tested. For a cross-section, the rows that have no
     target are estimated instead. `tested` and `folds` are the task and the folds on which the run
-    evaluated the cell. `level` is the coverage of the intervals.
+    evaluated the cell.
     """
     table, notes = tested.table, list[str]()
     if table.cross_section:
         question, future = tested.question, _new_rows(table)
         validation = replace(cell.validation, leaks=())
     else:
-        question, validation = Question(steps or tested.question.horizon, path=True), IN_TIME
+        question = replace(tested.question, horizon=steps or tested.question.horizon, first_step=1)
+        validation = IN_TIME
         future = _next_periods(table, question.steps, notes)
         if question.horizon > tested.question.horizon:
             notes.append(f"The run compared the models only to step {tested.question.horizon}.")
@@ -119,7 +123,7 @@ def forecast(
     if not len(test) or not len(known) or known.step.max() < question.horizon:
         raise InputError(f"The history is too short for {counted(question.horizon, 'step')} ahead.")
     # The history of the run, so that the model gets the features that it was tested with.
-    task = Task(table, question, known.join(future), test, tested.history)
+    task = Task(table, question, known.join(future), test, tested.past)
     if not table.cross_section:
         notes += _missing_inputs(task, cell.model, test)
 
@@ -138,18 +142,14 @@ def forecast(
             model = cell.model
             if cell.optimizer.component:
                 model = search(task, cell, fold, range(1))[0]
-            (prediction,) = predict_folds(task, model, validation, [fold], cell.seed)
-            (errors,) = calibrate(task, model, validation, [fold], cell.seed, True)
+            made = predict_folds(task, model, validation, [fold], cell.seed, None, cell.own_levels)
+            calibration = list(calibrate(task, cell, model, [fold], has_first_fold=True))
     except NotApplicable as error:
         raise InputError(f"{cell.model.name} cannot forecast here: {error}.") from None
-    prediction = with_interval(task, prediction, errors, level, in_time=not table.cross_section)
-    if lacking := int(np.isnan(prediction.columns["low"]).sum()):
-        notes.append(
-            f"No interval for {counted(lacking, 'forecast')}: a {level:.0%} "
-            f"interval needs {errors_needed(level)} earlier errors, and the data gives fewer."
-        )
+    prediction = with_uncertainty(task, cell, [fold], made, calibration)
+    notes += [f"{cell.model.name}: {note}." for note in prediction_notes(task, cell, prediction)]
     frame = _labelled(table, future).assign(
-        model="naive", predicted=future.last, low=np.nan, high=np.nan
+        model="naive", predicted=future.last, **dict.fromkeys(cell.level_columns, np.nan)
     )
     frame.loc[test - len(known), "model"] = cell.model.name
     for column, values in prediction.columns.items():
@@ -187,10 +187,8 @@ def _next_periods(table: Table, steps: range, notes: list[str]) -> Samples:
     end, first_releases = int(vintages.period.max()), vintages.firsts
     origin = int(vintages.released[first_releases][vintages.period[first_releases] == end].max())
     if origin > end:
-        notes.append(
-            f"The value for {calendar.describe(end)} is out in {calendar.describe(origin)}, "
-            "so the forecast starts after that."
-        )
+        newest, out = map(calendar.describe, (end, origin))
+        notes.append(f"The value for {newest} is out in {out}, so the forecast starts after that.")
     series = np.arange(len(table.series_names))
     behind = end - vintages.latest(series, np.full(len(series), origin))
     idle = behind >= max(table.season, FEWEST_IDLE_PERIODS)
@@ -223,7 +221,8 @@ def _missing_inputs(task: Task, model: Model, test: Ints) -> Iterator[str]:
             f" of {listed(table.series_names[np.unique(series[missing])])}" if table.panel else ""
         )
         if feature.role == "known":
-            periods = listed([calendar.describe(period) for period in np.unique(time[missing])])
+            when = np.unique(table.on_calendar(series, time)[missing])
+            periods = listed(list(map(calendar.describe, when)))
             lacking.append(f'"{feature.name}" for {periods}{whose}')
         else:
             yield f'The newest "{feature.name}"{whose} is missing, which weakens the forecast.'
@@ -244,7 +243,7 @@ def _labelled(table: Table, samples: Samples) -> pd.DataFrame:
     if table.grouped:
         columns["group"] = table.series_names[samples.series]
     if table.calendar is not None:
-        columns["time"] = table.calendar.labels(samples.time)
+        columns["time"] = table.labels(samples.series, samples.time)
     return pd.DataFrame(columns if table.cross_section else columns | {"step": samples.step})
 
 
@@ -260,7 +259,7 @@ def _history(table: Table) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "group": table.series_names[vintages.series[final]],
-            "time": table.calendar.labels(vintages.period[final]),
+            "time": table.labels(vintages.series[final], vintages.period[final]),
             "actual": vintages.values[final],
         }
     )

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from outsample.config import Study
-from outsample.config.options import ADDED_KEYS
 from outsample.data_contracts.errors import InputError
 from outsample.execution.fingerprint import our_digest, user_code
 from outsample.execution.workspace import Workspace, source_of
@@ -20,7 +19,9 @@ from outsample.runs.files import MANIFEST
 from outsample.scoring.task_result import TaskResult
 from outsample.specs import Cell
 
-FORMAT = 2
+FORMAT = 3
+UNHASHED_KEYS = ("depends_on", "shuffle_by")
+"""The config keys that change no result, or only along with the data's checksum."""
 USER = "user"
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
@@ -142,22 +143,17 @@ def _user_checksums(manifest: Mapping[str, Any]) -> dict[Path, str]:
 def fingerprint(described: Mapping[str, Any]) -> str:
     """Compute the hash that identifies a study, from its config, its data and the user's files.
 
-    `described` is the part of the manifest that describes those three. Config fields added after
-    outsample 0.1.0 are not hashed, so that an older study keeps its hash. That is safe, because
-    such a field either changes no result or also changes the data's checksum.
+    `described` is the part of the manifest that describes those three.
     """
 
-    def without_added_keys(option: Mapping[str, Any]) -> dict[str, Any]:
-        added = ADDED_KEYS.get(option["group"], {})
-        values = {key: value for key, value in option["values"].items() if key not in added}
-        members = list(map(without_added_keys, option["members"]))
-        released = {key: value for key, value in option.items() if key != "suffix"}
-        return released | {"values": values, "members": members}
+    def hashed_part(option: Mapping[str, Any]) -> dict[str, Any]:
+        values = {key: value for key, value in option["values"].items() if key not in UNHASHED_KEYS}
+        members = list(map(hashed_part, option["members"]))
+        fields = {key: value for key, value in option.items() if key != "suffix"}
+        return fields | {"values": values, "members": members}
 
     config = described["config"]
-    options = {
-        key: list(map(without_added_keys, items)) for key, items in config["options"].items()
-    }
+    options = {key: list(map(hashed_part, items)) for key, items in config["options"].items()}
     return _sha256(as_json({**described, "config": config | {"options": options}}).encode())
 
 

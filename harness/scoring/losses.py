@@ -1,49 +1,83 @@
-"""Compute losses per sample, and aggregate them by period or group for significance tests."""
+"""Compute losses per sample, and gather them into the units that significance tests work on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from outsample.data_contracts.arrays import Floats, Ints
+from outsample.fit.actuals import weighted_rows
 from outsample.metrics import Metric, Rows
-from outsample.scoring.statistics import block_length
+from outsample.scoring.statistics import testable
 
 EXACT = 1e-13
 """The relative error below which predictions count as exact, apart from rounding noise."""
+MANY_SERIES = 20
+Unit = Literal["origin", "series", "group", "row"]
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Groups samples into the units that significance tests treat as nearly independent.
+    """Groups samples into the observations of a significance test."""
 
-    A unit is a period. Without times, or under a grouped scheme, it is a group or else a row.
-    """
-
+    kind: Unit
     member: Ints
-    """For each sample, the index from 0 of its period, group or row. Periods are in order."""
-    overlap: int = 1
-    """The number of consecutive periods whose forecast errors overlap, or 1 if none do."""
-    block: int = 1
-    """The block length of the bootstrap: how many consecutive periods it draws together."""
+    """For each sample, the index from 0 of its unit. Origins are in order."""
+    overlap: int = 0
+    """The number of origins in a row whose errors overlap, from 1. It is 0 for other units."""
 
     @classmethod
-    def of_periods(cls, period: Ints, overlap: int) -> "Units":
-        periods, member = np.unique(period, return_inverse=True)
-        return cls(member, overlap, block_length(len(periods), overlap))
+    def of(cls, kind: Unit, keys: Ints, overlap: int = 0) -> "Units":
+        return cls(kind, np.unique(keys, return_inverse=True)[1], overlap)
 
     @classmethod
-    def of_groups(cls, group: Ints) -> "Units":
-        return cls(np.unique(group, return_inverse=True)[1])
+    def choose(
+        cls, origin: Ints | None, series: Ints, panel: bool, overlap: int, spacing: int
+    ) -> "Units":
+        """Choose the units for some test samples, given each one's origin and series or group.
 
-    def sums(self, losses: Floats) -> Floats:
-        """Sum model × sample losses within each period or group, giving a column for each."""
-        count = self.member.max() + 1
-        return np.array([np.bincount(self.member, row) for row in losses], float).reshape(-1, count)
+        `origin` is None without times, or under a grouped scheme. The unit is then the group, or
+        the row if there is just one group. Otherwise it is the origin, except on a `panel` that has
+        too few origins for a test, or many series and more of them than independent origins.
+        Errors overlap over `overlap` periods, and origins are `spacing` periods apart.
+        """
+        by_series = cls.of("series" if panel else "group", series)
+        if origin is None:
+            return by_series if by_series.count > 1 else cls("row", np.arange(len(series)))
+        by_origin = cls.of("origin", origin, math.ceil(overlap / spacing))
+        if panel and testable(by_series.count, 0):
+            independent = by_origin.count / by_origin.overlap
+            has_many = by_series.count >= MANY_SERIES and by_series.count > independent
+            if has_many or not testable(by_origin.count, by_origin.overlap):
+                return by_series
+        return by_origin
+
+    @property
+    def count(self) -> int:
+        return int(self.member.max(initial=-1)) + 1
+
+    def losses(self, losses: Floats) -> Floats:
+        """Turn model × sample losses into model × unit losses that have the same mean.
+
+        A unit therefore counts for as much as its samples do in the score.
+        """
+        return self._sums(losses) * (self.count / len(self.member))
 
     def means(self, losses: Floats) -> Floats:
-        """Average model × sample losses within each period or group, giving a column for each."""
-        return self.sums(losses) / np.bincount(self.member)
+        """Average model × sample losses within each unit, giving a column for each."""
+        return self._sums(losses) / np.bincount(self.member)
+
+    def _sums(self, losses: Floats) -> Floats:
+        sums = [np.bincount(self.member, row) for row in losses]
+        return np.array(sums, float).reshape(-1, self.count)
+
+
+def ranked_rows(rows: Rows) -> Rows:
+    """Return predictions as they count in a ranking: weighted, and without rounding noise."""
+    weighted = weighted_rows(rows)
+    return without_noise(weighted) if len(weighted["actual"]) else weighted
 
 
 def without_noise(rows: Rows) -> Rows:
@@ -60,13 +94,14 @@ def without_noise(rows: Rows) -> Rows:
 def sample_losses(seeds: Sequence[Rows], metric: Metric, samples: Ints) -> Floats | None:
     """Average one model's loss on each of the sorted `samples`, over its seeds and shuffles.
 
-    A sample that was never tested gets NaN. The result is None if the metric has no losses.
+    `seeds` holds `ranked_rows`, and each loss is multiplied by its series' weight. A sample that
+    was never tested gets NaN. The result is None if the metric has no losses.
     """
     totals, counts = np.zeros((2, len(samples)))
     for rows in seeds:
         if (losses := metric.losses(rows)) is None:
             return None
         position = np.searchsorted(samples, rows["sample"])
-        totals += np.bincount(position, losses, len(samples))
+        totals += np.bincount(position, losses * rows["series_weight"], len(samples))
         counts += np.bincount(position, minlength=len(samples))
     return totals / np.where(counts > 0, counts, np.nan)

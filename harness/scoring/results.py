@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +15,28 @@ from outsample.data_contracts.notes import Note
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import counted, describe_error
 from outsample.execution.job import Job, Outcome
+from outsample.fit.bounds import clipping_note
+from outsample.fit.conformal import errors_needed, with_uncertainty
 from outsample.fit.folds import Folds
-from outsample.fit.intervals import errors_needed, with_interval
 from outsample.fit.prediction import Prediction
 from outsample.fit.search import SearchRecord
-from outsample.metrics import Metric, Rows
+from outsample.metrics import (
+    MAPE,
+    MASE,
+    RMSSE,
+    SMAPE,
+    SQL,
+    WAPE,
+    WQL,
+    MeanOfTerms,
+    Metric,
+    Pinball,
+    Rows,
+    Undefined,
+    quantile_column,
+)
 from outsample.scoring import scores
-from outsample.scoring.losses import without_noise
+from outsample.scoring.losses import ranked_rows
 from outsample.specs import CELL_COLUMNS, Cell, Status
 
 
@@ -34,8 +50,6 @@ class CellResult:
     seconds: float = 0.0
     rows: Rows = field(default_factory=dict)
     """Its block of the table of predictions: an entry per test sample and shuffle."""
-    outputs: Sequence[str] = ()
-    """The columns of `rows` that hold the model's prediction."""
     score: float = math.nan
     """The value of the cell's metric."""
     folds: pd.DataFrame | None = None
@@ -71,24 +85,29 @@ def join_outcomes(
         if outcome.status != "ok":
             return CellResult.unscored(cell, Outcome(outcome.status, outcome.reason, seconds))
     prediction = _joined_prediction(cell, task, folds, outcomes)
-    rows = {**folds.rows(task), **prediction.columns}
+    metric, notes = cell.metric.metric, list(prediction_notes(task, cell, prediction))
+    rows = {**folds.rows(task, metric.scaled), **prediction.columns}
     try:
-        score, losses = checked_score(cell.metric.metric, without_noise(rows))
+        # Scored on fewer samples than another model, it could not be compared with it.
+        for note in notes if metric.needs_quantiles else ():
+            if note.code == "no_quantiles":
+                raise MetricFailed(f"There are {note}. Test later, or ask for less extreme levels.")
+        score, losses = checked_score(metric, ranked_rows(rows))
     except MetricFailed as error:
         reason = f"The metric {cell.metric.name} failed. {error}"
         return CellResult.unscored(cell, Outcome("failed", reason, seconds))
-    if cell.metric.is_chosen:
-        rows["loss"] = np.full(len(prediction.sample), np.nan) if losses is None else losses
+    rows["loss"] = np.full(len(prediction.sample), np.nan)
+    if losses is not None:
+        rows["loss"][rows["series_weight"] > 0] = losses
     refitted = {
         fold for job, outcome in outcomes.items() if not outcome.reused for fold in job.folds
     }
     return CellResult(
         cell,
         "ok",
-        list(_untrained(cell, task, folds)),
+        [*_untrained(cell, task, folds), *notes],
         seconds,
         rows,
-        list(prediction.columns),
         score,
         folds.table,
         [record for outcome in outcomes.values() for record in outcome.searches],
@@ -122,7 +141,7 @@ def checked_score(metric: Metric, rows: Rows) -> tuple[float, Floats | None]:
 def _joined_prediction(
     cell: Cell, task: Task, folds: Folds, outcomes: Mapping[Job, Outcome]
 ) -> Prediction:
-    """Put the jobs' predictions in the order of the folds' test samples, with any intervals."""
+    """Put the jobs' predictions in the order of the folds' test samples, with any quantiles."""
     parts: dict[int, list[Prediction]] = defaultdict(list)
     calibration: dict[int, list[Prediction]] = defaultdict(list)
     for job, outcome in outcomes.items():
@@ -136,40 +155,44 @@ def _joined_prediction(
         else Prediction.concatenate(parts[number]).in_order_of(fold.test)
         for number, fold in enumerate(folds.folds)
     ]
-    if not cell.interval:
-        return Prediction.concatenate(by_fold)
-    if cell.validation.kind == "temporal":  # Later origins also know the earlier test errors.
-        known = Prediction.concatenate([*calibration[0], *by_fold])
-        return with_interval(task, Prediction.concatenate(by_fold), known, cell.interval, True)
-    return Prediction.concatenate(
-        [
-            with_interval(
-                task, fold, Prediction.concatenate(calibration[number]), cell.interval, False
-            )
-            for number, fold in enumerate(by_fold)
-        ]
-    )
+    inner = [Prediction.concatenate(calibration[number]) for number in sorted(calibration)]
+    return with_uncertainty(task, cell, folds.folds, by_fold, inner)
+
+
+def prediction_notes(task: Task, cell: Cell, prediction: Prediction) -> Iterator[Note]:
+    """Yield notes on clipped values, and on any interval or quantile that is empty."""
+    if prediction.clipped:
+        yield clipping_note(task)
+    lacking = {name: np.isnan(prediction.columns[name]) for name in cell.level_columns}
+
+    def samples(names: Iterable[str]) -> int:
+        return len(uniques(prediction.sample[np.any([lacking[name] for name in names], axis=0)]))
+
+    if cell.interval and (count := samples(["low", "high"])):
+        errors = errors_needed([cell.level_columns["low"], cell.level_columns["high"]])
+        needs = f"a {cell.interval:.0%} interval needs {errors} earlier errors"
+        yield Note("no_interval", f"no interval for {counted(count, 'sample')}: {needs}")
+    if cell.quantiles and (count := samples(map(quantile_column, cell.quantiles))):
+        needs = f"these levels need {counted(errors_needed(cell.quantiles), 'earlier error')}"
+        yield Note("no_quantiles", f"empty quantiles for {counted(count, 'sample')}: {needs}")
 
 
 def cell_scores(result: CellResult) -> tuple[dict[str, Any], list[Note]]:
-    """Compute a cell's scores for scores.csv, keyed by column name.
+    """Compute a cell's scores for scores.csv, keyed by column name. None is weighted or adjusted.
 
     Also returns notes that explain any score that is undefined or leaves out some samples.
     """
-    rows, level = result.rows, result.cell.interval
-    whole = _scores(rows, np.zeros(1, dtype=np.int64), level)
+    rows = {**result.rows, "series_weight": np.ones(len(result.rows["actual"]))}
+    whole = _scores(rows, np.zeros(1, dtype=np.int64), result.cell)
     values = {name: column.item() for name, column in whole.items()}
-
-    def lacking(column: Floats) -> int:
-        return len(uniques(rows["sample"][np.isnan(column)]))
-
+    for name, metric in _standard_metrics(result.cell).items():
+        values[name] = math.nan
+        with suppress(Undefined):
+            values[name] = metric.score(rows)
     notes = [Note("empty_score", reason) for reason in scores.why_empty(values)]
-    if count := lacking(rows["mase_scale"]):
+    if count := len(uniques(rows["sample"][np.isnan(rows["mase_scale"])])):
         text = f"mase leaves out {counted(count, 'sample')} whose training data has no change"
         notes.append(Note("partial_mase", text))
-    if level and (count := lacking(rows["low"])):
-        needs = f"a {level:.0%} interval needs {errors_needed(level)} earlier errors"
-        notes.append(Note("no_interval", f"no interval for {counted(count, 'sample')}: {needs}"))
     return values, notes
 
 
@@ -181,32 +204,44 @@ def series_scores(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
             order = np.argsort(result.rows["series"], kind="stable")
             rows = {name: values[order] for name, values in result.rows.items()}
             cell, starts = result.cell, run_starts(rows["series"])
-            names = task.table.series_names[rows["series"][starts]]
-            labels = result.cell.table_labels | {"group": names}
-            frames.append(pd.DataFrame(labels | _scores(rows, starts, cell.interval)))
+            series = rows["series"][starts]
+            columns = cell.table_labels | {"group": task.table.series_names[series]}
+            columns |= _scores(rows, starts, cell)
+            for name, metric in _standard_metrics(cell).items():
+                columns[name] = metric.series_scores(rows)[series]
+            frames.append(pd.DataFrame(columns | {"series_weight": rows["series_weight"][starts]}))
     if not frames:
         return pd.DataFrame(columns=[*CELL_COLUMNS, "leaky", "group", "n"])
     return pd.concat(frames, ignore_index=True)
 
 
-def _scores(rows: Rows, starts: Ints, level: float | None) -> dict[str, Any]:
-    """Compute the standard scores (RMSE, MAE and so on) for each block of consecutive rows.
+def _standard_metrics(cell: Cell) -> dict[str, MeanOfTerms]:
+    """Give the field's forecasting metrics that apply to a cell, by their column's name."""
+    metrics = {"mase": MASE(), "rmsse": RMSSE(), "wape": WAPE(), "smape": SMAPE(), "mape": MAPE()}
+    return metrics | ({"pinball": Pinball(), "wql": WQL(), "sql": SQL()} if cell.quantiles else {})
 
-    `starts` has the index at which each block begins. If `level` is given, prediction intervals
-    with that nominal coverage are scored too.
+
+def _scores(rows: Rows, starts: Ints, cell: Cell) -> dict[str, Any]:
+    """Compute RMSE, MAE and the like, and any coverage, for each block of consecutive rows.
+
+    `starts` has the index at which each block begins. The interval that is scored is the cell's
+    own, or else that between its outermost quantiles.
     """
     actual, groups = rows["actual"], scores.Groups(starts, rows["weight"])
-    errors = np.abs(actual - rows["predicted"])
-    scaled = errors / rows["scale"]
+    scaled = np.abs(actual - rows["predicted"]) / rows["scale"]
     columns = {
         "n": groups.sum(rows["weight"]).round().astype(int),
         **scores.score_groups(actual, rows["predicted"], groups),
-        "mase": groups.mean_of_known(errors / rows["mase_scale"]),
         "scaled_rmse": np.sqrt(groups.mean(scaled**2)),
         "scaled_mae": groups.mean(scaled),
+        "bias": scores.bias(actual, rows["predicted"], groups),
     }
-    if level:
-        columns |= scores.interval_scores(actual, rows["low"], rows["high"], groups, level)
+    quantiles = list(map(quantile_column, cell.quantiles))
+    if len(ends := ["low", "high"] if cell.interval else quantiles) > 1:
+        low, high = ((rows[name], cell.level_columns[name]) for name in (ends[0], ends[-1]))
+        columns |= scores.interval_scores(actual, *low, *high, groups)
+    for name in quantiles:
+        columns[f"coverage_{name}"] = scores.share_below(actual, rows[name], groups)
     return columns
 
 

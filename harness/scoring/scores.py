@@ -81,17 +81,32 @@ def score_groups(actual: Floats, predicted: Floats, groups: Groups) -> dict[str,
     }
 
 
+def bias(actual: Floats, predicted: Floats, groups: Groups) -> Floats:
+    """Compute the percentage bias: the total over-forecast, as a share of the total |actual|."""
+    return _ratio(groups.mean(predicted - actual), groups.mean(np.abs(actual)))
+
+
 def interval_scores(
-    actual: Floats, low: Floats, high: Floats, groups: Groups, level: float
+    actual: Floats, low: Floats, low_level: float, high: Floats, high_level: float, groups: Groups
 ) -> dict[str, Floats]:
-    """Compute coverage, mean width and the Winkler score, over the samples with an interval."""
-    outside = np.maximum(low - actual, 0) + np.maximum(actual - high, 0)
-    covered = np.where(np.isnan(low), np.nan, outside <= ROUNDING * np.abs(actual))
+    """Compute coverage, mean width and the Winkler score, over the samples with an interval.
+
+    Its ends, `low` and `high`, are the quantiles at `low_level` and `high_level`.
+    """
+    under, over = np.maximum(low - actual, 0), np.maximum(actual - high, 0)
+    covered = np.where(np.isnan(high - low), np.nan, under + over <= ROUNDING * np.abs(actual))
     return {
         "coverage": groups.mean_of_known(covered),
         "width": groups.mean_of_known(high - low),
-        "winkler": groups.mean_of_known(high - low + 2 / (1 - level) * outside),
+        "winkler": groups.mean_of_known(high - low + under / low_level + over / (1 - high_level)),
+        "nominal_coverage": np.full(len(groups.starts), round(high_level - low_level, 12)),
     }
+
+
+def share_below(actual: Floats, quantile: Floats, groups: Groups) -> Floats:
+    """Compute the share of actual values at or below a quantile, over the samples that have it."""
+    is_below = actual - quantile <= ROUNDING * np.abs(actual)
+    return groups.mean_of_known(np.where(np.isnan(quantile), np.nan, is_below))
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:

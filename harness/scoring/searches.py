@@ -11,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from outsample.data_contracts.arrays import Floats
+from outsample.fit.actuals import weighted_rows
 from outsample.fit.search import SearchRecord, make_space, search_metric
+from outsample.metrics import Rows, Undefined
 from outsample.optimizers.loop import keys
 from outsample.scoring.results import CellResult
 from outsample.scoring.statistics import ROUNDING, holm
@@ -70,8 +72,12 @@ def _outer_loss(result: CellResult, first: float = 0, end: float = math.inf) -> 
     This is the metric that the search minimised, so the result is comparable with its inner loss.
     """
     span = slice(*np.searchsorted(result.rows["fold"], [first, end]))
-    rows = {name: values[span] for name, values in result.rows.items()}
-    return search_metric(result.cell).score(rows | {"weight": np.ones(len(rows["actual"]))})
+    rows: Rows = {name: values[span] for name, values in result.rows.items()}
+    rows = weighted_rows({**rows, "weight": np.ones(len(rows["actual"]))})
+    try:
+        return search_metric(result.cell).score(rows) if len(rows["actual"]) else math.nan
+    except Undefined:
+        return math.nan
 
 
 def _choice(result: CellResult, record: SearchRecord) -> Row:

@@ -34,21 +34,20 @@ class Standing:
 
 
 def standings(
-    scores: Floats, is_baseline: Bools, losses: Floats | None, overlap: int, block: int
+    scores: Floats, is_baseline: Bools, losses: Floats | None, overlap: int
 ) -> list[Standing]:
     """Return each model's rank, skill and test results, in the order of `scores`.
 
     `scores` has each model's metric, averaged over seeds. `losses` has a row per model and a column
-    per test period or group. It is None if the metric has no per-sample losses, and then no tests
-    are run. `overlap` is the number of periods over which errors overlap, and `block` is the
-    bootstrap's block length.
+    per unit, such as an origin. It is None if the metric has no per-sample losses, and then no
+    tests are run. `overlap` is that of the `Units`.
     """
     p_values, mcs_p = np.full((2, len(scores)), np.nan)
     if losses is not None:
         p_values = statistics.against_baselines(losses, scores, is_baseline, overlap)
         best = np.argsort(scores, kind="stable")[:MOST_PAIRED]
         compared = np.union1d(best, np.flatnonzero(is_baseline))
-        mcs_p[compared] = statistics.confidence_set(losses[compared], block)
+        mcs_p[compared] = statistics.confidence_set(losses[compared], overlap)
     ranks, beats = statistics.ranks(scores), statistics.beats_baselines(scores, is_baseline)
     baseline_score = min(scores[is_baseline], default=0)
     return [

@@ -22,6 +22,7 @@ def diebold_mariano(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats,
     is better, the two-sided p-value, and a reason where there is no test.
     """
     differences = a - b
+    overlap = max(overlap, 1)
     pairs, n = differences.shape
     statistic = np.full(pairs, np.nan)
     if n <= max(overlap, 2):
@@ -97,6 +98,7 @@ def optimism_interval(
     narrow on short series.
     """
     n = len(honest)
+    block = max(block, 1)
     blocks = n // block
     if blocks < FEWEST_BLOCKS:
         reason = f"an interval needs {FEWEST_BLOCKS} blocks, and there are {blocks} of {block}"
@@ -124,6 +126,7 @@ def confidence_set(losses: Floats, block: int) -> Floats:
     bootstrap blocks of length `block`.
     """
     models, n = losses.shape
+    block = max(block, 1)
     if n // block < FEWEST_BLOCKS or not models:
         return np.full(models, np.nan)
     # Models whose losses differ by a constant cannot be tested. Only the best of them is; an
@@ -193,3 +196,11 @@ def _resampled_sums(values: Floats, block: int) -> Floats:
 @lru_cache(maxsize=2)
 def _block_starts(periods: int, blocks: int) -> Ints:
     return np.random.default_rng(0).integers(periods, size=(RESAMPLES, blocks)).T.copy()
+
+
+def testable(n, overlap):
+    return n >= max(3, 2 * overlap)
+
+
+def equal_loss_test(a, b, overlap):
+    return diebold_mariano(a, b, max(overlap, 1))

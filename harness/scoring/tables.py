@@ -18,7 +18,7 @@ from outsample.scoring.results import CellResult, series_scores
 from outsample.scoring.scores import SCORES
 from outsample.scoring.searches import search_tables
 from outsample.scoring.task_result import Outline, SchemeLabel, TaskResult, best_first
-from outsample.specs import CELL_COLUMNS, baselines
+from outsample.specs import CELL_COLUMNS
 
 BATCH_ROWS = 50_000
 _ENTRANT = CELL_COLUMNS[:-1]
@@ -60,9 +60,11 @@ def task_result(task: Task, results: Sequence[CellResult]) -> TaskResult:
         question=task.describe(),
         data=table.checksum,
         scaled=table.panel,
+        first_step=task.question.steps[0],
         overlap=task.overlap,
+        spacing=task.spacing,
         metric=comparison.metric,
-        baselines=list(baselines(table.cross_section, table.season)),
+        baselines=list(dict.fromkeys(r.cell.model.name for r in results if r.cell.is_baseline)),
         validations=list(dict.fromkeys(row["validation"] for row in summary)),
         schemes={name: SchemeLabel(scheme.kind, scheme.option) for name, scheme in schemes.items()},
         judges=comparison.judges,
@@ -92,22 +94,21 @@ def predictions_frame(task: Task, results: Sequence[CellResult], **labels: objec
         return np.concatenate([np.empty(0, dtype), *(result.rows[name] for result in scored)])
 
     sample = column("sample", int)
+    series = samples.series[sample]
     no_text = pd.Series(index=range(len(sample)), dtype="str")
     columns = {
         **_labels(scored, [len(result.rows["sample"]) for result in scored]),
         "shuffle": column("shuffle", int),
         "fold": column("fold", int),
-        "group": table.series_names.take(column("series", int)) if table.grouped else no_text,
-        "origin": table.calendar.labels(samples.origin[sample]) if table.calendar else no_text,
-        "time": table.calendar.labels(samples.time[sample]) if table.calendar else no_text,
+        "group": table.series_names.take(series) if table.grouped else no_text,
+        "origin": table.labels(series, samples.origin[sample]) if table.calendar else no_text,
+        "time": table.labels(series, samples.time[sample]) if table.calendar else no_text,
         "step": column("step", int),
         "row": table.row[samples.entry[sample]],
         **{name: column(name) for name in ("actual", "predicted", "scale", "mase_scale")},
     }
-    for name in scored[0].outputs if scored else ("low", "high") if first.interval else ():
+    for name in (*first.level_columns, "rmsse_scale", "series_weight", "loss"):
         columns[name] = column(name)
-    if first.metric.is_chosen:
-        columns["loss"] = column("loss")
     return pd.DataFrame(columns, copy=False)
 
 

@@ -23,7 +23,7 @@ class MetricLabel:
     name: str
     title: str
     loss: str
-    """The name of its loss in tests.csv. That is "squared" for the default metric."""
+    """The name of its loss in tests.csv. That is "squared" for RMSE, scaled on a panel."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Outline:
 
     dataset: str
     horizon: int
+    first_step: int
+    """The first step that is scored. It is below the horizon for a path."""
     question: str
     data: str
     """The checksum of the task's data table."""
@@ -53,6 +55,8 @@ class Outline:
     """Whether the data is a panel, so that each series' errors are divided by its own scale."""
     overlap: int
     """The number of consecutive periods whose forecast errors overlap, or 1 if none do."""
+    spacing: int
+    """The number of periods from one test origin to the next."""
     metric: MetricLabel
     baselines: list[str]
     validations: list[str]

@@ -17,10 +17,11 @@ from outsample.data_contracts.dataset import Dataset, Learn
 from outsample.data_contracts.features import Feature, to_learned, to_level
 from outsample.data_contracts.folds import Fold, Kind
 from outsample.data_contracts.index import ONE_SERIES
+from outsample.data_contracts.question import Question
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.samples import row_samples
 from outsample.data_contracts.table import Table, Values
-from outsample.data_contracts.task import Question, Task
+from outsample.data_contracts.task import Task
 from outsample.fit.baselines import predict_baseline
 from outsample.fit.design import make_fit_data
 from outsample.fit.fitting import fit_models

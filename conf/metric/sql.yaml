@@ -1,0 +1,3 @@
+about: Scaled quantile loss
+title: SQL
+_target_: outsample.metrics.SQL

@@ -1,0 +1,3 @@
+about: Weighted quantile loss
+title: WQL
+_target_: outsample.metrics.WQL

@@ -1,0 +1,2 @@
+about: Zero, for intermittent demand
+_target_: outsample.models.baselines.Zero

@@ -1,0 +1,46 @@
+"""Choose the metric and the baselines that suit a task's data."""
+
+from functools import cache
+
+import yaml
+
+from outsample.config.catalog import BUILT_IN
+from outsample.config.options import Option
+from outsample.data_contracts.past import Past
+from outsample.data_contracts.table import Table
+
+DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+"""The quantiles that a metric gets, if it needs some and the run names none."""
+
+
+def default_metric(table: Table, past: Past) -> Option:
+    """Give the metric of a run that chooses none: the dataset's own, or else one that suits it."""
+    name: str
+    if table.dataset.metric:
+        name = table.dataset.metric
+    elif not table.panel:
+        name = "rmse"
+    elif past.intermittent:
+        name = "rmsse" if past.spans_a_season else "scaled_rmse"
+    else:
+        name = "mase" if past.spans_a_season else "scaled_mae"
+    return _built_in_metric(name if table.panel else name.removeprefix("scaled_"))
+
+
+def baseline_names(table: Table, past: Past) -> list[str]:
+    """Name what a sceptic would try on this data: the models that skill is measured against.
+
+    Each season after the first has a seasonal naive of its own, such as `seasonal_naive_168`, if
+    the history is that long.
+    """
+    if table.cross_section:
+        return ["mean"]
+    seasonal = ["seasonal_naive"] if table.seasons else []
+    seasonal += [f"seasonal_naive_{n}" for n in table.seasons[1:] if n <= past.periods]
+    return ["naive", *seasonal, "drift", "recent_mean", *(["zero"] if past.intermittent else [])]
+
+
+@cache
+def _built_in_metric(name: str) -> Option:
+    values = yaml.safe_load((BUILT_IN / "metric" / f"{name}.yaml").read_bytes())
+    return Option(name, values, group="metric")

@@ -1,0 +1,74 @@
+"""Keep predictions to values that the target can take."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from outsample.data_contracts.arrays import Bools, Floats, as_index
+from outsample.data_contracts.dataset import Column
+from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.notes import Note
+from outsample.data_contracts.task import Task
+from outsample.data_contracts.vintages import END_OF_TIME
+from outsample.fit.actuals import known_by
+from outsample.fit.prediction import Prediction
+
+
+def bounded(task: Task, folds: Sequence[Fold], values: Floats) -> Floats:
+    """Clip values to the target's declared `min` and `max`, and at zero if it was never negative.
+
+    `values` has a row for each test sample of the folds, in order, and a column per output. The
+    same array is returned if no value changes.
+    """
+    table, dataset = task.table, task.table.dataset
+    rules = [dataset.columns.get(name, Column()) for name in dataset.target]
+    lows = np.array([-np.inf if rule.min is None else rule.min for rule in rules])
+    highs = np.array([np.inf if rule.max is None else rule.max for rule in rules])
+    floor = 0 if dataset.floor == "auto" else -np.inf
+    if not ((values < max(lows.max(), floor)) | (values > highs.min())).any():
+        return values
+    series = task.samples.series[np.concatenate([fold.test for fold in folds])]
+    # With several targets, each has an equal run of the series.
+    target = series * len(rules) // len(table.series_names)
+    low = np.maximum(lows[target], np.where(_never_negative(task, folds), floor, -np.inf))
+    clipped = np.clip(values, low[:, None], highs[target][:, None])
+    return values if np.array_equal(clipped, values, equal_nan=True) else clipped
+
+
+def bounded_predictions(
+    task: Task, folds: Sequence[Fold], predictions: Sequence[Prediction]
+) -> list[Prediction]:
+    """Apply `bounded` to the prediction of each fold, and mark all as `clipped` if any changes."""
+    whole = Prediction.concatenate(predictions).columns
+    values = np.column_stack(list(whole.values()))
+    if (clipped := bounded(task, folds, values)) is values:
+        return list(predictions)
+    by_fold = np.split(clipped, np.cumsum([len(fold.test) for fold in folds])[:-1])
+    return [
+        replace(prediction, columns=dict(zip(whole, part.T.copy(), strict=True)), clipped=True)
+        for prediction, part in zip(predictions, by_fold, strict=True)
+    ]
+
+
+def clipping_note(task: Task) -> Note:
+    """Say that some predictions were clipped, and why."""
+    dataset = task.table.dataset
+    rules = [dataset.columns.get(name, Column()) for name in dataset.target]
+    limits = []
+    if any(rule.min is not None or rule.max is not None for rule in rules):
+        limits.append("at the target's declared min or max")
+    if dataset.floor == "auto" and any(rule.min is None or rule.min < 0 for rule in rules):
+        limits.append(
+            "at zero, since the target was never negative (dataset.floor=none lifts that)"
+        )
+    return Note("clipped", f"some values were stopped {', or '.join(limits)}")
+
+
+def _never_negative(task: Task, folds: Sequence[Fold]) -> Bools:
+    """Tell for each of the folds' test samples whether no negative target was known for its fit."""
+    if task.table.cross_section:
+        never = [task.samples.actual[as_index(fold.train)].min() >= 0 for fold in folds]
+        return np.repeat(never, [len(fold.test) for fold in folds])
+    record = task.table.vintages()
+    return known_by(task, folds) < record.released[record.values < 0].min(initial=END_OF_TIME)
