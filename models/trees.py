@@ -1,6 +1,5 @@
 """XGBoost through its native interface, which costs less for a small fit."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -13,8 +12,12 @@ SETTINGS_WITHOUT_SAMPLING = {
     *("n_estimators", "max_depth", "learning_rate", "min_child_weight", "reg_lambda"),
     *("reg_alpha", "gamma", "patience", "random_state", "aim"),
 }
-TAIL_SAMPLES = 5
-"""A leaf of a quantile's trees holds enough samples to expect this many beyond that quantile."""
+# A tail has few samples to learn from, so a quantile's trees have larger leaves and smaller steps.
+TAIL_SAMPLES = 10
+"""A leaf holds enough samples to expect this many beyond its quantile, if the data allows."""
+LARGEST_LEAF_SHARE = 0.1
+QUANTILE_STEPS = 6
+"""The most that the learning rates of one quantile's trees add up to."""
 
 
 class XGBoost:
@@ -95,10 +98,17 @@ class XGBoost:
     def predict_quantiles(self, inputs: Floats, levels: Sequence[float]) -> Floats:
         """Boost further trees on the pinball loss, and predict with them, as sample × level."""
         trees, columns = self.stopped.get("n_estimators", self.n_estimators), []
+        own = {"min_child_weight": 1, "learning_rate": 0.3} | self.settings
         for level in levels:
-            leaf = math.ceil(TAIL_SAMPLES / min(level, 1 - level))
-            settings = self.settings | {"objective": "reg:quantileerror", "quantile_alpha": level}
-            settings["min_child_weight"] = max(self.settings.get("min_child_weight", 1), leaf)
+            leaf = min(
+                TAIL_SAMPLES / min(level, 1 - level), LARGEST_LEAF_SHARE * self._matrix.num_row()
+            )
+            settings = own | {
+                "objective": "reg:quantileerror",
+                "quantile_alpha": level,
+                "min_child_weight": max(own["min_child_weight"], leaf),
+                "learning_rate": min(own["learning_rate"], QUANTILE_STEPS / trees),
+            }
             columns.append(_boosted(settings, self._matrix, trees).inplace_predict(inputs))
         return np.column_stack(columns)
 

@@ -72,3 +72,40 @@ def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(dedent(text).lstrip("\n"), encoding="utf-8")
     return path
+
+
+def as_panel(values, start="2015-01-01", frequency="MS"):
+    """A long table of `g`, `t` and `y`, from an array of series × period."""
+    count, periods = np.shape(values)
+    return pd.DataFrame(
+        {
+            "g": np.repeat([f"s{at:03}" for at in range(count)], periods),
+            "t": np.tile(pd.date_range(start, periods=periods, freq=frequency), count),
+            "y": np.ravel(values).astype(float),
+        }
+    )
+
+
+def products(count=50, periods=60, seed=0):
+    """Monthly sales as series × period, each with a size, a trend and a season of its own."""
+    random, month = np.random.default_rng(seed), np.arange(periods)
+    size, trend = random.lognormal(5, 0.7, (count, 1)), random.normal(0.01, 0.004, (count, 1))
+    season = 0.2 * np.sin(month * np.pi / 6 + random.uniform(0, 6, (count, 1)))
+    return (size * (1 + trend * month + season + random.normal(0, 0.04, (count, periods)))).round()
+
+
+def spare_parts(count=60, periods=60, seed=0):
+    """Slow monthly demand as series × period, most of it zero."""
+    random = np.random.default_rng(seed)
+    is_ordered = random.random((count, periods)) < random.uniform(0.15, 0.5, (count, 1))
+    return is_ordered * random.geometric(0.5, (count, periods))
+
+
+def load(days=120, seed=0, zone=None, start="2024-01-01"):
+    """Hourly load with a daily and a weekly cycle, and noise of deviation `noise` by the hour."""
+    random = np.random.default_rng(seed)
+    time = pd.date_range(start, periods=24 * days, freq="h", tz=zone)
+    day = np.sin(time.hour.to_numpy() * np.pi / 24) ** 2
+    noise = 2 + 20 * day**2
+    usual = 500 + 300 * day * np.where(time.day_of_week < 5, 1, 0.4)
+    return pd.DataFrame({"t": time, "y": usual + noise * random.normal(size=len(time))})
