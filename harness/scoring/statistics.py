@@ -1,28 +1,62 @@
-"""Tests and intervals on losses, each a pure function of arrays."""
+"""Tests and intervals on losses, each a pure function of arrays.
+
+Losses are finite and never negative, and have a column per unit. `overlap` describes the units. At
+0 they are independent and in no order: series, groups or rows. At k ≥ 1 they are consecutive
+forecast origins, of which k in a row have overlapping errors. Origins may be serially correlated
+even at k = 1.
+"""
 
 import math
-from functools import lru_cache
 
 import numpy as np
-from scipy import special
+from scipy import fft, special
 
 from outsample.data_contracts.arrays import Bools, Floats, Ints
 
 SIGNIFICANT = 0.05
-FEWEST_BLOCKS = 5
 RESAMPLES = 2_000
 # Differences this small beside the losses are rounding noise.
 ROUNDING = 1e-9
 
 
+def testable(units: int, overlap: int) -> bool:
+    """Tell whether there are enough units for a test: three, and twice `overlap`."""
+    return units >= _fewest_units(overlap)
+
+
+def equal_loss_test(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats, list[str]]:
+    """Test pairs of models for equal expected loss.
+
+    `a` and `b` are pair × unit, and either may have one row that serves every pair. For each pair
+    the result has the t statistic, which is positive where `b` is better, the two-sided p-value,
+    and a reason. The reason is empty unless there are too few units or the losses are identical,
+    and then both numbers are NaN.
+
+    On origins, the variance is the equal-weighted cosine estimate. On independent units, this is
+    the paired t test. A constant difference has no variance, and gets a sign test's p-value.
+    """
+    differences = np.subtract(a, b, dtype=float)
+    pairs, n = differences.shape
+    differences /= _scale(a.mean(axis=1), b.mean(axis=1))[:, None]
+    identical = np.maximum(differences.max(axis=1), -differences.min(axis=1)) <= ROUNDING
+    otherwise = "" if testable(n, overlap) else _too_few(n, overlap)
+    reasons = np.where(identical, "the losses are identical", otherwise).tolist()
+    if not testable(n, overlap):
+        return np.full(pairs, np.nan), np.full(pairs, np.nan), reasons
+    t = _t_statistic(differences.mean(axis=1), _standard_error(differences, overlap), n, overlap)
+    t[identical] = np.nan
+    return t, 2 * special.stdtr(_degrees_of_freedom(n, overlap), -np.abs(t)), reasons
+
+
 def diebold_mariano(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats, list[str]]:
     """Test pairs of models for equal loss, with the Harvey–Leybourne–Newbold correction.
 
-    `a` and `b` are pair × period. For each pair it gives the statistic, which is positive where `b`
-    is better, the two-sided p-value, and a reason where there is no test.
+    `a` and `b` are pair × unit. For each pair it gives the statistic, which is positive where `b`
+    is better, the two-sided p-value, and a reason where there is no test. It rejects too often on
+    few or serially correlated origins, so it serves to reproduce published figures. Verdicts use
+    `equal_loss_test`.
     """
-    differences = a - b
-    overlap = max(overlap, 1)
+    differences, overlap = a - b, max(overlap, 1)
     pairs, n = differences.shape
     statistic = np.full(pairs, np.nan)
     if n <= max(overlap, 2):
@@ -66,141 +100,169 @@ def beats_baselines(errors: Floats, baseline: Bools) -> Bools:
 def against_baselines(losses: Floats, errors: Floats, baseline: Bools, overlap: int) -> Floats:
     """Return each model's Holm-adjusted p-value for being better than every baseline.
 
-    Before adjustment it is the largest Diebold–Mariano p-value against any baseline, or 1 if the
-    model does not beat them all. Baselines get NaN. `losses` has a row per model and a column per
-    test period or group. `errors` has each model's overall error, and `baseline` marks the
-    baselines.
+    Before adjustment it is the largest p-value of `equal_loss_test` against any baseline, or 1 if
+    the model does not beat them all. Baselines get NaN. `losses` is model × unit, `errors` has each
+    model's overall error, and `baseline` marks the baselines.
     """
     p = np.where(baseline | (not baseline.any()), np.nan, 0)
     for rival in np.flatnonzero(baseline):
-        statistic, p_rival, _ = diebold_mariano(losses, losses[[rival]], overlap)
+        statistic, p_rival, _ = equal_loss_test(losses, losses[[rival]], overlap)
         p = np.maximum(p, np.where(statistic > 0, 1, p_rival))
     p[~beats_baselines(errors, baseline) & ~baseline] = 1
     return holm(p)
 
 
-def block_length(periods: int, overlap: int) -> int:
-    """Choose the bootstrap's block length: the cube root of `periods`, but at least `overlap`."""
-    return max(overlap, math.ceil(np.cbrt(periods) - 1e-9))
-
-
 def optimism_interval(
-    honest: Floats, random: Floats, block: int, power: float = 0.5
+    honest: Floats, random: Floats, overlap: int, power: float = 0.5
 ) -> tuple[float, float, str]:
-    """Return a bootstrap 95% interval for optimism, 1 − score(random) / score(honest).
+    """Return a 95% interval for optimism, 1 − score(random) / score(honest).
 
     The result is (low, high, ""), or two NaNs and the reason why there is no interval. `honest` and
-    `random` hold the summed loss of each period or group under the two schemes. A score is the mean
-    loss raised to `power`. Both arrays are resampled together, in blocks of length `block`.
+    `random` hold the summed loss of each unit under the two schemes. A score is the mean loss
+    raised to `power`.
 
-    With k blocks, the margin on the log of the score ratio is its standard deviation times √(k / (k
-    − 1)) times Student's t with k − 1 degrees of freedom. A plain percentile interval would be too
-    narrow on short series.
+    The margin on the log of the loss ratio comes from the delta method, with the variance estimate
+    of `equal_loss_test`. Where origins overlap, it is wider by up to 2 (overlap − 1) / n, so that
+    the slight gain that overlap alone gives a random split seldom puts the interval above zero.
     """
     n = len(honest)
-    block = max(block, 1)
-    blocks = n // block
-    if blocks < FEWEST_BLOCKS:
-        reason = f"an interval needs {FEWEST_BLOCKS} blocks, and there are {blocks} of {block}"
-        return math.nan, math.nan, reason
-    both = np.stack([honest, random])
-    if blocks > RESAMPLES:
-        # With this many blocks the bootstrap has converged to the delta method.
-        whole = _blocks(both, block).sum(axis=2)
-        shares = whole[1] / whole[1].mean() - whole[0] / whole[0].mean()
-        spread = power * shares.std() / math.sqrt(n / block)
-    else:
-        sums = _resampled_sums(both, block)
-        if not sums.all():
-            return math.nan, math.nan, "too few periods or groups have any error"
-        spread = (power * np.log(sums[1] / sums[0])).std(ddof=1)
-    ratio = power * math.log(random.sum() / honest.sum())
-    margin = special.stdtrit(blocks - 1, 0.975) * spread * math.sqrt(blocks / (blocks - 1))
-    return 1 - math.exp(min(ratio + margin, 700)), 1 - math.exp(ratio - margin), ""
+    if not testable(n, overlap):
+        return math.nan, math.nan, _too_few(n, overlap)
+    if not testable(int(min(np.count_nonzero(honest), np.count_nonzero(random))), overlap):
+        return math.nan, math.nan, "too few periods or groups have any error"
+    shares = random / random.mean() - honest / honest.mean()
+    error = _standard_error(shares[None], overlap)[0]
+    margin = special.stdtrit(_degrees_of_freedom(n, overlap), 0.975) * error
+    # A random split trains on origins that share their errors with the tested ones. That moves all
+    # units alike, so no variance estimate sees it. Akaike's optimism for one parameter fitted to
+    # n / overlap independent errors is 2 overlap / n, of which holding a row out removes 2 / n.
+    # The gain is never more than the losses differ by, so equal losses get no margin.
+    largest_gain = np.abs(honest - random).sum() / min(honest.sum(), random.sum())
+    margin += min(2 * max(overlap - 1, 0) / n, largest_gain)
+    ratio = math.log(random.sum()) - math.log(honest.sum())
+    low, high = 1 - np.exp(np.minimum(power * (ratio + np.array([margin, -margin])), 700))
+    return float(low), float(high), ""
 
 
-def confidence_set(losses: Floats, block: int) -> Floats:
+def confidence_set(losses: Floats, overlap: int) -> Floats:
     """Give each model's p-value for the model confidence set (Hansen, Lunde and Nason 2011).
 
-    `losses` is model × period. All p-values are NaN if the periods make fewer than `FEWEST_BLOCKS`
-    bootstrap blocks of length `block`.
+    `losses` is model × unit. All p-values are NaN if there are too few units. Otherwise the model
+    with the lowest mean loss gets 1. Of two models, the other gets the p-value of
+    `equal_loss_test`.
+
+    The worst model is eliminated at each step, by the range statistic of their section 3.1.2: the
+    largest t of any pair that is left. With their maximum statistic, one erratic model would hide
+    the differences among the others.
     """
     models, n = losses.shape
-    block = max(block, 1)
-    if n // block < FEWEST_BLOCKS or not models:
+    if not testable(n, overlap) or not models:
         return np.full(models, np.nan)
-    # Models whose losses differ by a constant cannot be tested. Only the best of them is; an
-    # equal one shares its p-value, and a worse one is certainly out.
-    means, kept, twin = losses.mean(axis=1), list[int](), np.zeros(models, dtype=np.int64)
-    for model in np.argsort(means, kind="stable"):
-        same = np.ptp(losses[kept] - losses[model], axis=1) <= ROUNDING * means[model]
-        twin[model] = same.argmax() if same.any() else len(kept)
-        kept += [] if same.any() else [int(model)]
-    p = _eliminate(losses[kept] / means.max(), block) if len(kept) > 1 else np.ones(1)
-    return np.where(means - means[kept][twin] > ROUNDING * means, 0.0, p[twin])
+    degrees, means = _degrees_of_freedom(n, overlap), losses.mean(axis=1)
+    # The QR factor has at most a column per model, and keeps the distances between models.
+    terms = np.transpose(np.linalg.qr(_variance_terms(losses, overlap).T, mode="r"))
+    scales = _scale(means[:, None], means)
+    gaps = (means[:, None] - means) / scales
+    distances = np.linalg.norm((terms[:, None] - terms) / scales[:, :, None], axis=2)
+    t = _t_statistic(gaps, distances / math.sqrt(n * degrees), n, overlap)
 
-
-def _eliminate(losses: Floats, block: int) -> Floats:
-    """Return model confidence set p-values, by eliminating the worst model one at a time.
-
-    This uses the range statistic of Hansen, Lunde and Nason (2011, section 3.1.2). With their
-    maximum statistic, one erratic model would hide the differences among the others.
-    """
-    means, n = losses.mean(axis=1), losses.shape[1]
-    centred = losses - means[:, None]
-    if n // block > RESAMPLES:
-        # With this many blocks the resampled means have converged to a normal distribution.
-        root = np.transpose(np.linalg.qr(_blocks(centred, block).sum(axis=2).T, mode="r"))
-        draws = np.random.default_rng(0).standard_normal((root.shape[1], RESAMPLES))
-        errors = root @ draws / (n * math.sqrt(block))
-    else:
-        errors = _resampled_sums(centred, block) / n
-    spreads = np.array([np.sqrt(((errors - model) ** 2).mean(axis=1)) for model in errors])
-    spreads = spreads.clip(np.finfo(float).eps)
-    excess, left, dropped = (means[:, None] - means) / spreads, list(range(len(means))), []
+    left, dropped = list(range(models)), []
     while len(left) > 1:
-        worst = excess[np.ix_(left, left)].max(axis=1)
+        worst = t[np.ix_(left, left)].max(axis=1)
         dropped.append((left.pop(int(worst.argmax())), worst.max()))
-    # Backwards, so that each resample's range only has to take in one more model.
-    ranges, shares = np.zeros(RESAMPLES), []
+
+    # Among equal models, √n × the mean is distributed like each of the variance terms, so turning
+    # them all by a random rotation gives an equally likely sample. Unlike a bootstrap, this allows
+    # for the noise in the variances. A pair's rotated mean, over the length of its vector, is
+    # t / √(t² + degrees).
+    rotated = _rotated_means(np.column_stack([math.sqrt(n) * means, terms]), degrees + 1)
+    lengths = np.hypot(math.sqrt(n) * gaps, distances)
+    lengths[(t == 0) & (distances <= ROUNDING * math.sqrt(degrees))] = np.inf  # Identical losses.
+    ranges, steps = np.zeros(RESAMPLES), []
+    # Backwards, so that each rotation's range only has to take in one more model.
     for model, statistic in reversed(dropped):
-        gaps = np.abs(errors[left] - errors[model]) / spreads[left, model, None]
-        ranges = np.maximum(ranges, gaps.max(axis=0))
-        shares.append((ranges >= statistic * (1 - ROUNDING)).mean())
+        pairs = np.abs(rotated[left] - rotated[model]) / scales[left, model, None]
+        ranges = np.maximum(ranges, (pairs / lengths[left, model, None]).max(axis=0))
         left.append(model)
-    p = np.ones(len(means))
-    p[[model for model, _ in dropped]] = np.maximum.accumulate(shares[::-1])
+        share = (ranges >= statistic / math.sqrt(statistic**2 + degrees)).mean()
+        # The exact value lies between the p-value of one pair and Bonferroni's bound.
+        one_pair = 2 * special.stdtr(degrees, -statistic)
+        steps.append(np.clip(share, one_pair, one_pair * math.comb(len(left), 2)))
+    p = np.ones(models)
+    p[[model for model, _ in dropped]] = np.maximum.accumulate(steps[::-1])
     return p
 
 
-def _blocks(values: Floats, block: int) -> Floats:
-    """Return every run of `block` consecutive periods, wrapping round from the end to the start.
+def _fewest_units(overlap: int) -> int:
+    return max(3, 2 * overlap)
 
-    `values` is series × period, and the result is series × first period × position in the block.
+
+def _too_few(units: int, overlap: int) -> str:
+    what = "origins" if overlap else "series, groups or rows"
+    why = f" where errors overlap over {overlap}" if overlap > 1 else ""
+    return f"too few {what}: {units}, and {_fewest_units(overlap)} are needed{why}"
+
+
+def _degrees_of_freedom(units: int, overlap: int) -> int:
+    """Return the number of terms in the variance estimate, for units that are `testable`."""
+    if not overlap:
+        return units - 1
+    # A cosine that turns at every origin would miss even the correlation between neighbours.
+    slow_enough = max(2, units // max(overlap, 2))
+    return min(int(0.4 * units ** (2 / 3) + 2 + ROUNDING), slow_enough)
+
+
+def _variance_terms(values: Floats, overlap: int) -> Floats:
+    """Return row × term, where each term has mean zero and about the variance of √n × a row's mean.
+
+    `values` is row × unit. On origins, the terms are the weights of the slowest cosines, which
+    carry the same serial correlation as the mean. On independent units they are n − 1 orthonormal
+    contrasts, whose squares add up to the sum of squares about the mean.
     """
-    wrapped = np.hstack([values, values[:, : block - 1]])
-    return np.lib.stride_tricks.sliding_window_view(wrapped, block, 1)
+    n = values.shape[1]
+    if overlap:
+        count = _degrees_of_freedom(n, overlap)
+        frequencies = np.arange(1, count + 1) / (2 * n)
+        # Overlap acts like a moving average, which damps the cosines but not the mean. Left damped,
+        # they would understate the variance of a path's mean loss by up to a third.
+        damping = np.sinc(overlap * frequencies) / np.sinc(frequencies)
+        return fft.dct(values, norm="ortho")[:, 1 : count + 1] / damping
+    # Householder's reflection that turns the mean into the first coordinate.
+    shift = (math.sqrt(n) * values.mean(axis=1) + values[:, 0]) / (math.sqrt(n) + 1)
+    return values[:, 1:] - shift[:, None]
 
 
-def _resampled_sums(values: Floats, block: int) -> Floats:
-    """Return the sum of each row of `values` in each resample of a circular block bootstrap.
+def _standard_error(values: Floats, overlap: int) -> Floats:
+    """Return the standard error of the mean of each row of `values`, which is row × unit."""
+    terms = _variance_terms(values, overlap)
+    return np.sqrt(np.einsum("ij,ij->i", terms, terms) / terms.shape[1] / values.shape[1])
 
-    The result is row × resample. One block is cut short, so that a resample is as long as a row.
+
+def _scale(a: Floats, b: Floats) -> Floats:
+    """Return the size of a pair's losses, from their means. It is never zero."""
+    return np.maximum(a + b, np.finfo(float).tiny)
+
+
+def _t_statistic(means: Floats, errors: Floats, units: int, overlap: int) -> Floats:
+    """Divide mean differences by their standard errors. Both are relative to the losses' `_scale`.
+
+    A difference without variance is not a certain one: losses of 0 or 1 often give it on a few
+    units, and so do two flat forecasts of a run of zeros. It gets the t whose p-value is the chance
+    that all the units that do not overlap favour the same model.
     """
-    count, rest = divmod(values.shape[1], block)
-    starts, blocks = _block_starts(values.shape[1], count + 1), _blocks(values, block)
-    whole, short = blocks.sum(axis=2), blocks[:, :, :rest].sum(axis=2)
-    return np.array([sums.take(starts[1:]).sum(axis=0) for sums in whole]) + short[:, starts[0]]
+    constant = errors * math.sqrt(units) <= ROUNDING
+    one_sided = max(0.5 ** (units // max(overlap, 1)), np.finfo(float).eps)
+    sign_test = -special.stdtrit(_degrees_of_freedom(units, overlap), one_sided)
+    signs = np.where(np.abs(means) > ROUNDING, np.sign(means), 0)
+    return np.divide(means, errors, out=signs * sign_test, where=~constant)
 
 
-@lru_cache(maxsize=2)
-def _block_starts(periods: int, blocks: int) -> Ints:
-    return np.random.default_rng(0).integers(periods, size=(RESAMPLES, blocks)).T.copy()
+def _rotated_means(vectors: Floats, dimensions: int) -> Floats:
+    """Return row × resample: the first coordinate of each row after a seeded random rotation.
 
-
-def testable(n, overlap):
-    return n >= max(3, 2 * overlap)
-
-
-def equal_loss_test(a, b, overlap):
-    return diebold_mariano(a, b, max(overlap, 1))
+    The rows of `vectors` lie in a space of `dimensions`, and their other coordinates are zero.
+    """
+    random, given = np.random.default_rng(0), vectors.shape[1]
+    directions = random.standard_normal((given, RESAMPLES))
+    others = random.chisquare(dimensions - given, RESAMPLES) if dimensions > given else 0
+    return vectors @ (directions / np.sqrt((directions**2).sum(axis=0) + others))
