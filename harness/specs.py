@@ -78,7 +78,7 @@ class Model:
     """Whether a time series model may run on a cross-section, taking row order for time."""
     bounded: bool | Literal["auto"] = "auto"
     """Whether predictions stop at the target's limits. `auto` is for outsample's classes."""
-    quantiles: Literal["own", "calibrated", "conformal"] = "own"
+    quantile_source: Literal["own", "calibrated", "conformal"] = "own"
     """Whether a model's own quantiles are taken, corrected by their past errors, or ignored."""
     prepare: Preparation = field(default_factory=Preparation)
     space: dict[str, Any] = field(default_factory=dict)
@@ -423,14 +423,14 @@ class Cell:
         An interval alone is always conformal, which needs no further fits.
         """
         model = self.model
-        has_own = model.tags.gives_quantiles and model.quantiles != "conformal"
+        has_own = model.tags.gives_quantiles and model.quantile_source != "conformal"
         is_usual_fit = model.input in ("rows", "windows", "series") and not model.row_order
         return self.levels if self.quantiles and has_own and is_usual_fit else []
 
     @property
     def is_calibrated(self) -> bool:
         """Whether the cell's quantiles or interval are made, or corrected, from past errors."""
-        return bool(self.levels) and not (self.own_levels and self.model.quantiles == "own")
+        return bool(self.levels) and not (self.own_levels and self.model.quantile_source == "own")
 
     @property
     def table_labels(self) -> dict[str, Any]:

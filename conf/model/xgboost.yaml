@@ -10,7 +10,7 @@ reg_lambda: 1
 random_state: null  # null takes it from the seed and the fold
 patience: 20  # with stop_early
 aim: auto  # mean or median; auto follows the metric
-quantiles: calibrated
+quantile_source: calibrated
 prepare: {impute: none, scale: none}
 space:
   n_estimators: [25, 50, 100, 200, 400]

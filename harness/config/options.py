@@ -18,7 +18,7 @@ ADDED_KEYS: dict[str, dict[str, Any]] = {
         **{"shuffle_by": "all", "metric": "scaled_rmse", "floor": "none", "flat_series": "keep"},
         **{"weight": None, "steps": None, "align": "calendar", "lags_from_target": []},
     },
-    "model": {"depends_on": None, "bounded": False, "quantiles": "conformal"},
+    "model": {"depends_on": None, "bounded": False, "quantile_source": "conformal"},
     "validation": {"depends_on": None, "align": None},
     "optimizer": {"depends_on": None},
 }
