@@ -251,6 +251,15 @@ def test_only_jobs_that_cannot_hang_or_crash_may_run_in_this_process(project, as
     assert local.is_safe(Ticket(Job(cells[-1], range(1)), table, clock, print)) == safe
 
 
+def test_a_job_with_its_own_work_runs_here_and_is_never_cached(project):
+    write_probes(project, mine="")
+    cells, workspace, settings = planned("model=mine", "+model.depends_on=[]", "workers=1")
+    ((_, fitted),) = run_jobs([Job(cells[-1], range(2))], workspace, settings)
+    job = Job(cells[-1], range(2), work=lambda cell, folds, _: (os.getpid(), list(folds)))
+    ((_, worked),) = run_jobs([job], workspace, settings)
+    assert (fitted.status, worked.reused, worked.value) == ("ok", False, (os.getpid(), [0, 1]))
+
+
 def test_what_a_model_prints_or_reads_cannot_disturb_its_worker(project, capfd):
     write_probes(project, chatty="chatter")
     assert not run("model=chatty", validation="holdout").failed

@@ -1,5 +1,6 @@
 """Out-of-sample SHAP, the sensitivity test and `outsample explain`."""
 
+import time
 from itertools import permutations
 
 import china_oracle
@@ -10,6 +11,7 @@ from making import monthly, panel, row_of, rows_of, write
 from test_html import HOSTILE, browser, visit  # noqa: F401
 
 from outsample.config import Request, compose
+from outsample.execution import local
 from outsample.execution.workspace import Workspace
 from outsample.explain.explain import explain, mean_abs_shap
 from outsample.explain.moves import parse_moves
@@ -28,6 +30,23 @@ OWN = """
 
         def predict(self, inputs):
             return inputs[:, 0] * inputs[:, 1] * inputs[:, 2] + np.sin(inputs[:, 0])
+"""
+FAILING = """
+    from outsample.data_contracts.errors import InputError, NotApplicable
+
+    RAISED = {"input": InputError, "unfit": NotApplicable, "other": KeyError}
+
+
+    class Failing:
+        def __init__(self, error):
+            self.error = error
+
+        def fit(self, inputs, target):
+            if len(inputs) >= 20:
+                raise RAISED[self.error](f"{len(inputs)} rows")
+
+        def predict(self, inputs):
+            return inputs[:, 0]
 """
 
 
@@ -157,6 +176,71 @@ def test_a_users_regressor_gets_the_shapley_values_of_the_definition(explained):
             for name, gain in zip(order, np.diff(worths), strict=True):
                 expected[name] += gain / 6
         assert dict(zip(own["feature"], own["shap"], strict=True)) == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_xgboost_gets_the_values_that_the_shap_package_gives(explained):
+    import shap
+    import xgboost
+
+    frame = shops().drop(columns="kind")
+    done = explained(frame, "--data", "d.csv", "--target", "y", "model=xgboost")
+    found = rows_of(done.shap, fold=0).pivot(index="row", columns="feature", values="shap")
+    train = frame.drop(found.index)
+    trees = xgboost.XGBRegressor(n_jobs=1).fit(train[found.columns], train["y"])
+    expected = shap.TreeExplainer(trees).shap_values(frame.loc[found.index, found.columns])
+    assert found.to_numpy() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "study",
+    [
+        "model=ensemble model.members=[svr,xgboost,drift]",
+        "model=ridge optimizer=random search.over=features search.budget=4 search.every=2",
+    ],
+)
+def test_workers_do_not_change_an_explanation(folder, monkeypatch, study):
+    panel(3).to_csv("d.csv", index=False)
+    asked = ["validation=rolling", "validation.last=6", *study.split()]
+    data = {"name": "d", "path": "d.csv", "target": ["y"], "time": ["t"], "group": ["g"]}
+    cell, workspace = cell_of(*asked, **data)
+    moves = parse_moves(["x=10"])
+    alone = explain(cell, workspace, moves, rows=11).tables()
+    statuses, run_job, run_in_worker = [], local.run_job, local.LocalPool._run_in_worker
+
+    def recorded(pool, number, ticket, job):
+        outcome = run_in_worker(pool, number, ticket, job)
+        if job.folds:
+            statuses.append(outcome.status)
+        return outcome
+
+    def patient(job, workspace):
+        deadline = time.monotonic() + 60
+        while not statuses and time.monotonic() < deadline:
+            time.sleep(0.05)
+        return run_job(job, workspace)
+
+    monkeypatch.setattr(local.LocalPool, "_run_in_worker", recorded)
+    monkeypatch.setattr(local, "run_job", patient)
+    for name, table in explain(cell, workspace, moves, rows=11, workers=2).tables().items():
+        pd.testing.assert_frame_equal(table, alone[name], check_exact=True)
+    assert set(statuses) == {"ok"}
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        ("input", 2, "Error: 20 rows"),
+        ("unfit", 2, "Error: failing does not apply here: 20 rows."),
+        ("other", 1, "The model failed. KeyError: '20 rows'"),
+    ],
+)
+def test_the_error_of_the_earliest_fold_that_fails_is_shown(cli, error, status, message):
+    write("conf/model/failing.py", FAILING)
+    write("conf/model/failing.yaml", f"_target_: failing.Failing\nerror: {error}")
+    monthly(44).to_csv("d.csv", index=False)
+    done = cli("explain", *SERIES, "validation.last=20", "model=failing", "workers=2")
+    assert (done.status, done.err.strip()) == (status, message)
 
 
 def test_later_data_does_not_change_an_explanation(explained):

@@ -42,6 +42,7 @@ def main(arguments: Namespace) -> int:
     if arguments.rows is not None and arguments.rows < 1:
         raise InputError(f"--rows is {arguments.rows}. Explain at least one sample.")
     if folder:
+        settings = RunSettings()
         manifest = read_manifest(folder)
         cells = expand(own_study(manifest, arguments.allow, arguments.allow_all), workspace.table)
         cells, notes = _candidates(cells, arguments, workspace)
@@ -66,7 +67,7 @@ def main(arguments: Namespace) -> int:
     if len({other.entrant for other in cells}) > 1:
         notes.append("It ranks best of the models that can be explained. --model picks another.")
     try:
-        explanation = explain(cell, workspace, moves, arguments.rows)
+        explanation = explain(cell, workspace, moves, arguments.rows, settings.workers)
     except InputError:
         raise
     except NotApplicable as error:

@@ -2,9 +2,10 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Fold
@@ -32,6 +33,12 @@ class Job:
     folds: range
     series: range | None = None
     """The numbers of the series to predict. None for all."""
+    work: Callable[[Cell, range, Workspace], Any] | None = None
+    """A function to call on the cell and the folds instead of predicting them, as to explain them.
+
+    It and its result must pickle, and the result is never cached. A worker first calls it with no
+    folds, so that it can import its libraries.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,28 +55,39 @@ class Outcome:
     searches: Sequence[SearchRecord] = ()
     reused: bool = False
     """Whether this outcome was read from the cache instead of being computed."""
+    value: Any = None
+    """What the job's `work` returned, if it has one."""
 
 
 def cell_jobs(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[Job]:
     """Split a cell into jobs, each with a range of its folds.
 
     If that gives few jobs and the model fits each series of a panel separately, they are split by
-    series too. Folds stay in one job if they use the result of the same optimizer search, or if the
-    model fits them together.
+    series too, unless there is a search.
     """
-    if cell.optimizer.component:
-        search_spaces(task, cell)  # Raises if there is nothing to search.
-        return [Job(cell, chunk) for chunk in _chunks(search_starts(task, cell, folds), len(folds))]
-    starts = [0] if fits_folds_together(task, cell.model, folds) else range(len(folds))
-    fold_chunks, count = _chunks(starts, len(folds)), len(task.table.series_names)
+    fold_chunks, count = chunk_folds(cell, task, folds), len(task.table.series_names)
     series_chunks = _chunks(range(count), count, JOBS_PER_CELL // len(fold_chunks))
-    if not (task.table.panel and cell.model.fits_each_series and len(series_chunks) > 1):
+    by_series = task.table.panel and cell.model.fits_each_series and len(series_chunks) > 1
+    if cell.optimizer.component or not by_series:
         return [Job(cell, chunk) for chunk in fold_chunks]
     return [Job(cell, chunk, series) for chunk in fold_chunks for series in series_chunks]
 
 
+def chunk_folds(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[range]:
+    """Split a cell's folds into consecutive ranges, each of which can be run by itself.
+
+    Folds stay together if they use the result of the same optimizer search, or if the model fits
+    them together.
+    """
+    if cell.optimizer.component:
+        search_spaces(task, cell)  # Raises if there is nothing to search.
+        return _chunks(search_starts(task, cell, folds), len(folds))
+    starts = [0] if fits_folds_together(task, cell.model, folds) else range(len(folds))
+    return _chunks(starts, len(folds))
+
+
 def run_job(job: Job, workspace: Workspace) -> Outcome:
-    """Run a job's searches, fits and predictions, and return the outcome.
+    """Run a job's searches, fits and predictions, or else its `work`, and return the outcome.
 
     An exception is not raised. It gives an outcome with the status "failed" or "not_applicable".
     """
@@ -78,6 +96,9 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
     calibration: list[Prediction] = []
     searches: list[SearchRecord] = []
     try:
+        if job.work:
+            value = job.work(cell, job.folds, workspace)
+            return Outcome("ok", seconds=time.perf_counter() - started, value=value)
         task, folds = workspace.task(cell), workspace.folds(cell).folds
         with isolated(cell.model, cell.optimizer.proxy):
             started = time.perf_counter()

@@ -25,9 +25,16 @@ QUEUED_PER_WORKER = 4
 
 
 def is_safe(ticket: Ticket) -> bool:
-    """Tell whether a job can be trusted not to crash or hang the process that runs it."""
+    """Tell whether a job can be trusted not to crash or hang the process that runs it.
+
+    A job with its own `work` counts as safe, since its caller has no other cells to protect.
+    """
     cell, optimizer = ticket.job.cell, ticket.job.cell.optimizer
-    if ticket.clock.timeout is not None or not optimizer.is_built_in:
+    if ticket.clock.timeout is not None:
+        return False
+    if ticket.job.work:
+        return True
+    if not optimizer.is_built_in:
         return False
     is_small = len(ticket.table.target) * len(cell.question.steps) <= SAFE_SAMPLES
     return all(

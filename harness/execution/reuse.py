@@ -56,6 +56,8 @@ class JobCache:
 
     def key(self, job: Job) -> CacheKey | None:
         """Give a job's key, or None if the job cannot be cached safely."""
+        if job.work:
+            return None
         if self.last is None or self.last[0] is not job.cell:
             self.last = job.cell, None
             with suppress(pickle.PickleError, OSError, TypeError, ValueError, AttributeError):

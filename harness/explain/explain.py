@@ -1,29 +1,43 @@
 """Explain predictions out of sample: each fold's model explains only its own test samples."""
 
+import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
+from importlib import import_module
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import Feature, feature_list
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
+from outsample.execution.dispatch import run_jobs
+from outsample.execution.job import Job, chunk_folds
 from outsample.execution.workspace import Workspace
 from outsample.explain.explanation import Explanation
 from outsample.explain.moves import Move, moved_levels, require_movable
-from outsample.explain.shapley import is_quick, method_for, on_level, shapley, sources_of
+from outsample.explain.shapley import (
+    is_quick,
+    method_for,
+    needs_shap,
+    on_level,
+    shapley,
+    sources_of,
+)
 from outsample.fit.design import recipe_for
 from outsample.fit.fitting import FitData, checked
 from outsample.fit.isolation import isolated
 from outsample.fit.predict import feature_sources, fit_folds, predict_folds, require_applicable
 from outsample.fit.search import tuned_models
 from outsample.models.ensemble import Ensemble
-from outsample.specs import Cell, Model
+from outsample.specs import Cell, Model, RunSettings, Workers
 
 QUICK_ROWS, SLOW_ROWS = 2000, 200
 """How many samples are explained by default, where SHAP is quick and where it is slow."""
@@ -36,7 +50,7 @@ class _Batch:
 
     folds: list[Fold]
     places: list[Ints]
-    """For each fold, the position of each test sample among the samples being explained.
+    """For each fold, the position of each test sample among those that its job explains.
 
     It is -1 for a test sample that is not explained.
     """
@@ -58,6 +72,31 @@ class _Sums:
     weights: list[pd.DataFrame] = field(default_factory=list)
     methods: set[str] = field(default_factory=set)
 
+    @classmethod
+    def zeros(cls, count: int, moves: Sequence[Move]) -> "_Sums":
+        """Make the totals of `count` samples, with nothing added yet."""
+        return cls(
+            np.zeros(count),
+            np.zeros(count),
+            {move: np.zeros(count) for move in moves},
+            defaultdict(partial(np.zeros, count)),
+            defaultdict(partial(np.full, count, np.nan)),
+        )
+
+    def put(self, part: "_Sums", start: int) -> None:
+        """Copy in the totals of one job, whose samples are those from position `start` on."""
+        rows = slice(start, start + len(part.predicted))
+        self.predicted[rows], self.base[rows] = part.predicted, part.base
+        for move, column in part.moved.items():
+            self.moved[move][rows] = column
+        for name, column in part.shap.items():
+            self.shap[name][rows] = column
+        for name, column in part.values.items():
+            self.values[name][rows] = column
+        self.features |= part.features
+        self.weights += [table.assign(sample=table["sample"] + start) for table in part.weights]
+        self.methods |= part.methods
+
 
 def why_unexplainable(task: Task, model: Model) -> str:
     """Say why a model cannot be explained. The text is empty if it can."""
@@ -75,12 +114,17 @@ def why_unexplainable(task: Task, model: Model) -> str:
 
 
 def explain(
-    cell: Cell, workspace: Workspace, moves: Sequence[Move] = (), rows: int | None = None
+    cell: Cell,
+    workspace: Workspace,
+    moves: Sequence[Move] = (),
+    rows: int | None = None,
+    workers: Workers = 1,
 ) -> Explanation:
     """Compute a cell's SHAP values, and how its predictions respond to the input changes `moves`.
 
     At most `rows` test samples are explained, drawn at random with the cell's seed. If the scheme
-    repeats its split with several shuffles, only the first is used.
+    repeats its split with several shuffles, only the first is used. The folds are shared among
+    `workers` processes, whose number does not change the result.
     """
     task, model = workspace.task(cell), cell.model
     if why := why_unexplainable(task, model):
@@ -95,25 +139,16 @@ def explain(
     quick = all(is_quick(leaf) for leaf in _leaves(model) if _features(task, leaf))
     most = rows or (QUICK_ROWS if quick else SLOW_ROWS)
     chosen = np.sort(np.random.default_rng(cell.seed).permutation(eligible)[:most])
-    count = len(chosen)
-    place = np.full(len(sample), -1)
-    place[chosen] = np.arange(count)
-    places = np.split(place, np.cumsum(sizes)[:-1])
+    is_chosen = np.zeros(len(sample), dtype=bool)
+    is_chosen[chosen] = True
+    masks = np.split(is_chosen, np.cumsum(sizes)[:-1])
+    wanted = {number: mask for number, mask in enumerate(masks) if mask.any()}
 
-    sums = _Sums(
-        np.zeros(count),
-        np.zeros(count),
-        {move: np.zeros(count) for move in moves},
-        defaultdict(lambda: np.zeros(count)),
-        defaultdict(lambda: np.full(count, np.nan)),
-    )
-    sums.shap.update({feature.source: np.zeros(count) for feature in _features(task, model)})
-    with isolated(model, cell.optimizer.proxy):
-        needed = [number for number in range(len(folds)) if (places[number] >= 0).any()]
-        for model, tuned_folds, _ in tuned_models(task, cell, folds, needed):
-            numbers = [number for number in needed if number in tuned_folds]
-            batch = _Batch([folds[n] for n in numbers], [places[n] for n in numbers])
-            _add_model(sums, task, cell, model, batch, 1.0)
+    sums, start = _Sums.zeros(len(chosen), moves), 0
+    sums.shap.update({feature.source: np.zeros(len(chosen)) for feature in _features(task, model)})
+    for part in _explain_in_jobs(cell, workspace, wanted, moves, workers):
+        sums.put(part, start)
+        start += len(part.predicted)
 
     samples = _described(task, sample[chosen]).assign(predicted=sums.predicted, base=sums.base)
     samples.insert(0, "fold", np.repeat(np.arange(len(folds)), sizes)[chosen])
@@ -151,6 +186,59 @@ def _features(task: Task, model: Model) -> list[Feature]:
             columns = feature_list(task.table, task.samples, recipe_for(task, leaf))
             features += [column for column in columns if column.source in sources]
     return features
+
+
+def _load_shap(task: Task, model: Model) -> None:
+    """Import the shap package now, if explaining the model or one of its members will need it."""
+    if any(needs_shap(leaf) for leaf in _leaves(model) if _features(task, leaf)):
+        with warnings.catch_warnings(action="ignore"):
+            import_module("shap")
+
+
+def _explain_in_jobs(
+    cell: Cell,
+    workspace: Workspace,
+    wanted: Mapping[int, Bools],
+    moves: Sequence[Move],
+    workers: Workers,
+) -> list[_Sums]:
+    """Explain chunks of a cell's folds as jobs, and return the totals of each chunk in order.
+
+    `wanted` maps the index of each fold that is needed to a mask of its test samples to explain.
+    """
+    task, folds = workspace.task(cell), workspace.folds(cell).folds[: max(wanted) + 1]
+    _load_shap(task, cell.model)  # Before the pool opens, or it would start workers meanwhile.
+    work = partial(_explain_folds, wanted, moves)
+    chunks = chunk_folds(cell, task, folds)
+    jobs = [Job(cell, chunk, work=work) for chunk in chunks if wanted.keys() & chunk]
+    with closing(run_jobs(jobs, workspace, RunSettings(workers=workers, cache=False))) as finished:
+        done = dict(takewhile(lambda pair: pair[1].status == "ok", finished))
+    # After a failure, the rest run here in order. That raises the earliest fold's own exception,
+    # whichever job happened to fail first.
+    return [done[job].value if job in done else work(cell, job.folds, workspace) for job in jobs]
+
+
+def _explain_folds(
+    wanted: Mapping[int, Bools],
+    moves: Sequence[Move],
+    cell: Cell,
+    chunk: range,
+    workspace: Workspace,
+) -> _Sums:
+    """Tune and fit a cell's model on a chunk of its folds, and explain their `wanted` samples."""
+    task, folds = workspace.task(cell), workspace.folds(cell).folds
+    places, count = dict[int, Ints](), 0
+    for number in sorted(wanted.keys() & chunk):
+        places[number] = np.where(wanted[number], count + np.cumsum(wanted[number]) - 1, -1)
+        count += int(wanted[number].sum())
+    sums = _Sums.zeros(count, moves)
+    _load_shap(task, cell.model)
+    with isolated(cell.model, cell.optimizer.proxy):
+        for model, tuned_folds, _ in tuned_models(task, cell, folds, list(places)):
+            numbers = [number for number in places if number in tuned_folds]
+            batch = _Batch([folds[n] for n in numbers], [places[n] for n in numbers])
+            _add_model(sums, task, cell, model, batch, 1.0)
+    return sums
 
 
 def _add_model(

@@ -66,6 +66,11 @@ def is_quick(model: Model) -> bool:
     return method_for(model) != "kernel" and model.factory.__name__ not in FORESTS
 
 
+def needs_shap(model: Model) -> bool:
+    """Tell whether a model's values come from the shap package. `XGBoost` computes its own."""
+    return getattr(model.factory, "__name__", "") != "XGBoost"
+
+
 def sources_of(data: FitData) -> list[str]:
     """List the original features that a fit's input columns come from, once each, in order."""
     return list(dict.fromkeys(column.source for column in data.columns))
@@ -118,6 +123,8 @@ def _exact(
 
     Returns None if the shap package does not support the fitted model.
     """
+    if type(fitted).__name__ == "XGBoost" and hasattr(fitted, "stopped"):
+        return _xgboost_contributions(fitted, inputs)
     import shap
 
     if method == "linear":
@@ -133,16 +140,26 @@ def _exact(
         explainer = shap.LinearExplainer(line, trained.mean(axis=0, keepdims=True))
         values = explainer.shap_values(inputs)
     else:
-        trees = getattr(fitted, "booster", None) if hasattr(fitted, "stopped") else fitted
-        if n_trees := getattr(fitted, "stopped", {}).get("n_estimators"):
-            trees = fitted.booster[:n_trees]
         try:
-            explainer = shap.TreeExplainer(trees, feature_perturbation="tree_path_dependent")
+            explainer = shap.TreeExplainer(fitted, feature_perturbation="tree_path_dependent")
             values = explainer.shap_values(inputs, check_additivity=False)
         except (ValueError, NotImplementedError):
             return None
     base = np.full(len(inputs), np.asarray(explainer.expected_value, dtype=float).item())
     return base, np.asarray(values, dtype=float)
+
+
+def _xgboost_contributions(fitted: Any, inputs: Floats) -> tuple[Floats, Floats]:
+    """Compute base values, and sample × input SHAP values, by XGBoost's own tree SHAP.
+
+    The shap package makes the same call, but only after it has parsed every tree in Python.
+    """
+    import xgboost
+
+    trees = fitted.stopped.get("n_estimators", 0)  # 0 takes them all.
+    matrix = xgboost.DMatrix(inputs, nthread=1)
+    columns = fitted.booster.predict(matrix, pred_contribs=True, iteration_range=(0, trees))
+    return columns[:, -1].astype(float), columns[:, :-1].astype(float)
 
 
 def _kernel(fitted: Any, inputs: Floats, background: Floats, source: Ints) -> tuple[Floats, Floats]:
