@@ -31,7 +31,7 @@ def test_the_page_fits_the_window_and_hostile_names_stay_text(visit, board, widt
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert (page.title(), page.locator("img").count()) == ("outsample leaderboard", 0)
     assert all(text in page.locator("main").inner_text() for text in (NAME, AUTHOR, NOTE))
-    assert page.locator("[data-name=across] tbody tr").count() == 5
+    assert page.locator("[data-name=across] tbody tr").count() == 6
 
 
 def test_a_click_on_a_heading_sorts_the_ranking(visit, board):  # noqa: F811

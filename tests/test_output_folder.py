@@ -204,19 +204,17 @@ def test_a_forecast_from_another_run_leaves_the_folders_own_run_whole(cli):
 
 
 @pytest.mark.parametrize("forecast_first", [False, True])
-def test_a_run_of_the_first_release_is_rerun_and_overwritten(cli, folder, forecast_first):
-    for name in ("rerun", "overwritten"):
-        shutil.copytree(STORED_RUN, name)
-        seed(folder / name, ["series.csv", "choices.csv", "stages.md"])
-        write(folder / name / "folds.csv", "")  # As after a run in which no cell applied.
-        assert not forecast_first or cli("forecast", name).status == 0
-    assert cli("run", *STORED_STUDY, "out=rerun").status == 0
-    other = ["run", *STORED_STUDY, "model=ridge", "out=overwritten"]
-    assert "overwrite=true" in cli(*other).err
-    assert cli(*other, "overwrite=true").status == 0
-    assert "ridge" in set(pd.read_csv("overwritten/scores.csv")["model"])
-    for name in ("rerun", "overwritten"):
-        assert list(contents(name).values()).count(MINE) == 3
+def test_a_run_of_the_first_release_is_replaced_only_when_asked(cli, folder, forecast_first):
+    shutil.copytree(STORED_RUN, "out")
+    seed(folder / "out", ["series.csv", "choices.csv", "stages.md"])
+    write(folder / "out/folds.csv", "")  # As after a run in which no cell applied.
+    assert not forecast_first or cli("forecast", "out").status == 0
+    # The same command now has other defaults, such as a further baseline.
+    again = ["run", *STORED_STUDY, "out=out"]
+    assert "overwrite=true" in cli(*again).err
+    assert cli(*again, "overwrite=true").status == 0
+    assert "recent_mean" in set(pd.read_csv("out/scores.csv")["model"])
+    assert list(contents("out").values()).count(MINE) == 3
 
 
 def test_an_audit_of_the_first_release_is_repeated(home, folder):

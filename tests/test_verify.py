@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from making import evaluate, monthly, write
+from making import evaluate, monthly, panel, write
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -80,6 +80,9 @@ def option(manifest, group="model"):
     "words",
     [
         ["model=ridge", "interval=0.8", "steps=2"],
+        ["model=ridge", "metric=wql", "steps=2-3"],
+        ["model=ridge", "dataset.steps=2", "dataset.metric=mase", "baselines=[naive]"],
+        ["model=ridge", "dataset.metric=mase", "metric=rmse"],
         ["model=random_forest", "model.n_estimators=3", "seed=0,1"],
         ["model=ridge", "optimizer=random", "search.budget=4"],
         ["model=ensemble", "model.members=[ridge,ols]"],
@@ -125,9 +128,9 @@ def test_a_forged_entry_with_a_fitting_name_fails_and_package_versions_are_named
     assert f"packages: numpy: 1.0 → {version('numpy')}" in done.out
 
 
-@pytest.mark.parametrize("part", ["data", "tested", "split"])
+@pytest.mark.parametrize("part", ["data", "tested", "split", "unit", "weighting"])
 def test_true_scores_under_another_versions_name_fail(run, cli, part):
-    claimed = {"gap": 3} if part == "split" else "0" * 16
+    claimed = {"split": {"gap": 3}, "unit": "series"}.get(part, "0" * 16)
     assert cli("verify", edit(run(), lambda e: e["basis"].update({part: claimed}))).status == 1
 
 
@@ -262,7 +265,8 @@ def test_the_run_of_the_first_release_still_opens_and_verifies(cli):
     assert cli("leaderboard", "add", STORED / "run").status == 0
     (stored,) = read_board(STORED / "board").results.values()
     (added,) = (e for e in read_board(Path("leaderboard")).results.values() if e.model == "ols")
-    assert added.honest == stored.honest
+    assert (added.honest, added.variant) == (stored.honest, stored.variant)
+    assert (added.basis, added.losses) == (stored.basis, stored.losses)
 
 
 def test_an_entry_of_the_first_release_keeps_the_split_that_its_dropped_column_decided(cli):
@@ -285,6 +289,118 @@ def test_a_run_and_an_entry_of_format_2_open_and_verify(cli):
     assert cli("leaderboard", "add", stored / "run").status == 0
     (added,) = (e for e in read_board(Path("leaderboard")).results.values() if e.model == "ols")
     assert added.honest == entry.honest
+
+
+def test_a_run_and_an_entry_of_format_3_open_and_verify_in_full(cli):
+    stored = STORED / "format_3"
+    (path,) = (stored / "board/entries").iterdir()
+    entry = read_entry(path)
+    assert (entry.format, entry.metric.name, entry.basis.task["first_step"]) == (3, "mase", 2)
+    for done in (cli("verify", path), cli("verify", stored / "run")):
+        assert (done.status, "Not compared" in done.out) == (0, False), done.out + done.err
+    assert cli("leaderboard", "add", stored / "run").status == 0
+    (added,) = (e for e in read_board(Path("leaderboard")).results.values() if e.model == "ols")
+    assert (added.basis, added.honest, added.losses) == (entry.basis, entry.honest, entry.losses)
+
+
+@pytest.mark.parametrize("run_folder", ["run", "format_2/run", "format_3/run"])
+def test_a_stored_run_is_reported_forecast_and_explained(cli, run_folder):
+    for command in ("report", "forecast", "explain"):
+        done = cli(command, STORED / run_folder, "--out", command)
+        assert done.status == 0, done.err
+
+
+def alter(file, column, **labels):
+    """Changes one column of a run's table, in the rows that have these labels."""
+    path = Path("out", file)
+    table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    rows = np.all([table[key] == value for key, value in labels.items()], axis=0)
+    table[column] = table[column].mask(np.broadcast_to(rows, len(table)), table[column] + 0.01)
+    (table.to_csv if path.suffix == ".csv" else table.to_parquet)(path, index=False)
+
+
+@pytest.mark.parametrize("run_folder", ["run", "format_2/run"])
+def test_an_earlier_runs_p_values_are_held_to_todays_classic_test(cli, run_folder):
+    shutil.copytree(STORED / run_folder, "out")
+    done = cli("verify", "out")
+    assert (done.status, "the tests and confidence sets" in done.out) == (0, True)
+    assert not [word for word in ("mase", "prediction intervals") if word in done.out]
+    alter("tests.csv", "p")
+    done = cli("verify", "out")
+    assert (done.status, "differ, in p_hln." in done.out) == (1, True)
+
+
+ON_A_PATH = {"model": "mean", "validation": "rolling"}
+
+
+@pytest.mark.parametrize(
+    ("word", "named", "redefined", "still_compared"),
+    [
+        (
+            "interval=0.8",
+            "intervals",
+            ("predictions.parquet", "low", {}),
+            ("scores.csv", "mase", {}),
+        ),
+        ("dataset.group=g", "mase on", ("scores.csv", "mase", {}), ("scores.csv", "score", {})),
+        ("horizon=2", "optimism", ("contrast.csv", "low", {}), ("contrast.csv", "optimism", {})),
+        (
+            "steps=2",
+            "mean on a path",
+            ("predictions.parquet", "predicted", ON_A_PATH),
+            ("predictions.parquet", "predicted", ON_A_PATH | {"validation": "random"}),
+        ),
+    ],
+)
+def test_only_the_redefined_figures_of_an_earlier_run_are_skipped(
+    cli, word, named, redefined, still_compared
+):
+    (panel(3) if "group" in word else monthly()).to_csv("sales.csv", index=False)
+    assert cli(*RUN, *QUICK, "model=mean", "metric=scaled_rmse", word).status == 0
+    alter(*redefined[:2], **redefined[2])
+    assert cli("verify", "out").status == 1
+
+    edit("out/manifest.json", lambda manifest: manifest.update(format=2))
+    tests = pd.read_csv("out/tests.csv")
+    tests.assign(p=tests.pop("p_hln")).drop(columns=["t", "unit"]).to_csv(
+        "out/tests.csv", index=False
+    )
+    done = cli("verify", "out")
+    assert (done.status, named in done.out) == (0, True), done.out
+    alter(*still_compared[:2], **still_compared[2])
+    assert cli("verify", "out").status == 1
+
+
+def test_an_earlier_entry_on_a_path_keeps_its_losses_by_period_until_it_is_rerun(run, cli):
+    path = run("model=ridge", "steps=3")
+    rows = pd.read_parquet("out/predictions.parquet").query(
+        "model=='ridge' & validation=='rolling'"
+    )
+    error = (rows["actual"] - rows["predicted"]).abs()
+
+    def as_format_2(entry):
+        entry["format"] = entry["manifest"]["format"] = 2
+        del entry["basis"]["unit"], entry["basis"]["weighting"]
+        entry["losses"] = {
+            "squared": list((error**2).groupby(rows["time"]).mean()),
+            "absolute": list(error.groupby(rows["time"]).mean()),
+            "counts": list(error.groupby(rows["time"]).size()),
+            **{"periods": [], "overlap": 3, "block": 3},
+        }
+
+    earlier = edit(path, as_format_2)
+    assert read_entry(earlier).basis.version != read_entry(path).basis.version
+    done = cli("verify", earlier)
+    assert (done.status, "interval around optimism" in done.out) == (0, True), done.out
+    assert cli("verify", edit(earlier, lambda e: e["losses"]["squared"].reverse())).status == 1
+    assert cli("verify", edit(earlier, lambda e: e["losses"].pop("counts"))).status == 2
+
+    write("old/entries" / earlier, earlier.read_text())
+    assert cli("leaderboard", "rerun", "--board", "old").status == 0
+    assert "New entries: 0" in cli("leaderboard", "rerun", "--board", "old").out
+    ridges = [e for e in read_board(Path("old")).results.values() if e.model == "ridge"]
+    assert [entry.basis.unit for entry in ridges] == ["period", "origin"]
+    assert ridges[1].basis == read_entry(path).basis
 
 
 def test_the_lock_file_pins_every_dependency_within_its_range():

@@ -17,6 +17,7 @@ from outsample.board.entry import (
     Optimism,
     ResultEntry,
     Scored,
+    UnitLosses,
     VersionKey,
     fingerprint,
     now,
@@ -26,15 +27,16 @@ from outsample.config import Study
 from outsample.config.options import Option
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import describe_error
+from outsample.metrics import quantiles_in
+from outsample.runs import migrate
 from outsample.runs.evaluation import Evaluation
 from outsample.runs.files import MANIFEST
 from outsample.runs.reload import stored_study
 from outsample.runs.store import read_run
+from outsample.scoring.losses import Units
 from outsample.scoring.task_result import Row, TaskResult, entrant
 
 AUDIT = "audit.json"
-UNIT_COLUMN = {"temporal": "time", "grouped": "group", "random": "row"}
-"""For each kind of scheme, the column of the predictions to group by when averaging losses."""
 
 
 def entries_in(folder: Path) -> list[Entry]:
@@ -98,11 +100,52 @@ class _TaskEntries:
         for scheme in self.task.outline.judges:
             rows = self.task.rows("summary", scheme)
             predictions = self._predictions(next(row for row in rows if row["status"] == "ok"))
-            temporal = self.task.outline.schemes[scheme].kind == "temporal"
-            tested = scoring.tested_fingerprint(predictions, temporal)
             times = predictions["time"].dropna()
             last = scoring.as_periods(pd.Index([times.max()]))[0] if len(times) else None
+            tested = self._tested(predictions, scheme)
             yield from (self._entry(row, tested, last) for row in rows)
+
+    def _tested(self, predictions: pd.DataFrame, scheme: str) -> dict[str, Any]:
+        """Give the fields of `VersionKey` that come from any model's predictions under a scheme."""
+        outline = self.task.outline
+        temporal = outline.schemes[scheme].kind == "temporal"
+        weighting = ""
+        if not migrate.is_earlier(self.manifest):  # An earlier run ranks with its time's entries.
+            weighting = scoring.weighting_fingerprint(predictions, outline.metric.name)
+        return {
+            "tested": scoring.tested_fingerprint(predictions, temporal),
+            "unit": self._units(predictions, scheme).kind,
+            "weighting": weighting,
+        }
+
+    @cached_property
+    def _scheme_options(self) -> list[dict[str, Option]]:
+        """For each scheme, the configs of a cell that ran under it."""
+        return [
+            self._options(next(r for r in self.task.rows("summary", s) if r["status"] == "ok"))
+            for s in self.task.outline.schemes
+        ]
+
+    @cached_property
+    def _periods(self) -> dict[str, Any]:
+        schemes = [options["validation"] for options in self._scheme_options]
+        return recipe.periods_of(self._scheme_options[0]["dataset"], schemes)
+
+    @cached_property
+    def _task_settings(self) -> dict[str, Any]:
+        dataset = self._scheme_options[0]["dataset"]
+        return recipe.task_of(dataset, self.task.outline, self._periods["align"])
+
+    def _units(self, predictions: pd.DataFrame, scheme: str) -> Units:
+        outline, at_end = self.task.outline, "align" in self._task_settings
+        return scoring.choose_units(predictions, outline, outline.schemes[scheme].kind, at_end)
+
+    def _losses(self, row: Row) -> UnitLosses:
+        predictions = self._predictions(row)
+        units = self._units(predictions, row["validation"])
+        dated = units.kind == "origin" and "align" not in self._task_settings
+        own_metric = self.task.outline.metric.loss != "squared"
+        return scoring.unit_losses(predictions, units, own_metric, dated)
 
     @cached_property
     def _all_predictions(self) -> dict[Any, pd.DataFrame]:
@@ -138,8 +181,9 @@ class _TaskEntries:
         seconds = round(sum(cell["seconds"] for cell in cells), 2)
         if row["status"] != "ok":
             return Scored(name, row["status"], recipe.without_paths(row["reason"]), seconds, seeds)
-        scores = scoring.seed_scores(self._predictions(row))
-        if self.task.outline.metric.loss != "squared":
+        predictions = self._predictions(row)
+        scores = scoring.seed_scores(predictions)
+        if self.task.outline.metric.loss != "squared" or (predictions["series_weight"] != 1).any():
             scores["score"] = [rounded(cell["score"]) for cell in cells]
         return Scored(name, "ok", "", seconds, seeds, scores, int(row["n"]), int(row["fits"]))
 
@@ -167,45 +211,40 @@ class _TaskEntries:
                 return Optimism(int(pair["n"]), *figures)
         return None
 
-    def _study(
-        self, row: Row, random: Row | None, seeds: list[int]
-    ) -> tuple[Study, dict[str, Any]]:
-        """Build the study that reproduces one entry, and return it with its test-period settings.
+    def _study(self, row: Row, random: Row | None, seeds: list[int]) -> Study:
+        """Build the study that reproduces one entry, whatever the defaults may become.
 
         `row` and `random` are the model's rows in the run's summary table, under the honest and the
-        random scheme. The settings are `start`, `last` and `step`, which choose the periods to
-        test.
+        random scheme.
         """
-        options, outline = self._options(row), self.task.outline
-        ran = [
-            next(r for r in self.task.rows("summary", s) if r["status"] == "ok")
-            for s in outline.schemes
-        ]
-        periods = recipe.periods_of(
-            options["dataset"], [self._options(r)["validation"] for r in ran]
-        )
+        outline = self.task.outline
         schemes = [self._options(scheme)["validation"] for scheme in (row, random) if scheme]
-        groups = {group: [option] for group, option in options.items()}
+        groups = {group: [option] for group, option in self._options(row).items()}
         groups["validation"] = [
-            replace(option, values=option.values | periods) for option in schemes
+            replace(option, values=option.values | self._periods) for option in schemes
         ]
-        if outline.metric.loss != "squared":
-            groups["metric"] = list(self.study.options["metric"])
-        study = Study(groups, False, [outline.horizon], self.study.path, seeds, self.study.interval)
-        return study, periods
+        groups["metric"] = [recipe.metric_option(self.study, outline.metric)]
+        path = outline.first_step < outline.horizon
+        return Study(
+            groups,
+            automatic_validation=False,
+            horizons=[outline.horizon],
+            path=path,
+            seeds=seeds,
+            interval=self.study.interval,
+            quantiles=sorted(quantiles_in(dict(next(iter(self._all_predictions.values()))))),
+            first_steps=[outline.first_step] if path else [],
+        )
 
-    def _entry(self, row: Row, tested: str, last: Any) -> ResultEntry:
+    def _entry(self, row: Row, tested: Mapping[str, Any], last: Any) -> ResultEntry:
         """Build the leaderboard entry for one summary row, which is a model under a scheme.
 
-        `tested` is the hash of the test samples, and `last` is the last period tested.
+        `tested` is what `_tested` gives for the scheme, and `last` is the last period tested.
         """
         outline, options = self.task.outline, self._options(row)
-        random = self._random_row(row)
-        dataset, kind = options["dataset"], outline.schemes[row["validation"]].kind
-        honest, losses = self._scored(row), None
-        if honest.status == "ok":
-            losses = scoring.unit_losses(self._predictions(row), UNIT_COLUMN[kind], outline.overlap)
-        study, periods = self._study(row, random, honest.seeds)
+        random, honest = self._random_row(row), self._scored(row)
+        kind = outline.schemes[row["validation"]].kind
+        study = self._study(row, random, honest.seeds)
         data = next(
             table
             for table in self.manifest["data"]
@@ -213,22 +252,20 @@ class _TaskEntries:
         )
         manifest = recipe.entry_manifest(self.manifest, study, data)
         basis = VersionKey(
-            dataset.name,
-            outline.data,
-            recipe.task_of(dataset, outline.horizon, self.study.path),
-            recipe.split_of(options["validation"], kind, honest.seeds),
-            tested,
-            recipe.metrics_version(study, self.manifest),
+            dataset=options["dataset"].name,
+            data=outline.data,
+            task=self._task_settings,
+            split=recipe.split_of(options["validation"], kind, honest.seeds),
+            metrics=recipe.metrics_version(study, self.manifest, outline.metric),
+            **tested,
         )
-        config = recipe.settings(dataset)
-        configured = {key: config.get(key) for key in ("features", "drop", "filter")}
-        if "metric" in study.options:
-            configured["metric"] = outline.metric.name
+        scores_quantiles = bool(recipe.scored_levels(study))
         is_baseline, leaky = row["model"] in outline.baselines, bool(row["leaky"])
         variant = recipe.variant_of(study, manifest["code"])
         # Every run repeats the baselines, so their settings count only where they change the score.
         if is_baseline:
-            variant = fingerprint([row["model"], leaky, honest.scores.get("scaled_rmse", [])[:1]])
+            errors = honest.scores.get("score" if scores_quantiles else "scaled_rmse", [])
+            variant = fingerprint([row["model"], leaky, errors[:1]])
         ran = datetime.fromisoformat(self.manifest["created"]).astimezone(UTC)
         return ResultEntry(
             model=row["model"],
@@ -240,7 +277,7 @@ class _TaskEntries:
             leaky=leaky,
             marks=row["marks"].split(),
             choices=recipe.choices_of(
-                options, self._options(random)["validation"] if random else None
+                options, self._options(random)["validation"] if random else None, scores_quantiles
             ),
             question=outline.question,
             warnings=[note.text for note in outline.notes if note.code == "target_restated"],
@@ -249,10 +286,10 @@ class _TaskEntries:
             scheme=options["validation"].base_name,
             last=last,
             basis=basis,
-            asked=periods | configured,
+            asked=recipe.asked_of(study, outline),
             honest=honest,
             random=self._scored(random) if random else None,
             optimism=self._optimism(row, random) if random else None,
-            losses=losses,
+            losses=self._losses(row) if honest.status == "ok" else None,
             manifest=manifest,
         )

@@ -95,19 +95,20 @@ def _scores(entry: ResultEntry) -> dict[str, float]:
 
 
 def _verdict(old: ResultEntry, new: ResultEntry) -> Iterator[str]:
-    """Say which entry has the lower losses, by a Diebold–Mariano test, or why there is no test."""
+    """Say which entry has the lower losses, by the test of a run, or why there is no test."""
     if old.leaky or new.leaky:
         yield "LEAKY: a leak switch was on, so the errors are not comparable."
-    elif old.basis != new.basis:
+    elif old.basis.version != new.basis.version:
         versions = f"{old.basis.version} and {new.basis.version}"
         yield f"Their versions are {versions}, so the errors are not comparable."
-    elif not (old.losses and 0 < len(old.tested_losses) == len(new.tested_losses)):
+    elif not (old.losses and new.losses and 0 < len(old.tested_losses) == len(new.tested_losses)):
         yield "One of them has no honest losses to test."
     else:
         a, b = (np.array([entry.tested_losses]) for entry in (old, new))
-        (statistic,), (p,), (reason,) = statistics.diebold_mariano(a, b, old.losses.overlap)
+        overlap = max(old.losses.overlap, new.losses.overlap)
+        (statistic,), (p,), (reason,) = statistics.equal_loss_test(a, b, overlap)
         better = "second" if statistic > 0 else "first"
-        test = f"Diebold–Mariano p: {p_value(p)}"
+        test = f"tested by {old.basis.unit}, p: {p_value(p)}"
         if reason:
             yield f"No test: {reason}."
         else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from outsample.board.entry import ResultEntry
-from outsample.board.recipe import settings
+from outsample.board.recipe import metric_option, settings
 from outsample.config.options import Option
 from outsample.runs.reload import stored_study
 
@@ -66,10 +66,11 @@ def environment_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[
 def basis_changes(old: ResultEntry, new: ResultEntry) -> list[Change]:
     """List the differences that keep two entries from being ranked together.
 
-    They may be in the dataset's name, the task, the split, the test samples or the metric
-    definitions. A change in the data's checksum is not listed.
+    They may be in the dataset's name, the task, the split, the test samples, their weights, the
+    tests' unit or the metric definitions. A change in the data's checksum is not listed.
     """
     names = {"tested": "test samples or folds", "metrics": "metric definitions"}
+    names |= {"unit": "units for the tests", "weighting": "weights or divisors"}
     sides = [
         {names.get(key, key): value for key, value in vars(entry.basis).items() if key != "data"}
         for entry in (old, new)
@@ -94,7 +95,8 @@ def _config(entry: ResultEntry) -> dict[str, Any]:
         for group, in_group in study.options.items()
         for position, option in enumerate(in_group)
     }
-    return {**options, "seeds": list(study.seeds)}
+    options.setdefault("metric", shown(metric_option(study, entry.metric)))
+    return {**options, "seeds": list(study.seeds), "quantiles": list(study.quantiles)}
 
 
 def _data(manifest: Mapping[str, Any]) -> dict[str, str]:

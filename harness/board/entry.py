@@ -9,18 +9,23 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from outsample.config.validate import typed
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.wording import describe_error
+from outsample.runs import migrate
 from outsample.runs.reload import check_manifest
+from outsample.scoring.losses import Unit
 from outsample.scoring.task_result import MetricLabel, entrant_name
-from outsample.specs import MetricSpec, Status
+from outsample.specs import Status
 
-FORMAT = 2
+FORMAT = 3
 DIGITS = 8
 Period = str | int | float
 """A time as ISO text, or a number such as a year."""
+DIVISORS = {"mase": "mase_scale", "sql": "mase_scale", "rmsse": "rmsse_scale"}
+"""The metrics whose divisors come from each fit's training data, with the divisors' column."""
 
 
 def now() -> str:
@@ -48,10 +53,20 @@ class VersionKey:
     tested: str
     """The hash of the test samples, the divisors of their errors, and any shuffled folds."""
     metrics: str
+    unit: Unit | Literal["period"]
+    """What the tests count as one observation. Only earlier formats have "period", on a path."""
+    weighting: str = ""
+    """The hash of the series' weights and of any `DIVISORS`. Empty if the score has neither."""
 
     @property
     def version(self) -> str:
-        return fingerprint(vars(self))[:8]
+        # The parts that format 3 added count only where they set an entry apart from earlier ones.
+        parts = dict(vars(self))
+        if not (self.unit == "series" or (self.unit == "origin" and self.task.get("path"))):
+            del parts["unit"]
+        if not self.weighting:
+            del parts["weighting"]
+        return fingerprint(parts)[:8]
 
 
 @dataclass(frozen=True)
@@ -72,7 +87,7 @@ class Scored:
     def error(self) -> float | None:
         """The error that the model is ranked by, averaged over seeds. None if it has no scores.
 
-        It is `scores["score"]` if the run chose its own metric, and otherwise the scaled RMSE.
+        It is `scores["score"]`, which is left out if the metric is the unweighted scaled RMSE.
         """
         by_seed = self.scores.get("score") or self.scores.get("scaled_rmse", [])
         errors = [value for value in by_seed if value is not None]
@@ -94,21 +109,22 @@ class Optimism:
 
 @dataclass(frozen=True)
 class UnitLosses:
-    """A model's mean losses per period, group or row, stored for significance tests.
+    """A model's losses per origin, series, group or row, stored for significance tests.
 
-    They come from the honest scheme, and are per period if it is temporal. Each error is first
-    divided by its sample's scale, so that series of different sizes are comparable.
+    They come from the honest scheme, and are weighted as `Units.losses` does it. For `squared` and
+    `absolute`, each error is first divided by its sample's scale.
     """
 
     squared: list[NonNegativeFloat]
     absolute: list[NonNegativeFloat]
     counts: list[PositiveInt]
+    """The number of samples in each unit."""
     periods: list[Period]
-    """The period of each loss. Empty if the losses are averaged by group or by row."""
-    overlap: PositiveInt
-    block: PositiveInt
+    """The first target period of each unit. Empty unless the units are in time, on one calendar."""
+    overlap: NonNegativeInt
+    """The number of units in a row whose errors overlap. It is 0 for independent units."""
     metric: list[NonNegativeFloat] = field(default_factory=list)
-    """The losses under the run's own choice of metric. Empty if the run stored none."""
+    """The metric's own losses. Empty if they are the `squared` ones, or if it has none."""
 
     def __post_init__(self) -> None:
         if not 0 < len(self.squared) == len(self.absolute) == len(self.counts):
@@ -168,7 +184,7 @@ class ResultEntry(Signed):
     """The last period that was tested."""
     basis: VersionKey
     asked: dict[str, Any]
-    """The configured features, row filter, test periods and any chosen metric.
+    """The configured features, row filter and test periods, and the metric with its settings.
 
     They stay the same as the data grows, so they link entries on older and newer data.
     """
@@ -185,13 +201,21 @@ class ResultEntry(Signed):
 
     @property
     def tested_losses(self) -> list[float]:
-        """The ranking metric's mean loss per period, group or row, for significance tests.
+        """The ranking metric's loss per unit, for significance tests.
 
         It is empty if the entry has no such losses.
         """
         if self.losses is None:
             return []
         return self.losses.squared if self.metric.loss == "squared" else self.losses.metric
+
+    @property
+    def random_error(self) -> float | None:
+        """The error under the random split, divided as it is under the honest scheme, or None."""
+        honest, saved = self.honest.error, self.optimism and self.optimism.optimism
+        if self.metric.name in DIVISORS and honest is not None and isinstance(saved, float):
+            return honest * (1 - saved)
+        return self.random.error if self.random else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -231,26 +255,15 @@ def from_stored(stored: Any) -> Entry:
         raise InputError(f"it has format {stored['format']}, from a later release: upgrade")
     if (kind := KINDS.get(str(stored.get("kind")))) is None:
         raise InputError(f'its kind, "{stored.get("kind")}", is unknown')
-    if stored["format"] == 1 and kind is ResultEntry:
-        stored = _from_format_1(stored)
+    if stored["format"] < FORMAT and kind is ResultEntry:
+        try:
+            stored = migrate.upgraded_entry(stored)
+        except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            raise InputError(f"it is incomplete ({describe_error(error)})") from None
     entry = typed(kind, stored, "")
     if isinstance(entry, ResultEntry):
         check_manifest(entry.manifest)
     return entry
-
-
-def _from_format_1(result: dict[str, Any]) -> dict[str, Any]:
-    """Upgrade a result entry from format 1, by adding `family`, `scheme` and `metric`.
-
-    Format 1 always ranked by the default metric. The names of the model and the scheme are taken
-    from their labels, by cutting off any settings in brackets.
-    """
-    metric, honest = MetricSpec.squared(bool(result.get("scaled"))), result.get("honest")
-    return result | {
-        "family": str(result.get("model")).partition("(")[0],
-        "scheme": str(honest.get("name")).partition("(")[0] if isinstance(honest, dict) else "",
-        "metric": {"name": metric.name, "title": metric.title, "loss": "squared"},
-    }
 
 
 def rounded(value: float | None) -> float | None:

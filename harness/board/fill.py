@@ -11,7 +11,7 @@ import yaml
 from outsample.audit.claim import find_claim, read_claim
 from outsample.board import build
 from outsample.board.entry import ClaimEntry, ResultEntry
-from outsample.config import Catalog, Request, compose
+from outsample.config import Catalog, Request, compose, expand
 from outsample.config.plan import models_of
 from outsample.config.validate import typed
 from outsample.data_contracts.dataset import Names
@@ -115,18 +115,22 @@ def steps(plan: Plan, datasets: Sequence[str], models: Sequence[str]) -> list[Pl
 
 
 def run_step(step: PlannedRun, overrides: Sequence[str], workspace: Workspace) -> list[ResultEntry]:
-    """Run one model, or the baselines, on one dataset, and return the leaderboard entries.
+    """Run one model, or the baselines that suit the data, on one dataset, and return the entries.
 
     If the model's library is not installed, raise an InputError instead of recording a failure.
     """
-    selection = [f"dataset={step.dataset}", f"model={step.model or ','.join(BASELINES)}"]
+    selection = [f"dataset={step.dataset}", f"model={step.model or BASELINES[0]}"]
     study, settings = compose(Request([*selection, *step.overrides, *overrides], multirun=True))
+    if step.model is None:  # A study needs a model, and the other baselines then run beside it.
+        cells = expand(study.with_options("model", []), workspace.table)
+        suitable = [study.model_option(cell.model.name) for cell in cells[:1]]
+        study = study.with_options("model", list(filter(None, suitable)) or study.options["model"])
     for model in models_of(study):
         if (library := model.tags.requires) and not find_spec(library):
             raise InputError(f'{library} is not installed: pip install ".[{model.tags.extra}]"')
     evaluation = run_study(study, settings, workspace, save=False)
     entries = build.result_entries(build.stored_manifest(evaluation), evaluation.tasks)
-    return [e for e in entries if step.model in (None, e.family)]
+    return [e for e in entries if (e.family == step.model if step.model else e.baseline)]
 
 
 def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:

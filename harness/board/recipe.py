@@ -14,21 +14,23 @@ from typing import Any
 
 import yaml
 
+from outsample import metrics
 from outsample.board.entry import fingerprint
 from outsample.board.scoring import metrics_fingerprint
 from outsample.config import Study
 from outsample.config.catalog import BUILT_IN
-from outsample.config.options import Option, merged
-from outsample.config.study import GROUPS
+from outsample.config.options import ADDED_KEYS, Option, merged
+from outsample.config.study import GROUPS, SPECS
 from outsample.config.validate import defaults
 from outsample.data_contracts.dataset import as_list
 from outsample.runs.reload import foreign_targets
+from outsample.scoring.task_result import MetricLabel, Outline
 
-MODEL_CHOICES = ("lags", "rolling", "calendar", "learn")
+MODEL_CHOICES = ("lags", "rolling", "calendar", "learn", "lags_from_target", "floor")
 """The dataset settings that change what a model is trained on, but not the task it is scored on."""
 NO_EFFECT = ("about", "depends_on")
 """The keys of an option that change no result."""
-PERIOD_KEYS = ("start", "last", "step")
+PERIOD_KEYS = ("start", "last", "step", "align")
 _PATH = re.compile(r"""(?<![^\s"'(=])(?:[A-Za-z]:)?(?:[/\\][^\s"'/\\]+)+[/\\](?=[^\s/\\])""")
 
 
@@ -44,10 +46,12 @@ def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
     """
     for _, grid in study.grids():
         known = {group: list(grid.options[group]) for group in GROUPS}
-        known["model"] = [*grid.options["baseline"], *known["model"]]
+        known["model"] = list(filter(None, [grid.model_option(names["model"])]))
         options = {g: o for g, in_group in known.items() for o in in_group if o.name == names[g]}
         if names["optimizer"] == "none" and "model" in options and options["model"].inert:
             plain = defaults(GROUPS["optimizer"]) | {"_target_": None}
+            # Nothing is searched, but the loss is hashed, and must not follow the default.
+            plain = merged(plain, {"search": {"loss": "rmse"}})
             options["optimizer"] = Option("none", plain, group="optimizer")
         if len(options) == len(GROUPS):
             return options
@@ -55,27 +59,73 @@ def find_options(study: Study, names: Mapping[str, str]) -> dict[str, Option]:
 
 
 def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
-    """Return the `start`, `last` and `step` settings that choose the test periods.
+    """Return the `start`, `last`, `step` and `align` settings that choose the test periods.
 
-    Any of the schemes, or the dataset, may set them.
+    Any of the schemes, or the dataset, may set them. `align` is None if the dataset decides it.
     """
     configs = [settings(option) for option in (*schemes, dataset)]
     ends = next((s for s in configs if (s.get("start"), s.get("last")) != (None, None)), {})
     start = None if ends.get("start") is None else str(ends["start"])
-    step = max(config.get("step", 1) for config in configs)
-    return {"start": start, "last": ends.get("last"), "step": step}
+    step = next((config["step"] for config in configs[:-1] if config["step"] != 1), 1)
+    align = next((config["align"] for config in configs[:-1] if config["align"]), None)
+    return {"start": start, "last": ends.get("last"), "step": step, "align": align}
 
 
-def task_of(dataset: Option, horizon: int, path: bool) -> dict[str, Any]:
+def task_of(dataset: Option, outline: Outline, align: str | None) -> dict[str, Any]:
     """Return the task's settings, such as target and horizon, that entries must share to compete.
 
-    `path` is True if horizons 1 to `horizon` are scored together as one result.
+    `align` is the scheme's setting. A path's first step, the alignment and the column of weights
+    are included only if they are not the usual ones. Of several seasons only the main one is, since
+    the others add baselines and lags but change no score.
     """
-    config = settings(dataset)
-    task = {key: list(map(str, as_list(config.get(key)))) for key in ("target", "time", "group")}
+    config, path = settings(dataset), outline.first_step < outline.horizon
+    task: dict[str, Any] = {
+        key: list(map(str, as_list(config.get(key)))) for key in ("target", "time", "group")
+    }
     task |= {key: sorted(map(str, as_list(config.get(key)))) for key in ("known", "static")}
-    others = {key: config.get(key) for key in ("delay", "release", "season")}
-    return {**task, **others, "horizon": horizon, "path": path and horizon > 1}
+    task |= {key: config.get(key) for key in ("delay", "release")}
+    seasons = [] if config["season"] == "auto" else as_list(config["season"])
+    task |= {"season": next(iter(seasons), None), "horizon": outline.horizon, "path": path}
+    if path and outline.first_step > 1:
+        task["first_step"] = outline.first_step
+    if outline.scaled and (align or config["align"]) == "end":
+        task["align"] = "end"
+    if config["weight"]:
+        task["weight"] = config["weight"]
+    return task
+
+
+def asked_of(study: Study, outline: Outline) -> dict[str, Any]:
+    """Return the settings of an entry's study that belong to its question, apart from the task."""
+    dataset, scheme = (settings(study.options[group][0]) for group in ("dataset", "validation"))
+    asked = {key: scheme[key] for key in ("start", "last", "step")}
+    asked |= {key: dataset.get(key) for key in ("features", "drop", "filter")}
+    if outline.metric.loss != "squared":
+        asked["metric"] = outline.metric.name
+    if levels := scored_levels(study):
+        asked["quantiles"] = levels
+    if outline.scaled and dataset["flat_series"] != "keep":
+        asked["flat_series"] = dataset["flat_series"]
+    return asked
+
+
+def metric_option(study: Study, metric: MetricLabel) -> Option:
+    """Return the config of a task's metric: the one that was chosen, or else a built-in one."""
+    chosen = study.options.get("metric")
+    return (
+        chosen[0]
+        if chosen
+        else Option(metric.name, _built_in("metric", metric.name), group="metric")
+    )
+
+
+def scored_levels(study: Study) -> list[float]:
+    """List the quantiles that an entry's metric may depend on. A user's own may read any."""
+    for option in study.options.get("metric", ()):
+        name = str(option.values["_target_"]).removeprefix(f"{metrics.__name__}.")
+        if getattr(getattr(metrics, name, None), "needs_quantiles", True):
+            return list(study.quantiles)
+    return []
 
 
 def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
@@ -92,13 +142,15 @@ def split_of(scheme: Option, kind: str, seeds: Sequence[int]) -> dict[str, Any]:
     return portable(split)
 
 
-def choices_of(options: Mapping[str, Option], random: Option | None) -> dict[str, Any]:
+def choices_of(
+    options: Mapping[str, Option], random: Option | None, scores_quantiles: bool
+) -> dict[str, Any]:
     """Collect an entry's settings that differ from the built-in ones, to show on the leaderboard.
 
     They cover the model, its features, how often it is refitted, its hyperparameter search, and the
     folds and shuffles of the `random` scheme.
     """
-    ignored = (*NO_EFFECT, "space")
+    ignored = (*NO_EFFECT, "space", *([] if scores_quantiles else ["quantiles"]))
     choices = {k: v for k, v in _changed(options["model"]).items() if k not in ignored}
     choices |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
     choices |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}
@@ -135,35 +187,46 @@ def entry_manifest(
     }
 
 
-def metrics_version(study: Study, manifest: Mapping[str, Any]) -> str:
+def metrics_version(study: Study, manifest: Mapping[str, Any], metric: MetricLabel) -> str:
     """Return a hash of how a study is scored, so that only entries scored alike rank together.
 
-    It covers the definitions of the standard scores, such as RMSE. If the study chose a metric, it
-    also covers that metric's config and code.
+    It covers the definitions of the standard scores, such as RMSE. If another `metric` ranks the
+    models, it also covers that metric's config and code, and the quantiles that it scores.
     """
-    if "metric" not in study.options:
+    if metric.loss == "squared":
         return metrics_fingerprint()
     (option,) = study.options["metric"]
     config = {
         key: value for key, value in settings(option).items() if key not in (*NO_EFFECT, "title")
     }
     code = sorted(manifest.get("metric_code", {}).values())
-    return fingerprint([metrics_fingerprint(), portable(config), code])
+    return fingerprint([metrics_fingerprint(), portable(config), code, *scored_levels(study)])
 
 
 def variant_of(study: Study, code: Mapping[str, str]) -> str:
     """Hash a model's config, optimizer, scheme, feature settings, seeds and code.
 
-    The data and the horizon are left out, so the hash identifies the same config on newer data.
+    The data and the horizon are left out, so the hash identifies the same config on newer data. So
+    is a setting that has the value which it implicitly had before it existed, so that a config from
+    an earlier release keeps its hash.
     """
 
-    def chosen(option: Option) -> list[Any]:
-        config = {k: v for k, v in settings(option).items() if k not in NO_EFFECT}
-        return [option.name, config, list(map(chosen, option.members))]
+    def stated(option: Option) -> dict[str, Any]:
+        implied = ADDED_KEYS.get(option.group, {}).items()
+        return {
+            k: v
+            for k, v in settings(option).items()
+            if k not in NO_EFFECT and (k, v) not in implied
+        }
 
-    dataset = settings(study.options["dataset"][0])
+    def chosen(option: Option) -> list[Any]:
+        return [option.name, stated(option), list(map(chosen, option.members))]
+
+    dataset = stated(study.options["dataset"][0])
     parts = [*study.options["model"], *study.options["optimizer"], study.options["validation"][0]]
-    inputs = [dataset.get(key) for key in MODEL_CHOICES]
+    inputs = [dataset[key] for key in MODEL_CHOICES if key in dataset]
+    if dataset["season"] == "auto" or len(as_list(dataset["season"])) > 1:
+        inputs.append({"season": dataset["season"]})
     return fingerprint(portable([list(map(chosen, parts)), inputs, study.seeds, code]))
 
 
@@ -226,4 +289,4 @@ def _built_in(group: str, name: str) -> dict[str, Any]:
     If there is no such built-in option, return the group's default settings.
     """
     files = [path for path in (BUILT_IN / group).glob("*.yaml") if path.stem == name]
-    return merged(defaults(GROUPS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})
+    return merged(defaults(SPECS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})

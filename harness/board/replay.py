@@ -51,9 +51,7 @@ class Replayer:
                 )
         study = trusted_study(manifest, folder, self.allow, self.allow_all)
         if "baseline" not in study.options:  # An entry holds its own model alone.
-            study = study.with_options(
-                "baseline", [load_option("model", name) for name in BASELINES]
-            )
+            study = study.with_options("baseline", _baselines_beside(study.options["model"][0]))
         paths = {table["dataset"]: table.get("path") for table in manifest["data"]}
         datasets = [
             self._with_data(option, paths.get(option.name)) for option in study.options["dataset"]
@@ -101,3 +99,10 @@ class Replayer:
         if path is None:
             raise InputError(f"The data file {stored} is not here. Name it with --data FILE.")
         return replace(dataset, literal=dataset.literal | {"path": str(path.absolute())})
+
+
+def _baselines_beside(model: Option) -> list[Option]:
+    """Load the baselines, except one whose name the user gave to a model before it was taken."""
+    baselines = [load_option("model", name) for name in BASELINES]
+    target = model.values.get("_target_")
+    return [b for b in baselines if b.name != model.name or b.values["_target_"] == target]

@@ -11,7 +11,8 @@ from outsample.board.entry import ResultEntry
 from outsample.board.fill import DatasetPlan, Plan, read_plan
 from outsample.board.folder import Board
 from outsample.board.overall import FEWEST_DATASETS, Estimate, overall
-from outsample.board.standings import Place, Ranking, Unranked, rankings
+from outsample.board.standings import Place, Ranking, Unranked, divisor_refits, rankings
+from outsample.data_contracts.dataset import as_list
 from outsample.data_contracts.notes import Note
 from outsample.data_contracts.wording import counted, listed
 from outsample.report.document import Columns, Entry, Listing, Section, Sentence, figure, listing
@@ -28,7 +29,7 @@ LEGEND = (
     "Rank is by the honest score, averaged over seeds. Unless a question names its metric, that is "
     "the RMSE, and on a panel errors are scaled per series.",
     "Skill is the error saved against the best baseline. † marks a model that is significantly "
-    f"better than every baseline (Diebold–Mariano, Holm-adjusted, p < {SIGNIFICANT}).",
+    f"better than every baseline (Holm-adjusted p < {SIGNIFICANT}).",
     f"Set is the {CONFIDENCE:.0%} model confidence set: those that cannot be told from the best.",
     "Optimism is how much lower a random split makes the error look, with its 95% interval. "
     "Rank → random is among the models that ran under both schemes.",
@@ -131,6 +132,8 @@ def _version(ranking: Ranking, plan: Plan) -> Section:
     """
     first, title = ranking.first, f"{title_of(ranking)}, version {ranking.version}"
     sentences = [first.question, *_cautions(ranking, plan)]
+    if first.basis.unit == "series":
+        sentences.append("The tests are across series, so they speak only of this test period.")
     if newer := ranking.newer:
         title = f"Older: {title}"
         changed = ["data"] if first.basis.data != newer.first.basis.data else []
@@ -232,15 +235,20 @@ def _claims(board: Board, dataset: str | None) -> list[Section]:
 
 
 def title_of(ranking: Ranking) -> str:
-    """Name a ranking's question: its dataset, horizon and scheme, and a chosen metric."""
-    entry, parts = ranking.first, [ranking.first.basis.dataset]
-    if horizon := entry.basis.task.get("horizon"):
-        parts.append(
-            f"steps 1 to {horizon}" if entry.basis.task.get("path") else f"horizon {horizon}"
-        )
+    """Name a ranking's question: its dataset, horizon and scheme, and any metric but RMSE."""
+    entry = ranking.first
+    task, parts = entry.basis.task, [entry.basis.dataset]
+    if horizon := task.get("horizon"):
+        steps = f"steps {task.get('first_step', 1)} to {horizon}"
+        parts.append(steps if task.get("path") else f"horizon {horizon}")
+    if "align" in task:
+        parts.append("each series at its end")
     parts.append(entry.scheme)
-    if entry.metric.loss != "squared":
-        parts.append(f"by {entry.metric.title}")
+    parts += [f"refit={as_word(refit)}" for refit in divisor_refits(entry)]
+    if entry.metric.loss != "squared" or "weight" in task:
+        levels = as_list(entry.asked.get("quantiles"))
+        at = f" at {counted(len(levels), 'quantile')}" if levels else ""
+        parts.append(f"by {entry.metric.title}{at}")
     return ", ".join(parts)
 
 
@@ -273,7 +281,7 @@ def _estimate(estimate: Estimate) -> Entry:
 
 def _random_error(entry: ResultEntry, write: partial[str]) -> Entry:
     if entry.random and entry.random.status != "failed":
-        return figure(entry.random.error, write)
+        return figure(entry.random_error, write)
     return Entry("failed" if entry.random else "", alarm=True)
 
 

@@ -7,16 +7,19 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from outsample.board import scoring
-from outsample.board.entry import ResultEntry, Since, rounded
+from outsample.board.entry import DIVISORS, ResultEntry, Since, rounded
 from outsample.board.folder import Board
-from outsample.board.recipe import metrics_version
+from outsample.board.recipe import metric_option, metrics_version
 from outsample.board.replay import Replayer
 from outsample.board.standings import question_of, rankings
 from outsample.config import expand
 from outsample.config.plan import spec_of
-from outsample.metrics import SQUARED
+from outsample.data_contracts.task import Task
+from outsample.metrics import Undefined
+from outsample.runs import migrate
 from outsample.runs.evaluation import Evaluation
 from outsample.runs.manifest import describe_study
+from outsample.scoring.losses import Unit, Units
 from outsample.scoring.standings import skill
 
 
@@ -85,28 +88,45 @@ def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
 
 
 def _unchanged(entry: ResultEntry, replayer: Replayer) -> bool:
-    """Tell whether the data and the metric definitions are still those of the entry."""
+    """Tell whether the data, the metric definitions and the tests' unit are still the entry's."""
     study = replayer.study(entry.manifest)
     cells = expand(study, replayer.workspace.table)
     manifest, _ = describe_study(study, cells, replayer.workspace)
-    now = manifest["data"][0]["sha256"], metrics_version(study, manifest)
-    return now == (entry.basis.data, entry.basis.metrics)
+    now = manifest["data"][0]["sha256"], metrics_version(study, manifest, entry.metric)
+    if now != (entry.basis.data, entry.basis.metrics):
+        return False
+    if not migrate.is_earlier(entry.manifest):
+        return True
+    # It has no hash of its divisors, and its unit may not be the one that is chosen now.
+    unit = _unit(replayer.workspace.task(cells[0]), entry.basis.split["kind"] == "temporal")
+    return entry.metric.name not in DIVISORS and unit == entry.basis.unit
+
+
+def _unit(task: Task, temporal: bool) -> Unit:
+    origin, series = task.samples.origin[task.test], task.samples.series[task.test]
+    origins = origin if temporal else None
+    return Units.choose(origins, series, task.table.panel, task.overlap, task.spacing).kind
 
 
 def _scored_since(since: Since, entry: ResultEntry, evaluation: Evaluation) -> Since:
     """Copy `since`, with the entry's error, skill and sample count on periods after `since.after`.
 
-    Return it unchanged if the entry failed, or has no predictions for such periods.
+    Return it unchanged if the entry failed, or if its metric has no value on such periods.
     """
     if since.after is None or entry.honest.status != "ok":
         return since
     (task,) = (task for task in evaluation.tasks if entry.honest.name in task.outline.schemes)
     rows = scoring.with_times(task.predictions(validation=entry.honest.name))
     after = pd.Timestamp(since.after) if isinstance(since.after, str) else since.after
-    rows = rows[rows["time"] > after]
-    chosen = evaluation.study.options.get("metric")
-    metric = spec_of(chosen[0]).metric if chosen else SQUARED
-    scores = {model: scoring.mean_score(part, metric) for model, part in rows.groupby("model")}
+    rows = rows[(rows["time"] > after) & (rows["series_weight"] > 0)]
+    metric = spec_of(metric_option(evaluation.study, entry.metric), task.outline.horizon).metric
+    try:
+        scores = {
+            model: scoring.mean_score(part, metric, entry.scaled)
+            for model, part in rows.groupby("model")
+        }
+    except Undefined:
+        return since
     if entry.model not in scores:
         return since
     lowest = min((scores[model] for model in task.outline.baselines if model in scores), default=0)

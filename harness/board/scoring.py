@@ -7,16 +7,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from outsample.board.entry import Period, UnitLosses, fingerprint, rounded
-from outsample.data_contracts.arrays import Floats
+from outsample.board.entry import DIVISORS, Period, UnitLosses, fingerprint, rounded
+from outsample.data_contracts.arrays import Floats, Ints
+from outsample.data_contracts.folds import Kind
 from outsample.metrics import ABSOLUTE, MAE, RMSE, SQUARED, Metric, Rows
 from outsample.scoring import scores
-from outsample.scoring.losses import Units, sample_losses, without_noise
+from outsample.scoring.losses import Unit, Units, ranked_rows, sample_losses, without_noise
+from outsample.scoring.task_result import Outline
 
 MOST_UNITS = 2_000
-"""The most mean losses, one per period, group or row, that an entry stores for each metric.
+"""The most losses, one per origin, series, group or row, that an entry stores for each metric.
 
-If there are more, neighbouring ones are averaged together, to keep the entry's file small.
+If there are more, several are pooled into one, to keep the entry's file small.
 """
 
 
@@ -31,7 +33,7 @@ class _RecordedLoss(Metric):
 
 
 def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
-    """Compute one model's RMSE, MAE, R² and scaled errors, each as a list of values by seed."""
+    """Compute one model's RMSE, MAE, R² and scaled errors, unweighted, as lists by seed."""
     by_seed = []
     for rows in _seeds(predictions):
         r2 = scores.score(rows["actual"], rows["predicted"], rows["weight"])[0]["r2"]
@@ -47,29 +49,72 @@ def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
     return {name: [rounded(seed[name]) for seed in by_seed] for name in by_seed[0]}
 
 
-def unit_losses(predictions: pd.DataFrame, by: str, overlap: int) -> UnitLosses:
-    """Average one model's losses per period, group or row, as `by` is `time`, `group` or `row`.
+def choose_units(predictions: pd.DataFrame, outline: Outline, kind: Kind, at_end: bool) -> Units:
+    """Group the ranked samples of one model into the units that its run's tests had.
 
-    `overlap` is the number of periods over which successive forecast errors overlap.
+    `kind` is the scheme's. `at_end` says that each series was tested on its own last periods.
     """
-    seeds = list(map(without_noise, _seeds(predictions)))
-    samples, first_rows = np.unique(_sample_numbers(predictions), return_index=True)
-    member, labels = pd.factorize(predictions[by].iloc[first_rows], sort=True)
-    pooled = math.ceil(len(labels) / MOST_UNITS)
-    units, periods = Units(member // pooled), list[Period]()
-    if by == "time":
-        units = Units.of_periods(units.member, 1 + math.ceil((overlap - 1) / pooled))
-        periods = as_periods(labels[::pooled])
+    samples = _ranked_samples(predictions)
+    origin: Ints | None = None
+    if kind != "grouped" and samples["origin"].notna().any():
+        origin = _origins_from_the_end(samples) if at_end else _codes(samples["origin"])
+    series = _codes(samples["group"])
+    return Units.choose(origin, series, outline.scaled, outline.overlap, outline.spacing)
 
-    def means(metric: Metric) -> list[float]:
+
+def units_by(predictions: pd.DataFrame, column: str, kind: Unit) -> Units:
+    """Group the ranked samples of one model by their values in a column."""
+    return Units.of(kind, _codes(_ranked_samples(predictions)[column]))
+
+
+def unit_losses(
+    predictions: pd.DataFrame, units: Units, own_metric: bool = False, dated: bool = False
+) -> UnitLosses:
+    """Gather one model's losses into `units`, or into pools of them if there are too many.
+
+    `own_metric` adds the losses that the run recorded, and `dated` each unit's first period.
+    """
+    units, ranked = _pooled(units), predictions[predictions["series_weight"] > 0]
+    seeds, samples = list(map(ranked_rows, _seeds(ranked))), np.arange(len(units.member))
+
+    def per_unit(metric: Metric) -> list[float]:
         losses = sample_losses(seeds, metric, samples)
-        return [] if losses is None else [rounded(x) or 0.0 for x in units.means(losses[None])[0]]
+        return [] if losses is None else [rounded(x) or 0.0 for x in units.losses(losses[None])[0]]
 
-    counts = np.bincount(units.member).tolist()
-    squared, absolute = means(SQUARED), means(ABSOLUTE)
+    periods: list[Period] = []
+    if dated:
+        periods = as_periods(pd.Index(_ranked_samples(ranked)["time"].groupby(units.member).min()))
     return UnitLosses(
-        squared, absolute, counts, periods, units.overlap, units.block, means(_RecordedLoss())
+        squared=per_unit(SQUARED),
+        absolute=per_unit(ABSOLUTE),
+        counts=np.bincount(units.member).tolist(),
+        periods=periods,
+        overlap=units.overlap,
+        metric=per_unit(_RecordedLoss()) if own_metric else [],
     )
+
+
+def _pooled(units: Units) -> Units:
+    """Pool neighbouring units, or series picked at random, until `MOST_UNITS` or fewer are left."""
+    if (size := math.ceil(units.count / MOST_UNITS)) == 1:
+        return units
+    member = units.member
+    if units.kind == "series":
+        # Series with like names often move together, and the run's test takes them as independent.
+        # Unlike a Generator, a RandomState gives the same order in every release of NumPy.
+        member = np.random.RandomState(0).permutation(units.count)[member]
+    overlap = 1 + math.ceil((units.overlap - 1) / size) if units.overlap else 0
+    return Units(units.kind, member // size, overlap)
+
+
+def _origins_from_the_end(samples: pd.DataFrame) -> Ints:
+    """Number the origins of series that were moved to end together, but carry their own dates.
+
+    A fold holds the same origins of every series, so they are counted back from its end.
+    """
+    origins = samples.groupby(["group", "fold"])["origin"]
+    back = origins.rank(method="dense", ascending=False).to_numpy(int)
+    return samples["fold"].to_numpy() * back.max() - back
 
 
 def as_periods(times: pd.Index) -> list[Period]:
@@ -80,22 +125,24 @@ def as_periods(times: pd.Index) -> list[Period]:
 
 
 def with_times(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Convert the `time` column of one task's predictions to numbers, or to dates with no zone.
+    """Convert one task's `time` and `origin` columns to numbers, or to dates with no zone.
 
     A run whose tasks mix years and dates stores both as text.
     """
-    times = predictions["time"]
-    if times.dtype == "str" and times.notna().any():
-        numbers = pd.to_numeric(times, errors="coerce")
-        times = numbers if numbers.notna().all() else pd.to_datetime(times, utc=True)
-    if isinstance(times.dtype, pd.DatetimeTZDtype):
-        times = times.dt.tz_convert(None)
-    return predictions.assign(time=times)
+
+    def converted(times: pd.Series) -> pd.Series:
+        if times.dtype == "str" and times.notna().any():
+            numbers = pd.to_numeric(times, errors="coerce")
+            times = numbers if numbers.notna().all() else pd.to_datetime(times, utc=True)
+        return times.dt.tz_convert(None) if isinstance(times.dtype, pd.DatetimeTZDtype) else times
+
+    return predictions.assign(**{name: converted(predictions[name]) for name in ("time", "origin")})
 
 
-def mean_score(predictions: pd.DataFrame, metric: Metric) -> float:
+def mean_score(predictions: pd.DataFrame, metric: Metric, panel: bool) -> float:
     """Score one model's predictions as a run does: seed by seed, and then the mean."""
-    return float(np.mean([metric.score(without_noise(rows)) for rows in _seeds(predictions)]))
+    seeds = ({**rows, "series": rows["series"] * panel} for rows in _seeds(predictions))
+    return float(np.mean([metric.score(ranked_rows(rows)) for rows in seeds]))
 
 
 def tested_fingerprint(predictions: pd.DataFrame, temporal: bool) -> str:
@@ -106,9 +153,24 @@ def tested_fingerprint(predictions: pd.DataFrame, temporal: bool) -> str:
     is refitted, and entries may differ in that.
     """
     keys = ["row", "step"] if temporal else ["row", "step", "shuffle", "fold"]
+    return _rows_hash(predictions, keys, ["scale"])
+
+
+def weighting_fingerprint(predictions: pd.DataFrame, metric: str) -> str:
+    """Hash how much each sample's error counts: its series' weight, and the named metric's divisor.
+
+    The result is empty if every weight is 1 and the metric is not among the `DIVISORS`.
+    """
+    columns = [DIVISORS[metric]] if metric in DIVISORS else []
+    if (predictions["series_weight"] != 1).any():
+        columns.append("series_weight")
+    return _rows_hash(predictions, ["row", "step"], columns) if columns else ""
+
+
+def _rows_hash(predictions: pd.DataFrame, keys: list[str], numbers: list[str]) -> str:
     # Single precision, so that a machine's last bits make no other version.
-    tested = predictions[keys].assign(scale=predictions["scale"].astype("float32"))
-    values = tested.drop_duplicates().sort_values(keys).to_numpy("<f8")
+    rows = predictions[keys + numbers].astype(dict.fromkeys(numbers, "float32")).fillna(-1)
+    values = rows.drop_duplicates().sort_values(keys).to_numpy("<f8")
     return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()[:16]
 
 
@@ -125,9 +187,22 @@ def metrics_fingerprint() -> str:
             "predicted": [2.0, 1.5, 4.25, 6.0, 13.0],
             "scale": [1.0, 2.0, 1.0, 4.0, 4.0],
         }
-    ).assign(group="", step=1, seed=0)
-    losses = unit_losses(probe, "time", 1)
-    return fingerprint([seed_scores(probe), losses.squared, losses.absolute])
+    ).assign(group="", step=1, seed=0, series_weight=1.0)
+    units, seeds = units_by(probe, "time", "origin"), _seeds(probe)
+    losses = [sample_losses(seeds, metric, np.arange(4)) for metric in (SQUARED, ABSOLUTE)]
+    means = [list(map(rounded, row)) for row in units.means(np.array(losses))]
+    return fingerprint([seed_scores(probe), *means])
+
+
+def _codes(values: pd.Series) -> Ints:
+    """Number the distinct values from 0, in sorted order. A column without values gives zeros."""
+    return pd.factorize(values, sort=True)[0].clip(0)
+
+
+def _ranked_samples(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Keep one row for each sample that counts in the ranking, in the order of their numbers."""
+    ranked = predictions[predictions["series_weight"] > 0]
+    return ranked.iloc[np.unique(_sample_numbers(ranked), return_index=True)[1]]
 
 
 def _sample_numbers(predictions: pd.DataFrame) -> np.ndarray:
@@ -138,7 +213,7 @@ def _seeds(predictions: pd.DataFrame) -> Sequence[Rows]:
     """Split one model's predictions by seed, each into the dict of arrays that a metric takes."""
     numbered = predictions.select_dtypes("number").assign(
         sample=_sample_numbers(predictions),
-        series=pd.factorize(predictions["group"], sort=True)[0].clip(0),
+        series=_codes(predictions["group"]),
     )
     seeds = []
     for _, frame in numbered.groupby("seed"):

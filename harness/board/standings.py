@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from outsample.board.entry import ResultEntry, Retraction, fingerprint
+from outsample.board.entry import DIVISORS, ResultEntry, Retraction, fingerprint
 from outsample.board.folder import Board
 from outsample.scoring import statistics
 from outsample.scoring.standings import Standing, standings
@@ -79,11 +79,12 @@ def rankings(board: Board) -> list[Ranking]:
     ranked: list[Ranking] = []
     for _, history in sorted(questions.items()):
         tried: dict[str, set[str]] = defaultdict(set)
+        variants = _distinct_variants(history)
         for entry in (entry for entries in history for entry in entries.values()):
-            tried[entry.family].add("" if entry.baseline else entry.variant)
+            tried[entry.family].add("" if entry.baseline else variants[entry.variant])
         current = None
         for entries in sorted(history, key=lambda e: _recency(e, retracted), reverse=True):
-            unranked = dict(_unranked(entries, retracted))
+            unranked = dict(_unranked(entries, retracted, variants))
             placed = {name: entry for name, entry in entries.items() if name not in unranked}
             ranked.append(Ranking(entries, _places(placed, tried), unranked, current))
             current = current or ranked[-1]
@@ -100,8 +101,29 @@ def question_of(entry: ResultEntry) -> tuple[Any, ...]:
         basis.dataset,
         f"{basis.task.get('horizon')!s:>9}",
         basis.split.get("kind") != "temporal",
-        fingerprint([basis.task, basis.split, entry.asked]),
+        fingerprint([basis.task, basis.split, entry.asked, *divisor_refits(entry)]),
     )
+
+
+def divisor_refits(entry: ResultEntry) -> list[Any]:
+    """List an entry's own `refit` setting, if it has one and that decides its metric's divisors."""
+    applies = entry.metric.name in DIVISORS and "refit" in entry.choices
+    return [entry.choices["refit"]] if applies else []
+
+
+def _distinct_variants(history: Sequence[Mapping[str, ResultEntry]]) -> dict[str, str]:
+    """Map each variant on a question to the first that gave the same model the same scores.
+
+    A release that adds a setting gives every config a new hash, even where no result changes.
+    """
+    variants: dict[str, str] = {}
+    for entries in history:
+        first: dict[str, str] = {}
+        for entry in entries.values():
+            outcome = fingerprint([entry.label, entry.leaky, entry.honest.scores or entry.variant])
+            variant = variants.get(entry.variant, entry.variant)
+            variants[entry.variant] = first.setdefault(outcome, variant)
+    return variants
 
 
 def _recency(
@@ -120,13 +142,18 @@ def _recency(
 
 
 def _unranked(
-    entries: Mapping[str, ResultEntry], retracted: Mapping[str, Retraction]
+    entries: Mapping[str, ResultEntry],
+    retracted: Mapping[str, Retraction],
+    variants: Mapping[str, str],
 ) -> Iterator[tuple[str, Unranked]]:
-    """Yield the name of each entry that gets no rank, with the reason."""
+    """Yield the name of each entry that gets no rank, with the reason.
+
+    `variants` is what `_distinct_variants` gives for the question.
+    """
     repeats: dict[str, list[str]] = defaultdict(list)
     for name, entry in entries.items():
         if name not in retracted and not entry.leaky:
-            repeats[entry.model if entry.baseline else entry.variant].append(name)
+            repeats[entry.model if entry.baseline else variants[entry.variant]].append(name)
     chosen = {name: _representative(names, entries) for names in repeats.values() for name in names}
     for name, entry in entries.items():
         if retraction := retracted.get(name):
@@ -170,19 +197,16 @@ def _places(entries: Mapping[str, ResultEntry], tried: Mapping[str, set[str]]) -
     """
     if not entries:
         return []
-    units = next(iter(entries.values())).losses
-    assert units is not None
     losses = [entry.tested_losses for entry in entries.values()]
     testable = losses[0] and len(set(map(len, losses))) == 1
     places = standings(
         np.array([entry.honest.error for entry in entries.values()], dtype=float),
         np.array([entry.baseline for entry in entries.values()]),
         np.array(losses) if testable else None,
-        units.overlap,
-        units.block,
+        max(entry.losses.overlap for entry in entries.values() if entry.losses),
     )
     both = {
-        name: (entry.honest.error, entry.random.error)
+        name: (entry.honest.error, entry.random_error)
         for name, entry in entries.items()
         if entry.random and entry.random.error is not None and entry.random.n == entry.honest.n
     }

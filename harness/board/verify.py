@@ -2,36 +2,32 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from outsample.board import build
+from outsample.board import build, scoring
 from outsample.board.differences import environment_changes
 from outsample.board.entry import ResultEntry
 from outsample.board.replay import Replayer
 from outsample.config.study import SPECS
 from outsample.config.validate import defaults
+from outsample.data_contracts.arrays import Bools
 from outsample.data_contracts.wording import listed
 from outsample.runs import manifest as manifests
+from outsample.runs import migrate
 from outsample.runs.files import MANIFEST, PREDICTIONS
 from outsample.runs.reload import stored_study
-from outsample.runs.store import read_predictions, read_tables
+from outsample.runs.store import read_predictions, read_run, read_tables
+from outsample.scoring.task_result import Outline, TaskResult
 from outsample.specs import CELL_COLUMNS
 
 COMPARED = ("predictions", "scores", "summary", "contrast", "tests")
 UNCOMPARED = ("seconds", "reason")
-BY_POOLED_SEEDS = {
-    "summary": ["rank", "skill", "beats_baselines", "p_baselines"],
-    "contrast": ["rank_honest", "rank_random", "rank_change"],
-}
-"""For each table, the columns that are not verified in a format 1 run with several seeds.
-
-That format computed them from the errors of all seeds pooled, and not from the mean over seeds.
-"""
+INTERVAL = "the interval around optimism"
 
 
 @dataclass(frozen=True)
@@ -45,6 +41,8 @@ class Verification:
     mismatches: list[str]
     changes: list[str]
     """What differs in the data, the config, the code and the packages."""
+    skipped: list[str]
+    """The stored figures that were not compared, because their definitions have changed."""
 
 
 @dataclass
@@ -79,10 +77,18 @@ def verify_entry(entry: ResultEntry, replayer: Replayer, tolerance: float) -> Ve
 
     `tolerance` is the largest relative difference that still counts as a match.
     """
-    fresh, _, _ = replayer.again(entry)
+    fresh, _, evaluation = replayer.again(entry)
+    (task,) = (task for task in evaluation.tasks if entry.honest.name in task.outline.schemes)
+    if migrate.is_earlier(entry.manifest):
+        fresh = _in_earlier_terms(fresh, entry, task)
     tally, mismatches = _Tally(tolerance), []
     old, new = _figures(entry), _figures(fresh)
-    unitless = {"optimism", *(f"{s.name} r2" for s in (entry.honest, entry.random) if s)}
+    skipped = []
+    for change in migrate.redefined(entry.manifest, task.outline):
+        for name in old.keys() & _figure_names(entry, change):
+            del old[name]
+            skipped.append(change.what)
+    unitless = {"optimism", INTERVAL, *(f"{s.name} r2" for s in (entry.honest, entry.random) if s)}
     for name, stored in old.items():
         if isinstance(stored, str) or len(stored) != len(new.get(name, ())):
             if stored != new.get(name):
@@ -103,33 +109,84 @@ def verify_entry(entry: ResultEntry, replayer: Replayer, tolerance: float) -> Ve
     if entry.basis.metrics != fresh.basis.metrics:
         changes.append("code: the metric definitions")
     changes += _new_settings(entry.manifest)
-    return Verification(tally.numbers, tally.largest, mismatches, changes)
+    return Verification(tally.numbers, tally.largest, mismatches, changes, sorted(set(skipped)))
 
 
 def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verification:
     """Run a stored run again, and compare its tables with the fresh ones."""
-    manifest = manifests.read_manifest(folder)
+    manifest, tasks = read_run(folder)
     stored = read_tables(folder, manifest) | {"predictions": read_predictions(folder / PREDICTIONS)}
+    if migrate.is_earlier(manifest):
+        stored["tests"] = migrate.upgraded_tests(stored["tests"])
     study = replayer.study(manifest, folder)
     edits = list(_edits(folder, manifest))
     evaluation = replayer.run(study)
     now = build.stored_manifest(evaluation)
-    if manifest["format"] == 1 and len(study.seeds) > 1:
-        stored = {
-            name: table.drop(columns=BY_POOLED_SEEDS.get(name, []), errors="ignore")
-            for name, table in stored.items()
-        }
-        edits.append("code: ranks and skill now follow the mean over seeds, and were not compared")
-    tally = _Tally(tolerance)
-    mismatches = [
-        f"{name}: {mismatch}"
-        for name in COMPARED
-        for mismatch in _table_mismatches(stored[name], getattr(evaluation, name), tally)
-    ]
+    redefined = [(t.outline, c) for t in tasks for c in migrate.redefined(manifest, t.outline)]
+    tally, mismatches, skipped = _Tally(tolerance), [], []
+    for name in COMPARED:
+        ignored: dict[str, Bools] = {}
+        for outline, change in redefined:
+            for column, rows in _cells_of(stored[name], name, outline, change):
+                ignored[column] = ignored.get(column, False) | rows
+                skipped.append(change.what)
+        differences = _table_mismatches(stored[name], getattr(evaluation, name), ignored, tally)
+        mismatches += [f"{name}: {difference}" for difference in differences]
     # The code is that of the kept copies, which `_edits` has checked.
     changes = environment_changes(manifest | {"code": {}}, now | {"code": {}})
     changes += [*edits, *_new_settings(manifest)]
-    return Verification(tally.numbers, tally.largest, mismatches, changes)
+    return Verification(tally.numbers, tally.largest, mismatches, changes, sorted(set(skipped)))
+
+
+def _cells_of(
+    table: pd.DataFrame, name: str, task: Outline, change: migrate.Redefined
+) -> Iterator[tuple[str, Bools]]:
+    """Yield each column of the table `name` that a change affects in a task, with a row mask."""
+    if name not in change.columns or not len(table):
+        return
+    labels = {"dataset": [task.dataset], "horizon": [task.horizon], "validation": task.validations}
+    conditions = [*labels.items(), *change.where.items()]
+    rows = np.all([table[column].isin(values) for column, values in conditions], axis=0)
+    for column in table.columns if rows.any() else ():
+        if change.covers(name, column):
+            yield column, rows
+
+
+def _figure_names(entry: ResultEntry, change: migrate.Redefined) -> Iterator[str]:
+    """Yield the names, as `_figures` has them, of an entry's figures that a change affects."""
+
+    def covers(table: str, column: str, scheme: str) -> bool:
+        labels = {"model": entry.model, "validation": scheme}
+        applies = all(labels.get(key) in values for key, values in change.where.items())
+        return applies and change.covers(table, column)
+
+    for scheme in filter(None, [entry.honest, entry.random]):
+        yield from (f"{scheme.name} {s}" for s in scheme.scores if covers("scores", s, scheme.name))
+    sources = {
+        "optimism": ("contrast", "optimism"),
+        INTERVAL: ("contrast", "low"),
+        "squared losses": ("predictions", "predicted"),
+        "absolute losses": ("predictions", "predicted"),
+        "the metric's losses": ("predictions", "loss"),
+    }
+    yield from (name for name, source in sources.items() if covers(*source, entry.honest.name))
+
+
+def _in_earlier_terms(fresh: ResultEntry, entry: ResultEntry, task: TaskResult) -> ResultEntry:
+    """Restate the replay of an earlier release's entry in that entry's own units, to compare them.
+
+    `task` is the replay's result. Such an entry has no hash of its weighting.
+    """
+    basis, losses = replace(fresh.basis, weighting=""), fresh.losses
+    if entry.format < fresh.format and entry.losses and losses:
+        labels = {"model": entry.model, "optimizer": entry.optimizer}
+        rows = scoring.with_times(task.predictions(validation=entry.honest.name, **labels))
+        units = scoring.units_by(rows, migrate.UNIT_COLUMN[entry.basis.unit], "origin")
+        losses = scoring.unit_losses(rows, units, bool(losses.metric))
+        losses = replace(losses, overlap=entry.losses.overlap)
+    if entry.format < fresh.format:
+        basis = replace(basis, unit=entry.basis.unit)
+    return replace(fresh, basis=basis, losses=losses)
 
 
 def _figures(entry: ResultEntry) -> dict[str, Any]:
@@ -139,6 +196,8 @@ def _figures(entry: ResultEntry) -> dict[str, Any]:
     }
     basis = entry.basis
     figures["test samples and folds"] = basis.tested
+    figures |= {"the tests' unit": basis.unit, "weights and divisors": basis.weighting or "none"}
+    figures["task's keys"] = str(sorted(basis.task))
     figures |= {f"task's {key}": str(value) for key, value in basis.task.items()}
     figures |= {f"split's {key}": str(value) for key, value in basis.split.items()}
     for scheme in filter(None, [entry.honest, entry.random]):
@@ -148,11 +207,11 @@ def _figures(entry: ResultEntry) -> dict[str, Any]:
         )
         figures |= {f"{scheme.name} {name}": by_seed for name, by_seed in scheme.scores.items()}
     if optimism := entry.optimism:
-        figures["optimism"] = [optimism.optimism, optimism.low, optimism.high]
+        figures |= {"optimism": [optimism.optimism], INTERVAL: [optimism.low, optimism.high]}
     if losses := entry.losses:
         figures |= {"squared losses": losses.squared, "absolute losses": losses.absolute}
         figures["the metric's losses"] = losses.metric
-        figures["overlap and block"] = str([losses.overlap, losses.block])
+        figures["overlap"] = str(losses.overlap)
     return figures
 
 
@@ -162,8 +221,13 @@ def _brief(figure: Any) -> str:
     return figure if isinstance(figure, str) else f"{len(figure):,} values"
 
 
-def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) -> Iterator[str]:
-    """Describe how two tables differ. A column that the stored one lacks is not compared."""
+def _table_mismatches(
+    stored: pd.DataFrame, fresh: pd.DataFrame, ignored: Mapping[str, Bools], tally: _Tally
+) -> Iterator[str]:
+    """Describe how two tables differ. A column that the stored one lacks is not compared.
+
+    Nor are the rows that `ignored` marks for a column.
+    """
     if len(stored) != len(fresh):
         yield f"{len(stored):,} rows stored, {len(fresh):,} now"
         return
@@ -174,28 +238,30 @@ def _table_mismatches(stored: pd.DataFrame, fresh: pd.DataFrame, tally: _Tally) 
     differing: dict[str, np.ndarray] = {}
     for name in columns:
         old, new = stored[name], fresh.get(name, pd.Series(None, fresh.index, dtype=float))
+        compared = ~ignored.get(name, np.zeros(len(old), dtype=bool))
         if old.dtype.kind in "fiu" and new.dtype.kind in "fiu":
             old_values = old.to_numpy(float, na_value=np.nan)
             new_values = new.to_numpy(float, na_value=np.nan)
             off = np.zeros(len(old), dtype=bool)
-            for rows in cells.values():
-                off[rows] = tally.off(old_values[rows], new_values[rows], _unit(stored, name, rows))
+            for cell in cells.values():
+                rows = cell[compared[cell]]
+                off[rows] = tally.off(old_values[rows], new_values[rows], _unit(stored, name, cell))
         elif old.equals(new):
             continue
         else:
             old_text, new_text = old.astype("str").fillna(""), new.astype("str").fillna("")
-            off = old_text.to_numpy() != new_text.to_numpy()
+            off = compared & (old_text.to_numpy() != new_text.to_numpy())
         if off.any():
             differing[name] = off
     if differing:
         name, off = next(iter(differing.items()))
         first = int(off.argmax())
         rows = np.any(list(differing.values()), axis=0).sum()
-        cell = " ".join(f"{label}={stored[label].iloc[first]}" for label in labels)
+        place = " ".join(f"{label}={stored[label].iloc[first]}" for label in labels)
         now = fresh[name].iloc[first] if name in fresh else "none"
         yield (
             f"{rows:,} of {len(stored):,} rows differ, in {listed(list(differing))}. "
-            f"At {cell}, {name} is {stored[name].iloc[first]} stored and {now} now"
+            f"At {place}, {name} is {stored[name].iloc[first]} stored and {now} now"
         )
 
 

@@ -50,6 +50,10 @@ def main(arguments: Namespace) -> int:
         say(console, f"The stored results match a fresh run {within}: {compared}.", "bold")
     for mismatch in result.mismatches:
         say(console, f"  {mismatch}")
+    if result.skipped:
+        say(console, "Not compared, because their definitions have changed since:")
+    for figures in result.skipped:
+        say(console, f"  {figures}")
     if result.changes:
         say(console, "What differs from then to now:")
     elif result.mismatches:

@@ -20,8 +20,11 @@ from outsample.scoring.task_result import TaskResult
 from outsample.specs import Cell
 
 FORMAT = 3
-UNHASHED_KEYS = ("depends_on", "shuffle_by")
-"""The config keys that change no result, or only along with the data's checksum."""
+UNHASHED_KEYS = {
+    "dataset": ("shuffle_by",),
+    **dict.fromkeys(("model", "validation", "optimizer"), ("depends_on",)),
+}
+"""By config group, the keys that change no result, or only along with the data's checksum."""
 USER = "user"
 PACKAGES = (
     *("outsample", "numpy", "scipy", "pandas", "pandera", "hydra-core", "scikit-learn"),
@@ -147,7 +150,8 @@ def fingerprint(described: Mapping[str, Any]) -> str:
     """
 
     def hashed_part(option: Mapping[str, Any]) -> dict[str, Any]:
-        values = {key: value for key, value in option["values"].items() if key not in UNHASHED_KEYS}
+        unhashed = UNHASHED_KEYS.get(option["group"], ())
+        values = {key: value for key, value in option["values"].items() if key not in unhashed}
         members = list(map(hashed_part, option["members"]))
         fields = {key: value for key, value in option.items() if key != "suffix"}
         return fields | {"values": values, "members": members}

@@ -26,7 +26,7 @@ UNREAD = (PREDICTIONS, "trials.parquet", "series.csv")
 TEXT = (
     *("dataset", "model", "validation", "optimizer", "honest", "status", "reason", "marks"),
     *("model_a", "model_b", "optimizer_a", "optimizer_b", "stage", "name", "value", "configured"),
-    *("metric", "loss", *PERIODS),
+    *("metric", "loss", "unit", *PERIODS),
 )
 """The columns to read from CSV files as text, since a model may be called "2020" or "NA"."""
 
@@ -102,16 +102,20 @@ def read_run(folder: Path, name: str = "") -> tuple[dict[str, Any], list[TaskRes
     manifest = read_manifest(folder)
     try:
         tables, questions = read_tables(folder, manifest), manifest["questions"]
-        if manifest["format"] == 1:
-            tables, questions = migrate.run_of_format_1(manifest, tables)
+        read = read_predictions
+        if migrate.is_earlier(manifest):
+            tables, questions = migrate.upgraded_run(manifest, tables)
+            read = _read_earlier_predictions
         tasks = []
         for question in questions:
             known = {field.name: question[field.name] for field in fields(Outline)}
             outline = typed(Outline, known, "questions")
             parts = {stem: _rows_of(table, outline) for stem, table in tables.items()}
-            predictions = partial(read_predictions, folder / PREDICTIONS, outline)
+            predictions = partial(read, folder / PREDICTIONS, outline)
             tasks.append(TaskResult(outline, parts, predictions, name))
-    except (KeyError, IndexError, TypeError, AttributeError) as error:
+    except InputError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"The files in {folder} are incomplete ({describe_error(error)}). Run it again."
         ) from None
@@ -145,6 +149,12 @@ def read_predictions(path: Path, task: Outline | None = None, **labels: object) 
         return pd.read_parquet(path, filters=filters or None)
     except (OSError, ValueError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {path}: {describe_error(error)}") from None
+
+
+def _read_earlier_predictions(
+    path: Path, task: Outline | None = None, **labels: object
+) -> pd.DataFrame:
+    return migrate.upgraded_predictions(read_predictions(path, task, **labels))
 
 
 def _rows_of(table: pd.DataFrame, task: Outline) -> pd.DataFrame:
