@@ -26,6 +26,7 @@ datasets:
   us_transport: *monthly
 
   vehicle_fleet:
+    overrides: metric=scaled_rmse
     choices:
       - {models: random_forest, overrides: validation.shuffles=2}
       - {models: *networks, overrides: validation.shuffles=1}
@@ -41,13 +42,17 @@ datasets:
   vehicles_2023_specs:
     choices: *one_year
 
+  # MASE takes its scale from each fit's training data, so models that refit less often could not
+  # share a ranking by it.
   carbon_daily:
+    overrides: metric=scaled_rmse
     choices:
       - {models: random_forest, overrides: validation.refit=30}
       - {models: *networks, overrides: validation.refit=120}
       - {models: [ets, arima, tbats, autots, pycaret], overrides: validation.refit=365}
 
   world_transport:
+    overrides: metric=scaled_rmse
     choices:
       - {models: *networks, overrides: validation.refit=5}
       - {models: ets, overrides: validation.refit=5}

@@ -150,7 +150,7 @@ def choices_of(
     They cover the model, its features, how often it is refitted, its hyperparameter search, and the
     folds and shuffles of the `random` scheme.
     """
-    ignored = (*NO_EFFECT, "space", *([] if scores_quantiles else ["quantiles"]))
+    ignored = (*NO_EFFECT, "space", *([] if scores_quantiles else ["quantile_source"]))
     choices = {k: v for k, v in _changed(options["model"]).items() if k not in ignored}
     choices |= {k: v for k, v in _changed(options["dataset"]).items() if k in MODEL_CHOICES}
     choices |= {k: v for k, v in _changed(options["validation"]).items() if k == "refit"}

@@ -158,9 +158,13 @@ def confidence_set(losses: Floats, overlap: int) -> Floats:
     models, n = losses.shape
     if not testable(n, overlap) or not models:
         return np.full(models, np.nan)
+    # Sorted, and with fixed signs below, so that the order of the models changes no random draw.
+    order = np.argsort(losses.mean(axis=1), kind="stable")
+    losses = losses[order]
     degrees, means = _degrees_of_freedom(n, overlap), losses.mean(axis=1)
     # The QR factor has at most a column per model, and keeps the distances between models.
     terms = np.transpose(np.linalg.qr(_variance_terms(losses, overlap).T, mode="r"))
+    terms *= np.where(np.diagonal(terms) < 0, -1, 1)
     scales = _scale(means[:, None], means)
     gaps = (means[:, None] - means) / scales
     distances = np.linalg.norm((terms[:, None] - terms) / scales[:, :, None], axis=2)
@@ -189,7 +193,7 @@ def confidence_set(losses: Floats, overlap: int) -> Floats:
         one_pair = 2 * special.stdtr(degrees, -statistic)
         steps.append(np.clip(share, one_pair, one_pair * math.comb(len(left), 2)))
     p = np.ones(models)
-    p[[model for model, _ in dropped]] = np.maximum.accumulate(steps[::-1])
+    p[order[[model for model, _ in dropped]]] = np.maximum.accumulate(steps[::-1])
     return p
 
 
@@ -224,7 +228,7 @@ def _variance_terms(values: Floats, overlap: int) -> Floats:
         count = _degrees_of_freedom(n, overlap)
         frequencies = np.arange(1, count + 1) / (2 * n)
         # Overlap acts like a moving average, which damps the cosines but not the mean. Left damped,
-        # they would understate the variance of a path's mean loss by up to a third.
+        # they would understate the variance, most of all for the mean loss of a path.
         damping = np.sinc(overlap * frequencies) / np.sinc(frequencies)
         return fft.dct(values, norm="ortho")[:, 1 : count + 1] / damping
     # Householder's reflection that turns the mean into the first coordinate.
