@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from making import evaluate, numbered, rows_of
 from torch import nn
 
 from outsample.data_contracts.errors import InputError
@@ -67,14 +68,15 @@ def error(fitted, inputs, target):
     return np.mean((fitted.predict(inputs) - target) ** 2)
 
 
+@pytest.mark.parametrize("aim", ["mean", "median"])
 @pytest.mark.parametrize(
     ("hidden", "layers", "decay", "stacked"),
     [(16, 1, 0.0, True), (5, 2, 0.01, True), (72, 1, 0.01, False)],
 )
-def test_lstm_matches_torch_with_adam_after_100_steps(hidden, layers, decay, stacked):
-    network = Network(
-        LSTM, epochs=20, batch_size=8, weight_decay=decay, hidden=hidden, layers=layers, dropout=0
-    )
+def test_lstm_matches_torch_with_adam_after_100_steps(hidden, layers, decay, stacked, aim):
+    sizes = {"hidden": hidden, "layers": layers, "dropout": 0}
+    network = Network(LSTM, epochs=20, batch_size=8, weight_decay=decay, aim=aim, **sizes)
+    loss = {"mean": nn.functional.mse_loss, "median": nn.functional.l1_loss}[aim]
     # Five or more batches an epoch: whole, short, and with a lone last sample.
     trainings = [training(count, seed=count) for count in (35, 48, 40, 41)]
     for each, fitted in zip(trainings, network.fit_stack(trainings), strict=True):
@@ -91,7 +93,7 @@ def test_lstm_matches_torch_with_adam_after_100_steps(hidden, layers, decay, sta
             for rows in torch.tensor(next(orders)).split(8):
                 adam.zero_grad()
                 output = dense(lstm(inputs[rows])[0][:, -1])[:, 0]
-                nn.functional.mse_loss(output, target[rows]).backward()
+                loss(output, target[rows]).backward()
                 adam.step()
         assert np.abs(state(both) - state(start)).max() > 0.05
         assert np.abs(state(both) - state(fitted.module)).max() < 1e-4
@@ -226,6 +228,27 @@ def test_early_stopping_keeps_the_best_epoch_before_patience_ran_out(module):
     assert np.array_equal(state(fitted.module), state(plain[best].module))
 
 
+@pytest.mark.parametrize("module", [LSTM, NBeats, InterpretableNBeats, Dense])
+def test_a_network_aims_at_the_mean_unless_told_the_median(module):
+    # An exponential distribution has mean 1 and median ln 2.
+    target = np.random.default_rng(0).exponential(size=6000)
+    inputs = np.zeros((6000, 2, 1))
+    each = Training(inputs[:4000], target[:4000], 0, (inputs[4000:], target[4000:]))
+    settings = {"batch_size": 200, "learning_rate": 0.01, "epochs": 20}
+    networks = [Network(module, **settings), Network(module, aim="median", **settings)]
+    found = [fitted.predict(inputs[:1])[0] for (fitted,) in fit_candidates(networks, [each])]
+    assert found == pytest.approx([1, np.log(2)], abs=0.08)
+
+
+@pytest.mark.parametrize("model", ["lstm", "nbeats", "nbeats_interpretable"])
+def test_a_built_in_network_aims_where_the_metric_does(model):
+    frame = numbered(np.random.default_rng(0).exponential(size=3000))
+    keys = {"dataset.learn": "level", "model.lookback": 1, "model.epochs": 5}
+    runs = [evaluate(frame, [model], "holdout", keys, metric=name) for name in ("rmse", "mae")]
+    found = [rows_of(run.predictions, model=model)["predicted"].mean() for run in runs]
+    assert found == pytest.approx([1, np.log(2)], abs=0.12)
+
+
 def test_lstm_learns_a_function_that_needs_memory():
     (fitted,) = Network(LSTM).fit_stack([training(300, lookback=6)])
     unseen = training(200, seed=1, lookback=6)
@@ -301,7 +324,8 @@ def test_a_wrong_output_shape_is_refused(finish, found):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"epochs": 0}, {"batch_size": 0}, {"learning_rate": -1}, {"dropout": 1}]
+    "setting",
+    [{"epochs": 0}, {"batch_size": 0}, {"learning_rate": -1}, {"dropout": 1}, {"aim": "mode"}],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):

@@ -4,6 +4,7 @@ lookback: auto
 hidden: 16
 layers: 1
 dropout: 0.1
+aim: auto  # mean or median; auto follows the metric
 epochs: 50
 learning_rate: 0.005
 batch_size: 32

@@ -5,6 +5,7 @@ hidden: 64
 layers: 4  # per block
 blocks: 3
 dropout: 0.0
+aim: auto  # mean or median; auto follows the metric
 epochs: 50
 learning_rate: 0.001
 batch_size: 32

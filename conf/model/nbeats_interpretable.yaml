@@ -7,6 +7,7 @@ blocks: 1  # for the trend, and as many for the season
 degree: 1  # of the trend's polynomial
 backcast_weight: 1.0  # keeps the trend and the season apart
 dropout: 0.0
+aim: auto  # mean or median; auto follows the metric
 epochs: 50
 learning_rate: 0.001
 batch_size: 32

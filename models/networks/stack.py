@@ -9,7 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from outsample.data_contracts.errors import InputError
-from outsample.models.networks.stackable import Members, Stackable, padded, samples_last
+from outsample.models.networks.stackable import (
+    Aim,
+    Members,
+    Stackable,
+    padded,
+    point_losses,
+    samples_last,
+)
 
 BETAS = (0.9, 0.999)
 EPSILON = 1e-8
@@ -57,11 +64,12 @@ class Stack:
 
     Each network's weights are flattened into one row of a shared matrix. A batch with data for k
     networks updates only the first k rows. If `stacked` is false, there is just one network, which
-    runs through its own `forward` method and uses torch's global random generator.
+    runs through its own `forward` method and uses torch's global random generator. Its loss is
+    then the one for `aim`.
     """
 
-    def __init__(self, learners: Sequence[Learner], stacked: bool):
-        self.learners = list(learners)
+    def __init__(self, learners: Sequence[Learner], stacked: bool, aim: Aim):
+        self.learners, self.aim = list(learners), aim
         modules = [learner.module for learner in learners]
         first = modules[0]
         self.stackable = first if stacked and isinstance(first, Stackable) else None
@@ -91,7 +99,8 @@ class Stack:
         else:
             module, count = self.learners[0].module, int(counts)
             output = checked_forward(module.train(), inputs[0, :count])
-            loss = nn.functional.mse_loss(output, target[0, :count])
+            mean_loss = nn.functional.l1_loss if self.aim == "median" else nn.functional.mse_loss
+            loss = mean_loss(output, target[0, :count])
             parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
             gradient = torch.cat([*map(torch.flatten, parts), torch.zeros(self.sizes[-1])])[None]
         self._adam(gradient.detach())  # In torch 2.7, an unused layer's zeros ask for a gradient.
@@ -101,7 +110,8 @@ class Stack:
         """Return losses without dropout, as network × sample. Every network must have inputs."""
         if self.stackable is not None:
             return self._stack_losses(self.stackable, self.weights, inputs, target, lambda x: x)
-        return (checked_forward(self.learners[0].module.eval(), inputs[0]) - target).square()
+        output = checked_forward(self.learners[0].module.eval(), inputs[0])
+        return point_losses(output - target, self.aim)
 
     def snapshot(self, row: int) -> list[Tensor]:
         """Return a copy of the weights and buffers of the network at index `row`."""

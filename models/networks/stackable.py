@@ -5,12 +5,13 @@ A stack is several networks of one shape, its members, that run in one forward p
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeGuard
+from typing import Literal, TypeGuard
 
 from torch import Tensor, nn
 
 from outsample.data_contracts.errors import InputError
 
+Aim = Literal["mean", "median"]
 Outputs = dict[str, Tensor]
 """The named outputs of several networks that ran in one forward pass.
 
@@ -43,6 +44,8 @@ class Stackable(nn.Module):
         **sizes: Settings to check, by name: each must be 1 or more.
     """
 
+    aim: Aim = "mean"
+    """What the default `losses` makes the prediction estimate. The trainer sets it."""
     alignment = 32
     """The multiple that batch sizes are padded to, so that rounding is the same for all networks.
 
@@ -89,7 +92,7 @@ class Stackable(nn.Module):
             outputs: The result of `forward_stack`.
             target: Member × sample.
         """
-        return (outputs["predicted"] - target).square()
+        return point_losses(outputs["predicted"] - target, self.aim)
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.outputs(inputs)["predicted"]
@@ -105,6 +108,11 @@ class Stackable(nn.Module):
         )
         outputs = self.forward_stack(alone, samples_last(inputs[None], 1))
         return {name: values[0].t() for name, values in outputs.items()}
+
+
+def point_losses(errors: Tensor, aim: Aim) -> Tensor:
+    """Return the squared errors, which the mean minimises, or for the median the absolute ones."""
+    return errors.abs() if aim == "median" else errors.square()
 
 
 def is_stackable(module: nn.Module) -> TypeGuard[Stackable]:

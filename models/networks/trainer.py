@@ -7,7 +7,7 @@ import inspect
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from outsample.data_contracts.errors import InputError
 from outsample.models.networks.batches import SamplePool, epoch_orders
 from outsample.models.networks.fitted import FittedNetwork
 from outsample.models.networks.stack import Learner, Stack
-from outsample.models.networks.stackable import Stackable, require_counts, stack_size
+from outsample.models.networks.stackable import Aim, Stackable, require_counts, stack_size
 from outsample.models.networks.streams import DROPOUT, WEIGHTS, seeded, stream
 from outsample.models.protocols import Training
 
@@ -31,7 +31,7 @@ STACK_BYTES = 256 * 2**20
 class Network:
     """Train a torch module with Adam, in shuffled batches. This is a `WindowModel`.
 
-    The loss is the squared error, or a `Stackable`'s own.
+    The loss is the one for `aim`, unless the module is a `Stackable` with `losses` of its own.
 
     Args:
         module: A module class that maps float32 batch × step × feature to (batch,) or (batch, 1).
@@ -41,6 +41,7 @@ class Network:
         patience: With validation data, training ends after this many epochs without a better
             loss, and keeps the best weights.
         weight_decay: Adam's L2 penalty.
+        aim: "mean" trains on the squared error, and "median" on the absolute error.
         **module_settings: Passed to the module's constructor, which also gets `n_features`,
             `lookback` and `columns` if it names them.
     """
@@ -54,6 +55,7 @@ class Network:
         batch_size: int = 32,
         patience: int = 10,
         weight_decay: float = 0.0,
+        aim: Aim = "mean",
         **module_settings: Any,
     ):
         require_counts(epochs=epochs, batch_size=batch_size, patience=patience)
@@ -62,7 +64,9 @@ class Network:
                 f"learning_rate is {learning_rate} and weight_decay is {weight_decay}. "
                 "Set the first above 0, and the second to 0 or more."
             )
-        self.module, self.module_settings = module, module_settings
+        if aim not in get_args(Aim):
+            raise InputError(f'aim is "{aim}". Set it to "mean" or "median".')
+        self.module, self.module_settings, self.aim = module, module_settings, aim
         self.named = set(inspect.signature(module).parameters)
         self.epochs, self.batch_size, self.patience = epochs, batch_size, patience
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
@@ -89,6 +93,8 @@ class Network:
                 f"{self.module.__name__} has no parameters to train. Assign its layers to "
                 "attributes in __init__, and keep lists of them in a torch.nn.ModuleList."
             )
+        if isinstance(module, Stackable):
+            module.aim = self.aim
         return module
 
 
@@ -127,7 +133,7 @@ def _shared_settings(network: Network) -> object:
     """Return the settings that must be equal for two networks to be trained together."""
     if not issubclass(network.module, Stackable):
         return network
-    settings = network.module_settings | {"dropout": None}
+    settings = network.module_settings | {"dropout": None, "aim": network.aim}
     return network.module, network.epochs, network.batch_size, network.patience, settings
 
 
@@ -190,7 +196,7 @@ def _train(
         Learner(net.build(data), stream(data.seed, DROPOUT), net.learning_rate, net.weight_decay)
         for net, data in fits
     ]
-    stack = Stack(learners, stacked)
+    stack = Stack(learners, stacked, network.aim)
     samples = SamplePool([(data.inputs, data.target) for data in trainings], width)
     held_out = [data.validation for data in trainings if data.validation is not None]
     validation = SamplePool(held_out, width) if _validation_count(trainings[0]) else None
