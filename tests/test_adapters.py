@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from scipy.stats import norm
 
 import outsample.conf
 from outsample.data_contracts.errors import InputError
@@ -238,6 +239,45 @@ def test_chronos_equals_the_library_and_needs_no_fit():
     expected, _ = pipeline.predict_quantiles(torch.tensor(values[-32:]), 4, quantile_levels=[0.5])
     predicted = Chronos(TINY, context=32).forecast(history(values, 4))
     assert predicted == pytest.approx(expected.ravel().numpy(), rel=1e-4)
+
+
+@pytest.mark.parametrize("weights", [TINY, "amazon/chronos-2"])
+def test_chronos_gives_the_librarys_quantiles_from_one_pass(weights, monkeypatch):
+    import torch
+
+    values, levels = wave(40, 4)[0], [0.1, 0.25, 0.5, 0.83, 0.9]
+    pipeline = library("chronos").BaseChronosPipeline.from_pretrained(weights)
+    expected, _ = pipeline.predict_quantiles([torch.tensor(values)], 4, quantile_levels=levels)
+    passes, predict = [], type(pipeline).predict
+    monkeypatch.setattr(
+        type(pipeline), "predict", lambda *a, **k: passes.append(1) or predict(*a, **k)
+    )
+    model, known = Chronos(weights), history(values, 4)
+    points, quantiles = model.forecast(known), model.forecast_quantiles(known, levels)
+    assert quantiles == pytest.approx(expected[0].reshape(4, 5).numpy(), rel=1e-4)
+    assert np.array_equal(quantiles[:, 2], points)
+    assert len(passes) == 1
+    moved = model.forecast_quantiles(history(values + 100, 4), levels)
+    assert moved == pytest.approx(quantiles + 100)
+
+
+def test_chronos_has_normal_tails_beyond_its_trained_levels():
+    known = history(wave(40, 4)[0], 3)
+    quantiles = make("chronos").forecast_quantiles(known, [0.01, 0.1, 0.5, 0.9, 0.999])
+    lowest, low, median, high, highest = quantiles.T
+    assert lowest == pytest.approx(norm.ppf(0.01, median, (median - low) / norm.ppf(0.9)))
+    assert highest == pytest.approx(norm.ppf(0.999, median, (high - median) / norm.ppf(0.9)))
+
+
+@pytest.mark.parametrize(
+    ("values", "change"),
+    [([7.0] * 30, 0), ([7.0], 0), ([7.0, 5.0, 7.0], 2), ([1.0, np.nan, np.nan, np.nan, 7.0], 3)],
+    ids=["constant", "one value", "too few", "too few with a gap"],
+)
+def test_chronos_gives_a_flat_or_short_series_the_quantiles_of_a_random_walk(values, change):
+    quantiles = make("chronos").forecast_quantiles(history(values, 4), [0.025, 0.5, 0.975])
+    assert quantiles[0] == pytest.approx(7 + change * np.array([-1.96, 0, 1.96]), abs=1e-3)
+    assert quantiles[3] - 7 == pytest.approx(2 * (quantiles[0] - 7))
 
 
 def test_pycaret_ranks_by_the_forecast_and_for_the_steps_wanted():

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from making import evaluate, numbered, row_of
 from scipy.stats import norm
 from sklearn.metrics import mean_pinball_loss
 from torch.nn import functional
@@ -116,6 +117,48 @@ def test_quantiles_match_skewed_noise_and_the_prediction_is_the_median():
     assert offsets[levels].tolist() == pytest.approx(np.exp(norm.ppf(levels)), rel=0.1, abs=0.15)
     assert np.array_equal(quantiles[0.5], fitted.predict(inputs))
     assert (np.diff(quantiles) >= 0).all()
+
+
+def test_levels_that_it_was_not_trained_on_follow_normal_noise():
+    random, levels = np.random.default_rng(0), [0.01, 0.1, 0.3, 0.5, 0.975]
+    inputs = random.normal(size=(4000, 1, 1))
+    target = inputs[:, 0, 0] + 0.5 * random.normal(size=4000)
+    (fitted,) = Network(TFT, epochs=15, batch_size=200).fit_stack([Training(inputs, target, 0)])
+    quantiles = fitted.predict_quantiles(inputs, levels)
+    assert (quantiles - inputs[:, 0]).mean(0) == pytest.approx(0.5 * norm.ppf(levels), abs=0.15)
+    assert np.array_equal(quantiles[:, [1, 3]], fitted.details(inputs)["quantiles"][[0.1, 0.5]])
+    assert (np.diff(quantiles) >= 0).all()
+
+
+def test_trained_on_the_median_alone_it_gives_that_at_every_level():
+    inputs = np.random.default_rng(0).normal(size=(20, 2, 1))
+    (fitted,) = Network(TFT, epochs=1, quantiles=[0.5]).fit_stack(
+        [Training(inputs, inputs[:, 0, 0], 0)]
+    )
+    assert (fitted.predict(inputs) == fitted.predict_quantiles(inputs, [0.1, 0.9]).T).all()
+
+
+def test_a_subclass_with_its_own_forward_has_no_trained_quantiles():
+    class Negated(TFT):
+        def forward(self, inputs):
+            return -super().forward(inputs)
+
+    inputs = np.random.default_rng(0).normal(size=(20, 2, 1))
+    (fitted,) = Network(Negated, epochs=1).fit_stack([Training(inputs, inputs[:, 0, 0], 0)])
+    with pytest.raises(InputError, match=r"model\.quantile_source=conformal"):
+        fitted.predict_quantiles(inputs, [0.1, 0.9])
+
+
+def test_in_a_run_its_quantiles_widen_where_the_noise_does():
+    random = np.random.default_rng(0)
+    is_wild = random.integers(2, size=1500)
+    frame = numbered(random.normal(size=1500) * np.where(is_wild, 4, 1), wild=is_wild)
+    keys = {"dataset.known": ["wild"], "dataset.learn": "level", "model.lookback": 2}
+    run = evaluate(frame, ["tft"], "holdout", keys, quantiles=[0.05, 0.95])
+    rows = run.predictions.query("model == 'tft'")
+    widths = (rows["q0.95"] - rows["q0.05"]).groupby(is_wild[rows["time"]]).mean()
+    assert widths.tolist() == pytest.approx(2 * norm.ppf(0.95) * np.array([1, 4]), rel=0.25)
+    assert row_of(run.scores, model="tft")["coverage"] == pytest.approx(0.9, abs=0.05)
 
 
 def test_a_static_category_decides_how_the_past_is_used():

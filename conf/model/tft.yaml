@@ -5,6 +5,7 @@ hidden: 16
 heads: 4
 dropout: 0.1
 quantiles: [0.1, 0.5, 0.9]  # the median is the prediction
+quantile_source: calibrated
 epochs: 40
 learning_rate: 0.005
 batch_size: 32

@@ -50,11 +50,15 @@ class Adapter(ABC):
         return self
 
     def forecast(self, history: History, /) -> Floats:
-        ready = self._fitted or self.pretrained
-        if not (ready and history.steps and varies(history.target, FEWEST_VALUES)):
+        if not self._needs_library(history):
             return np.full(history.steps, history.target[-1])
         with self._library():
             return np.asarray(self._forecast(history), dtype=float)
+
+    def _needs_library(self, history: History) -> bool:
+        """Tell whether the library makes this forecast. Otherwise it is the last value."""
+        ready = self._fitted or self.pretrained
+        return bool(ready and history.steps and varies(history.target, FEWEST_VALUES))
 
     @abstractmethod
     def _fit(self, history: History) -> None: ...

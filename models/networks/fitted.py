@@ -9,9 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.errors import InputError
 from outsample.models.networks.stack import checked_forward
 from outsample.models.networks.stackable import Stackable, is_stackable
 from outsample.models.networks.streams import seeded
+from outsample.models.quantiles import quantiles_at
 
 BLOCK = 64
 """The number of samples per forward pass when predicting.
@@ -40,6 +42,22 @@ class FittedNetwork:
         with torch.no_grad(), seeded(0):
             rows = (_block(inputs, index, 1) for index in range(len(inputs)))
             return np.array([checked_forward(self.module, row).item() for row in rows])
+
+    def predict_quantiles(self, inputs: Floats, levels: Sequence[float], /) -> Floats:
+        """Predict sample × level, from the module's `quantiles` output, as `quantiles_at` does.
+
+        Args:
+            inputs: Windows, as sample × step × feature.
+            levels: Ascending levels, which need not be those that the module was trained on.
+        """
+        if not (is_stackable(self.module) and "quantiles" in self.module.labels):
+            raise InputError(
+                f"{type(self.module).__name__} is not trained on quantiles: only a Stackable "
+                'whose forward_stack gives "quantiles" is. Set model.quantile_source=conformal.'
+            )
+        trained = list(map(float, self.module.labels["quantiles"]))
+        values = _outputs(self.module, inputs, ["quantiles"])["quantiles"]
+        return quantiles_at(levels, trained, values)
 
     def details(self, inputs: Floats, /) -> dict[str, pd.DataFrame]:
         """Return the network's interpretable outputs, as tables with a row per sample.

@@ -36,6 +36,8 @@ class TFT(Stackable):
         quantiles: The levels to predict, each above 0 and below 1. They must include 0.5.
     """
 
+    gives_quantiles = True
+
     def __init__(
         self,
         n_features: int,
