@@ -26,6 +26,8 @@ PERIODS, TESTED, HORIZON = 72, 6, 2
 SCHEME = Validation("rolling", Component("outsample.schemes.Rolling", {"refit": TESTED // 2}))
 DATASET = Dataset(target=("sales",), time=("month",), known=("price",))
 ROUNDING = 1e-6
+# More levels than a fit has samples or steps, so that a transposed result has the wrong shape.
+LEVELS = (0.05, 0.25, 0.5, 0.9)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,10 @@ def example_frame(seed: int = 0) -> pd.DataFrame:
 
 
 def check_model(model: Model) -> Iterator[Check]:
-    """Yield the outcome of each check. If the model does not run at all, the rest are skipped."""
+    """Yield the outcome of each check. If the model does not run at all, the rest are skipped.
+
+    Each check covers the model's own quantiles too, if a run would use them.
+    """
     frame = example_frame()
     task = _task(frame)
     try:
@@ -103,9 +108,11 @@ def _no_look_ahead(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
     corrupted.loc[origin + 1 :, "weather"] = "storm"
     corrupted.loc[origin + HORIZON + 1 :, "price"] *= 1000
     predicted = _predict(_task(corrupted), model, slice(0, 1))
-    if np.isclose(predicted[0], reference[0], rtol=ROUNDING, atol=0):
+    is_same = np.isclose(predicted[0], reference[0], rtol=ROUNDING, atol=0)
+    if is_same.all():
         return ""
-    return "a prediction moved when only later data changed: predict each row from itself alone"
+    what = "quantile" if is_same[0] else "prediction"
+    return f"a {what} moved when only later data changed: predict each row from itself alone"
 
 
 CHECKS: dict[str, Callable[[pd.DataFrame, Model, Floats], str]] = {
@@ -126,7 +133,11 @@ def _task(frame: pd.DataFrame) -> Task:
 
 
 def _predict(task: Task, model: Model, folds: slice = slice(None)) -> Floats:
+    """Predict the folds' test samples, as sample × output: the point, then any own quantiles."""
     model = replace(model, use=None)  # Those features are another dataset's.
+    has_own = model.tags.gives_quantiles and model.quantile_source != "conformal"
+    levels = LEVELS if has_own and model.input in ("rows", "windows", "series") else ()
     with isolated(model):
         chosen = outer_folds(task, SCHEME, 0).folds[folds]
-        return Prediction.concatenate(predict_folds(task, model, SCHEME, chosen, seed=0)).points
+        predictions = predict_folds(task, model, SCHEME, chosen, seed=0, levels=levels)
+    return np.column_stack(list(Prediction.concatenate(predictions).columns.values()))

@@ -1,7 +1,7 @@
 """`outsample check` tests that a model behaves as the harness requires.
 
 It checks the shapes of the predictions, that a seed makes them repeatable, that no state is carried
-between fits, and that no future data is used.
+between fits, and that no future data is used. A model's own quantiles are held to the same rules.
 """
 
 from argparse import Namespace
