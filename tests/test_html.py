@@ -82,6 +82,8 @@ def runs(tmp_path_factory):
         search = ["optimizer=random,gwo,woa", "search.over=features", "search.budget=40"]
         for words in (
             [*series, "model=ridge,ols", "steps=2,3", "seed=0,1", "interval=0.8", "out=panel"],
+            [*series, "model=ridge", "validation=rolling", "steps=3", "validation.step=3",
+             "metric=wql", "interval=0.9", "out=quantiles"],
             [*separate, *search, "validation=random_holdout", "seed=range(4)", "out=search"],
             [*series, "model=ridge", "validation=rolling", "validation.leaks=[no_test_set]",
              "out=leaky"],
@@ -111,6 +113,14 @@ def test_a_run_opens_with_its_verdict_and_draws_its_charts_within_the_window(vis
         *("folds", "tests", "confidence_set", "seeds", "horizons"),
     }
     assert {"rolling", "random", "ridge"} <= set(chart_text(page, "contrast"))
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_quantiles_are_drawn_as_bands_and_against_the_diagonal(visit, runs, width):
+    page = visit(runs / "quantiles/report.html", width)
+    assert {"10% to 90%", "40% to 60%"} <= set(chart_text(page, "forecasts"))
+    assert {"ridge", "Observed share"} <= set(chart_text(page, "calibration"))
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
@@ -144,7 +154,14 @@ def test_a_click_on_a_heading_sorts_by_number_or_by_name(visit, runs):
         table.locator("th").nth(at).click()
         return table.locator(f"td:nth-child({at + 1})").all_inner_texts()
 
-    assert after_click("Model") == ["drift", "naive", "ols", "ridge", "seasonal_naive"]
+    assert after_click("Model") == [
+        "drift",
+        "naive",
+        "ols",
+        "recent_mean",
+        "ridge",
+        "seasonal_naive",
+    ]
     rising = [int(re.match(r"-?\d+", text)[0]) for text in after_click("Skill")]
     falling = [int(re.match(r"-?\d+", text)[0]) for text in after_click("Skill")]
     assert rising == sorted(rising) == falling[::-1]

@@ -52,7 +52,10 @@ THEME: Spec = {
     "axisQuantitative": {"tickCount": 6},
     "axisTemporal": {"tickCount": 6},
     "axisYDiscrete": {"ticks": False, "domain": False, "labelPadding": 6},
-    "legend": {"orient": "top", "labelFontSize": 12, "labelLimit": 200, "columns": 4},
+    "legend": {
+        **{"orient": "top", "labelFontSize": 12, "labelLimit": 200, "columns": 4},
+        "layout": {"top": {"direction": "vertical", "margin": 4}},  # Two legends are stacked.
+    },
     "header": {"labelFontSize": 12, "labelFontWeight": "bold", "labelLimit": 260},
     "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#52606d", "offset": 10},
 }

@@ -1,11 +1,12 @@
 """A task's results as tables for people to read."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from outsample.report.document import Columns, Entry, Listing, figure, listing
-from outsample.report.numbers import number, p_value, percent, with_interval
+from outsample.report.numbers import level_percent, number, p_value, percent, with_interval
 from outsample.report.terminal import MOST_ROWS
 from outsample.report.verdict import mark_legend
 from outsample.scoring.statistics import ROUNDING, SIGNIFICANT
@@ -17,6 +18,12 @@ SIGNS = (
     "(Holm-adjusted)."
 )
 SPREAD = "Mean ± standard deviation over seeds."
+SCORE_HEADINGS = {
+    **{"rmse": "RMSE", "mae": "MAE", "mase": "MASE", "rmsse": "RMSSE", "wape": "WAPE"},
+    **{"smape": "sMAPE", "bias": "Bias", "r2": "R²", "wql": "WQL", "sql": "SQL"},
+    "winkler": "Winkler",
+}
+"""The heading of each column of summary.csv that the table of scores shows."""
 
 
 def results_listing(result: TaskResult, brief: bool = False) -> Listing:
@@ -52,8 +59,8 @@ def results_listing(result: TaskResult, brief: bool = False) -> Listing:
         membership = {True: "in", False: "out"}
         columns["Confidence set"] = [membership.get(row.get("in_mcs", ""), "") for row in leaders]
     nominal = next((row.get("nominal_coverage") for row in result.ranked), None)
-    coverage = f"Coverage{line_break.strip(',')}of {nominal:.0%}" if nominal else "Coverage"
-    columns[coverage] = [figure(row.get("coverage"), percent) for row in leaders]
+    of_nominal = f"{line_break.strip(',')}of {level_percent(nominal)}" if nominal else ""
+    columns[f"Coverage{of_nominal}"] = [figure(row.get("coverage"), percent) for row in leaders]
     columns |= _optimism([contrast.get(name) for name in names], "\n" if brief else " ")
 
     if brief:
@@ -67,15 +74,20 @@ def results_listing(result: TaskResult, brief: bool = False) -> Listing:
 
 
 def scores_listing(result: TaskResult) -> Listing:
-    """Tabulate each model's RMSE, MAE, MASE, R² and Winkler score under the main scheme."""
-    rows = result.ranked
+    """Tabulate each model's standard scores under the main scheme, except any that it lacks."""
+    rows, metric = result.ranked, result.outline.metric.name
     columns: Columns = {"Model": [_model(result, row) for row in rows]}
-    headings = {"rmse": "RMSE", "mae": "MAE", "mase": "MASE", "r2": "R²", "winkler": "Winkler"}
-    for key, heading in headings.items():
-        like = 1.0 if key == "r2" else _like(rows, key)
-        columns[heading] = [mean_and_spread(row, key, like) for row in rows]
-    columns |= _counts(rows)
-    return listing("scores", f"Scores {result.under}", columns)
+    for key in (key for key in SCORE_HEADINGS if key in rows[0]):
+        like = 1.0 if key in ("r2", "bias") else _like(rows, key)
+        columns[SCORE_HEADINGS[key]] = [mean_and_spread(row, key, like) for row in rows]
+    notes = []
+    if "bias" in rows[0]:
+        notes.append("WAPE, sMAPE and bias are shares: a bias of 0.1 means 10% too high in total.")
+    is_shown = result.outline.scaled and metric in SCORE_HEADINGS and metric in rows[0]
+    if is_shown and not all(math.isclose(r[metric], r["score"], abs_tol=ROUNDING) for r in rows):
+        differs = f"{SCORE_HEADINGS[metric]} differs from the one that ranks the models"
+        notes.append(f"No series is weighted or set aside here, so {differs}.")
+    return listing("scores", f"Scores {result.under}", columns | _counts(rows), " ".join(notes))
 
 
 def contrast_listing(result: TaskResult) -> Iterator[Listing]:
@@ -105,7 +117,7 @@ def overview_listing(results: Sequence[TaskResult]) -> Listing:
         "Question": [figure(number, str) for number in range(1, len(results) + 1)],
         "Run": [result.run for result in results],
         "Dataset": [result.outline.dataset for result in results],
-        "Horizon": [figure(result.outline.horizon, str) for result in results],
+        "Horizon": [Entry(steps_text(result), result.outline.horizon) for result in results],
         "Scheme": list(map(_scheme, results)),
         "Best": [_model(result, row) if row else "" for result, row in winners],
     }
@@ -142,6 +154,12 @@ def merged_listing(results: Sequence[TaskResult]) -> Listing:
     }
     caption = f"Across runs {first.under}, whose settings may differ. Tests are within each run."
     return listing("merged", first.outline.question, columns, caption)
+
+
+def steps_text(result: TaskResult) -> str:
+    """Write the steps that a task scores, as in "6" or, for a path, "13 to 36"."""
+    first, horizon = result.outline.first_step, result.outline.horizon
+    return f"{first} to {horizon}" if first < horizon else str(horizon)
 
 
 def mean_and_spread(row: Row, key: str, like: float | None) -> Entry:

@@ -18,6 +18,11 @@ def percent(share: float) -> str:
     return "<-999%" if share < -9.99 else f"{round(100 * share):d}%"
 
 
+def level_percent(level: float) -> str:
+    """Write a quantile's or an interval's level as a percentage, without rounding 99.8% to 100%."""
+    return f"{100 * level:.10g}%"
+
+
 def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pandas as pd
 
+from outsample.metrics import MASE, RMSSE, SMAPE, quantiles_in
+from outsample.report.bands import Bands, interval_lines
+from outsample.report.calibration import calibration_chart
 from outsample.report.charts import (
     GREY,
     INK,
     ORANGE,
     PALETTE,
     Chart,
+    Spec,
     amount,
     category,
     counting,
@@ -26,7 +30,7 @@ from outsample.report.charts import (
     tooltip,
 )
 from outsample.report.score_charts import FEW_ENTRANTS
-from outsample.scoring.task_result import TaskResult
+from outsample.scoring.task_result import Row, TaskResult
 
 MOST_PERIODS = 300
 MOST_STRETCHES = 60
@@ -36,19 +40,15 @@ MOST_SERIES = 12
 MOST_SCHEMES = 4
 MOST_FOLDS = 6
 MOST_TICKS = 120
+MOST_REPEATED = 0.1
+"""Whole paths are drawn if at most this share of the forecasts is for a period forecast before."""
 PLOTTED = [
-    "seed",
-    "shuffle",
-    "group",
-    "time",
-    "step",
-    "actual",
-    "predicted",
-    "scale",
-    "low",
-    "high",
+    *("seed", "shuffle", "group", "origin", "time", "step", "actual", "predicted", "low", "high"),
+    *("scale", "series_weight", "loss"),
 ]
 """The columns of the predictions that charts need. The others would double the memory."""
+SERIES_METRICS = {"mase": MASE(), "rmsse": RMSSE(), "smape": SMAPE()}
+"""The metrics that average over series, so that a series' mean loss is not its own score."""
 ACTUAL = "actual values"
 PARTS = {"Training": "#a9cfe6", "Test": ORANGE}
 Predictions = Mapping[str, pd.DataFrame]
@@ -57,27 +57,62 @@ Predictions = Mapping[str, pd.DataFrame]
 
 def prediction_charts(result: TaskResult) -> Iterator[Chart]:
     """Plot the best models' predictions, their errors by period, step and series, and the folds."""
-    predictions = {
-        result.label(row): result.predictions_of(row).filter(PLOTTED)
-        for row in result.best(FEW_ENTRANTS)
-    }
+    best = result.best(FEW_ENTRANTS)
+    predictions = {result.label(row): _plotted(result, row, row is best[0]) for row in best}
     of_best = next(iter(predictions.values()))
     timed = bool(of_best["time"].notna().any())
     if timed:
         predictions = {
             name: frame.assign(time=as_times(frame["time"])) for name, frame in predictions.items()
         }
-    yield _paths(result, predictions) if result.outline.horizon else _estimates(result, predictions)
-    if timed and of_best["time"].nunique() > 1:
-        yield _by_period(result, predictions)
+        of_best = next(iter(predictions.values()))
+    own_dates = timed and result.outline.scaled and _has_own_dates(result, of_best)
+    if result.outline.horizon:
+        yield _paths(result, predictions, own_dates)
+    else:
+        yield _estimates(result, predictions)
+    if quantiles_in(of_best):
+        yield calibration_chart(result)
+
+    note = ""
+    if (is_aside := of_best["series_weight"] == 0).any():
+        count = of_best.loc[is_aside, "group"].nunique()
+        note = f"Without the {count:,} series that the ranking leaves out."
+        predictions = {name: f[f["series_weight"] > 0] for name, f in predictions.items()}
+        of_best = of_best[~is_aside]
+    if own_dates:
+        # From one origin, a series' periods are its steps, which have a chart already.
+        if of_best.groupby("group")["origin"].nunique().max() > 1:
+            yield _by_own_period(result, predictions, note)
+    elif timed and of_best["time"].nunique() > 1:
+        yield _by_period(result, predictions, note)
     if of_best["step"].nunique() > 1:
-        rows = _errors(result, predictions, "step")
-        x = counting("key", "Step")
-        spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
-        yield Chart("by_step", f"Error by step ahead {result.under}", spec)
+        rows, title = _errors(result, predictions, "step")
+        spec = lines(rows, counting("key", "Step"), amount("error", title, zero=True))
+        yield Chart("by_step", f"Error by step ahead {result.under}", spec, note)
     if of_best["group"].nunique() > 1:
-        yield _by_series(result, predictions)
-    yield from _folds(result, timed)
+        yield _by_series(result, predictions, note)
+    yield from _folds(result, timed and not own_dates)
+
+
+def _plotted(result: TaskResult, row: Row, with_quantiles: bool) -> pd.DataFrame:
+    """Return the columns of one model's predictions that the charts need."""
+    frame = result.predictions_of(row)
+    columns = [*PLOTTED, f"{result.outline.metric.name}_scale"]
+    if with_quantiles:
+        columns += [values.name for values in quantiles_in(frame).values()]
+    # A run of an earlier release has neither weights nor losses.
+    lacking = {"series_weight": 1.0, "loss": np.nan}
+    return frame.filter(columns).assign(**{k: v for k, v in lacking.items() if k not in frame})
+
+
+def _has_own_dates(result: TaskResult, predictions: pd.DataFrame) -> bool:
+    """Tell whether the series are tested on different dates, as under `validation.align=end`.
+
+    The folds give the dates of the series that ends last, so the others are tested before those.
+    """
+    starts = as_times(result.part("folds", result.scheme)["test_start"])
+    return bool(predictions["time"].min() < starts.min())
 
 
 def as_times(labels: pd.Series) -> pd.Series:
@@ -94,10 +129,6 @@ def as_times(labels: pd.Series) -> pd.Series:
     return pd.Series(np.asarray(times)[codes], labels.index)
 
 
-def _rmse_title(result: TaskResult) -> str:
-    return "Scaled RMSE" if result.outline.scaled else "RMSE"
-
-
 def _one_pass(predictions: pd.DataFrame) -> pd.DataFrame:
     """Keep only the rows of the first seed and the first repeat of a shuffled split.
 
@@ -107,15 +138,19 @@ def _one_pass(predictions: pd.DataFrame) -> pd.DataFrame:
     return predictions[(seed == seed[0]) & (shuffle == shuffle[0])]
 
 
-def _paths(result: TaskResult, predictions: Predictions) -> Chart:
-    """Plot the forecasts for the furthest step ahead beside the actual values, over time."""
+def _paths(result: TaskResult, predictions: Predictions, own_dates: bool) -> Chart:
+    """Plot the forecasts beside the actual values, with the best model's quantiles or interval.
+
+    Paths are drawn whole unless they overlap. Then only their furthest step is drawn.
+    """
     best, of_best = next(iter(predictions.items()))
-    step, notes = of_best["step"].max(), []
-    if of_best["step"].nunique() > 1:
-        notes.append(f"At step {step}.")
+    step, groups, notes = of_best["step"].max(), [], []
+    whole = False
+    if (first := of_best["step"].min()) < step:
+        whole = _one_pass(of_best).duplicated(["group", "time"]).mean() <= MOST_REPEATED
+        notes.append(f"Steps {first} to {step} from each origin." if whole else f"At step {step}.")
     if of_best["seed"].nunique() > 1:
         notes.append("The first seed.")
-    groups = []
     if result.outline.scaled:
         size = of_best["actual"].abs().groupby(of_best["group"]).mean()
         groups = list(size.nlargest(MOST_PLOTS).index)
@@ -123,31 +158,63 @@ def _paths(result: TaskResult, predictions: Predictions) -> Chart:
             notes.append(f"The {len(groups)} largest of {len(size):,} series.")
     parts = []
     for name, frame in predictions.items():
-        frame = frame[(frame["step"] == step) & (frame["group"].isin(groups) if groups else True)]
+        frame = frame if whole else frame[frame["step"] == step]
+        frame = frame[frame["group"].isin(groups)] if groups else frame
         frame = _one_pass(frame) if len(frame) else frame
-        path = pd.DataFrame({"group": frame["group"], "time": frame["time"], "name": name})
+        path = frame[["group", "time"]].assign(name=name)
+        if whole:  # No line joins one path to the next.
+            path["path"] = pd.factorize(frame["origin"])[0]
         if name == best:
+            bands = Bands.of(frame)
             parts.append(path.assign(name=ACTUAL, value=frame["actual"]))
-            path = path.join(frame.filter(["low", "high"]))
+            path = path.join(frame.filter(["low", "high"])).join(bands.fields(frame))
         parts.append(path.assign(value=frame["predicted"]))
     rows = pd.concat(parts, ignore_index=True)
-    times, most = rows["time"].drop_duplicates(), MOST_PERIODS // (3 if groups else 1)
-    if len(times) > most:
-        rows = rows[rows["time"] >= times.nlargest(most).min()]
-        notes.append(f"The last {most} of {len(times):,} periods.")
+    age, most = _periods_from_end(rows, own_dates), MOST_PERIODS // (3 if groups else 1)
+    if (periods := age.max() + 1) > most:
+        rows = rows[age < most]
+        notes.append(f"The last {most} of {periods:,} periods.")
     rows["time"], x = timeline(rows["time"])
     colour = category("name", [ACTUAL, *predictions], [INK, *PALETTE])
-    style = {"point": len(times) == 1}
-    layers = [
-        layer("line", style | {"strokeWidth": 1.3}, y=amount("value"), color=colour),
-        layer("line", style, f"datum.name == '{ACTUAL}'", y=amount("value"), color=colour),
+    separate, detail = bool(periods == 1), {"detail": "path"} if whole else {}
+    style, y = {"point": separate}, amount("value")
+    layers, band_notes = _uncertainty(rows, bands, best, separate, detail)
+    layers += [
+        layer("line", style | {"strokeWidth": 1.3}, y=y, color=colour, **detail),
+        layer("line", style, f"datum.name == '{ACTUAL}'", y=y, color=colour, **detail),
     ]
-    if "low" in rows and rows["low"].notna().any():
-        band = layer("area", {"opacity": 0.15}, "isValid(datum.low)", y=amount("low"), y2="high")
-        layers, notes = [band, *layers], [*notes, f"The band is the interval of {best}."]
     spec = plot(rows if groups else rows.drop(columns="group"), *layers, encoding={"x": x})
-    spec = multiples(spec, "group", groups) if groups else spec
-    return Chart("forecasts", f"Forecasts and actual values {result.under}", spec, " ".join(notes))
+    spec = multiples(spec, "group", groups, ["x", "y"] if own_dates else ["y"]) if groups else spec
+    caption = " ".join([*notes, *band_notes])
+    return Chart("forecasts", f"Forecasts and actual values {result.under}", spec, caption)
+
+
+def _periods_from_end(rows: pd.DataFrame, own_dates: bool) -> pd.Series:
+    """Count the later times in `rows` for each row: in its own series, or in any."""
+    times = rows.groupby("group")["time"] if own_dates else rows["time"]
+    return times.rank(method="dense", ascending=False).astype(int) - 1
+
+
+def _uncertainty(
+    rows: pd.DataFrame, bands: Bands, model: str, separate: bool, detail: Mapping[str, str]
+) -> tuple[list[Spec], list[str]]:
+    """Return the layers for a model's quantiles and interval, and caption sentences on them.
+
+    `separate` is for a single period, which makes no area. `detail` has further channels.
+    """
+    layers, notes = bands.layers(separate, **detail), bands.notes(separate)
+    if bands.levels:
+        notes.insert(0, f"The quantiles are those of {model}.")
+    if "low" not in rows or rows["low"].isna().all():
+        return layers, notes
+    ends: Spec = {"where": "isValid(datum.low)", "y": amount("low"), "y2": "high"}
+    if separate:
+        what, interval = "grey line is", [layer("rule", {"color": GREY}, **ends)]
+    elif bands.levels:
+        what, interval = "dotted lines are", interval_lines(**detail)
+    else:
+        what, interval = "band is", [layer("area", {"opacity": 0.15}, **ends, **detail)]
+    return [*layers, *interval], [*notes, f"The {what} the interval of {model}."]
 
 
 def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
@@ -169,25 +236,49 @@ def _estimates(result: TaskResult, predictions: Predictions) -> Chart:
     return Chart("estimates", f"Estimates of {best} {result.under}", spec, caption)
 
 
-def _errors(result: TaskResult, predictions: Predictions, by: str) -> pd.DataFrame:
-    """Compute each model's RMSE for each value of the predictions' column `by`, such as `time`.
+def _errors(result: TaskResult, predictions: Predictions, by: str) -> tuple[pd.DataFrame, str]:
+    """Compute each model's error for each value of the predictions' column `by`, such as `time`.
 
-    The result has the columns `name` (the model), `key` (the value of `by`) and `error`. On a
-    panel, each error is first divided by its series' scale, so that large series do not dominate.
+    Returns the columns `name` (the model), `key` (the value of `by`) and `error`, and the error's
+    title. The error is the weighted mean of the metric's losses. It is the RMSE if that is the
+    metric, or if no losses are stored. On a panel, that is scaled unless the metric is `rmse`.
     """
+    metric, of_best = result.outline.metric, next(iter(predictions.values()))
+    is_rmse = metric.name in ("rmse", "scaled_rmse") or of_best["loss"].isna().all()
+    is_scaled = result.outline.scaled and metric.name != "rmse"
     parts = []
     for name, frame in predictions.items():
-        scale = frame["scale"] if result.outline.scaled else 1
-        error = (frame["actual"] - frame["predicted"]) / scale
-        mean = (error**2).groupby(pd.Index(frame[by])).mean()
-        parts.append(
-            pd.DataFrame({"name": name, "key": mean.index, "error": np.sqrt(mean.to_numpy())})
-        )
-    return pd.concat(parts, ignore_index=True)
+        losses, weights, keys = frame["loss"], frame["series_weight"], pd.Index(frame[by])
+        if is_rmse:
+            scale = frame["scale"] if is_scaled else 1
+            losses = ((frame["actual"] - frame["predicted"]) / scale) ** 2
+        sums = pd.DataFrame({"loss": losses * weights, "weight": weights}).groupby(keys).sum()
+        errors = (sums["loss"] / sums["weight"]).to_numpy() ** (0.5 if is_rmse else 1)
+        parts.append(pd.DataFrame({"name": name, "key": sums.index, "error": errors}))
+    rmse_title = "Scaled RMSE" if is_scaled else "RMSE"
+    title = rmse_title if is_rmse else f"Mean loss in {metric.title}"
+    return pd.concat(parts, ignore_index=True), title
 
 
-def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
-    """Plot each model's RMSE over time, pooling neighbouring periods if there are many."""
+def _series_errors(result: TaskResult, predictions: Predictions) -> tuple[pd.DataFrame, str]:
+    """Compute each model's error on each series or group, in the form that `_errors` gives."""
+    metric, of_best = result.outline.metric, next(iter(predictions.values()))
+    scorer = SERIES_METRICS.get(metric.name)
+    if scorer is None or of_best["loss"].isna().all():
+        return _errors(result, predictions, "group")
+    parts = []
+    for name, frame in predictions.items():
+        series, groups = pd.factorize(frame["group"])
+        rows = {str(key): values.to_numpy() for key, values in frame.select_dtypes(float).items()}
+        errors = scorer.series_scores(rows | {"series": series, "weight": np.ones(len(frame))})
+        parts.append(pd.DataFrame({"name": name, "key": groups, "error": errors}))
+    return pd.concat(parts, ignore_index=True).dropna(), metric.title.removeprefix("Weighted ")
+
+
+def _by_period(
+    result: TaskResult, predictions: Predictions, note: str, axis_title: str | None = None
+) -> Chart:
+    """Plot each model's error over time, pooling neighbouring periods if there are many."""
     times = np.unique(
         np.concatenate([pd.unique(frame["time"].to_numpy()) for frame in predictions.values()])
     )
@@ -196,17 +287,26 @@ def _by_period(result: TaskResult, predictions: Predictions) -> Chart:
         name: frame.assign(time=starts[np.searchsorted(times, frame["time"].to_numpy())])
         for name, frame in predictions.items()
     }
-    rows = _errors(result, pooled, "time")
+    rows, title = _errors(result, pooled, "time")
     length = int((starts == starts[0]).sum())
     rows["key"], x = timeline(rows["key"], "key")
-    spec = lines(rows, x, amount("error", _rmse_title(result), zero=True))
+    spec = lines(rows, x | {"title": axis_title}, amount("error", title, zero=True))
     caption = f"Each point covers {length:,} periods." if length > 1 else ""
-    return Chart("by_period", f"Error by period {result.under}", spec, caption)
+    return Chart("by_period", f"Error by period {result.under}", spec, f"{caption} {note}".strip())
 
 
-def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
-    """Plot each model's RMSE on the series where the best model does worst."""
-    rows = _errors(result, predictions, "group")
+def _by_own_period(result: TaskResult, predictions: Predictions, note: str) -> Chart:
+    """Plot each model's error over time, with the series lined up at their last test periods."""
+    aligned = {
+        name: frame.assign(time=-_periods_from_end(frame, own_dates=True))
+        for name, frame in predictions.items()
+    }
+    return _by_period(result, aligned, note, "Test period, where 0 is each series' last")
+
+
+def _by_series(result: TaskResult, predictions: Predictions, note: str) -> Chart:
+    """Plot each model's error on the series where the best model does worst."""
+    rows, title = _series_errors(result, predictions)
     best = next(iter(predictions))
     noun = "series" if result.outline.scaled else "group"
     frame = rows[rows["name"] == best]
@@ -215,7 +315,7 @@ def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
     dots = layer(
         "point",
         {"size": 50, "opacity": 1},
-        x=sizes(rows["error"], _rmse_title(result)),
+        x=sizes(rows["error"], title),
         color=category("model", predictions),
         tooltip=tooltip("model", "error"),
     )
@@ -223,7 +323,7 @@ def _by_series(result: TaskResult, predictions: Predictions) -> Chart:
     if len(worst) < len(frame):
         caption = f"The {len(worst)} of {len(frame):,} where {best} does worst."
     spec = plot(rows, dots, **ranked_axis(worst))
-    return Chart("by_series", f"Error by {noun} {result.under}", spec, caption)
+    return Chart("by_series", f"Error by {noun} {result.under}", spec, f"{caption} {note}".strip())
 
 
 def _folds(result: TaskResult, timed: bool) -> Iterator[Chart]:

@@ -112,15 +112,24 @@ def _overview(results: Sequence[TaskResult], charted: int) -> Section:
     by_horizon: dict[tuple[object, ...], list[TaskResult]] = defaultdict(list)
     for result in (result for result in results if result.ranked):
         outline = result.outline
-        same_question[outline.data, outline.question, outline.metric, result.under].append(result)
+        scoring = outline.metric, _scored_levels(result), result.under
+        same_question[outline.data, outline.question, scoring].append(result)
         if outline.horizon:
-            by_horizon[result.run, outline.dataset, result.under].append(result)
+            by_horizon[result.run, outline.dataset, scoring].append(result)
     blocks: list[Block] = [listings.overview_listing(results)]
     for group in same_question.values():
         if len({result.run for result in group}) > 1:
             blocks.append(listings.merged_listing(group))
     blocks += [horizon_chart(group) for group in by_horizon.values() if len(group) > 1][:charted]
     return Section(counted(len(results), "question"), list(_tally(results)), blocks)
+
+
+def _scored_levels(result: TaskResult) -> tuple[str, ...]:
+    """Name the quantiles that the metric scores. Scores on other levels are not comparable."""
+    if result.outline.metric.name not in ("pinball", "wql", "sql"):
+        return ()
+    filled = result.tables["scores"].dropna(axis="columns", how="all")
+    return tuple(name for name in filled if name.startswith("coverage_q"))
 
 
 def _tally(results: Sequence[TaskResult]) -> Iterator[Sentence]:
@@ -145,9 +154,9 @@ def _tally(results: Sequence[TaskResult]) -> Iterator[Sentence]:
     )
     if len(results) <= MOST_OPEN:
         for number, result in enumerate(results, start=1):
-            subject = _in_run(
-                result, f"{result.outline.dataset} at horizon {result.outline.horizon}"
-            )
+            outline = result.outline
+            noun = "steps" if outline.first_step < outline.horizon else "horizon"
+            subject = _in_run(result, f"{outline.dataset} at {noun} {listings.steps_text(result)}")
             sentences = [str(sentence) for sentence in verdict(result) if not is_warning(sentence)]
             yield f"{number}. {subject}. {' '.join(sentences)}"
         return

@@ -67,7 +67,7 @@ def certainty_charts(result: TaskResult) -> Iterator[Chart]:
 
 
 def horizon_chart(results: Sequence[TaskResult]) -> Chart:
-    """Plot the best models' scores by horizon, from tasks on one dataset under one scheme."""
+    """Plot the best models' scores by horizon, from tasks with one dataset, scheme and metric."""
     first = results[0]
     best = {result.label(row): 0 for result in results for row in result.best(FEW_ENTRANTS)}
     shown = list(best)[: 2 * FEW_ENTRANTS + 2]
@@ -77,7 +77,9 @@ def horizon_chart(results: Sequence[TaskResult]) -> Chart:
         for row in result.ranked
         if result.label(row) in shown
     )
-    x, y = counting("horizon", "Horizon"), amount("error", first.outline.metric.title)
+    is_path = any(result.outline.first_step < result.outline.horizon for result in results)
+    x = counting("horizon", "Last step of the path" if is_path else "Horizon")
+    y = amount("error", first.outline.metric.title)
     title = f"{first.outline.dataset}: error by horizon {first.under}"
     return Chart("horizons", title, lines(rows, x, y), first.run)
 
@@ -86,6 +88,12 @@ def _cut_note(result: TaskResult, shown: Sequence[Row]) -> str:
     """Return a caption sentence saying how many of the models a chart shows, or "" if all."""
     total = len(result.ranked)
     return f" The best {len(shown)} of {total:,} are shown." if len(shown) < total else ""
+
+
+def _scope_note(result: TaskResult) -> str:
+    """Return a caption sentence that limits tests across series to the test period, or ""."""
+    is_across = any(note.code == "across_series" for note in result.outline.notes)
+    return " Tested across series, so this holds for this test period." if is_across else ""
 
 
 def _honest_and_random(result: TaskResult, shown: Sequence[Row]) -> Chart:
@@ -168,7 +176,7 @@ def _by_scheme(result: TaskResult, table: str, shown: Sequence[Row]) -> tuple[Sp
 
 
 def _tests(result: TaskResult) -> Iterator[Chart]:
-    """Plot the Diebold–Mariano tests between the best models as a heat map."""
+    """Plot the tests of equal accuracy between the best models as a heat map."""
     shown, tests = result.best(MOST_TESTED), result.part("tests", result.scheme)
     if tests.empty:
         return
@@ -180,13 +188,15 @@ def _tests(result: TaskResult) -> Iterator[Chart]:
         & tests["model_b"].isin(models)
     ]
     cells: list[Spec] = []
-    for test in tests.dropna(subset="statistic").to_dict("records"):
+    # The statistic that `p_holm` comes from. A run of an earlier release has no `t`.
+    statistic = "t" if "t" in tests else "statistic"
+    for test in tests.dropna(subset=[statistic, "p_holm"]).to_dict("records"):
         a, b = (names.get((test[f"model_{side}"], test[f"optimizer_{side}"])) for side in "ab")
         if a is not None and b is not None:
             label = p_value(test["p_holm"]).replace("0.", ".").replace("1.000", "1")
             # A positive statistic favours b.
-            cells.append({"row": a, "column": b, "value": -test["statistic"], "label": label})
-            cells.append({"row": b, "column": a, "value": test["statistic"], "label": label})
+            cells.append({"row": a, "column": b, "value": -test[statistic], "label": label})
+            cells.append({"row": b, "column": a, "value": test[statistic], "label": label})
     if cells:
         order = list(names.values())
         caption = (
@@ -194,8 +204,8 @@ def _tests(result: TaskResult) -> Iterator[Chart]:
             "the size of the statistic. The numbers are Holm-adjusted p-values."
         )
         spec = heat_map(pd.DataFrame(cells), order, order, limit=4)
-        title = f"Diebold–Mariano tests {result.under}"
-        yield Chart("tests", title, spec, caption + _cut_note(result, shown))
+        title = f"Tests of equal accuracy {result.under}"
+        yield Chart("tests", title, spec, caption + _scope_note(result) + _cut_note(result, shown))
 
 
 def _confidence_set(result: TaskResult) -> Iterator[Chart]:
@@ -220,5 +230,6 @@ def _confidence_set(result: TaskResult) -> Iterator[Chart]:
         **ranked_axis(rows["name"]),
     )
     caption = f"The set holds the best model with {CONFIDENCE:.0%} confidence."
+    caption += _scope_note(result) + _cut_note(result, shown)
     title = f"Model confidence set {result.under}"
-    yield Chart("confidence_set", title, spec, caption + _cut_note(result, shown))
+    yield Chart("confidence_set", title, spec, caption)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from outsample.report.document import Columns, figure, listing
-from outsample.report.listings import mean_and_spread
+from outsample.report.listings import SCORE_HEADINGS, mean_and_spread
 from outsample.report.markdown import markdown_table, markdown_text
 from outsample.report.numbers import number
 from outsample.scoring.task_result import entrant
@@ -58,6 +58,9 @@ def _scores(summary: pd.DataFrame) -> Columns:
     rows, headings = summary.sort_values("rank").to_dict("records"), dict(SCORES)
     if "rmse" in summary and not summary["scaled_rmse"].equals(summary["rmse"]):
         headings["scaled_rmse"] = "Scaled RMSE"
+    metric = rows[0].get("metric", "rmse")
+    if "score" in summary and metric not in (*SCORES, "scaled_rmse"):  # It orders the rows.
+        headings = {"score": SCORE_HEADINGS.get(metric, metric), **headings}
     columns: Columns = {"Model": list(map(entrant, rows))}
     for key, heading in headings.items():
         columns[heading] = [

@@ -2,10 +2,13 @@
 
 import pandas as pd
 
+from outsample.report.bands import Bands, interval_lines
 from outsample.report.charts import (
     BLUE,
+    GREY,
     INK,
     Chart,
+    Spec,
     amount,
     category,
     layer,
@@ -27,7 +30,7 @@ def forecast_chart(made: Forecast) -> Chart:
 
 
 def _paths(forecast: Forecast) -> Chart:
-    """Plot each series' recent history, followed by its forecast and interval."""
+    """Plot each series' recent history, followed by its forecast, interval and quantiles."""
     future = forecast.table if "group" in forecast.table else forecast.table.assign(group="")
     steps = int(future["step"].max())
     past = forecast.history.groupby("group").tail(max(FEWEST_PAST_PERIODS, 4 * steps))
@@ -37,12 +40,16 @@ def _paths(forecast: Forecast) -> Chart:
     shown = list(sizes.index[:MOST_SERIES])
     past, future = (frame[frame["group"].isin(shown)] for frame in (past, future))
     past = past.rename(columns={"actual": "value"})
-    # The forecast's line and band start from the last value.
+    bands, separate = Bands.of(future), steps == 1
+    quantiles = bands.fields(future)
+    future = future[["group", "time", "step", "predicted", "low", "high"]].join(quantiles)
+    # The forecast's line and bands start from the last value.
     last = past.groupby("group").tail(1)
+    starts = {} if separate else dict.fromkeys(["low", "high", *quantiles], last["value"])
     rows = pd.concat(
         [
             past.assign(kind="Actual"),
-            last.assign(kind="Forecast", low=last["value"], high=last["value"]),
+            last.assign(kind="Forecast", **starts),
             future.rename(columns={"predicted": "value"}).assign(kind="Forecast"),
         ],
         ignore_index=True,
@@ -50,33 +57,54 @@ def _paths(forecast: Forecast) -> Chart:
     rows["time"], x = timeline(rows["time"])
     colour = category("kind", ["Actual", "Forecast"], [INK, BLUE])
     ahead = "datum.step > 0"
-    if steps == 1:
-        band = layer("rule", {"opacity": 0.3, "strokeWidth": 6}, ahead, y=amount("low"), y2="high")
+    if separate:
+        interval = [layer("rule", _interval_style(bands), ahead, y=amount("low"), y2="high")]
+    elif bands.levels:
+        interval = interval_lines()
     else:
-        band = layer("area", {"opacity": 0.2}, "isValid(datum.low)", y=amount("low"), y2="high")
-    layers = [band, layer("line", y=amount("value"), color=colour)]
+        interval = [
+            layer("area", {"opacity": 0.2}, "isValid(datum.low)", y=amount("low"), y2="high")
+        ]
+    layers = [*bands.layers(separate), *interval, layer("line", y=amount("value"), color=colour)]
     if steps <= MOST_DOTS:
         layers.append(layer("circle", {"opacity": 1, "size": 22}, ahead, y=amount("value")))
-    spec = plot(
-        rows[["group", "time", "step", "kind", "value", "low", "high"]], *layers, encoding={"x": x}
-    )
-    total = len(sizes)
-    caption = f"The {len(shown)} largest of {total:,} series." if total > len(shown) else ""
-    spec = multiples(spec, "group", shown) if len(shown) > 1 else spec
-    return Chart("forecast", forecast.notes[0], spec, caption)
+    spec = plot(rows, *layers, encoding={"x": x})
+    notes = _band_notes(bands, separate, future)
+    if len(shown) < len(sizes):
+        notes.insert(0, f"The {len(shown)} largest of {len(sizes):,} series.")
+    if len(shown) > 1:
+        has_own_dates = future.groupby("group")["time"].max().nunique() > 1
+        spec = multiples(spec, "group", shown, ["x", "y"] if has_own_dates else ["y"])
+    return Chart("forecast", forecast.notes[0], spec, " ".join(notes))
 
 
 def _estimates(forecast: Forecast) -> Chart:
-    """Plot each new row's estimate and interval."""
-    rows = forecast.table.head(MOST_ROWS)[["row", "predicted", "low", "high"]]
-    rows = rows.assign(row=rows["row"].astype(str))
+    """Plot each new row's estimate, interval and quantiles."""
+    shown, total = forecast.table.head(MOST_ROWS), len(forecast.table)
+    bands = Bands.of(shown)
+    rows = shown[["predicted", "low", "high"]].join(bands.fields(shown))
+    rows = rows.assign(row=shown["row"].astype(str))
     spec = plot(
         rows,
-        layer("rule", {"opacity": 0.3, "strokeWidth": 6}, x=amount("low", "Estimate"), x2="high"),
+        *bands.layers(separate=True, axis="x", title="Estimate"),
+        layer("rule", _interval_style(bands), x=amount("low", "Estimate"), x2="high"),
         layer("circle", {"opacity": 1, "size": 50}, x=amount("predicted", "Estimate")),
         encoding={"y": category("row", rows["row"], title="Row")},
         height=18 * len(rows) + 20,
     )
-    total = len(forecast.table)
-    caption = f"The first {len(rows)} of {total:,} new rows." if total > len(rows) else ""
-    return Chart("forecast", forecast.notes[0], spec, caption)
+    notes = [f"The first {len(rows)} of {total:,} new rows."] if total > len(rows) else []
+    notes += _band_notes(bands, True, rows)
+    return Chart("forecast", forecast.notes[0], spec, " ".join(notes))
+
+
+def _interval_style(bands: Bands) -> Spec:
+    """Style the rule for one forecast's interval: thin over quantiles, and otherwise a bar."""
+    return {"color": GREY} if bands.levels else {"opacity": 0.3, "strokeWidth": 6}
+
+
+def _band_notes(bands: Bands, separate: bool, rows: pd.DataFrame) -> list[str]:
+    """List caption sentences that tell the quantiles from the interval, if both are drawn."""
+    notes = bands.notes(separate)
+    if bands.levels and rows["low"].notna().any():
+        notes.append(f"The {'grey line is' if separate else 'dotted lines are'} the interval.")
+    return notes
