@@ -271,3 +271,19 @@ def test_the_confidence_set_does_not_depend_on_the_order_of_models_or_series():
     models, series = random.permutation(6), random.permutation(40)
     shuffled = statistics.confidence_set(losses[models][:, series], 0)
     np.testing.assert_allclose(shuffled, statistics.confidence_set(losses, 0)[models])
+
+
+def test_a_far_worse_model_with_slow_errors_is_told_apart():
+    random = np.random.default_rng(0)
+    walks = random.normal(size=(1_000, 57)).cumsum(axis=1)
+    recent_mean = np.stack([walks[:, t] - walks[:, t - 12 : t].mean(1) for t in range(12, 57)], 1)
+    good = random.normal(0, 0.3, recent_mean.shape)
+    assert np.mean(statistics.equal_loss_test(good**2, recent_mean**2, 1)[1] < 0.05) > 0.95
+
+
+@pytest.mark.parametrize("origins", [8, 20, 60])
+def test_rare_huge_losses_do_not_make_equal_models_differ(origins):
+    random = np.random.default_rng(0)
+    spikes = 1e4 * (random.random((2, 2_000, origins)) < 1 / origins)
+    a, b = random.normal(size=spikes.shape) ** 2 + spikes
+    assert np.mean(statistics.equal_loss_test(a, b, 1)[1] < 0.05) <= 0.08

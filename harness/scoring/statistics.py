@@ -7,6 +7,7 @@ even at k = 1.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
@@ -17,6 +18,9 @@ SIGNIFICANT = 0.05
 RESAMPLES = 2_000
 # Differences this small beside the losses are rounding noise.
 ROUNDING = 1e-9
+FEWEST_RATIO_TERMS = 4
+"""With fewer terms in the variance estimate, the test of a ratio would reject too often."""
+TRIMMED_SHARE = 0.2
 
 
 def testable(units: int, overlap: int) -> bool:
@@ -32,8 +36,9 @@ def equal_loss_test(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats,
     and a reason. The reason is empty unless there are too few units or the losses are identical,
     and then both numbers are NaN.
 
-    On origins, the variance is the equal-weighted cosine estimate. On independent units, this is
-    the paired t test. A constant difference has no variance, and gets a sign test's p-value.
+    On origins, the variance is the equal-weighted cosine estimate, and the statistic is that of the
+    losses' difference or of their ratio, whichever is larger. On independent units, this is the
+    paired t test. A constant difference has no variance, and gets a sign test's p-value.
     """
     differences = np.subtract(a, b, dtype=float)
     pairs, n = differences.shape
@@ -44,6 +49,9 @@ def equal_loss_test(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats,
     if not testable(n, overlap):
         return np.full(pairs, np.nan), np.full(pairs, np.nan), reasons
     t = _t_statistic(differences.mean(axis=1), _standard_error(differences, overlap), n, overlap)
+    if _tests_ratios(n, overlap):
+        first, second = _RelativeLosses.of(a, overlap), _RelativeLosses.of(b, overlap)
+        t = _with_ratio(t, first, second)
     t[identical] = np.nan
     return t, 2 * special.stdtr(_degrees_of_freedom(n, overlap), -np.abs(t)), reasons
 
@@ -170,6 +178,10 @@ def confidence_set(losses: Floats, overlap: int) -> Floats:
     distances = np.linalg.norm((terms[:, None] - terms) / scales[:, :, None], axis=2)
     t = _t_statistic(gaps, distances / math.sqrt(n * degrees), n, overlap)
 
+    if _tests_ratios(n, overlap):
+        each = _RelativeLosses.of(losses, overlap)
+        t = _with_ratio(t, _RelativeLosses(*(part[:, None] for part in each)), each)
+
     left, dropped = list(range(models)), []
     while len(left) > 1:
         worst = t[np.ix_(left, left)].max(axis=1)
@@ -259,6 +271,42 @@ def _t_statistic(means: Floats, errors: Floats, units: int, overlap: int) -> Flo
     sign_test = -special.stdtrit(_degrees_of_freedom(units, overlap), one_sided)
     signs = np.where(np.abs(means) > ROUNDING, np.sign(means), 0)
     return np.divide(means, errors, out=signs * sign_test, where=~constant)
+
+
+class _RelativeLosses(NamedTuple):
+    """What the test of a ratio needs to know of each model's losses."""
+
+    log_mean: Floats
+    log_trimmed_mean: Floats
+    """The log of the mean without the worst origins, so that no single event decides."""
+    terms: Floats
+    """The variance terms of `log_mean`, scaled so that their squares add up to its variance."""
+
+    @classmethod
+    def of(cls, losses: Floats, overlap: int) -> "_RelativeLosses":
+        n, tiny = losses.shape[1], np.finfo(float).tiny
+        kept = n - max(math.ceil(TRIMMED_SHARE * n), overlap)
+        means = np.maximum(losses.mean(axis=1), tiny)
+        trimmed = np.maximum(np.partition(losses, kept, axis=1)[:, :kept].mean(axis=1), tiny)
+        terms = _variance_terms(losses / means[:, None], overlap)
+        return cls(np.log(means), np.log(trimmed), terms / math.sqrt(n * terms.shape[1]))
+
+
+def _tests_ratios(units: int, overlap: int) -> bool:
+    return overlap > 0 and _degrees_of_freedom(units, overlap) >= FEWEST_RATIO_TERMS
+
+
+def _with_ratio(t: Floats, a: _RelativeLosses, b: _RelativeLosses) -> Floats:
+    """Replace the t of each difference with that of the log ratio of the losses, if it is larger.
+
+    A model whose errors are large and slow to change has so variable a loss that no difference from
+    it is significant, however good the other model is. The ratio has no such ceiling. It is taken
+    without the worse model's worst origins, which keeps it from adding to the false alarms.
+    """
+    gap = np.where(t > 0, a.log_trimmed_mean - b.log_mean, b.log_trimmed_mean - a.log_mean)
+    error = np.linalg.norm(a.terms - b.terms, axis=-1)
+    ratio_t = np.divide(gap, error, out=np.zeros_like(t), where=error > ROUNDING)
+    return np.sign(t) * np.maximum(np.abs(t), ratio_t)
 
 
 def _rotated_means(vectors: Floats, dimensions: int) -> Floats:
