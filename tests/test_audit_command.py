@@ -7,16 +7,17 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
-from making import panel
+from making import as_panel, panel, write
 from markdown_it import MarkdownIt
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.stats import ttest_rel
 from sklearn.metrics import root_mean_squared_error
 
 from outsample.audit.checks.finding import Check
 from outsample.audit.checks.rows import check_row_count, check_row_order
 from outsample.cli import main
 from outsample.data_contracts.read import read_table
-from outsample.scoring.statistics import diebold_mariano
+from outsample.scoring.statistics import equal_loss_test
 
 CODE = """
 from sklearn.linear_model import Ridge
@@ -148,6 +149,10 @@ def test_a_users_text_stays_text_in_every_output(series, capsys):
         ([], "Give a claim"),
         (["china_papr"], 'Did you mean "china_paper"'),
         (["china_paper", "model=ridge"], "cannot take model"),
+        (["china_paper", "quantiles=[0.1,0.9]"], "cannot take quantiles"),
+        (["china_paper", "baselines=[naive]"], "cannot take baselines"),
+        (["china_paper", "dataset.metric=mae"], "cannot take dataset.metric"),
+        ([*TABLE, "--target", "y", "dataset.steps=3"], "cannot take dataset.steps"),
         ([*TABLE, "--target", "why"], 'no column "why"'),
         ([*TABLE, "--target", "y", "out=."], "already holds report.html"),
         ([*TABLE, "--code", "mine.py"], "a file and a name"),
@@ -291,9 +296,98 @@ def test_a_files_own_baselines_are_tested_on_its_periods_and_the_horizon_asked(a
     frames = [rows.assign(model=k, predicted=actual + own.ravel()) for k, own in errors.items()]
     pd.concat(frames).to_csv("made.csv", index=False)
     losses = [(own**2).mean(axis=0)[None] for own in errors.values()]
-    (p,) = diebold_mariano(*losses, 4)[1]
+    (p,) = equal_loss_test(*losses, 4)[1]
     finding = audit("--predictions", "made.csv", "horizon=4")[2]["no_skill"]
     assert f"(p = {p:.2g})" in finding["evidence"]
+
+
+def long_table(actual, predicted, frequency="MS"):
+    """Predictions for a panel, from two arrays of series × period."""
+    frame = as_panel(actual, frequency=frequency)
+    frame = frame.rename(columns={"t": "time", "g": "group", "y": "actual"})
+    return frame.assign(predicted=np.ravel(predicted))
+
+
+def no_skill(result):
+    (finding,) = (one for one in result["details"] if one["check"] == "no_skill")
+    return finding
+
+
+@pytest.mark.parametrize("shops", [1, 30])
+def test_a_model_that_only_beats_naive_on_slow_moving_demand_is_caught(audit, shops):
+    demand = pd.DataFrame(np.random.default_rng(0).poisson(0.4, (240, shops)))
+    smoothed = demand.rolling(3).mean().shift()
+    long_table(demand.T, smoothed.T).to_csv("made.csv", index=False)
+    finding = no_skill(audit("--predictions", "made.csv")[1])
+    error, baselines = (finding["figures"][key] for key in ("rmse", "baselines"))
+    assert set(baselines) == {"naive", "seasonal_naive", "drift", "recent_mean", "zero"}
+    # A mean of k independent values misses by √(1 + 1/k) standard deviations.
+    assert error / baselines["naive"] == pytest.approx((4 / 3 / 2) ** 0.5, rel=0.1)
+    assert error < 0.9 * min(baselines["seasonal_naive"], baselines["drift"])
+    assert finding["status"] == "found"
+    assert "recent_mean does as well" in finding["evidence"]
+
+
+def test_hourly_predictions_meet_the_same_hour_last_week(audit):
+    random = np.random.default_rng(0)
+    load = pd.Series(np.tile(random.normal(100, 8, 168), 5) + random.normal(size=840))
+    forecast = load + random.normal(0, 3, 840)
+    long_table([load], [forecast], "h").to_csv("made.csv", index=False)
+    finding = no_skill(audit("--predictions", "made.csv")[1])
+    expected = root_mean_squared_error(load[168:], load[:-168])
+    assert finding["figures"]["baselines"]["seasonal_naive_168"] == pytest.approx(expected)
+    assert finding["status"] == "found"
+
+
+def test_a_files_baseline_for_a_further_season_is_a_rival_and_no_forecast(audit, series):
+    rows = series[["date"]].assign(actual=series["y"])
+    errors = {"ours": 0.2, "naive": 2, "seasonal_naive_24": 0.1}
+    frames = [rows.assign(model=name, predicted=series["y"] + by) for name, by in errors.items()]
+    pd.concat(frames).to_csv("made.csv", index=False)
+    finding = no_skill(audit("--predictions", "made.csv")[1])
+    assert "seasonal_naive_24 does as well" in finding["evidence"]
+
+
+def test_many_series_on_few_periods_are_tested_across_series(audit):
+    random = np.random.default_rng(0)
+    actual = random.normal(size=(40, 4))
+    errors = {"ours": random.normal(0, 1, (40, 4)), "naive": random.normal(0, 1.3, (40, 4))}
+    frames = [long_table(actual, actual + error).assign(model=k) for k, error in errors.items()]
+    pd.concat(frames).to_csv("made.csv", index=False)
+    finding = no_skill(audit("--predictions", "made.csv", "horizon=1")[1])
+    expected = ttest_rel(*((error**2).mean(axis=1) for error in errors.values())).pvalue
+    assert finding["figures"]["p"] == pytest.approx(expected)
+    assert "across series" in finding["evidence"]
+
+
+@pytest.mark.parametrize("given", ["data", "run", "predictions"])
+def test_a_product_that_launches_late_does_not_hide_the_skill_on_the_rest(audit, capsys, given):
+    random, month = np.random.default_rng(0), np.arange(72)
+    sales = 200 + 20 * np.sin(month * np.pi / 6) + random.normal(0, 2, (12, 72)).cumsum(axis=1)
+    sales[-1] = np.where(month < 54, month == 8, 500 + random.normal(0, 30, 72))
+    forecast = sales + random.normal(size=sales.shape)
+    forecast[-1] = np.roll(sales[-1], 1)
+    frame = long_table(sales, forecast)
+    frame.to_csv("made.csv", index=False)
+    table = ["--data", "made.csv", "--target", "actual", "--time", "time", "--group", "group"]
+    table += ["--drop", "predicted"]
+    if given == "run":
+        main(["run", *table, "model=ridge", "validation=rolling", "out=run", "workers=1"])
+        capsys.readouterr()
+    file = "run/predictions.parquet" if given == "run" else "made.csv"
+    finding = no_skill(audit(*(table if given == "data" else ["--predictions", file]))[1])
+    assert finding["status"] == "clear"
+    assert f"left out: {frame['group'].iloc[-1]}" in " ".join(finding["assumptions"])
+
+
+def test_the_probes_meet_the_users_own_version_of_a_baseline(audit, series):
+    noise = np.random.default_rng(0).normal(size=96)
+    series[["date"]].assign(y=noise).to_csv("series.csv", index=False)
+    text = "_target_: outsample.models.baselines.RecentMean\nwindow: 30"
+    write("conf/model/recent_mean.yaml", text)
+    figures = no_skill(audit(*TABLE, "--target", "y")[1])["figures"]
+    errors = (noise - pd.Series(noise).rolling(30).mean().shift())[-figures["n"] :]
+    assert figures["rmse_baseline"] == pytest.approx(np.sqrt(np.mean(errors**2)))
 
 
 def test_an_echo_is_spotted_beside_the_files_own_baseline(audit, series):

@@ -211,6 +211,45 @@ def test_a_lone_column_is_forecast_one_step_ahead(random):
     assert "row order" in finding.assumptions[-1]
 
 
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_probes_that_only_beat_naive_on_slow_moving_demand_have_no_skill(random, horizon):
+    demand = pd.Series(random.poisson(0.4, 400))
+    frame = pd.DataFrame({"week": np.arange(400), "y": demand})
+    (finding,) = audit(frame, "no_skill", horizon, time=("week",))
+    tested = slice(-finding.figures["n"], None)
+    naive, recent = (
+        np.sqrt(np.mean((demand - demand.rolling(window).mean().shift(horizon))[tested] ** 2))
+        for window in (1, 12)
+    )
+    assert finding.figures["rmse"] < 0.9 * naive
+    assert (finding.status, finding.figures["baseline"]) == ("found", "recent_mean")
+    assert finding.figures["rmse_baseline"] == pytest.approx(recent)
+
+
+@pytest.mark.parametrize("with_a_column", [False, True])
+def test_probes_on_hourly_data_meet_the_same_hour_last_week(random, with_a_column):
+    load = pd.Series(np.tile(random.normal(100, 8, 168), 5) + random.normal(0, 0.1, 840))
+    frame = pd.DataFrame({"t": pd.date_range("2024", periods=840, freq="h"), "y": load})
+    if with_a_column:  # Each row is then estimated from its own columns.
+        frame["x"] = load + random.normal(0, 4, 840)
+    (finding,) = audit(frame, "no_skill", time=("t",))
+    expected = np.sqrt(np.mean(load.diff(168)[-finding.figures["n"] :] ** 2))
+    assert (finding.status, finding.figures["baseline"]) == ("found", "seasonal_naive_168")
+    assert finding.figures["rmse_baseline"] == pytest.approx(expected)
+
+
+def test_series_aligned_at_their_ends_are_audited_as_if_they_ended_together(random):
+    series, period = np.divmod(np.arange(600), 30)
+    y = random.normal(size=(20, 30)).cumsum(axis=1).ravel()
+    together = pd.DataFrame({"g": series, "t": period, "y": y})
+    roles = {"time": ("t",), "group": ("g",)}
+    (expected,) = audit(together, "no_skill", **roles)
+    apart = together.assign(t=period + 7 * series)
+    (finding,) = audit(apart, "no_skill", align="end", steps=6, metric="mase", **roles)
+    assert finding.evidence == expected.evidence
+    assert "6 steps, the first is audited" in finding.assumptions[-1]
+
+
 MESSES = {
     "empty and constant columns": lambda f: f.assign(none=np.nan, one=1, word="same"),
     "infinite values": lambda f: f.assign(d=f.d.mask(f.d > 9, np.inf)),

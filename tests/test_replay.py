@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
+from making import as_panel, write
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -20,8 +21,10 @@ from outsample.audit.run import run_audit
 from outsample.audit.setup import make_setup
 from outsample.audit.verdict import CHECKS, reach_verdict
 from outsample.config import Request
+from outsample.config.catalog import BUILT_IN
 from outsample.data_contracts.errors import InputError
 from outsample.execution.workspace import Workspace
+from outsample.fit.search import search_metric
 from outsample.schemes import Layout, Rolling
 
 SIZE, TESTED = 60, 20
@@ -36,9 +39,9 @@ def frame():
 
 @pytest.fixture
 def audit(frame, tmp_path):
-    def run(rows, table=None, protocol=None, data=frame, features=(), **more):
+    def run(rows, table=None, protocol=None, data=frame, features=(), settings=(), **more):
         data.to_csv(tmp_path / "data.csv", index=False)
-        timed = {"time": "year", "settings": {"calendar": []}} if "year" in data else {}
+        timed = {"time": "year", "settings": dict(settings, calendar=[])} if "year" in data else {}
         used = {"features": features} if features else {}
         claim = {
             "data": {"file": "data.csv", "target": "y", **timed, **used},
@@ -283,6 +286,112 @@ def test_an_undeclared_subject_becomes_the_ladders_last_step(audit):
 def test_a_claim_chooses_only_among_configured_models(audit, entrant, message):
     with pytest.raises(InputError, match=message):
         audit({"OLS": {"rmse": "1.0"}}, protocol={"models": {"OLS": entrant}})
+
+
+@pytest.mark.parametrize("columns", [{}, {"y": {"min": 0, "max": 3}}])
+@pytest.mark.parametrize("settings", [{}, {"bounded": True}])
+def test_predictions_stop_at_a_limit_only_if_the_claim_says_so(audit, frame, columns, settings):
+    frame["y"] = (frame["y"] - 10).clip(0, 3)
+    x, y = frame[["a", "b", "c"]], frame["y"]
+    predicted = LinearRegression().fit(x[:-TESTED], y[:-TESTED]).predict(x[-TESTED:])
+    assert predicted.min() < 0
+    if settings:
+        predicted = predicted.clip(0, 3 if columns else None)
+    rows = {"OLS": {"rmse": f"{np.sqrt(np.mean((y[-TESTED:] - predicted) ** 2)):.4f}"}}
+    protocol = {"models": {"OLS": {"model": "ols", "settings": settings}}}
+    result, _ = audit(rows, protocol=protocol, settings={"columns": columns})
+    assert () in result.replays[0].matching()
+
+
+@pytest.fixture
+def replay(tmp_path, monkeypatch):
+    """Audit a claim about the series of a frame, configured as a dataset with the given keys."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(frame, keys, models, table):
+        frame.to_csv("data.csv", index=False)
+        roles = {"path": "data.csv", "target": "y", "time": "t", "group": "g", "calendar": []}
+        write("conf/dataset/mine.yaml", yaml.safe_dump(roles | keys))
+        protocol = {"validation": "holdout", "models": models}
+        claim = {"data": {"dataset": "mine"}, "protocol": protocol, "tables": {"T": table}}
+        request = Request(["workers=1", "cache=false"])
+        setup = make_setup(parse_claim(yaml.safe_dump(claim)), tmp_path, request, Workspace())
+        return run_audit(setup, "test", claimed=True)
+
+    return run
+
+
+def printed(errors):
+    return {"rmse": f"{np.sqrt(np.mean(np.square(errors))):.5f}"}
+
+
+def walks(series=6, periods=40):
+    return np.random.default_rng(0).exponential(size=(series, periods)).cumsum(axis=1)
+
+
+@pytest.mark.parametrize("keys", [{}, {"metric": "mase"}, None])
+def test_trees_on_a_panel_are_replayed_at_squared_loss_whatever_a_run_would_use(replay, keys):
+    if keys is None:
+        root = yaml.safe_load((BUILT_IN / "outsample.yaml").read_text())
+        write("conf/outsample.yaml", yaml.safe_dump(root | {"metric": "wql"}))
+    y = walks()
+    x, target = y[:, :-1].T, y[:, 1:].T
+    model = XGBRegressor(n_estimators=20, n_jobs=1).fit(x[:-5].reshape(-1, 1), target[:-5].ravel())
+    rows = {"Trees": printed(target[-5:].ravel() - model.predict(x[-5:].reshape(-1, 1)))}
+    trees = {"model": "xgboost", "settings": {"n_estimators": 20, "scale_series": False}}
+    keys = {"lags": [1], "learn": "level"} | (keys or {})
+    result = replay(as_panel(y), keys, {"Trees": trees}, {"horizon": 1, "n": 30, "rows": rows})
+    assert () in result.replays[0].matching()
+    assert not result.replays[0].conventions
+
+
+def test_a_search_on_a_panel_minimises_rmse_with_every_series_alike(replay):
+    y = walks()
+    y[0, 3:-8] = y[0, 2]  # A run would set this series aside.
+    frame = as_panel(y).assign(price=np.repeat([1, 0, 5, 1, 9, 2], 40))
+    models = {"Ridge": {"model": "ridge", "optimizer": "random", "search": {"budget": 2}}}
+    table = {"horizon": 1, "n": 30, "rows": {"Ridge": {"rmse": "1"}}}
+    cell = replay(frame, {"weight": "price", "metric": "mase"}, models, table).replays[0].cells[-1]
+    task = Workspace().task(cell)
+    errors = {"actual": np.array([3.0, 8]), "predicted": np.zeros(2), "scale": np.array([3.0, 2])}
+    errors |= dict.fromkeys(["weight", "series_weight"], np.ones(2))
+    assert search_metric(cell).score(errors) == pytest.approx(((1 + 16) / 2) ** 0.5)
+    assert task.series_weights(scaled=True).tolist() == [1] * 6
+    assert not task.hardly_moved.any()
+    assert not task.table.features
+
+
+@pytest.mark.parametrize("horizon", [None, 2])
+def test_a_competitions_path_is_not_replayed_but_one_of_its_steps_is(replay, horizon):
+    y = walks()
+    frame = as_panel(y).assign(t=np.tile(np.arange(40), 6) + np.repeat(np.arange(6) * 9, 40))
+    table = {"horizon": horizon, "n": 24, "rows": {"Naive": printed(y[:, -4:] - y[:, -6:-2])}}
+    keys = {"steps": 4, "align": "end", "metric": "mase"}
+    result = replay(frame, keys, {"Naive": "naive"}, table)
+    if horizon:
+        assert (result.replays[0].n, result.replays[0].matching()[0]) == (24, ())
+    else:
+        assert (result.verdict.outcome, result.replays) == ("inconclusive", [])
+        assert "path of 4 steps cannot be replayed" in result.verdict.reasons[0]
+
+
+def test_hourly_lags_go_back_a_day_while_the_baselines_also_go_back_a_week(replay):
+    y = walks(1, 600)[0] % 7
+    x, target = np.column_stack([y[23:-1], y[:-24]]), y[24:]
+    model = LinearRegression().fit(x[:-50], target[:-50])
+    table = {"n": 50, "rows": {"OLS": printed(target[-50:] - model.predict(x[-50:]))}}
+    keys = {"lags": [1, "season"], "learn": "level"}
+    (result,) = replay(as_panel([y], frequency="h"), keys, {"OLS": "ols"}, table).replays
+    assert () in result.matching()
+    weekly = result.honest.loc["seasonal_naive_168", "rmse"].item()
+    assert weekly == pytest.approx(np.sqrt(np.mean((y[-50:] - y[-218:-168]) ** 2)))
+
+
+def test_each_row_keeps_its_own_settings_of_a_baseline(replay):
+    y = pd.Series(walks(1)[0])
+    models = {f"MA{k}": {"model": "recent_mean", "settings": {"window": k}} for k in (2, 5)}
+    rows = {f"MA{k}": printed((y - y.rolling(k).mean().shift())[-10:]) for k in (2, 5)}
+    assert () in replay(as_panel([y]), {}, models, {"n": 10, "rows": rows}).replays[0].matching()
 
 
 def test_size_matched_schemes_see_the_future_with_no_more_samples():

@@ -6,15 +6,19 @@ from functools import cached_property
 
 import pandas as pd
 
+from outsample.audit.baselines import baseline_cells
 from outsample.audit.checks.rows import serial_correlation
-from outsample.audit.claim import ReplayModel
 from outsample.audit.forecasts import Forecast
 from outsample.audit.setup import Setup, periods_in
+from outsample.config.plan import question_for, spec_of
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError, NotApplicable
 from outsample.data_contracts.samples import CHANGES_FOR_A_SCALE
 from outsample.data_contracts.table import Table
 from outsample.execution.workspace import Workspace
+from outsample.models.baselines import RecentMean
+from outsample.scoring.losses import Units
+from outsample.scoring.statistics import testable
 from outsample.scoring.tables import predictions_frame
 
 WARM_UP = 2
@@ -50,14 +54,17 @@ class Actuals:
             count = rows.groupby(list(group)).cumcount() if group else rows.index
             rows, time = rows.assign(period=count), ("period",)
             assumptions += ("the file's order is that of time",)
+        season = spec_of(setup.study.options["dataset"][0], horizon).season
         dataset = Dataset(
             "the predictions", target=("actual",), time=time, group=group, features=()
         )
+        dataset = replace(dataset, season=season, metric="scaled_rmse")
         return cls(replace(setup, dataset=dataset, workspace=Workspace(rows)), horizon, assumptions)
 
     @cached_property
     def table(self) -> Table:
-        return self.setup.table(self.given_horizon)
+        assert self.setup.dataset is not None
+        return self.setup.workspace.table(self.setup.dataset, self.given_horizon)
 
     @property
     def horizon(self) -> int:
@@ -67,14 +74,6 @@ class Actuals:
         return self.given_horizon
 
     @property
-    def overlap(self) -> int:
-        """The number of periods over which successive forecast errors overlap.
-
-        It is the horizon, and at least 1. Significance tests use it to allow for correlated errors.
-        """
-        return max(self.horizon, 1)
-
-    @property
     def plainest(self) -> str:
         """The name of the simplest baseline, which every comparison must include.
 
@@ -82,14 +81,17 @@ class Actuals:
         """
         return "mean" if self.table.cross_section else "naive"
 
-    @cached_property
-    def unit(self) -> pd.Series:
-        """Each row's period number, or its row number in a cross-section.
+    def units(self, labels: pd.Index) -> Units:
+        """Group the rows that have these labels for a significance test, as a run would.
 
-        A significance test first averages the losses of the rows that share this number.
+        Separate rows that fall in too few periods or groups for a test are each a unit.
         """
-        table = self.table
-        return pd.Series(table.row if table.cross_section else table.period, table.row)
+        table, entry = self.table, pd.Index(self.table.row).get_indexer(labels)
+        period, overlap = table.period[entry] if table.calendar else None, max(self.horizon, 1)
+        units = Units.choose(period, table.series[entry], table.panel, overlap, spacing=1)
+        if table.cross_section and not testable(units.count, units.overlap):
+            return Units.of("row", entry)
+        return units
 
     @cached_property
     def earlier(self) -> pd.DataFrame:
@@ -108,9 +110,10 @@ class Actuals:
     def rebuilt(self) -> tuple[pd.DataFrame, pd.DataFrame] | InputError:
         """Run the baselines on the actual values, and return two frames, or an error on failure.
 
-        The first frame has each row's `actual` value, and the `scale` by which its error is
-        divided. The second has a column of predictions per baseline. Both keep only the rows that
-        have enough history for every baseline. The error is returned, not raised.
+        The first frame has each row's `actual` value, the `scale` by which its error is divided,
+        and whether a run would `set_aside` its series. The second has a column of predictions per
+        baseline. Both keep only the rows that have enough history for every baseline. The error is
+        returned, not raised.
         """
         try:
             predictions = self._baselines()
@@ -118,7 +121,7 @@ class Actuals:
             return error
         baselines = predictions.pivot(index="row", columns="model", values="predicted").dropna()
         rows = predictions.drop_duplicates("row").set_index("row").loc[baselines.index]
-        return rows[["actual", "scale"]], baselines
+        return rows[["actual", "scale"]].assign(set_aside=rows["series_weight"] == 0), baselines
 
     def _baselines(self) -> pd.DataFrame:
         """Run the baselines on as many rows as possible, and return their predictions."""
@@ -129,14 +132,20 @@ class Actuals:
             scheme = replace(scheme, literal=scheme.literal | all_periods)
         else:
             periods = periods_in(table)
-            # Seasonal naive needs a season to look back on, if the file can spare one.
-            season = table.season if 3 * table.season <= periods else 0
+            # Each baseline gets all the periods that it looks back on, if the file can spare them.
+            spans = (*table.seasons, RecentMean().periods(table.season) + self.horizon - 1)
+            longest = max((span for span in spans if 3 * span <= periods), default=0)
             # On a panel, drift learns only from samples that have a scale.
             warm_up = 2 * self.horizon + (CHANGES_FOR_A_SCALE if table.panel else WARM_UP - 1)
-            if (last := periods - max(warm_up, season)) < 1:
+            if (last := periods - max(warm_up, longest)) < 1:
                 raise InputError(f"they need {warm_up + 1} periods, and there are {periods}.")
             scheme = setup.option("validation", "rolling", {"last": last})
-        cells = setup.cells({self.plainest: ReplayModel(self.plainest)}, self.horizon, scheme)
+        validation = spec_of(scheme, self.horizon)
+        question = question_for(validation, table.dataset, self.horizon)
+        cells = [
+            replace(cell, validation=validation, question=question)
+            for cell in baseline_cells(setup.study, table, self.horizon)
+        ]
         try:
             setup.workspace.folds(cells[0])
         except (InputError, NotApplicable):  # Its remedy names settings that are not the user's.

@@ -106,7 +106,7 @@ def _audit_function(
     sheet = workspace.sheet(dataset)
     for key in (key for key in (*dataset.time, *dataset.group) if key not in sheet.frame):
         raise InputError(f'{sheet.name} has no column "{key}". {suggest(key, sheet.frame.columns)}')
-    if horizon is None and dataset.target and not dataset.release:
+    if horizon is None and dataset.target and not (dataset.release or dataset.steps):
         horizon = 0 if choose_features(dataset, sheet) else None  # As in the audit of the data.
     frame = sheet.frame.dropna(subset=list(dataset.time)).reset_index(drop=True)
     times = pd.Series(frame.index)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from outsample.audit.baselines import baseline_cells
 from outsample.audit.checks import undeclared
 from outsample.audit.checks.codes import mask_codes
 from outsample.audit.checks.duplicates import check_duplicates
@@ -18,28 +19,28 @@ from outsample.audit.checks.groups_and_time import check_keys
 from outsample.audit.checks.probe import FEWEST_ROWS, Key, Rows
 from outsample.audit.checks.restated import Spans, check_restated, expand_spans, spans, with_spans
 from outsample.audit.checks.skill import check_against_the_past, check_skill
-from outsample.data_contracts.arrays import LARGEST, Ints
+from outsample.config import Request, Study, compose
+from outsample.data_contracts.arrays import LARGEST, Bools, Ints
 from outsample.data_contracts.columns import choose_features, filter_rows
 from outsample.data_contracts.dataset import Column, Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.features import (
     FeatureSpec,
-    default_lags,
-    last_season,
     make_features,
     require_positive,
+    target_lags,
 )
-from outsample.data_contracts.question import Question
+from outsample.data_contracts.past import describe_past
+from outsample.data_contracts.question import Question, aligned_for
 from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.samples import Samples, make_samples
 from outsample.data_contracts.table import Table, make_table
-from outsample.data_contracts.task import make_task
+from outsample.data_contracts.task import Task, make_task
 from outsample.data_contracts.time.calendar import build_calendar
 from outsample.data_contracts.time.grids import NUMBERED
 from outsample.data_contracts.time.parse import parse_times
 from outsample.data_contracts.wording import counted, listed
 from outsample.execution.workspace import Workspace
-from outsample.specs import baselines
 
 CHECKS: tuple[Check, ...] = (
     "target_restated",
@@ -52,14 +53,20 @@ ROW_ORDER = "row order"
 
 
 def audit_data(
-    dataset: Dataset, workspace: Workspace, horizon: int | None = None, seed: int = 0
+    dataset: Dataset,
+    workspace: Workspace,
+    horizon: int | None = None,
+    seed: int = 0,
+    study: Study | None = None,
 ) -> list[Finding]:
     """Check a table for leaks, an unpredictable target, and numbers that stand for missing data.
 
     Every check returns at least one finding, even if it sees no problem. If neither `horizon` nor
     the dataset sets a horizon, each row's target is estimated from that row's other columns. A
-    series with no other columns is instead forecast one step ahead.
+    series with no other columns is instead forecast one step ahead, and so is a dataset that has a
+    path of `steps`. `study` holds the baselines' configs, which by default are those of any run.
     """
+    study = study or compose(Request())[0]
     sheet = workspace.sheet(dataset)
     features = choose_features(dataset, sheet)
     if len(dataset.target) > 1:
@@ -67,7 +74,7 @@ def audit_data(
             replace(finding, evidence=f"For {name}: {finding.evidence}")
             for name in dataset.target
             for finding in audit_data(
-                replace(dataset, target=(name,), features=features), workspace, horizon, seed
+                replace(dataset, target=(name,), features=features), workspace, horizon, seed, study
             )
         ]
     dataset, sheet, notes = _usable(dataset, sheet, features)
@@ -75,6 +82,9 @@ def audit_data(
     frame, findings = mask_codes(sheet.frame, used, dataset.accept)
 
     horizon = dataset.horizon if horizon is None else horizon
+    if horizon is None and dataset.steps:
+        horizon = 1
+        notes.append(f"Of the dataset's {counted(dataset.steps, 'step')}, the first is audited.")
     days = {} if horizon else spans(_unassigned(dataset, frame))
     # The ends of calendar months are four different spans apart, and such a table is a series.
     if (
@@ -89,9 +99,17 @@ def audit_data(
     if horizon is None and dataset.features and not dataset.release:
         horizon = 0
     table = make_table(dataset, replace(sheet, frame=frame), horizon)
+    question = Question(0) if table.cross_section else Question(horizon or 1, align=dataset.align)
+    table = aligned_for(table, question)
+    samples = make_samples(table, question.steps)
+    samples = samples.take(np.flatnonzero(~np.isnan(samples.scale)))
+    if (is_flat := _flat_series(table, question, samples)).any():
+        samples = samples.take(np.flatnonzero(~is_flat[samples.series]))
+        names = listed(table.series_names[is_flat])
+        notes.append(f"Series that hardly moved cannot be scaled, and are left out: {names}.")
     # The fits are small, so further threads only wait for each other.
     with threadpool_limits(1):
-        checked = _check_table(table, 0 if table.cross_section else horizon or 1, days, seed)
+        checked = _check_table(table, question, samples, days, study, seed)
     return findings + [_assuming(finding, notes) for finding in checked]
 
 
@@ -129,6 +147,7 @@ def _usable(
         filter={},
         columns={name: Column(rule.type) for name, rule in dataset.columns.items()},
         gaps=True,
+        weight=None,
         **{role: tuple(set(names) - set(unread)) for role, names in roles.items()},  # type: ignore[arg-type]
     )
     return dataset, replace(sheet, frame=frame), notes
@@ -165,14 +184,24 @@ def _as_series(dataset: Dataset, frame: pd.DataFrame) -> tuple[Dataset, pd.DataF
     return replace(dataset, time=(ROW_ORDER,)), frame.assign(**{ROW_ORDER: order})
 
 
-def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Finding]:
-    samples = make_samples(table, range(horizon, horizon + 1))
-    samples = samples.take(np.flatnonzero(~np.isnan(samples.scale)))
+def _flat_series(table: Table, question: Question, samples: Samples) -> Bools:
+    """Mark the series that a run would set aside, if it tested the later half of `samples`."""
+    if not table.panel or not len(samples):
+        return np.zeros(len(table.series_names), dtype=bool)
+    later = np.arange(len(samples) // 2, len(samples))
+    past = describe_past(table, int(samples.origin[later[0]]))
+    return Task(table, question, samples, later, past).series_weights(scaled=True) == 0
+
+
+def _check_table(
+    table: Table, question: Question, samples: Samples, days: Spans, study: Study, seed: int
+) -> list[Finding]:
+    horizon = question.horizon
     if len(samples) < FEWEST_ROWS or not np.ptp(samples.actual):
         need = f"{FEWEST_ROWS} rows with a target that varies, and there are {len(samples):,}"
         constant = " with one value" if len(samples) >= FEWEST_ROWS else ""
         return [_unchecked(check, f"The check needs {need}{constant}.") for check in CHECKS]
-    rows = _rows(table, samples, horizon)
+    rows = _rows(table, samples, question)
     in_file = rows.without([name for name in rows.names if name not in table.features])
     times, groups = _keys(table, samples, in_file, horizon)
     # A time that is a label stays, since a model can use it.
@@ -209,34 +238,30 @@ def _check_table(table: Table, horizon: int, days: Spans, seed: int) -> list[Fin
         _unchecked("temporal", "No column looks like a time. If one is, name it with --time.")
     ]
     honest = [key for key in (*times, *groups) if key.declared and np.ptp(key.codes)]
-    rivals = baselines(table.cross_section, table.season)
-    skill = check_skill(rows, honest[0] if honest else None, rivals, seed)
+    baselines = baseline_cells(study, table, horizon)
+    skill = check_skill(rows, honest[0] if honest else None, baselines, seed)
     if table.cross_section and skill.status == "clear" and times and times[0].certain:
-        season = table.dataset.season or (table.calendar.season if table.calendar else 1)
-        skill = check_against_the_past(rows, times[0], series, season, seed) or skill
+        skill = check_against_the_past(rows, times[0], series, table, study, seed) or skill
     if dropped and skill.status != "clear":  # The probes cannot learn every formula.
         evidence = f"The formula in {listed(dropped)} beats any trivial baseline."
         skill = Finding("no_skill", "clear", evidence, tuple(dropped))
     return [*restated, *twins, *(_assuming(one, notes) for one in by_group + by_time), skill]
 
 
-def _rows(table: Table, samples: Samples, horizon: int) -> Rows:
+def _rows(table: Table, samples: Samples, question: Question) -> Rows:
     """Build the features that an ordinary run would give a model, with each sample's target."""
-    dataset, recipe, history = table.dataset, FeatureSpec("level"), None
+    dataset, recipe, task = table.dataset, FeatureSpec("level"), None
     if not table.cross_section:
         if dataset.learn == "growth":
             require_positive(table)
-        lags = default_lags(make_task(table, Question(horizon)))
-        recent = tuple(lag for lag in lags if isinstance(lag, int))
+        task = replace(make_task(table, question), samples=samples, test=np.arange(len(samples)))
         scaled = table.panel and dataset.learn != "growth"
-        recipe = FeatureSpec(dataset.learn, recent, "season" in lags, scaled)
-        span, season = samples.time - samples.last_period, last_season(table, samples)
-        history = np.column_stack([samples.series, samples.last, season, span, samples.scale])
+        recipe = FeatureSpec(dataset.learn, *target_lags(task), scaled)
     features = make_features(table, samples, recipe)
     position: Ints = table.row[samples.entry]
     name = dataset.target[0]
     return Rows(
-        name, samples.actual, features.values, features.columns, position, history, recipe.learn
+        name, samples.actual, features.values, features.columns, position, task, recipe.learn
     )
 
 

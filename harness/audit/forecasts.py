@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.arrays import Bools, Floats
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.guesses import is_row_number
@@ -41,6 +41,8 @@ class Forecast:
     """
     scale: Floats | float = 1.0
     """What each row's error is divided by: the `scale` column of a run's predictions, or 1."""
+    set_aside: Bools | bool = False
+    """Whether each row is one that its run left out of the ranking: its `series_weight` is 0."""
 
 
 def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
@@ -105,7 +107,11 @@ def read_forecasts(path: Path, columns: Mapping[str, Any]) -> list[Forecast]:
             horizon = int(part[steps[0]].iloc[0]) if steps else None
             forecast = Forecast(label, rows.reset_index(drop=True), times, groups, horizon, assumed)
             if "model" in varying and len(predicted) == 1:
-                forecast = replace(forecast, cell=cell_labels, scale=_scale(part.loc[rows.index]))
+                scored = part.loc[rows.index]
+                set_aside = "series_weight" in scored and (scored["series_weight"] == 0).to_numpy()
+                forecast = replace(
+                    forecast, cell=cell_labels, scale=_scale(scored), set_aside=set_aside
+                )
             forecasts.append(forecast)
     if not forecasts:
         raise InputError(f"No row of {sheet.name} has both an actual and a predicted value.")

@@ -120,8 +120,7 @@ def _ladder(
     The steps turn the leaks off one by one, drop the columns that give the target away (such as
     `restating`), and end on an honest scheme. Return None if there is nothing to repair.
     """
-    assert setup.dataset is not None
-    cells = [replace(cell, dataset=setup.dataset) for cell in cells]
+    cells = [replace(cell, dataset=setup.replayed) for cell in cells]
     start, horizon = cells[0].validation, cells[0].question.horizon
     label = f"{start.name}, {named(reading)}" if reading else start.name
     rungs = [_Rung(label, "", replace(start, leaks=reading))]

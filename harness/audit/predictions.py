@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from outsample.audit.actuals import WARM_UP, Actuals
+from outsample.audit.baselines import names_a_baseline
 from outsample.audit.checks.finding import Finding, Status
 from outsample.audit.checks.predictions import check_skill
 from outsample.audit.checks.printed import LABELS
@@ -20,7 +21,6 @@ from outsample.audit.tolerance import match_rows
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.wording import listed
 from outsample.scoring.scores import score
-from outsample.specs import BASELINES
 
 FEWEST_ROWS = 8
 """The fewest rows on which a forecast is compared with baselines."""
@@ -76,9 +76,11 @@ def against_baselines(setup: Setup, forecasts: Sequence[Forecast]) -> Iterator[F
     actuals: dict[object, Actuals] = {}
     supplied: dict[object, list[Forecast]] = defaultdict(list)
     for forecast in forecasts:
-        if forecast.cell.get("model") in BASELINES:
+        if names_a_baseline(setup.study, forecast.cell.get("model")):
             supplied[_setting(forecast)].append(forecast)
-    for forecast in (f for f in forecasts if f.name.partition(" ")[0] not in BASELINES):
+    for forecast in forecasts:
+        if names_a_baseline(setup.study, forecast.name.partition(" ")[0]):
+            continue
         rows = forecast.rows.drop(columns="predicted")
         key = setup.horizon(forecast.horizon), pd.util.hash_pandas_object(rows).to_numpy().tobytes()
         if key not in actuals:
@@ -111,16 +113,18 @@ def _against_supplied(
         for baseline in supplied
         if baseline.rows.drop(columns="predicted").equals(rows.drop(columns="predicted"))
     }
+    compared = rows.assign(scale=forecast.scale, set_aside=forecast.set_aside)
     try:
-        if len(rows) < FEWEST_ROWS or not rivals or actuals.plainest not in rivals:
+        if (
+            (~compared["set_aside"]).sum() < FEWEST_ROWS
+            or not rivals
+            or actuals.plainest not in rivals
+        ):
             return None
     except InputError:  # The other check says why the rows make no table.
         return None
-    compared = rows.assign(scale=forecast.scale, unit=actuals.unit)
-    finding = check_skill(
-        forecast.name, compared, pd.DataFrame(rivals), actuals.earlier, actuals.overlap
-    )
-    return replace(finding, assumptions=(*actuals.assumptions, "the file's baselines are right"))
+    finding = _compare(forecast, actuals, compared, pd.DataFrame(rivals))
+    return replace(finding, assumptions=(*finding.assumptions, "the file's baselines are right"))
 
 
 def _against_rebuilt(forecast: Forecast, actuals: Actuals) -> Finding:
@@ -131,11 +135,25 @@ def _against_rebuilt(forecast: Forecast, actuals: Actuals) -> Finding:
         needs = f"Needs baselines for {forecast.name}, which cannot run: {actuals.rebuilt}"
         return Finding("no_skill", "not_checked", needs)
     rows, baselines = actuals.rebuilt
-    compared = rows.assign(predicted=forecast.rows["predicted"], unit=actuals.unit)
-    earlier = actuals.earlier.loc[rows.index]
-    finding = check_skill(forecast.name, compared, baselines, earlier, actuals.overlap)
+    finding = _compare(
+        forecast, actuals, rows.assign(predicted=forecast.rows["predicted"]), baselines
+    )
     if "naive" not in baselines and actuals.given_horizon != 0 and finding.status == "clear":
         # With a time column these are likely to be series, on which the mean is no rival.
         status: Status = "not_checked" if forecast.time else "clear"
         finding = replace(finding, status=status, evidence=f"{finding.evidence} {NO_NAIVE}")
-    return replace(finding, assumptions=actuals.assumptions)
+    return finding
+
+
+def _compare(
+    forecast: Forecast, actuals: Actuals, rows: pd.DataFrame, baselines: pd.DataFrame
+) -> Finding:
+    """Test a forecast against each column of `baselines`, on the `rows` not `set_aside`."""
+    kept, assumptions = rows.index[~rows["set_aside"]], actuals.assumptions
+    if len(kept) < len(rows) and forecast.group:
+        groups = forecast.rows.loc[rows.index.difference(kept), list(forecast.group)]
+        names = [" / ".join(map(str, group)) for group in groups.drop_duplicates().to_numpy()]
+        assumptions += (f"the series that a run would not rank are left out: {listed(names)}",)
+    earlier, units = actuals.earlier.loc[kept], actuals.units(kept)
+    finding = check_skill(forecast.name, rows.loc[kept], baselines.loc[kept], earlier, units)
+    return replace(finding, assumptions=assumptions)

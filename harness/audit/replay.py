@@ -20,6 +20,7 @@ from outsample.audit.versions import version_slack, widened, without_stated_seed
 from outsample.data_contracts.arrays import as_array, uniques
 from outsample.data_contracts.errors import NotApplicable
 from outsample.data_contracts.folds import Leak
+from outsample.data_contracts.question import aligned_for
 from outsample.data_contracts.table import Table
 from outsample.explain.explain import mean_abs_shap
 from outsample.scoring.results import CellResult
@@ -159,7 +160,7 @@ def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
         entrants = {row: e for row, e in claim.protocol.models.items() if row in rows}
         if not rows:
             continue
-        if needs := _needs(setup, entrants):
+        if needs := _needs(setup, table, entrants):
             lacking[name] = needs
             continue
         try:
@@ -169,16 +170,19 @@ def replay_tables(setup: Setup) -> tuple[list[Replay], dict[str, str]]:
     return replays, lacking
 
 
-def _needs(setup: Setup, entrants: Mapping[str, ReplayModel]) -> str:
-    """Name what a claim lacks to rerun a paper's table: the data, the scheme or the models.
+def _needs(setup: Setup, printed: PrintedTable, entrants: Mapping[str, ReplayModel]) -> str:
+    """Name what a claim lacks to rerun a paper's table: the data, scheme, models or horizon.
 
     `entrants` maps the table's row labels to their models. Return "" if nothing is missing.
     """
-    claim = setup.claim
+    claim, steps = setup.claim, setup.dataset and setup.dataset.steps
     needs = {
         "the data (data.file, or --data)": setup.dataset is None,
         "the scheme (protocol.validation)": not claim.protocol.validation,
         "the models and their settings (protocol.models)": not entrants,
+        f"the table's one horizon, since the dataset's path of {steps} steps cannot be replayed": (
+            bool(steps and steps > 1) and setup.horizon(printed.horizon) is None
+        ),
     }
     return ", and ".join(what for what, lacks in needs.items() if lacks)
 
@@ -231,11 +235,13 @@ def _claimed_cells(
     question, last = cells[0].question, None
     if table.calendar is None or question.start or question.last:
         return cells, guessed
+    table = aligned_for(table, question)
     periods = periods_in(table)
     if cells[0].validation.kind != "temporal":
         last = periods
     elif tested := printed.n or sizes.test:
-        last = round(tested * len(uniques(table.period)) / len(table.period))
+        per_period = len(table.period) / len(uniques(table.period))
+        last = round(tested / (per_period if table.shift is None else len(table.series_names)))
     elif sizes.test_share:
         last = round(sizes.test_share.value * periods)
     else:

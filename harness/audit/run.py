@@ -66,7 +66,7 @@ def run_audit(
         Finding(c, "not_checked", f"Needs {NEEDS_DATA}.") for c in ("missing_code", *DATA_CHECKS)
     ]
     if setup.dataset:
-        from_data = audit_data(setup.dataset, setup.workspace, horizon, setup.seed)
+        from_data = audit_data(setup.dataset, setup.workspace, horizon, setup.seed, setup.study)
         setup = _masked(setup, from_data)
     lookahead = Finding("lookahead", "not_checked", "Needs a feature function or model (--code).")
     if code:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from outsample.config import Catalog, Override, Request, Study, compose, expand
 from outsample.config.compose import load_option
 from outsample.config.options import Option, merged
 from outsample.config.plan import spec_of
+from outsample.data_contracts.columns import choose_features
 from outsample.data_contracts.dataset import Dataset
 from outsample.data_contracts.errors import InputError
 from outsample.data_contracts.folds import Kind
@@ -29,9 +31,11 @@ from outsample.specs import BASELINES, Cell, RunSettings
 COLUMN_KEYS = ("target", "time", "group", "features", "drop", "known")
 PROTOCOL_KEYS = (
     *("model", "validation", "optimizer", "search"),
-    *("experiment", "steps", "interval", "metric"),
+    *("experiment", "steps", "interval", "quantiles", "metric", "baselines"),
 )
 """The keys that an audit's command line may not set, since the claim's protocol decides."""
+SCORING_KEYS = ("dataset.metric", "dataset.weight", "dataset.steps")
+"""The keys of a dataset that have no effect on an audit, and so may not be given to one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +65,26 @@ class Setup:
         choices = (printed, self.study.horizons[0], self.dataset and self.dataset.horizon)
         return next((choice for choice in choices if isinstance(choice, int)), None)
 
+    @cached_property
+    def replayed(self) -> Dataset:
+        """The dataset as a replay gets it, without the defaults that a paper's program lacks.
+
+        Every series counts alike, and lags go back by one season unless the dataset lists more. The
+        metric is RMSE, scaled on a panel, so models aim at the mean and searches minimise RMSE.
+        """
+        dataset = self.dataset
+        assert dataset is not None
+        return replace(
+            dataset,
+            features=choose_features(dataset, self.workspace.sheet(dataset)),
+            weight=None,
+            flat_series="keep",
+            metric="scaled_rmse",
+            season=() if dataset.season == "auto" else dataset.season,
+        )
+
     def table(self, horizon: int | None) -> Table:
-        assert self.dataset is not None
-        return self.workspace.table(self.dataset, horizon)
+        return self.workspace.table(self.replayed, horizon)
 
     def cells(
         self, entrants: Mapping[str, ReplayModel], horizon: int | None, scheme: Option
@@ -71,8 +92,14 @@ class Setup:
         """Make a cell for each baseline, and for each model in `entrants`, under `scheme`.
 
         `entrants` maps the row labels of a paper's table to the models that rerun them. Each model
-        is named after its row, by `model_name`.
+        is named after its row, by `model_name`. If `horizon` is None, it is 1 for series and 0 for
+        separate rows. No prediction is stopped at a limit, unless the entrant sets `bounded`.
         """
+        assert self.dataset is not None
+        table = self.table(horizon)
+        horizon = int(not table.cross_section) if horizon is None else horizon
+        # The baselines are not the paper's, so they get every season.
+        table = replace(table, dataset=replace(self.replayed, season=self.dataset.season))
         cells: dict[str, Cell] = {}
         for label, entrant in entrants.items():
             model = self.option("model", entrant.model, entrant.settings)
@@ -90,9 +117,10 @@ class Setup:
                 seeds=[self.seed],
             )
             try:
-                cells |= {c.model.name: c for c in expand(study, lambda _, h: self.table(h))}
+                expanded = expand(study.map_options(_unbounded), lambda *_: table)
             except InputError as error:
                 raise InputError(f"To replay {label}: {error}") from None
+            cells |= {cell.model.name: replace(cell, dataset=self.replayed) for cell in expanded}
         return list(cells.values())
 
     def option(self, group: str, name: str, settings: Mapping[str, Any] | None = None) -> Option:
@@ -169,6 +197,12 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
             )
     data, overridden = claim.data, {override.key for override in parsed}
     keys = parse_settings(data.settings) | {key: list(getattr(data, key)) for key in COLUMN_KEYS}
+    for key in SCORING_KEYS:
+        if key in overridden or key.removeprefix("dataset.") in keys:
+            raise InputError(
+                f"An audit cannot take {key}. It scores one horizon at a time by RMSE, and gives "
+                "no series a weight. Leave the key out."
+            )
     keys = {
         key: value
         for key, value in keys.items()
@@ -188,6 +222,9 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
         keys["name"] = "none"  # A dataset without a file, since only the run's settings are read.
     request = replace(request, overrides=parsed, data=merged(keys, request.data))
     study, settings = compose(request)
+    # A user's own outsample.yaml may set these for runs.
+    options = {group: chosen for group, chosen in study.options.items() if group != "metric"}
+    study = replace(study, options=options, path=False, interval=None, quantiles=())
     dataset = spec_of(study.options["dataset"][0], study.horizons[0]) if has_data else None
     return Setup(claim, request, study, settings, workspace, dataset, published)
 
@@ -195,10 +232,10 @@ def make_setup(claim: Claim, folder: Path, request: Request, workspace: Workspac
 def model_name(label: str, entrant: ReplayModel) -> str:
     """Return the name under which to run `entrant`, the model of the paper's table row `label`.
 
-    It is `label`, except that a baseline keeps its own name. If `label` is a baseline's name but
-    the model is not a baseline, the model's name is added in brackets.
+    It is `label`, except that a baseline without settings keeps its own name. Any other model whose
+    label is a baseline's name has its own name added in brackets.
     """
-    if entrant.model in BASELINES:
+    if entrant.model in BASELINES and not entrant.settings:
         return entrant.model
     return f"{label} ({entrant.model})" if label in BASELINES else label
 
@@ -206,6 +243,12 @@ def model_name(label: str, entrant: ReplayModel) -> str:
 def periods_in(table: Table) -> int:
     """Count the periods from the first with a target to the last, gaps included."""
     return int(np.ptp(table.period[~np.isnan(table.target)])) + 1
+
+
+def _unbounded(option: Option) -> Option:
+    """Copy a config option, with `bounded` off in every model that it is or refers to."""
+    values = option.values | {"bounded": False} if option.group == "model" else option.values
+    return replace(option, values=values, members=tuple(map(_unbounded, option.members)))
 
 
 def _configured(request: Request, group: str, name: str) -> str:

@@ -81,14 +81,13 @@ def contrast(rows: Rows, key: Key, seed: int) -> Contrast | None:
 
     status: Status = "clear"
     optimism, low, high = 0.0, math.nan, math.nan
-    last = 0 if rows.history is None else rows.history[:, 1]
-    if rmse_matched and rmse_honest > NEGLIGIBLE * np.std((rows.target - last) / rows.scale):
-        optimism, units = 1 - rmse_matched / rmse_honest, key.units(test)
-        sums = units.sums(pair)
-        low, high, _ = optimism_interval(sums[0], sums[1], units.block)
+    if rmse_matched and rmse_honest > NEGLIGIBLE * np.std((rows.target - rows.last) / rows.scale):
+        optimism, units = 1 - rmse_matched / rmse_honest, key.units(rows, test)
+        losses = units.losses(pair)
+        low, high, _ = optimism_interval(losses[0], losses[1], units.overlap)
         if optimism >= LEAST_OPTIMISM and low > 0:
             status = "found" if key.certain else "needs_judgement"
-        elif optimism >= LARGE_OPTIMISM and optimism_interval(pair[0], pair[1], 1)[0] > 0:
+        elif optimism >= LARGE_OPTIMISM and optimism_interval(pair[0], pair[1], overlap=0)[0] > 0:
             status = "needs_judgement"
     lower, upper = (None, None) if math.isnan(low) else (low, high)
     model = probe.PROBES[best]
@@ -115,7 +114,7 @@ def _check_key(check: Check, rows: Rows, key: Key, seed: int) -> Finding:
         for column in rows.columns
     )
     settled = result.status == "found" and (key.declared or key.ordered)
-    if not (settled or given) and rows.history is None:
+    if not (settled or given) and rows.task is None:
         other = contrast(rows.with_key(key), key, seed)
         if (
             other

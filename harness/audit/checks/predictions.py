@@ -13,7 +13,7 @@ from outsample.audit.checks.skill import LEAST_SKILL
 from outsample.data_contracts.wording import counted
 from outsample.metrics import SQUARED
 from outsample.scoring.losses import Units
-from outsample.scoring.statistics import SIGNIFICANT, diebold_mariano
+from outsample.scoring.statistics import SIGNIFICANT, equal_loss_test
 
 ECHO = 0.3
 """The threshold under which a forecast is taken to repeat an earlier value of the target.
@@ -23,14 +23,13 @@ Its RMSE against the lagged target must be under this share of its RMSE against 
 
 
 def check_skill(
-    name: str, rows: pd.DataFrame, baselines: pd.DataFrame, earlier: pd.DataFrame, overlap: int
+    name: str, rows: pd.DataFrame, baselines: pd.DataFrame, earlier: pd.DataFrame, units: Units
 ) -> Finding:
     """Test whether a forecast beats the baselines, and whether it merely repeats a lagged target.
 
-    All three frames have a row per sample. `rows` has `actual`, `predicted`, `scale`, and the
-    `unit` (period or row) within which losses are averaged for the Diebold–Mariano test.
+    All three frames have a row per sample. `rows` has `actual`, `predicted` and `scale`.
     `baselines` has a column of predictions per baseline, and `earlier` a column of the target's
-    past values per lag. `overlap` is the number of periods over which forecast errors overlap.
+    past values per lag. `units` groups the samples for the test of equal loss.
     """
 
     def squared_errors(actual: pd.Series, predicted: pd.Series) -> np.ndarray:
@@ -41,14 +40,15 @@ def check_skill(
         return float(np.sqrt(np.nanmean(squared_errors(actual, predicted))))
 
     def losses(predicted: pd.Series) -> np.ndarray:
-        return units.means(squared_errors(rows["actual"], predicted)[None])
+        return units.losses(squared_errors(rows["actual"], predicted)[None])
 
-    units = Units.of_groups(rows["unit"].to_numpy())
     error = rmse(rows["actual"], rows["predicted"])
     errors = {str(rival): rmse(rows["actual"], values) for rival, values in baselines.items()}
     best = min(errors, key=errors.__getitem__)
     forecast_losses = losses(rows["predicted"])
-    tests = [diebold_mariano(forecast_losses, losses(v), overlap) for _, v in baselines.items()]
+    tests = [
+        equal_loss_test(forecast_losses, losses(v), units.overlap) for _, v in baselines.items()
+    ]
     p = float(np.max([test[1] for test in tests]))
     as_good = error >= (1 - LEAST_SKILL) * errors[best]
     score = "scaled RMSE" if (rows["scale"] != 1).any() else "RMSE"
@@ -62,7 +62,8 @@ def check_skill(
         evidence += "."
     else:
         gain = "significant gain" if p < SIGNIFICANT else "gain that may be luck"
-        evidence += f": a {gain} (p = {p:.2g})."
+        across = ", across series in this period" if units.kind == "series" else ""
+        evidence += f": a {gain} (p = {p:.2g}){across}."
     distances = {int(lag): rmse(values, rows["predicted"]) for lag, values in earlier.items()}
     lag = _echoed(distances, error) if as_good or not p < SIGNIFICANT else None
     if lag is not None:

@@ -22,19 +22,17 @@ from outsample.data_contracts.read import Sheet
 from outsample.data_contracts.samples import row_samples
 from outsample.data_contracts.table import Table, Values
 from outsample.data_contracts.task import Task
-from outsample.fit.baselines import predict_baseline
 from outsample.fit.design import make_fit_data
 from outsample.fit.fitting import fit_models
 from outsample.fit.folds import checked_folds
+from outsample.fit.predict import predict_folds
 from outsample.fit.prepare import fit_scaler
 from outsample.metrics import SQUARED
-from outsample.models.baselines import Anchors, Drift, Mean, Naive, SeasonalNaive
 from outsample.models.linear import Linear
 from outsample.schemes import Grouped, Layout, Random, Rolling, Split
 from outsample.scoring.losses import Units
-from outsample.specs import Model, Preparation
+from outsample.specs import Cell, Model, Preparation
 
-BASELINES = {"mean": Mean, "naive": Naive, "drift": Drift, "seasonal_naive": SeasonalNaive}
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 PROBES = ("ridge", "boosted trees")
 FOLDS = 5
@@ -60,8 +58,8 @@ class Rows:
     columns: tuple[Feature, ...]
     position: Ints
     """Each sample's place in the file."""
-    history: Floats | None = None
-    """For forecasts, sample × a baseline's four `Anchors`, then the scale of its error."""
+    task: Task | None = None
+    """For forecasts, a task with these samples, from which their series' past can be looked up."""
     learn: Learn = "level"
 
     def __len__(self) -> int:
@@ -73,13 +71,20 @@ class Rows:
 
     @property
     def scale(self) -> Floats:
-        return np.ones(len(self)) if self.history is None else self.history[:, -1]
+        return np.ones(len(self)) if self.task is None else self.task.samples.scale
+
+    @property
+    def last(self) -> Floats:
+        """The target's newest value at each forecast's origin, or zeros for separate rows."""
+        return np.zeros(len(self)) if self.task is None else self.task.samples.last
 
     def take(self, positions: Ints) -> "Rows":
-        history = None if self.history is None else self.history[positions]
+        if task := self.task:
+            samples = task.samples.take(positions)
+            task = replace(task, samples=samples, test=np.arange(len(samples)), built={})
         target, values = self.target[positions], self.values[positions]
         position = self.position[positions]
-        return replace(self, target=target, values=values, position=position, history=history)
+        return replace(self, target=target, values=values, position=position, task=task)
 
     def without(self, names: Sequence[str]) -> "Rows":
         kept = [column for column, name in enumerate(self.names) if name not in names]
@@ -124,13 +129,18 @@ class Key:
     def take(self, positions: Ints) -> "Key":
         return replace(self, codes=self.codes[positions])
 
-    def units(self, tested: Ints) -> Units:
-        """Group the samples at positions `tested` by period or by group, for a significance test.
+    def units(self, rows: Rows, tested: Ints) -> Units:
+        """Group the samples at positions `tested` for a significance test, as a run would.
 
-        The test then treats each period or group, not each sample, as one observation.
+        The test then treats each period, series or group, not each sample, as one observation.
         """
         codes = self.codes[tested]
-        return Units.of_periods(codes, self.overlap) if self.ordered else Units.of_groups(codes)
+        if not self.ordered:
+            return Units.of("group", codes)
+        if rows.task is None:
+            return Units.of("origin", codes, self.overlap)
+        series = rows.task.samples.series[tested]
+        return Units.choose(codes, series, rows.task.table.panel, self.overlap, spacing=1)
 
 
 def sample(size: int, seed: int, key: Key | None = None, most: int = MOST_ROWS) -> Ints:
@@ -195,9 +205,8 @@ def predictions(rows: Rows, folds: Sequence[Fold], probes: Sequence[str] = PROBE
     The result has a row per probe and a column per sample. It is NaN for a sample that no fold
     tests.
     """
-    last = np.zeros(len(rows)) if rows.history is None else rows.history[:, 1]
     scale = np.ones(len(rows)) if rows.learn == "growth" else rows.scale
-    learned = to_learned(rows.learn, rows.target, last) / scale
+    learned = to_learned(rows.learn, rows.target, rows.last) / scale
     task, predicted = _task(learned, rows), np.full((len(probes), len(rows)), np.nan)
     for fold in folds:
         train = as_array(fold.train)
@@ -210,23 +219,21 @@ def predictions(rows: Rows, folds: Sequence[Fold], probes: Sequence[str] = PROBE
             trimmed = replace(fold, train=kept, prepare=kept)
             for data, fitted in fit_models(model, make_fit_data(task, model, [trimmed], None, 0)):
                 predicted[row, fold.test] = data.level(fitted.predict(data.test))
-    return to_level(rows.learn, predicted * scale, last)
+    return to_level(rows.learn, predicted * scale, rows.last)
 
 
-def baseline_predictions(rows: Rows, folds: Sequence[Fold], names: Sequence[str]) -> Floats:
-    """Fit each named baseline on each fold, and return the test predictions.
+def baseline_predictions(rows: Rows, folds: Sequence[Fold], cells: Sequence[Cell]) -> Floats:
+    """Fit each cell's baseline on each fold, and return the test predictions.
 
     The result has a row per baseline and a column per sample. It is NaN for a sample that no fold
     tests.
     """
-    history = np.zeros((len(rows), 4)) if rows.history is None else rows.history
-    series, last, season, span = history.T[:4]
-    anchors = Anchors(series.astype(np.int64), last, season, span.astype(np.int64))
-    task, predicted = _task(rows.target), np.full((len(names), len(rows)), np.nan)
-    for row, name in enumerate(names):
-        model = Model(name, Component("", instance=BASELINES[name]))
-        for part, levels in predict_baseline(task, model, folds, anchors):
-            predicted[row, part.test] = levels
+    task, predicted = rows.task or _task(rows.target), np.full((len(cells), len(rows)), np.nan)
+    # These folds' cutoffs are counted from the target's period, and so are later than the origin.
+    folds = [replace(fold, cutoff=None) for fold in folds]
+    for row, cell in enumerate(cells):
+        for prediction in predict_folds(task, cell.model, cell.validation, folds, cell.seed):
+            predicted[row, prediction.sample] = prediction.points
     return predicted
 
 

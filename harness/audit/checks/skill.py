@@ -7,13 +7,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from outsample.audit.baselines import baseline_cells
 from outsample.audit.checks import probe
 from outsample.audit.checks.finding import Finding, Status
 from outsample.audit.checks.probe import Key, Rows
+from outsample.config import Study
 from outsample.data_contracts.arrays import Ints
-from outsample.data_contracts.features import Feature
-from outsample.scoring.statistics import diebold_mariano
-from outsample.specs import baselines as usual_baselines
+from outsample.data_contracts.features import Feature, seasons_back
+from outsample.data_contracts.question import Question
+from outsample.data_contracts.samples import make_samples
+from outsample.data_contracts.table import Table
+from outsample.data_contracts.task import Task
+from outsample.data_contracts.time.calendar import Calendar
+from outsample.data_contracts.time.grids import NUMBERED, Steps
+from outsample.scoring.statistics import equal_loss_test
+from outsample.specs import Cell
 
 LEAST_SKILL = 0.01
 PLAIN_SKILL = 0.05
@@ -21,7 +29,7 @@ ASSUMPTION = "Ridge and boosted trees stand for the models. Another model may do
 PAST_IS_KNOWN = "Each series has one row per period, so its earlier targets are taken to be known."
 
 
-def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int) -> Finding:
+def check_skill(rows: Rows, key: Key | None, baselines: Sequence[Cell], seed: int) -> Finding:
     """Test whether the better of the two probes beats the best of the `baselines`.
 
     `key` gives each row's period or group, and the probes are tested on later periods or unseen
@@ -43,10 +51,11 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
     pair = np.stack([rivals[rival], models[model]])
     trivial, error = map(math.sqrt, pair.mean(axis=1))
     skill = 1 - error / trivial if trivial else 0.0
-    overlap = 1
-    if key and (units := key.units(test)).member.max() >= probe.FEWEST_ROWS:
-        pair, overlap = units.means(pair), units.overlap
-    p = float(diebold_mariano(pair[:1], pair[1:], overlap)[1][0])
+    overlap = 0
+    if key and (units := key.units(rows, test)).count > probe.FEWEST_ROWS:
+        pair, overlap = units.losses(pair), units.overlap
+    p = float(equal_loss_test(pair[:1], pair[1:], overlap)[1][0])
+    baseline = baselines[rival].model.name
 
     status: Status = "clear"
     verdict = f"That is {skill:.0%} lower" + ("." if math.isnan(p) else f" (p = {p:.2g}).")
@@ -58,13 +67,13 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
     if key:
         how = "Trained on earlier periods" if key.ordered else f'On unseen values of "{key.name}"'
     evidence = (
-        f"{how}, the best trivial baseline ({baselines[rival]}) has "
+        f"{how}, the best trivial baseline ({baseline}) has "
         f"{'RMSE' if (rows.scale == 1).all() else 'scaled RMSE'} {trivial:.4g} on {len(test):,} "
         f"test rows, and the better of two plain models ({probe.PROBES[model]}) has {error:.4g}. "
         f"{verdict}"
     )
     figures = {
-        "baseline": baselines[rival],
+        "baseline": baseline,
         "model": probe.PROBES[model],
         "rmse_baseline": trivial,
         "rmse": error,
@@ -76,11 +85,11 @@ def check_skill(rows: Rows, key: Key | None, baselines: Sequence[str], seed: int
 
 
 def check_against_the_past(
-    rows: Rows, time: Key, groups: Sequence[Key], season: int, seed: int
+    rows: Rows, time: Key, groups: Sequence[Key], table: Table, study: Study, seed: int
 ) -> Finding | None:
     """Test whether the probes beat baselines that use past targets, such as the last value.
 
-    This is for a dated table whose target is predicted from the other columns of the same row.
+    This is for a dated `table` whose target is predicted from the other columns of the same row.
     Returns a finding if the probes do not clearly win, and otherwise None. It also returns None
     unless the table is one series, or one per group, with a single row per period.
     """
@@ -91,37 +100,54 @@ def check_against_the_past(
     indexes = (pd.MultiIndex.from_arrays([series, time.codes]) for series in choices)
     if (index := next((index for index in indexes if index.is_unique), None)) is None:
         return None
-    series, order = index.get_level_values(0).to_numpy(), np.argsort(time.codes, kind="stable")
-    earlier = pd.Series(order, order).groupby(series[order]).shift(time.overlap).sort_index()
-    positions = np.flatnonzero(earlier.notna())
-    if len(positions) < max(probe.FEWEST_ROWS, len(rows) / 2):
+    series = index.get_level_values(0).to_numpy()
+    table = _as_series(table, rows, series, time)
+    samples = make_samples(table, range(1, 2))
+    if len(samples) < max(probe.FEWEST_ROWS, len(rows) / 2):
         return None
-    before, period = earlier.to_numpy()[positions].astype(np.int64), time.codes[positions]
-    back = season * math.ceil(time.overlap / season)
-    seasonal = index.get_indexer(pd.MultiIndex.from_arrays([series[positions], period - back]))
+    # The errors stay in the target's units, like those of the rows themselves.
+    samples = replace(samples, scale=np.ones(len(samples))).take(table.row[samples.entry].argsort())
+    positions, back = table.row[samples.entry], seasons_back(table, samples, table.season)
+    before, seasonal = (
+        index.get_indexer(pd.MultiIndex.from_arrays([samples.series, period]))
+        for period in (samples.last_period, samples.time - back)
+    )
     seasonal = np.where(seasonal < 0, before, seasonal)
-    span = period - time.codes[before]
-    anchors = [
-        series[positions],
-        rows.target[before],
-        rows.target[seasonal],
-        span,
-        np.ones(len(positions)),
-    ]
-    levels = replace(rows.take(positions), history=np.column_stack(anchors))
+    task = Task(table, Question(1), samples, np.arange(len(samples)))
+    levels = replace(rows.take(positions), task=task)
     # Columns may explain the target's moves and not its level, so the probes get both chances.
     changes = _as_changes(levels, rows, before, seasonal)
     if series.any():
         changes = changes.with_key(Key(("each series",), series[positions], ordered=False))
-    findings = []
+    findings, baselines = [], baseline_cells(study, table, 1)
     for form in (levels, changes):
-        findings.append(
-            check_skill(form, time.take(positions), usual_baselines(False, season), seed)
-        )
+        findings.append(check_skill(form, time.take(positions), baselines, seed))
         if findings[-1].status in ("clear", "not_checked"):
             return None
     best = max(findings, key=lambda finding: finding.figures["skill"])
     return replace(best, columns=time.columns, assumptions=(*best.assumptions, PAST_IS_KNOWN))
+
+
+def _as_series(table: Table, rows: Rows, series: Ints, time: Key) -> Table:
+    """Turn the target of a table of separate rows into series, on which baselines can be run.
+
+    `series` and `time` place each of the `rows`. The new table's `row` is the position in `rows`.
+    """
+    order = np.lexsort((time.codes, series))
+    return Table(
+        replace(table.dataset, start=None, last=None, align="calendar"),
+        table.sheet,
+        cross_section=False,
+        row=order,
+        series=series[order],
+        series_names=pd.RangeIndex(series.max() + 1),
+        calendar=table.calendar or Calendar(NUMBERED, "period", 1, Steps(1)),
+        period=time.codes[order],
+        release=None,
+        target=rows.target[order],
+        features={},
+        notes=(),
+    )
 
 
 def _as_changes(levels: Rows, rows: Rows, before: Ints, seasonal: Ints) -> Rows:
