@@ -16,15 +16,14 @@ from outsample.specs import Model
 
 
 def predict_baseline(
-    task: Task, model: Model, folds: Sequence[Fold], anchors: Anchors | None = None
+    task: Task, model: Model, folds: Sequence[Fold]
 ) -> Iterator[tuple[Part, Floats]]:
     """Yield a baseline's predictions for each fold and forecast step.
 
-    Each array comes with the `Part` that says which samples it is for. `anchors` holds the earlier
-    target values that the baseline forecasts from. By default they are taken from the task.
+    Each array comes with the `Part` that says which samples it is for.
     """
     baseline = model.component.build()
-    anchors = anchors or _anchors(task, baseline)
+    anchors = _anchors(task, baseline)
     fitted: dict[int, tuple[Any, Positions]] = {}
     fitted_fold = None
     for part in parts(task, folds, None, pooled=True):
