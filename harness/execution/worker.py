@@ -5,6 +5,7 @@ output. Unlike a fork it inherits no threads or locks, and unlike a process of `
 does not run the user's script again.
 """
 
+import gc
 import os
 import pickle
 import signal
@@ -23,7 +24,10 @@ from outsample.execution.workspace import Workspace
 
 TICK = 0.1
 """Seconds between looks at the clock, and at whether a process still lives."""
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
+_PROGRAM = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "
+    f"from {__name__} import serve; serve()"
+)
 _STARTED, _CLOSED = "started", "closed"
 
 
@@ -125,6 +129,9 @@ def serve() -> None:
 
     It ends when the parent process closes the pipe.
     """
+    # The imports ran without garbage collection, and what they made need never be scanned.
+    gc.freeze()
+    gc.enable()
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # From here on a model reads nothing, and prints to standard error.
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
