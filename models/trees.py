@@ -16,8 +16,8 @@ SETTINGS_WITHOUT_SAMPLING = {
 TAIL_SAMPLES = 10
 """A leaf holds enough samples to expect this many beyond its quantile, if the data allows."""
 LARGEST_LEAF_SHARE = 0.1
-QUANTILE_STEPS = 6
-"""The most that the learning rates of one quantile's trees add up to."""
+QUANTILE_TREES, QUANTILE_STEPS = 30, 6
+"""The most trees for one quantile, and the most that their learning rates add up to."""
 
 
 class XGBoost:
@@ -99,6 +99,7 @@ class XGBoost:
         """Boost further trees on the pinball loss, and predict with them, as sample × level."""
         trees, columns = self.stopped.get("n_estimators", self.n_estimators), []
         own = {"min_child_weight": 1, "learning_rate": 0.3} | self.settings
+        steps, trees = min(own["learning_rate"] * trees, QUANTILE_STEPS), min(trees, QUANTILE_TREES)
         for level in levels:
             leaf = min(
                 TAIL_SAMPLES / min(level, 1 - level), LARGEST_LEAF_SHARE * self._matrix.num_row()
@@ -107,7 +108,7 @@ class XGBoost:
                 "objective": "reg:quantileerror",
                 "quantile_alpha": level,
                 "min_child_weight": max(own["min_child_weight"], leaf),
-                "learning_rate": min(own["learning_rate"], QUANTILE_STEPS / trees),
+                "learning_rate": steps / trees,
             }
             columns.append(_boosted(settings, self._matrix, trees).inplace_predict(inputs))
         return np.column_stack(columns)
