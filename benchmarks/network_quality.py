@@ -30,12 +30,14 @@ NAMES = ["tft", "nbeats", "nbeats_interpretable"]
 EPOCHS = {"us_transport": 25, "world_transport": 5}
 """About 400 steps on each."""
 TOLERANCE = 1.1
+LIKE_THE_PEER = ["model.stop_early=false", "model.bounded=false", "metric=scaled_rmse"]
+"""neuralforecast is not stopped early, has no floor at zero, and is scored on squared errors."""
 
 
 def prepared(name: str, *overrides: str) -> tuple[Cell, Task, list]:
-    """The cell of a built-in model that never stops early, its task and its folds."""
+    """The cell of a built-in model that is set up like the peer, its task and its folds."""
     workspace = Workspace()
-    study, _ = compose(Request([f"model={name}", "model.stop_early=false", *overrides]))
+    study, _ = compose(Request([f"model={name}", *LIKE_THE_PEER, *overrides]))
     (cell,) = (cell for cell in expand(study, workspace.table) if cell.model.name == name)
     return cell, workspace.task(cell), list(workspace.folds(cell).folds)
 

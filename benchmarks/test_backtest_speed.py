@@ -33,6 +33,7 @@ def question(model, size):
     """The table, and the arguments that ask for a plain lag regression."""
     frame = panel(size["series"], size["periods"])
     overrides = {f"model.{key}": value for key, value in MODELS[model].items()} | {
+        "metric": "rmse",  # On a panel the default would have XGBoost aim at the median.
         "dataset.learn": "level",
         "dataset.lags": size["lags"],
         "dataset.calendar": [],

@@ -20,26 +20,28 @@ from peers.timing import clocked
 MOST = 12
 FLAT = 1.25
 """The whole peak may grow by this factor, and still count as flat."""
+FOUR_MODELS = ["model=ridge", "baselines=[naive,seasonal_naive,drift]", "dataset.season=null"]
+"""By default, a longer history could bring a further season, with its lag and its baseline."""
 
 
 def rows(count):
-    return panel(100, count // 100, "h"), ["model=ridge", "validation=holdout"], 4
+    return panel(100, count // 100, "h"), [*FOUR_MODELS, "validation=holdout"], 4
 
 
 def series(count):
-    return panel(count, 40), ["model=ridge", "validation=rolling"], 4
+    return panel(count, 40), [*FOUR_MODELS, "validation=rolling"], 4
 
 
 def origins(count):
     """The series is the same, so only the number of fits grows."""
     keys = ["validation=rolling", "validation.refit=1", f"validation.last={count}"]
-    return panel(1, 10_000, "h"), ["model=ridge", *keys], 4
+    return panel(1, 10_000, "h"), [*FOUR_MODELS, *keys], 4
 
 
 def cells(count):
     """Each seed shuffles anew, so no two cells share a fit."""
     keys = ["validation=random", "validation.shuffles=1", f"seed=range({count // 4})"]
-    return panel(1, 120), ["model=ridge", *keys], count
+    return panel(1, 120), [*FOUR_MODELS, *keys], count
 
 
 AXES = {rows: (10_000, 1_000_000), series: (4, 5_000), origins: (5, 500), cells: (4, 1_000)}

@@ -33,8 +33,8 @@ def assert_same_predictions(*folders):
 def test_cheap_cells_beside_empty_hydra_jobs(quick, command, python_of, timed, record):
     python, horizons = python_of("hydra"), 1 if quick else 4
     panel(1, 120, frequency=None).drop(columns="id").to_csv("series.csv", index=False)
-    # With two baselines, 16 models. No two cells share a fit, as seeds would.
-    grid = ["model=ridge", "model.alpha=range(1,15)", f"horizon=range(1,{horizons + 1})"]
+    # With three baselines, 16 models. No two cells share a fit, as seeds would.
+    grid = ["model=ridge", "model.alpha=range(1,14)", f"horizon=range(1,{horizons + 1})"]
     grid += ["validation=rolling,sliding,holdout,random"]
     cells = 16 * 4 * horizons
     _, ours = timed(lambda: command("run", "-m", *DATA, *grid, "cache=false"), 1 if quick else 3)

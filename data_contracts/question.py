@@ -8,6 +8,7 @@ import numpy as np
 from outsample.data_contracts.arrays import Ints, run_starts, uniques
 from outsample.data_contracts.dataset import Align
 from outsample.data_contracts.errors import InputError
+from outsample.data_contracts.samples import require_within_limit
 from outsample.data_contracts.table import Table
 
 TEST_SHARE = 0.3
@@ -70,6 +71,7 @@ def tested_origins(table: Table, question: Question) -> tuple[int, Ints]:
     that of the last one.
     """
     assert table.calendar is not None
+    require_within_limit(table, question.steps)
     periods = uniques(table.period[~np.isnan(table.target)])
     first = _first_target(table, question, periods) - question.steps[0]
     last, spacing = int(periods[-1]) - question.horizon, origin_spacing(table, question)

@@ -57,18 +57,24 @@ class Samples:
         return Samples(*(np.append(getattr(self, name), getattr(later, name)) for name in names))
 
 
+def require_within_limit(table: Table, steps: range) -> None:
+    """Raise `InputError` if these steps would give the table more than `MAX_SAMPLES` samples."""
+    rows = int(np.count_nonzero(~np.isnan(table.target)))
+    if rows * len(steps) > MAX_SAMPLES:
+        raise InputError(
+            f"{rows:,} rows × {len(steps):,} steps is past the limit of {MAX_SAMPLES:,} "
+            "samples. Lower steps, or keep fewer rows with dataset.filter."
+        )
+
+
 def make_samples(table: Table, steps: range) -> Samples:
     """Make one sample for each non-missing target and each forecast horizon in `steps`.
 
     A sample is left out if no value of its series had been published by its origin. A cross-section
     gets one sample per row with a target.
     """
+    require_within_limit(table, steps)
     entry = np.flatnonzero(~np.isnan(table.target))
-    if len(entry) * len(steps) > MAX_SAMPLES:
-        raise InputError(
-            f"{len(entry):,} rows × {len(steps):,} steps is past the limit of {MAX_SAMPLES:,} "
-            "samples. Lower steps, or keep fewer rows with dataset.filter."
-        )
     if table.cross_section:
         return row_samples(table, entry)
     record = table.vintages()

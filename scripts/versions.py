@@ -23,8 +23,10 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 RESOLUTIONS = {"lowest": "lowest-direct", "newest": "highest"}
-EXTRAS = ("prophet", "tbats", "autots", "pycaret", "chronos", "dask")
-TESTS_OF_EXTRAS = ("tests/test_adapters.py", "tests/test_dask.py", "tests/test_lookahead.py")
+EXTRAS = ("prophet", "tbats", "autots", "pycaret", "chronos", "competitions", "dask")
+TESTS_OF_EXTRAS = tuple(
+    f"tests/test_{name}.py" for name in ("adapters", "competitions", "dask", "lookahead")
+)
 
 
 def python_version(end: str) -> str:

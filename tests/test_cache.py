@@ -230,7 +230,7 @@ def test_a_killed_sweep_does_only_the_rest_and_equals_a_clean_run(folder):
     done = subprocess.run(asked, check=True, capture_output=True, text=True)
     assert (len(logged(folder, "first")), len(logged(folder, "second"))) == (4, 5)
     assert done.stderr.count("Resuming an interrupted run") == 1
-    assert "Reused 12 of 16 fits" in done.stdout
+    assert "Reused 16 of 20 fits" in done.stdout
     resumed = pd.read_parquet(folder / "out" / "predictions.parquet")
     clean = run_plainly("model=first,second").predictions
     assert resumed["predicted"].tolist() == clean["predicted"].tolist()

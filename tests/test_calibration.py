@@ -30,15 +30,14 @@ def contrasts(series, keys):
 
 
 @pytest.mark.parametrize(
-    ("length", "tested", "horizon", "most"),
-    [(35, 15, 1, 0.1), (300, 120, 1, 0.1), (500, 120, 12, 0.2)],
+    ("length", "tested", "horizon"), [(35, 15, 1), (300, 120, 1), (500, 120, 12)]
 )
-def test_stationary_series_rarely_show_optimism(length, tested, horizon, most):
+def test_stationary_series_rarely_show_optimism(length, tested, horizon):
     series = (autoregression(length, 0.6, seed) for seed in range(200))
     rows = list(contrasts(series, {"model": "ols", "horizon": horizon, "validation.last": tested}))
     share = np.mean([row["low"] > 0 for row in rows])
     print(f"above zero in {share:.1%}; mean optimism {np.mean([r['optimism'] for r in rows]):.4f}")
-    assert share <= most
+    assert share <= 0.06
     assert abs(np.mean([row["optimism"] for row in rows])) < 0.03
 
 

@@ -24,10 +24,10 @@ def test_the_default_run_asks_answers_and_writes_its_files(cli, folder):
     assert "A random split makes the error of xgboost look" in done.out
     (out,) = (folder / "outputs").iterdir()
     further = {
-        "predictions.parquet": "fold group origin time row actual predicted scale",
+        "predictions.parquet": "fold group origin time row actual predicted scale rmsse_scale loss",
         "scores.csv": "status reason leaky n rmse mae mse r2 mase skill seconds",
         "contrast.csv": "honest n rmse_honest rmse_random optimism low high",
-        "tests.csv": "model_a model_b loss statistic p p_holm",
+        "tests.csv": "model_a model_b loss statistic p p_holm t p_hln unit",
     }
     for name, columns in further.items():
         table = (pd.read_csv if name.endswith("csv") else pd.read_parquet)(out / name)
@@ -35,7 +35,7 @@ def test_the_default_run_asks_answers_and_writes_its_files(cli, folder):
         assert list(table.columns[: len(leading)]) == leading
         assert set(columns.split()) <= set(table.columns)
     manifest = json.loads((out / "manifest.json").read_text())
-    assert (manifest["format"], manifest["seeds"]) == (2, [0])
+    assert (manifest["format"], manifest["seeds"]) == (3, [0])
     assert len(manifest["data"][0]["sha256"]) == 64
     assert manifest["packages"]["pandas"] == pd.__version__
 
@@ -114,7 +114,7 @@ def test_a_failing_cell_is_a_row_with_its_reason_and_the_rest_finish(cli):
     failed = scores[scores["status"] == "failed"]
     assert set(failed["model"]) == {"ridge(alpha=-1)"}
     assert failed["reason"].str.contains("alpha must be zero or more").all()
-    assert len(scores.query("status == 'ok'")) == 8
+    assert len(scores.query("status == 'ok'")) == 10
     assert "FAILED" in done.out
     assert "alpha must be zero or more" in done.err
 
@@ -137,11 +137,12 @@ def test_a_sweep_uses_hydras_grammar_and_sets_a_key_where_it_applies(cli):
         "naive",
         "seasonal_naive",
         "drift",
+        "recent_mean",
         "ols",
         "svr(C=1)",
         "svr(C=2)",
     }
-    assert len(scores) == 6 * 2 * 2 * 2
+    assert len(scores) == 7 * 2 * 2 * 2
     assert set(scores.query("validation == 'rolling'")["fits"]) == {4}
 
 
@@ -367,7 +368,7 @@ def test_results_are_written_even_if_the_reader_of_the_output_leaves(folder):
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 0)
-    assert len(pd.read_csv("out/scores.csv")) == 8
+    assert len(pd.read_csv("out/scores.csv")) == 10
 
 
 def test_a_sweep_too_large_for_one_batch_or_for_all_pairs_gives_the_same_numbers(cli, monkeypatch):

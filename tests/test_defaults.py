@@ -87,7 +87,9 @@ def test_a_spreadsheets_day_numbers_are_dates(frequency):
 
 def test_a_series_that_decides_a_panel_alone_is_named():
     launch = monthly(48).assign(g="launch", y=[0] * 10 + [1] + [0] * 27 + [100] * 10)
-    assert 'WARNING: Series "launch" decides' in repr(evaluate(pd.concat([panel(6), launch])))
+    frame, kept = pd.concat([panel(6), launch]), {"dataset.flat_series": "keep"}
+    assert 'WARNING: Series "launch" decides' in repr(evaluate(frame, keys=kept))
+    assert "WARNING" not in repr(evaluate(frame))
     assert "WARNING" not in repr(evaluate(panel(6)))
 
 
@@ -171,5 +173,6 @@ def test_a_label_typed_two_ways_is_named(typed):
     frame.loc[60, "g"] = typed
     with pytest.raises(InputError, match=r"has both .*\(row 61\)"):
         evaluate(frame)
-    assert "across 3 series" in repr(evaluate(frame, keys={"dataset.columns.g.type": "text"}))
+    as_text = {"dataset.columns.g.type": "text"}
+    assert "across 2 of 3 series" in repr(evaluate(frame, keys=as_text))
     assert "count as two values" in repr(evaluate(frame.rename(columns={"g": "kind"})))

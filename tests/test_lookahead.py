@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 import pytest
-from making import evaluate, monthly, panel, row_of, rows_of, write
+from making import as_panel, evaluate, load, monthly, panel, row_of, rows_of, spare_parts, write
 
 from outsample.config import Catalog, Request, compose
 from outsample.config.plan import models_of
@@ -13,8 +13,11 @@ from outsample.conformance import check_model
 
 MODELS = Catalog.here().names("model")
 TEMPORAL = ["rolling", "sliding", "holdout"]
+OUTPUTS = ("predicted", "scale", "mase_scale", "rmsse_scale", "low", "high", "q0.25", "q0.6")
+UNCERTAINTY = {"interval": 0.6, "quantiles": [0.25, 0.6]}
+FEW_TREES = {"model.n_estimators": 5}
 # Fewer trees and epochs change nothing about what a model may see.
-QUICK = {"random_forest": {"model.n_estimators": 5}} | {
+QUICK = {"random_forest": FEW_TREES} | {
     name: {"model.epochs": 2} for name in MODELS if name.startswith(("lstm", "tft", "nbeats"))
 }
 
@@ -27,37 +30,54 @@ def configured(name, *overrides):
     return model
 
 
-def corrupted(frame, origin, horizon, seed):
-    """Garbage, new categories and holes in all that the origin could not know."""
+def corrupted(frame, origin, last_target, seed, sign):
+    """Garbage, new categories and holes in all that the origin could not know.
+
+    `origin` and `last_target` have a time for each row. `sign` is that of the garbage.
+    """
     random, frame = np.random.default_rng(seed), frame.copy()
     later = frame["t"] > origin
-    frame.loc[later, ["y", "x"]] *= random.uniform(500, 1500, (later.sum(), 2))
+    garbage = sign * random.uniform(500, 1500, (later.sum(), 2))
+    frame.loc[later, ["y", "x"]] = (frame.loc[later, ["y", "x"]] + 1) * garbage
     frame.loc[later & (random.random(len(frame)) < 0.3), "x"] = np.nan
     frame.loc[later, "kind"] = "a new one"
-    frame.loc[frame["t"] > origin + pd.DateOffset(months=horizon), "price"] *= 1000
+    frame.loc[frame["t"] > last_target, "price"] *= 1000
     return frame
 
 
 def with_inputs(frame, seed):
     random = np.random.default_rng(seed)
     kind, price = random.choice(["m", "n"], len(frame)), random.normal(size=len(frame))
-    return frame.assign(kind=kind, price=price, x=frame["x"].mask(random.random(len(frame)) < 0.05))
+    x = frame["x"] if "x" in frame else pd.Series(random.normal(size=len(frame)), frame.index)
+    return frame.assign(kind=kind, price=price, x=x.mask(random.random(len(frame)) < 0.05))
 
 
-def moved(frame, seed, keys, columns=("predicted",), **arguments):
-    """How many values at or before one origin differ once its future is corrupted."""
+def moved(frame, seed, keys, columns=("predicted",), sign=1, covers=(), **arguments):
+    """How many values at or before one origin differ once its future is corrupted.
+
+    With `validation.align=end`, each series has an origin of its own, equally far from its end.
+    `covers` names the models that must be among those compared.
+    """
 
     def predictions(frame):
         run = evaluate(frame, keys=keys, known="price", **arguments)
         assert set(run.scores["status"]) == {"ok"}, set(run.scores["reason"])
         return run.predictions
 
+    def clock(rows, group):
+        is_aligned = keys.get("validation.align") == "end"
+        return rows[group].astype(str) if is_aligned else pd.Series("all", rows.index)
+
     before = predictions(frame)
-    origins = np.sort(before["origin"].unique())
-    origin = np.random.default_rng(seed).choice(origins[:-1])
-    after = predictions(corrupted(frame, origin, int(before["step"].max()), seed))
-    before, after = (own.loc[own["origin"] <= origin, list(columns)] for own in (before, after))
-    assert len(before)
+    number = before["origin"].groupby(clock(before, "group")).rank(method="dense")
+    so_far = before[number <= 1 + np.random.default_rng(seed).choice(int(number.max()) - 1)]
+    latest = so_far.groupby(clock(so_far, "group"))[["origin", "time"]].max()
+    origin, last_target = (clock(frame, "g").map(latest[name]) for name in latest)
+    after = predictions(corrupted(frame, origin, last_target, seed, sign))
+    after = after[after["origin"] <= clock(after, "group").map(latest["origin"])]
+    assert set(covers) <= set(so_far["model"])
+    before, after = (own[list(columns)].reset_index(drop=True) for own in (so_far, after))
+    assert before.notna().any().all()
     return len(before.compare(after))
 
 
@@ -74,7 +94,7 @@ def test_corrupting_the_future_changes_no_prediction(model, scheme):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_nor_on_ragged_panels_with_any_preparation_paths_and_intervals(seed):
+def test_nor_on_ragged_panels_with_any_preparation_paths_and_quantiles(seed):
     random = np.random.default_rng(seed)
     frame = with_inputs(panel(3, 60, seed), seed).sample(frac=0.93, random_state=seed)
     keys = {
@@ -88,11 +108,82 @@ def test_nor_on_ragged_panels_with_any_preparation_paths_and_intervals(seed):
         "model.prepare.scale": str(random.choice(["zscore", "minmax"])),
         "model.prepare.encode": str(random.choice(["onehot", "ordinal"])),
     }
-    columns = ("predicted", "scale", "mase_scale", "low", "high")
-    scheme = TEMPORAL[seed % 3]
-    assert not moved(
-        frame, seed, keys, columns, models=["svr"], validation=scheme, steps=3, interval=0.8
-    )
+    arguments = {"models": ["svr"], "validation": TEMPORAL[seed % 3], "steps": 3}
+    assert not moved(frame, seed, keys, OUTPUTS, **UNCERTAINTY, **arguments)
+
+
+@pytest.fixture(params=TEMPORAL)
+def moved_outputs(request):
+    """`moved` on every output of ridge and the baselines, under each temporal scheme."""
+    seed = TEMPORAL.index(request.param)
+
+    def count(frame, keys, **arguments):
+        arguments = {"validation": request.param} | UNCERTAINTY | arguments
+        return moved(with_inputs(frame, seed), seed, keys, OUTPUTS, **arguments)
+
+    return count
+
+
+@pytest.mark.parametrize("source", ["calibrated", "own", "conformal"])
+def test_nor_any_of_xgboosts_quantiles(moved_outputs, source):
+    keys = {"validation.last": 6, "model.quantile_source": source, **FEW_TREES}
+    assert not moved_outputs(panel(3, 60), keys, models=["xgboost"], steps=2)
+
+
+@pytest.mark.parametrize("model", ["ridge", "xgboost"])
+def test_nor_with_a_search_by_a_quantile_loss(moved_outputs, model):
+    keys = {"validation.last": 4, "search.budget": 4, "search.every": 2}
+    keys |= {"model.space": {"max_depth": [1, 2, 3, 4]}, **FEW_TREES} if model == "xgboost" else {}
+    arguments = {"models": [model], "optimizer": "random", "metric": "wql"}
+    assert not moved_outputs(monthly(72), keys, horizon=2, **arguments)
+
+
+@pytest.mark.parametrize("steps", [4, "3-5"])
+def test_nor_the_means_and_lags_from_the_target_on_a_path(moved_outputs, steps):
+    keys = {"validation.last": 8, "dataset.lags_from_target": [1, 2, 4]}
+    arguments = {"models": ["mean", "ridge"], "covers": ["recent_mean"]}
+    assert not moved_outputs(monthly(72), keys, steps=steps, **arguments)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_nor_when_demand_stops_being_intermittent_or_turns_negative(moved_outputs, sign):
+    """The floor is at work at every origin, since drift takes a phased-out part below zero."""
+    phased_out = np.maximum(40 - np.arange(60), 0)
+    frame, keys = as_panel([*spare_parts(6), phased_out]), {"validation.last": 8}
+    lifted = evaluate(frame, keys=keys | {"dataset.floor": "none"}, **UNCERTAINTY).predictions
+    assert (lifted.groupby("origin")[["predicted", "low"]].min() < 0).all(axis=None)
+    assert not moved_outputs(frame, keys, sign=sign, covers=["zero"], steps=2)
+
+
+@pytest.mark.parametrize(
+    ("keys", "ahead"),
+    [
+        ({"validation.last": 30}, {"horizon": 170}),
+        ({"validation.last": 24 * 8, "validation.step": "1D"}, {"steps": "23-26"}),
+    ],
+)
+def test_nor_on_hourly_data_across_a_clock_change(moved_outputs, keys, ahead):
+    frame = load(50, zone="Europe/Berlin", start="2024-02-15")
+    assert not moved_outputs(frame, keys, covers=["seasonal_naive_168"], **ahead)
+
+
+@pytest.mark.parametrize("optimizer", ["none", "random"])
+@pytest.mark.parametrize("launch", [49, 57])
+def test_nor_on_a_panel_with_late_products(moved_outputs, launch, optimizer):
+    """One sold a unit long before its launch, and the other has no row before it."""
+    late = monthly(60, seed=9)
+    trial = late.assign(y=late["y"].where(late.index >= launch, 1.0 * (late.index == 33)))
+    products = [trial[30:].assign(g="trial"), late[launch:].assign(g="new")]
+    frame = pd.concat([panel(3, 60), *products], ignore_index=True)
+    keys = {"validation.last": 12} | ({} if optimizer == "none" else {"search.budget": 4})
+    assert not moved_outputs(frame, keys, optimizer=optimizer)
+
+
+def test_nor_when_each_series_is_corrupted_after_an_origin_of_its_own(moved_outputs):
+    series = [monthly(50 + 5 * at, at, f"{2015 + at}-01-01").assign(g=f"s{at}") for at in range(3)]
+    frame, keys = pd.concat(series, ignore_index=True), {"validation.align": "end"}
+    keys |= {"validation.last": 8}
+    assert not moved_outputs(frame, keys, models=["ridge", "theta"], steps=3)
 
 
 @pytest.mark.parametrize(
@@ -114,12 +205,13 @@ def test_nor_with_a_search(model, optimizer, over, every, scheme):
     assert not moved(frame, seed, keys, ("predicted", "low"), horizon=2, interval=0.8, **arguments)
 
 
-def test_a_new_season_length_moves_no_earlier_prediction_interval_or_setting():
+@pytest.mark.parametrize("metric", ["rmse", "wql"])
+def test_a_new_season_length_moves_no_earlier_prediction_interval_or_setting(metric):
     frame, origin = monthly(96), pd.Timestamp("2021-12-01")
     changed = frame.assign(y=frame["y"].where(frame["t"] <= origin, 50 * np.sin(frame.index * 1.3)))
     keys = {"validation.start": "2022-01", "search.budget": 5, "search.every": 6}
     first, second = (
-        evaluate(own, ["ridge", "ets"], keys=keys, optimizer="random", interval=0.8)
+        evaluate(own, ["ridge", "ets"], keys=keys, optimizer="random", metric=metric, interval=0.8)
         for own in (frame, changed)
     )
     for table, labels, columns in [

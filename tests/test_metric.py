@@ -115,7 +115,7 @@ def test_a_new_metric_drives_the_ranks_the_tests_and_the_leaderboard(run, cli):
 
     predictions = pd.read_parquet("out/predictions.parquet")
     expected = {key: pinball(rows) for key, rows in predictions.groupby(["validation", "model"])}
-    best_baseline = min(expected["rolling", "naive"], expected["rolling", "drift"])
+    best_baseline = min(expected["rolling", name] for name in ("naive", "drift", "recent_mean"))
     contrast, scores = pd.read_csv("out/contrast.csv"), pd.read_csv("out/scores.csv")
     for row in summary.itertuples():
         assert (row.metric, row.score) == ("pinball", pytest.approx(expected["rolling", row.model]))
@@ -131,7 +131,7 @@ def test_a_new_metric_drives_the_ranks_the_tests_and_the_leaderboard(run, cli):
     a, b = (rows_of(rolling, model=model)["loss"] for model in ("naive", winners["out"]))
     pair = {"validation": "rolling", "model_a": "naive", "model_b": winners["out"]}
     test = row_of(pd.read_csv("out/tests.csv"), loss="pinball", **pair)
-    assert test["p"] == pytest.approx(stats.ttest_rel(a, b).pvalue)
+    assert test["p_hln"] == pytest.approx(stats.ttest_rel(a, b).pvalue)
 
     Path("imported").unlink()
     assert cli("leaderboard", "add", "usual", "out").status == 0
@@ -215,14 +215,16 @@ def test_a_metric_cannot_change_the_predictions(run):
 def test_another_metric_or_an_edit_to_it_refits_only_searches(run, cli):
     asked = ["model=ridge", "validation=rolling", "optimizer=none,random", "search.budget=3"]
     assert "Reused" not in run(*asked, "metric=mae", out="first").out
-    assert "Reused 9 of 12 fits" in run(*asked, "metric=pinball", out="second").out
+    assert "Reused 12 of 15 fits" in run(*asked, "metric=pinball", out="second").out
     write("conf/metric/mine.py", CODE.replace("return np.maximum", "return 2 * np.maximum"))
     run(*asked, "metric=pinball", out="third")
     assert cli("leaderboard", "add", "second", "third").status == 0
     assert len(board_places()) == 2
 
 
-@pytest.mark.parametrize("name", ["rmse", "mae", "mase", "scaled_rmse", "scaled_mae"])
+@pytest.mark.parametrize(
+    "name", ["rmse", "mae", "mase", "rmsse", "wape", "smape", "mape", "scaled_rmse", "scaled_mae"]
+)
 def test_each_built_in_metric_is_the_score_of_its_name(name):
     result = evaluate(panel(3), validation=["rolling", "random"], keys={"metric": name})
     assert list(result.scores["score"]) == pytest.approx(list(result.scores[name]))
@@ -262,7 +264,7 @@ def test_equal_predictions_have_no_optimism_in_mase():
     assert [naive["optimism"], naive["low"], naive["high"]] == pytest.approx([0, 0, 0], abs=1e-12)
 
 
-def test_mase_on_the_shared_rows_is_their_own_mean():
+def test_mase_on_the_shared_rows_is_the_mean_of_each_series_own_mean():
     frame = panel(series=6, periods=60)
     starts_late = frame["g"].isin(["s0", "s1"]) & (frame.groupby("g").cumcount() < 52)
     schemes, keys = ["holdout", "random_holdout"], {"metric": "mase"}
@@ -272,7 +274,7 @@ def test_mase_on_the_shared_rows_is_their_own_mean():
     scaled_errors = (shared["actual"] - shared["predicted"]).abs() / shared["mase_scale"]
     assert 0 < scaled_errors.isna().sum() < len(shared)
     score = row_of(result.contrast, model="naive")["score_honest"]
-    assert score == pytest.approx(scaled_errors.mean())
+    assert score == pytest.approx(scaled_errors.groupby(shared["group"]).mean().mean())
 
 
 def test_a_metric_that_fails_only_on_the_shared_rows_costs_only_the_optimism(run):

@@ -82,8 +82,8 @@ def china_leaky(data_folder):
 
 
 def test_the_china_experiment_runs_its_whole_grid(china):
-    assert set(china.scores["model"]) == {*TABLE_6, "lstm"}
-    assert len(china.scores) == 6 * 2 * 2 * 5
+    assert set(china.scores["model"]) == {*TABLE_6, "lstm", "recent_mean"}
+    assert len(china.scores) == 7 * 2 * 2 * 5
     assert set(china.scores["status"]) == {"ok"}
     assert set(china.scores["n"]) == {15}
     assert not china.scores["leaky"].any()
@@ -138,7 +138,7 @@ def test_china_diebold_mariano(china, horizon, model, loss, statistic, p):
     rival = rows_of(china.predictions, validation="rolling", horizon=horizon, model=model, seed=0)
     errors, power = (rival["actual"] - rival["predicted"]).to_numpy(), 1 + (loss == "squared")
     expected = china_oracle.diebold_mariano((statistic, p), errors, horizon, power)
-    assert (row["statistic"], row["p"]) == pytest.approx(expected, abs=TOLERANCE)
+    assert (row["statistic"], row["p_hln"]) == pytest.approx(expected, abs=TOLERANCE)
 
 
 def test_china_tuning_searches_the_whole_grids_once_before_2010(data_folder):

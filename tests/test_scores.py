@@ -1,9 +1,8 @@
-"""Scores, tests and intervals against hand calculations, other libraries and simulations."""
+"""A run's scores and tests against hand calculations, other libraries and simulations."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from arch.bootstrap import MCS
 from making import autoregression, evaluate, monthly, numbered, panel, row_of, rows_of
 from scipy import stats
 from sklearn import metrics
@@ -12,7 +11,8 @@ from statsmodels.tsa.stattools import acovf
 
 from outsample import InputError
 from outsample.report.verdict import verdict
-from outsample.scoring import statistics
+
+BASELINES = ["naive", "seasonal_naive", "drift", "recent_mean"]
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def test_every_score_follows_from_the_predictions(run):
 
 def test_skill_is_against_the_best_baseline_of_the_same_scheme(run):
     for _, own in run.scores.groupby(["validation", "seed"]):
-        best = own.loc[own["model"].isin(["naive", "seasonal_naive", "drift"]), "rmse"].min()
+        best = own.loc[own["model"].isin(BASELINES), "rmse"].min()
         np.testing.assert_allclose(own["skill"], 1 - own["rmse"] / best, atol=1e-12)
 
 
@@ -78,10 +78,12 @@ def slow_diebold_mariano(d, h):
     return statistic, 2 * stats.t.sf(abs(statistic), n - 1)
 
 
-def test_at_one_step_the_test_is_a_paired_t_test():
-    a, b = np.random.default_rng(0).random((2, 1, 30))
-    statistic, p, _ = statistics.diebold_mariano(a, b, 1)
-    assert (statistic[0], p[0]) == pytest.approx(tuple(stats.ttest_rel(a[0], b[0])))
+def slow_cosine_test(d, h, terms):
+    n, angles = len(d), np.pi * np.arange(1, terms + 1)[:, None] / len(d)
+    weights = np.sqrt(2 / n) * np.cos(angles * (np.arange(n) + 0.5)) @ d
+    moving_average = np.abs(np.exp(1j * angles * np.arange(h)).mean(axis=1))
+    t = d.mean() / np.sqrt(np.mean((weights / moving_average) ** 2) / n)
+    return t, 2 * stats.t.sf(abs(t), terms)
 
 
 def test_on_a_panel_losses_are_averaged_per_period_and_the_delay_adds_lags():
@@ -89,8 +91,10 @@ def test_on_a_panel_losses_are_averaged_per_period_and_the_delay_adds_lags():
     losses = squared_errors(run.predictions)
     row = row_of(run.tests, model_a="naive", model_b="ridge", loss="squared")
     assert row["n"] == 27
-    expected = slow_diebold_mariano(losses["naive"] - losses["ridge"], 3)
-    assert (row["statistic"], row["p"]) == pytest.approx(expected)
+    gaps = (losses["naive"] - losses["ridge"]).to_numpy()
+    assert (row["statistic"], row["p_hln"]) == pytest.approx(slow_diebold_mariano(gaps, 3))
+    # 0.4 × 27^⅔ + 2 is 5.6.
+    assert (row["t"], row["p"]) == pytest.approx(slow_cosine_test(gaps, 3, terms=5))
 
 
 def test_holm_equals_statsmodels(run):
@@ -99,64 +103,14 @@ def test_holm_equals_statsmodels(run):
 
 
 def test_significance_is_the_worst_test_against_a_baseline_then_holm_over_models():
-    run = evaluate(monthly(240), ["ridge", "ols", "mean"])
-    tests = rows_of(run.tests, loss="squared").query(
-        "model_a in ['naive', 'seasonal_naive', 'drift']"
-    )
-    worst = tests.groupby("model_b")["p"].max()
+    run = evaluate(monthly(600), ["ridge", "ols", "mean"])
+    tests = rows_of(run.tests, loss="squared")
+    worst = tests[tests["model_a"].isin(BASELINES)].groupby("model_b")["p"].max()
     expected = multipletests([worst["ridge"], worst["ols"], 1], method="holm")[1]
     summary = run.summary.set_index("model")
     np.testing.assert_allclose(summary.loc[["ridge", "ols", "mean"], "p_baselines"], expected)
     assert "Significantly better than every baseline" in repr(run)
     assert list(summary.loc[["ridge", "mean"], "in_mcs"]) == [True, False]
-
-
-def test_the_confidence_set_merges_identical_losses_and_drops_a_constantly_worse_one():
-    good, other = np.random.default_rng(0).random((2, 200))
-    p = statistics.confidence_set(np.array([good, good, good + 1, other, other * 3]), 5)
-    assert p[0] == p[1] > 0.1
-    assert p[2] == 0
-    assert p[3] > 0.1 > p[4]
-
-
-@pytest.mark.parametrize(("periods", "block"), [(23, 3), (200, 6), (500, 1), (4_500, 2)])
-def test_the_confidence_set_agrees_with_arch(periods, block):
-    random = np.random.default_rng(periods)
-    shared, own = random.normal(size=periods), random.normal(size=(6, periods + 1))
-    errors = shared + (own[:, 1:] + own[:, :-1]) * np.linspace(0.4, 0.8, 6)[:, None]
-    losses = errors**2 - (errors**2).mean(axis=1)[:, None]
-    losses += 5 + np.arange(6)[:, None] * 1.5 / np.sqrt(periods)
-    theirs = MCS(losses.T, 0.1, 4_000, block, "R", "circular", seed=1)
-    theirs.compute()
-    expected = theirs.pvalues["Pvalue"].sort_index()
-    assert expected.between(0.05, 0.9).sum() >= 2
-    # Three standard errors of the difference between the two sets of resamples.
-    np.testing.assert_allclose(statistics.confidence_set(losses, block), expected, atol=0.04)
-
-
-@pytest.mark.parametrize("unit", [1, 3, 0.1, 7e5])
-def test_a_difference_in_one_period_puts_no_model_out_of_the_confidence_set(unit):
-    losses = np.tile(np.random.default_rng(0).random(40), (2, 1))
-    losses[1, 7] += 0.5
-    # The resamples that hold that period exactly once are the only ones that differ by less.
-    once = stats.binom.pmf(1, 40, 1 / 40)
-    assert statistics.confidence_set(losses * unit, 1)[1] == pytest.approx(1 - once, abs=0.04)
-    assert statistics.confidence_set(losses * unit, 1)[1] == statistics.confidence_set(losses, 1)[1]
-
-
-def test_an_erratic_model_does_not_bring_beaten_ones_into_the_confidence_set():
-    random = np.random.default_rng(0)
-    good, beaten = random.normal(0, [[1], [1.5]], (2, 200)) ** 2
-    erratic = np.where(np.arange(200) == 7, 1e4, beaten[::-1])
-    assert statistics.confidence_set(np.array([good, beaten, erratic]), 5)[1] < 0.01
-
-
-def test_a_negative_variance_estimate_gives_no_test_and_a_reason():
-    statistic, p, reasons = statistics.diebold_mariano(
-        np.array([[1.0, 3] * 10]), np.ones((1, 20)), 2
-    )
-    assert np.isnan([statistic, p]).all()
-    assert "variance" in reasons[0]
 
 
 def test_the_verdict_does_not_call_an_untested_gain_luck():
@@ -274,25 +228,15 @@ def test_a_leaky_scheme_never_counts_as_honest():
         run.forecast()
 
 
-def test_below_five_blocks_there_is_a_reason_instead_of_an_interval():
-    run = evaluate(monthly(), validation=["rolling", "random"], keys={"validation.last": 14})
-    row = row_of(run.contrast, model="ridge")
-    assert np.isnan([row["low"], row["high"]]).all()
-    assert "5 blocks" in row["reason"]
-
-
-@pytest.mark.parametrize(("periods", "block"), [(50, 4), (4500, 2)])
-def test_the_interval_equals_a_slow_block_bootstrap(periods, block):
-    random = np.random.default_rng(0)
-    honest, flattered = random.normal(size=(2, periods)) ** 2 * [[2], [1]]
-    starts = random.integers(periods, size=(1500, -(-periods // block), 1))
-    picks = ((starts + np.arange(block)) % periods).reshape(1500, -1)[:, :periods]
-    spread = np.log(np.sqrt(flattered[picks].sum(1) / honest[picks].sum(1))).std()
-    k, ratio = periods // block, np.sqrt(flattered.sum() / honest.sum())
-    low, high, _ = statistics.optimism_interval(honest, flattered, block)
-    margin = stats.t.ppf(0.975, k - 1) * spread * np.sqrt(k / (k - 1))
-    assert np.log((1 - low) / ratio) == pytest.approx(margin, rel=0.08)
-    assert np.log(ratio / (1 - high)) == pytest.approx(margin, rel=0.08)
+def test_with_too_few_origins_there_is_a_reason_instead_of_an_interval():
+    runs = (
+        evaluate(monthly(), ["ridge"], ["rolling", "random"], {"validation.last": last}, horizon=4)
+        for last in (7, 8)
+    )
+    too_few, enough = (row_of(run.contrast, model="ridge") for run in runs)
+    assert np.isnan([too_few["low"], too_few["high"]]).all()
+    assert "too few origins: 7, and 8 are needed" in too_few["reason"]
+    assert enough["low"] < enough["optimism"] < enough["high"]
 
 
 @pytest.mark.parametrize(

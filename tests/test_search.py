@@ -274,6 +274,8 @@ def test_every_tunable_built_in_model_ships_a_space():
         "naive",
         "seasonal_naive",
         "drift",
+        "recent_mean",
+        "zero",
         "mean",
         "ols",
         "ensemble",

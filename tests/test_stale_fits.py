@@ -108,9 +108,9 @@ def test_a_path_among_the_settings_of_a_librarys_estimator_is_keyed_by_content(f
         return outsample.evaluate("data.csv", models=[model], **asked).reuse_note
 
     write("lookup", "1")
-    assert [reuse_note(), reuse_note()] == ["", "Reused 3 of 3 fits from the cache."]
+    assert [reuse_note(), reuse_note()] == ["", "Reused 4 of 4 fits from the cache."]
     write("lookup", "2")
-    assert reuse_note() == "Reused 2 of 3 fits from the cache."
+    assert reuse_note() == "Reused 3 of 4 fits from the cache."
 
 
 @pytest.mark.parametrize(
@@ -203,5 +203,5 @@ def test_a_backtest_says_that_it_resumes_and_any_finished_one_ends_that(finish, 
 def test_a_run_says_how_many_fits_it_reused(cli):
     asked = command("model=ridge", "out=out")[3:]
     assert "Reused" not in cli(*asked).out
-    assert "Reused 12 of 16 fits from the cache." in cli(*asked[:-1], "model=ridge,svr").out
+    assert "Reused 16 of 20 fits from the cache." in cli(*asked[:-1], "model=ridge,svr").out
     assert row_of(pd.read_csv("out/scores.csv"), model="ridge")["fits"] == 4
