@@ -78,12 +78,21 @@ def slow_diebold_mariano(d, h):
     return statistic, 2 * stats.t.sf(abs(statistic), n - 1)
 
 
-def slow_cosine_test(d, h, terms):
-    n, angles = len(d), np.pi * np.arange(1, terms + 1)[:, None] / len(d)
-    weights = np.sqrt(2 / n) * np.cos(angles * (np.arange(n) + 0.5)) @ d
+def slow_cosine_test(worse, better, h, terms):
+    """The larger t of the losses' difference and of their log ratio, less the worst fifth."""
+    n, angles = len(worse), np.pi * np.arange(1, terms + 1)[:, None] / len(worse)
     moving_average = np.abs(np.exp(1j * angles * np.arange(h)).mean(axis=1))
-    t = d.mean() / np.sqrt(np.mean((weights / moving_average) ** 2) / n)
-    return t, 2 * stats.t.sf(abs(t), terms)
+
+    def error(values):
+        weights = np.sqrt(2 / n) * np.cos(angles * (np.arange(n) + 0.5)) @ values
+        return np.sqrt(np.mean((weights / moving_average) ** 2) / n)
+
+    log_ratio = np.log(np.sort(worse)[: 4 * n // 5].mean() / better.mean())
+    t = max(
+        (worse - better).mean() / error(worse - better),
+        log_ratio / error(worse / worse.mean() - better / better.mean()),
+    )
+    return t, 2 * stats.t.sf(t, terms)
 
 
 def test_on_a_panel_losses_are_averaged_per_period_and_the_delay_adds_lags():
@@ -91,10 +100,10 @@ def test_on_a_panel_losses_are_averaged_per_period_and_the_delay_adds_lags():
     losses = squared_errors(run.predictions)
     row = row_of(run.tests, model_a="naive", model_b="ridge", loss="squared")
     assert row["n"] == 27
-    gaps = (losses["naive"] - losses["ridge"]).to_numpy()
-    assert (row["statistic"], row["p_hln"]) == pytest.approx(slow_diebold_mariano(gaps, 3))
+    a, b = losses[["naive", "ridge"]].to_numpy().T
+    assert (row["statistic"], row["p_hln"]) == pytest.approx(slow_diebold_mariano(a - b, 3))
     # 0.4 × 27^⅔ + 2 is 5.6.
-    assert (row["t"], row["p"]) == pytest.approx(slow_cosine_test(gaps, 3, terms=5))
+    assert (row["t"], row["p"]) == pytest.approx(slow_cosine_test(a, b, 3, terms=5))
 
 
 def test_holm_equals_statsmodels(run):
@@ -103,7 +112,7 @@ def test_holm_equals_statsmodels(run):
 
 
 def test_significance_is_the_worst_test_against_a_baseline_then_holm_over_models():
-    run = evaluate(monthly(600), ["ridge", "ols", "mean"])
+    run = evaluate(monthly(240), ["ridge", "ols", "mean"])
     tests = rows_of(run.tests, loss="squared")
     worst = tests[tests["model_a"].isin(BASELINES)].groupby("model_b")["p"].max()
     expected = multipletests([worst["ridge"], worst["ols"], 1], method="holm")[1]
