@@ -44,9 +44,9 @@ def describe_past(table: Table, origin: int) -> Past:
 
 def _mostly_intermittent(series: Ints, values: Floats) -> bool:
     """Tell whether most series are often zero. Zeros before a series' first demand do not count."""
-    demands = np.flatnonzero(values)
-    if values.min() < 0 or not len(demands):
+    if not values.min() == 0 < values.max():
         return False
+    demands = np.flatnonzero(values)
     firsts = run_starts(series[demands])
     counts = np.diff(firsts, append=len(demands))
     periods = np.searchsorted(series, series[demands[firsts]], side="right") - demands[firsts]

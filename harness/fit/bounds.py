@@ -1,7 +1,6 @@
 """Keep predictions to values that the target can take."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from outsample.data_contracts.notes import Note
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.vintages import END_OF_TIME
 from outsample.fit.actuals import known_by
-from outsample.fit.prediction import Prediction
 
 
 def bounded(task: Task, folds: Sequence[Fold], values: Floats) -> Floats:
@@ -34,21 +32,6 @@ def bounded(task: Task, folds: Sequence[Fold], values: Floats) -> Floats:
     low = np.maximum(lows[target], np.where(_never_negative(task, folds), floor, -np.inf))
     clipped = np.clip(values, low[:, None], highs[target][:, None])
     return values if np.array_equal(clipped, values, equal_nan=True) else clipped
-
-
-def bounded_predictions(
-    task: Task, folds: Sequence[Fold], predictions: Sequence[Prediction]
-) -> list[Prediction]:
-    """Apply `bounded` to the prediction of each fold, and mark all as `clipped` if any changes."""
-    whole = Prediction.concatenate(predictions).columns
-    values = np.column_stack(list(whole.values()))
-    if (clipped := bounded(task, folds, values)) is values:
-        return list(predictions)
-    by_fold = np.split(clipped, np.cumsum([len(fold.test) for fold in folds])[:-1])
-    return [
-        replace(prediction, columns=dict(zip(whole, part.T.copy(), strict=True)), clipped=True)
-        for prediction, part in zip(predictions, by_fold, strict=True)
-    ]
 
 
 def clipping_note(task: Task) -> Note:

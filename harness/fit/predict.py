@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import cast
 
 import numpy as np
@@ -13,7 +14,7 @@ from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.wording import suggest
 from outsample.fit.baselines import predict_baseline
-from outsample.fit.bounds import bounded_predictions
+from outsample.fit.bounds import bounded
 from outsample.fit.design import make_fit_data, recipe_for
 from outsample.fit.fitting import FitData, checked, checked_quantiles, fit_models
 from outsample.fit.folds import stopping_folds
@@ -42,6 +43,8 @@ def predict_folds(
     With `series`, only the series with those numbers are predicted. `levels` asks a model that
     gives quantiles for its own.
     """
+    if not folds:
+        return []
     if series is not None:
         is_wanted = (task.samples.series >= series.start) & (task.samples.series < series.stop)
         folds = [replace(fold, test=fold.test[is_wanted[fold.test]]) for fold in folds]
@@ -49,14 +52,14 @@ def predict_folds(
         outputs = [forecast_rows(task, model, fold, seed)[None] for fold in folds]
     else:
         outputs = _PREDICTORS[model.input](task, model, validation, folds, seed, levels)
-    names = ["predicted", *map(quantile_column, levels)]
-    predictions = [
-        Prediction(
-            fold.test, {n: checked(values[at], len(fold.test)) for at, n in enumerate(names)}
-        )
-        for fold, values in zip(folds, outputs, strict=True)
+    values = np.column_stack([checked(row, len(row)) for row in np.hstack(outputs)])
+    possible = bounded(task, folds, values) if model.is_bounded else values
+    columns = dict(zip(["predicted", *map(quantile_column, levels)], possible.T, strict=True))
+    ends, clipped = accumulate(len(fold.test) for fold in folds), possible is not values
+    return [
+        Prediction(fold.test, {name: whole[start:end] for name, whole in columns.items()}, clipped)
+        for fold, (start, end) in zip(folds, pairwise([0, *ends]), strict=True)
     ]
-    return bounded_predictions(task, folds, predictions) if model.is_bounded else predictions
 
 
 def _from_arrays(
@@ -104,10 +107,8 @@ def _from_members(
 ) -> list[Floats]:
     members = [predict_folds(task, member, validation, folds, seed) for member in model.members]
     ensemble = model.component.build()
-    return [
-        np.asarray(ensemble.combine(np.stack([prediction.points for prediction in fold])))[None]
-        for fold in zip(*members, strict=True)
-    ]
+    stacks = (np.stack([member.points for member in fold]) for fold in zip(*members, strict=True))
+    return [checked(ensemble.combine(stack), stack.shape[1])[None] for stack in stacks]
 
 
 _PREDICTORS: dict[Input, Callable[..., list[Floats]]] = {
