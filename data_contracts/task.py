@@ -17,6 +17,8 @@ from outsample.data_contracts.table import Table
 from outsample.data_contracts.wording import counted, listed
 
 FEWEST_SAMPLES = 4
+TINY_SCALE = 0.25
+"""A mean change across a season is tiny below this share of the mean change per period."""
 INTERMITTENT_MOVES = 3
 """The changes after which an intermittent series has got going. Its second demand brings them."""
 
@@ -65,15 +67,30 @@ class Task:
         """Give each series' weight in the ranking: the dataset's own, or else 1.
 
         Under a `scaled` metric, a series that had hardly moved at a test origin gets 0, unless that
-        holds for most of the tested series.
+        holds for most of the tested series. So does a young one that hardly moved across a season.
         """
         count, series = len(self.table.series_names), self.samples.series[self.test]
         weights = np.ones(count) if self.table.weights is None else self.table.weights
-        if not (scaled and self.table.panel):
+        if not (scaled and self.table.panel) or self.table.dataset.flat_series == "keep":
             return weights
-        is_flat = np.bincount(series[self.hardly_moved[self.test]], minlength=count) > 0
-        is_exception = 2 * is_flat.sum() <= np.count_nonzero(np.bincount(series))
-        return np.where(is_flat & is_exception, 0.0, weights)
+        for is_unscalable in (self.hardly_moved[self.test], self._has_chance_scale):
+            is_flat = np.bincount(series[is_unscalable], minlength=count) > 0
+            if 2 * is_flat.sum() <= np.count_nonzero(np.bincount(series)):
+                weights = np.where(is_flat, 0.0, weights)
+        return weights
+
+    @cached_property
+    def _has_chance_scale(self) -> Bools:
+        """For each test sample, whether MASE's divisor is tiny, and rests on too few changes."""
+        samples, record, season = self.samples, self.table.vintages(), self.table.season
+        series, origin = samples.series[self.test], samples.origin[self.test]
+        is_young = (
+            samples.last_period[self.test] - record.start(series) + 1 < season + CHANGES_FOR_A_SCALE
+        )
+        if is_young.any():
+            seasonal = record.mean_change(series, origin, season, least=1)
+            return is_young & (seasonal < TINY_SCALE * samples.scale[self.test])
+        return is_young
 
     def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
         """Return the targets of the samples at `positions`, as known in the period `cutoff`.

@@ -100,8 +100,9 @@ class Model:
 
     @property
     def is_bounded(self) -> bool:
-        if self.bounded == "auto":  # An ensemble's members are bounded one by one.
-            return self.component.target.startswith("outsample.") and not self.members
+        if self.bounded == "auto":
+            is_ours = self.component.target.startswith("outsample.")
+            return is_ours and all(member.is_bounded for member in self.members)
         return self.bounded
 
     @property

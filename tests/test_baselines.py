@@ -31,6 +31,12 @@ def test_the_baselines_suit_the_data(frame, keys, expected):
     assert baselines(evaluate(frame, keys=keys)) == expected
 
 
+def test_a_run_says_which_baselines_it_lacks():
+    text = repr(evaluate(monthly(), keys={"baselines": ["naive", "zero", "drift"]}))
+    assert "are naive and drift, without the usual seasonal_naive and recent_mean." in text
+    assert "without the usual" not in repr(evaluate(monthly()))
+
+
 def test_an_unknown_baseline_is_refused():
     with pytest.raises(InputError, match='no baseline "ridge"'):
         evaluate(monthly(), keys={"baselines": ["naive", "ridge"]})

@@ -193,6 +193,23 @@ def test_a_flat_series_can_be_kept_and_never_adjusts_the_named_score():
     assert aside["score"] < kept["score"] / 2
 
 
+def test_a_young_series_whose_one_seasonal_change_is_tiny_is_set_aside():
+    values, young = products(), products(1, seed=99)[0]
+    young[:41], young[53] = np.nan, young[41] + 0.5
+    before, after = (
+        evaluate(as_panel(rows), steps=6, keys={"validation.last": 6})
+        for rows in (values, np.vstack([values, young]))
+    )
+    assert "The ranking leaves out 1 series" in repr(after)
+    assert (after.summary["skill"] - before.summary["skill"]).abs().max() < 0.01
+
+
+def test_a_panel_that_launched_late_as_a_whole_is_ranked_and_learned():
+    run = evaluate(as_panel(products(6) * (np.arange(60) >= 38)))
+    assert not run.failed
+    assert (run.predictions["series_weight"] == 1).all()
+
+
 def test_samples_that_the_metric_cannot_score_are_named():
     text = repr(evaluate(as_panel(spare_parts(2)), metric="mape"))
     assert "MAPE leaves out" in text

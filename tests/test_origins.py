@@ -74,6 +74,7 @@ def test_workers_align_a_table_either_way():
     [
         ({"validation.align": "end", "validation.start": 2018}, "Give validation.last"),
         ({"validation.align": "end", "horizon": 0}, "needs series to forecast"),
+        ({"dataset.steps": 6, "dataset.horizon": 2}, "has both steps and horizon"),
         ({"steps": "5-3"}, "A range goes up"),
         ({"steps": "0-3"}, "A range goes up"),
         ({"steps": ["2-3", 3]}, "two paths that end at step 3"),

@@ -188,3 +188,35 @@ def test_the_floor_ends_with_the_first_negative_value_that_is_known():
     drift = rows_of(evaluate(frame).predictions, model="drift")
     assert drift.query("origin < 36")["predicted"].min() == 0
     assert row_of(drift, origin=38)["predicted"] < 0
+
+
+def test_a_model_that_learns_nothing_gets_no_optimism_from_the_floor():
+    frame = numbered(np.linspace(8, -3, 100) + np.random.default_rng(0).normal(0, 0.1, 100))
+    run = evaluate(frame, validation=["holdout", "random"])
+    assert row_of(run.contrast, model="naive")["optimism"] == pytest.approx(0)
+
+
+def test_each_target_has_its_own_floor():
+    run = evaluate(DECLINING.assign(z=-(DECLINING["t"] ** 2)), target=["y", "z"], horizon=3)
+    lowest = rows_of(run.predictions, model="drift").groupby("group")["predicted"].min()
+    assert lowest["y"] == 0 > lowest["z"]
+
+
+def test_an_ensemble_says_when_it_is_stopped_and_can_be_let_go():
+    assert "ensemble: some values were stopped" in repr(
+        evaluate(DECLINING, ["ensemble"], horizon=3)
+    )
+    free = evaluate(DECLINING, ["ensemble"], keys={"model.bounded": False}, horizon=3).predictions
+    assert rows_of(free, model="ensemble")["predicted"].min() < 0
+
+
+def test_a_search_by_quantiles_never_sees_a_later_revision():
+    first = monthly(72, 1).assign(out=lambda rows: rows["t"])
+
+    def trials(change):
+        revised = first[35:48].assign(y=lambda rows: rows["y"] + change, out=first["t"].max())
+        keys = {"dataset.release": "out", "search.budget": 4}
+        frame = pd.concat([first, revised])
+        return evaluate(frame, ["ridge"], "holdout", keys, optimizer="random", metric="wql").trials
+
+    np.testing.assert_array_equal(trials(-5)["loss"], trials(5)["loss"])

@@ -1,4 +1,4 @@
-"""Choose the metric and the baselines that suit a task's data."""
+"""Choose the metric that suits a task's data."""
 
 from functools import cache
 
@@ -25,19 +25,6 @@ def default_metric(table: Table, past: Past) -> Option:
     else:
         name = "mase" if past.spans_a_season else "scaled_mae"
     return _built_in_metric(name if table.panel else name.removeprefix("scaled_"))
-
-
-def baseline_names(table: Table, past: Past) -> list[str]:
-    """Name what a sceptic would try on this data: the models that skill is measured against.
-
-    Each season after the first has a seasonal naive of its own, such as `seasonal_naive_168`, if
-    the history is that long.
-    """
-    if table.cross_section:
-        return ["mean"]
-    seasonal = ["seasonal_naive"] if table.seasons else []
-    seasonal += [f"seasonal_naive_{n}" for n in table.seasons[1:] if n <= past.periods]
-    return ["naive", *seasonal, "drift", "recent_mean", *(["zero"] if past.intermittent else [])]
 
 
 @cache

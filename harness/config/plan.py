@@ -12,7 +12,7 @@ import numpy as np
 
 from outsample.components import Component
 from outsample.config.catalog import MAX_CELLS, resolve
-from outsample.config.defaults import DECILES, baseline_names, default_metric
+from outsample.config.defaults import DECILES, default_metric
 from outsample.config.options import Option, merged
 from outsample.config.study import GROUPS, SPECS, Study
 from outsample.config.validate import accepts, checked_settings, defaults, typed
@@ -23,6 +23,7 @@ from outsample.data_contracts.past import Past, describe_past
 from outsample.data_contracts.question import Question, aligned_for, tested_origins
 from outsample.data_contracts.table import Table
 from outsample.data_contracts.wording import listed
+from outsample.fit.baselines import baseline_names
 from outsample.metrics import Aim, Metric
 from outsample.optimizers.space import Space
 from outsample.schemes import honest_kinds
@@ -63,6 +64,11 @@ def _grid_cells(study: Study, table_for: Tables) -> Iterator[Cell]:
                 specs.get(group, option, {})
     for option, requested in product(study.options["dataset"], study.horizons):
         dataset = specs.get("dataset", option, {"horizon": requested})
+        if dataset.steps and dataset.horizon is not None:
+            raise InputError(
+                f"The dataset {dataset.name} has both steps and horizon. Keep one, or give "
+                f"horizon={dataset.horizon} for the run."
+            )
         horizon = (dataset.steps or dataset.horizon) if requested is None else requested
         table = table_for(dataset, horizon)
         horizon = int(not table.cross_section) if horizon is None else horizon

@@ -52,24 +52,19 @@ def weighted_rows(rows: Rows) -> Rows:
     return kept | {"weight": kept["weight"] * kept["series_weight"]}
 
 
-def known_by(task: Task, folds: Sequence[Fold]) -> Ints:
-    """Give each of the folds' test samples its fold's cutoff or, without one, its own origin."""
-    if folds[0].cutoff is None:
-        return task.samples.origin[np.concatenate([fold.test for fold in folds])]
-    return np.repeat(np.array([fold.cutoff for fold in folds]), [len(fold.test) for fold in folds])
-
-
 def _naive_error(task: Task, folds: Sequence[Fold], sample: Ints, power: int) -> Floats:
     """Compute the divisor of MASE (`power=1`) or of RMSSE (`power=2`) for each test sample.
 
     For a time series it is the mean absolute, or root mean squared, change over one season in the
-    data that is `known_by` the fit. For a cross-section it is that of the deviations of the fold's
-    training targets from their mean.
+    data up to the fold's cutoff, or up to the sample's origin if there is no cutoff. For a
+    cross-section it is that of the deviations of the fold's training targets from their mean.
     """
-    samples, table = task.samples, task.table
+    samples, table, sizes = task.samples, task.table, [len(fold.test) for fold in folds]
     if table.cross_section:
         trained = (samples.actual[as_index(fold.train)] for fold in folds)
         means = [(np.abs(y - y.mean()) ** power).mean() if np.ptp(y) else np.nan for y in trained]
-        return np.repeat(np.array(means) ** (1 / power), [len(fold.test) for fold in folds])
-    series, cutoffs = samples.series[sample], known_by(task, folds)
-    return table.vintages().mean_change(series, cutoffs, table.season, least=1, power=power)
+        return np.repeat(np.array(means) ** (1 / power), sizes)
+    series, known_by = samples.series[sample], samples.origin[sample]
+    if folds[0].cutoff is not None:
+        known_by = np.repeat(np.array([fold.cutoff for fold in folds]), sizes)
+    return table.vintages().mean_change(series, known_by, table.season, least=1, power=power)

@@ -1,4 +1,4 @@
-"""Fit and predict the baseline models.
+"""Choose, fit and predict the baseline models.
 
 On an expanding window a baseline is updated with each fold's new samples, rather than refitted.
 """
@@ -9,10 +9,25 @@ from typing import Any
 from outsample.data_contracts.arrays import Floats, Positions, as_index, begins_with
 from outsample.data_contracts.features import last_season, recent_mean
 from outsample.data_contracts.folds import Fold
+from outsample.data_contracts.past import Past
+from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Task
 from outsample.fit.parts import Part, parts
 from outsample.models.baselines import Anchors, Baseline, RecentMean, SeasonalNaive
 from outsample.specs import Model
+
+
+def baseline_names(table: Table, past: Past) -> list[str]:
+    """Name what a sceptic would try on this data: the models that skill is measured against.
+
+    Each season after the first has a seasonal naive of its own, such as `seasonal_naive_168`, if
+    the history is that long.
+    """
+    if table.cross_section:
+        return ["mean"]
+    seasonal = ["seasonal_naive"] if table.seasons else []
+    seasonal += [f"seasonal_naive_{n}" for n in table.seasons[1:] if n <= past.periods]
+    return ["naive", *seasonal, "drift", "recent_mean", *(["zero"] if past.intermittent else [])]
 
 
 def predict_baseline(

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, as_index
+from outsample.data_contracts.arrays import Bools, Floats, Ints, as_index
 from outsample.data_contracts.dataset import Column
 from outsample.data_contracts.folds import Fold
 from outsample.data_contracts.notes import Note
+from outsample.data_contracts.table import Table
 from outsample.data_contracts.task import Task
 from outsample.data_contracts.vintages import END_OF_TIME
-from outsample.fit.actuals import known_by
 
 
 def bounded(task: Task, folds: Sequence[Fold], values: Floats) -> Floats:
@@ -26,10 +26,9 @@ def bounded(task: Task, folds: Sequence[Fold], values: Floats) -> Floats:
     floor = 0 if dataset.floor == "auto" else -np.inf
     if not ((values < max(lows.max(), floor)) | (values > highs.min())).any():
         return values
-    series = task.samples.series[np.concatenate([fold.test for fold in folds])]
-    # With several targets, each has an equal run of the series.
-    target = series * len(rules) // len(table.series_names)
-    low = np.maximum(lows[target], np.where(_never_negative(task, folds), floor, -np.inf))
+    sample = np.concatenate([fold.test for fold in folds])
+    target = _target_of(table, task.samples.series[sample])
+    low = np.maximum(lows[target], np.where(_never_negative(task, folds, sample), floor, -np.inf))
     clipped = np.clip(values, low[:, None], highs[target][:, None])
     return values if np.array_equal(clipped, values, equal_nan=True) else clipped
 
@@ -48,10 +47,21 @@ def clipping_note(task: Task) -> Note:
     return Note("clipped", f"some values were stopped {', or '.join(limits)}")
 
 
-def _never_negative(task: Task, folds: Sequence[Fold]) -> Bools:
-    """Tell for each of the folds' test samples whether no negative target was known for its fit."""
-    if task.table.cross_section:
-        never = [task.samples.actual[as_index(fold.train)].min() >= 0 for fold in folds]
+def _never_negative(task: Task, folds: Sequence[Fold], sample: Ints) -> Bools:
+    """Tell for each of the folds' test samples, `sample`, whether no negative target was known.
+
+    A forecast knows the values released by its origin, and an estimate those of its training rows.
+    """
+    table, samples = task.table, task.samples
+    if table.cross_section:
+        never = [samples.actual[as_index(fold.train)].min() >= 0 for fold in folds]
         return np.repeat(never, [len(fold.test) for fold in folds])
-    record = task.table.vintages()
-    return known_by(task, folds) < record.released[record.values < 0].min(initial=END_OF_TIME)
+    record = table.vintages()
+    negative, first = record.values < 0, np.full(len(table.dataset.target), END_OF_TIME)
+    np.minimum.at(first, _target_of(table, record.series[negative]), record.released[negative])
+    return samples.origin[sample] < first[_target_of(table, samples.series[sample])]
+
+
+def _target_of(table: Table, series: Ints) -> Ints:
+    """Give each series' position among the target columns, which have equally many series."""
+    return series * len(table.dataset.target) // len(table.series_names)

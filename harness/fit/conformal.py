@@ -102,18 +102,20 @@ def conformal_quantiles(
     calibration: Prediction,
     levels: Sequence[float],
     in_time: bool = False,
+    cutoff: int | None = None,
 ) -> Floats:
     """Return quantiles at the ascending `levels`, as sample × level. They never cross.
 
     Each is the point prediction, or the model's own quantile if it has one, plus that quantile of
     its errors in `calibration`, which holds out-of-sample predictions. With `in_time`, each origin
-    uses only the most recent errors whose targets had been released by then.
+    uses only the most recent errors whose targets had been released by then. Otherwise all count,
+    with their targets as they were known at `cutoff`, if there is one.
 
     Where there are too few errors for a tail, the errors are taken to be symmetric about the point
     prediction, which needs half as many. With fewer still, the quantile is NaN.
     """
     samples, table, known = task.samples, task.table, calibration.sample
-    actual = samples.actual[known]
+    actual = task.target_at(known, cutoff)
     if in_time and table.release is not None:  # As first released: a revision may come later.
         actual = table.vintages().at(
             samples.series[known], samples.time[known], samples.released[known]
@@ -207,7 +209,8 @@ def _origin_kinds(task: Task, positions: Ints) -> Ints:
     cycle = table.season if task.spacing == 1 else math.gcd(task.spacing, table.season)
     if table.calendar is None or cycle == 1:
         return np.zeros(len(positions), dtype=np.int64)
-    return table.calendar.local_periods(task.samples.origin[positions]) % cycle
+    origins = table.on_calendar(task.samples.series[positions], task.samples.origin[positions])
+    return table.calendar.local_periods(origins) % cycle
 
 
 def _error_unit(task: Task, positions: Ints) -> Floats:

@@ -78,7 +78,7 @@ def _run(design: Design, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats
     numeric, gappy = preparer.numeric[used], np.flatnonzero(preparer.gappy[used])
     longest = max(MOST_GRAM_NUMBERS // (sum(kept) + len(gappy) + 1) ** 2, 1)
     run, rows, ends = waiting[:1], first, np.array([len(first)])
-    if len(waiting) > 1 and features.complete[first].all() and preparer.ordinary(values).all():
+    if len(waiting) > 1 and design.complete(first).all() and preparer.ordinary(values).all():
         run, rows, ends = _extended(design, preparer, waiting[:longest])
     del values
 

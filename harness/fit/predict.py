@@ -105,7 +105,9 @@ def _from_members(
     seed: int,
     levels: Levels,
 ) -> list[Floats]:
-    members = [predict_folds(task, member, validation, folds, seed) for member in model.members]
+    # Only the combination is bounded, so that the ensemble's own setting and note apply.
+    unbounded = (replace(member, bounded=False) for member in model.members)
+    members = [predict_folds(task, member, validation, folds, seed) for member in unbounded]
     ensemble = model.component.build()
     stacks = (np.stack([member.points for member in fold]) for fold in zip(*members, strict=True))
     return [checked(ensemble.combine(stack), stack.shape[1])[None] for stack in stacks]

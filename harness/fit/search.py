@@ -211,6 +211,7 @@ class _Scorer:
     """The levels of the quantiles that the metric needs. Each candidate's are conformal."""
     rows: Rows
     """What the predictions are scored against."""
+    cutoff: int | None
 
     @classmethod
     def of(cls, task: Task, cell: Cell, inner: Sequence[Fold], cutoff: int | None) -> "_Scorer":
@@ -222,13 +223,15 @@ class _Scorer:
         rows["series_weight"] = weights[task.samples.series[sample]]
         if metric.scaled and not task.hardly_moved[sample].all():
             rows["series_weight"] *= ~task.hardly_moved[sample]
-        return cls(task, metric, cell.quantiles if metric.needs_quantiles else (), rows)
+        return cls(task, metric, cell.quantiles if metric.needs_quantiles else (), rows, cutoff)
 
     def scores(self, prediction: Prediction) -> tuple[float, float]:
         """Give the metric's score, and the scaled mean absolute error."""
         rows = {**self.rows, **prediction.columns}
         if self.levels:
-            quantiles = conformal_quantiles(self.task, prediction, prediction, self.levels)
+            quantiles = conformal_quantiles(
+                self.task, prediction, prediction, self.levels, cutoff=self.cutoff
+            )
             rows |= zip(map(quantile_column, self.levels), quantiles.T, strict=True)
         weighted = weighted_rows(rows)
         return self.metric.score(weighted), ABSOLUTE.score(weighted)

@@ -8,6 +8,7 @@ import numpy as np
 from outsample.data_contracts.arrays import uniques
 from outsample.data_contracts.notes import Note
 from outsample.data_contracts.wording import counted, listed
+from outsample.fit.baselines import baseline_names
 from outsample.metrics import MeanOfTerms
 from outsample.scoring.results import CellResult
 from outsample.scoring.scheme_losses import SchemeLosses
@@ -22,6 +23,10 @@ def ranking_notes(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
     """Yield the notes on the ranking under one scheme."""
     yield from _left_out(scheme, metric)
     yield from _dominance(scheme, metric)
+    ran = [model for (model, _), cells in scheme.seeds.items() if cells[0].cell.is_baseline]
+    if unrun := [n for n in baseline_names(scheme.task.table, scheme.task.past) if n not in ran]:
+        text = f"The baselines are {listed(ran) or 'none'}, without the usual {listed(unrun)}."
+        yield Note("fewer_baselines", text)
     if metric.loss in scheme.losses and (units := scheme.units(scheme.tested)).kind == "series":
         text = (
             f"Tests and intervals are across {units.count:,} series. They say which model did "
