@@ -82,9 +82,10 @@ class Actuals:
         return "mean" if self.table.cross_section else "naive"
 
     def units(self, labels: pd.Index) -> Units:
-        """Group the rows that have these labels for a significance test, as a run would.
+        """Group the rows at index `labels` into the observations of a significance test.
 
-        Separate rows that fall in too few periods or groups for a test are each a unit.
+        As in a run, each period, series or group counts as one observation, or unit. In a
+        cross-section with too few periods or groups for a test, each row counts as one.
         """
         table, entry = self.table, pd.Index(self.table.row).get_indexer(labels)
         period, overlap = table.period[entry] if table.calendar else None, max(self.horizon, 1)

@@ -175,8 +175,8 @@ def _from_node(node: yaml.Node, seen: set[int], in_settings: bool = False) -> An
     """Convert a YAML node into dicts, lists and text, leaving out keys with empty values.
 
     It refuses aliases, repeated keys, keys such as `_target_` that name code, and numbers such as
-    `1,234` that YAML has split at the comma. `seen` holds the IDs of the nodes visited. Under a
-    `settings` key, a null is kept.
+    `1,234` that YAML has split at the comma. `seen` holds the IDs of the nodes visited.
+    `in_settings` says that the node is under a `settings` key, where a null is kept.
     """
     where = f"line {node.start_mark.line + 1}"
     if id(node) in seen:

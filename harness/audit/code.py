@@ -67,8 +67,9 @@ def audit_code(
 ) -> Finding:
     """Test whether a user's model or feature function uses data from later periods.
 
-    `code` is the model, or a function that computes features from a table. If `dataset` is None, a
-    model is tested on a generated series, and a function raises an InputError.
+    `code` is the model, or a function that computes features from a table, and `name` is what
+    messages call it. If `dataset` is None, a model is tested on a generated series, and a function
+    raises an InputError.
     """
     if hasattr(code, "fit") or hasattr(code, "fit_stack") or hasattr(code, "forward"):
         if dataset is None:
@@ -164,7 +165,10 @@ def _audit_function(
 
 
 def _features(result: Any, name: str) -> pd.DataFrame:
-    """Convert a function's result to a frame. Of a tuple such as (X, y), take the first item."""
+    """Convert what the user's feature function `name` returned into a frame of features.
+
+    Of a tuple such as (X, y), take the first item.
+    """
     try:
         return pd.DataFrame(result[0] if isinstance(result, tuple) and result else result)
     except (TypeError, ValueError):

@@ -137,9 +137,10 @@ def _may_be_predictions(values: pd.Series) -> bool:
 def _find_columns(
     sheet: Sheet, frame: pd.DataFrame, columns: Mapping[str, Any], key: str, usual: Sequence[str]
 ) -> list[str]:
-    """Return the columns that the flag `key` names, such as `--target`, as given in `columns`.
+    """Find the columns of a file of predictions that have the role `key`, such as `target`.
 
-    Without the flag, return the first column whose heading is in `usual`, or [] if there is none.
+    `columns` maps each role to the names given by its flag, such as `--target`. Without the flag,
+    return the first column whose heading is in `usual`, or [] if there is none.
     """
     requested = list(columns.get(key, ()))
     if requested and set(requested) <= set(frame.columns):

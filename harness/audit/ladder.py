@@ -115,10 +115,11 @@ def _ladder(
     restating: Sequence[str],
     notes: list[str],
 ) -> Ladder | None:
-    """Score the cells with the leaks in `reading` on, and again after each repair.
+    """Build one ladder: score `cells` with the leaks in `reading` on, and after each repair.
 
-    The steps turn the leaks off one by one, drop the columns that give the target away (such as
-    `restating`), and end on an honest scheme. Return None if there is nothing to repair.
+    The steps turn the leaks off one by one, drop the columns that give the target away, and end on
+    an honest scheme. `restating` names the columns from which the target can be computed. `title`
+    and `notes` are shown with the ladder. Return None if there is nothing to repair.
     """
     cells = [replace(cell, dataset=setup.replayed) for cell in cells]
     start, horizon = cells[0].validation, cells[0].question.horizon
@@ -179,9 +180,9 @@ def _column_rungs(
 ) -> Iterator[_Rung]:
     """Yield the ladder steps that drop the columns which give the target away.
 
-    The columns in `restating` go first, and then those that the claim says are measured with the
-    target. A column is dropped only if models see its value for the target's own period: in a
-    cross-section, or if it is declared as `known` in advance.
+    The columns in `restating`, from which the target can be computed, go first, and then those that
+    the claim says are measured with the target. A column is dropped only if models see its value
+    for the target's own period: in a cross-section, or if it is declared as `known` in advance.
     """
     table, without = setup.table(horizon), tuple[str, ...]()
     for columns, why in (
@@ -208,7 +209,11 @@ def _honest_scheme(setup: Setup, horizon: int, start: Validation) -> str | None:
 
 
 def _size_matched(kind: type, honest: Validation) -> Validation:
-    """Build a control scheme of class `kind` that trains on as many samples as `honest` does."""
+    """Build a leaky scheme that trains on as many samples as the `honest` scheme does.
+
+    Comparing the two separates the effect of a leak from that of a larger training set. `kind` is
+    the new scheme's class, `RandomMatched` or `FutureMatched`.
+    """
     target = f"{kind.__module__}.{kind.__name__}"
     inner = {"_target_": honest.component.target, **honest.component.settings}
     return Validation("matched", Component(target, {"honest": inner}, honest.component.folders))
@@ -226,7 +231,8 @@ def _score_rungs(
 ) -> Ladder:
     """Run the cells of every ladder step, and return each model's RMSE at each as a `Ladder`.
 
-    All the steps are scored on the samples that every one of them tested.
+    `rungs` are the steps, and `cells` holds the cells of them all. All the steps are scored on the
+    samples that every one of them tested.
     """
     task, results = setup.run(cells, SEEDS)
     failures = {r.cell.model.name: r.reason for r in reversed(results) if r.status != "ok"}

@@ -148,7 +148,12 @@ def _against_rebuilt(forecast: Forecast, actuals: Actuals) -> Finding:
 def _compare(
     forecast: Forecast, actuals: Actuals, rows: pd.DataFrame, baselines: pd.DataFrame
 ) -> Finding:
-    """Test a forecast against each column of `baselines`, on the `rows` not `set_aside`."""
+    """Return a finding on whether a forecast from a file beats the baselines' predictions.
+
+    `baselines` has a column of predictions per baseline. `rows` has the columns `actual`,
+    `predicted`, `scale` and `set_aside`. The last marks the rows to skip, whose series a run would
+    leave out of its ranking.
+    """
     kept, assumptions = rows.index[~rows["set_aside"]], actuals.assumptions
     if len(kept) < len(rows) and forecast.group:
         groups = forecast.rows.loc[rows.index.difference(kept), list(forecast.group)]

@@ -193,7 +193,7 @@ def _replay(setup: Setup, name: str, entrants: Mapping[str, ReplayModel], run: R
     Assumptions on what the paper leaves unsaid (target scaling, averaging over folds, library
     versions) are tried from the most usual on. The result uses the first that reproduces the table
     without a leak, else the first that does so with one, else the most usual. `entrants` maps each
-    printed row to its model.
+    printed row to its model. `run` runs cells under each set of leaks.
     """
     cells, guessed = _claimed_cells(setup, setup.claim.tables[name], entrants)
     tried: list[Replay] = []
@@ -222,8 +222,8 @@ def _claimed_cells(
 ) -> tuple[list[Cell], bool]:
     """Build the cells that rerun a printed table, and tell whether their test size is a guess.
 
-    If the claim's protocol does not set the size of the test set, it is worked out from the sample
-    counts that the paper reports.
+    `entrants` maps the table's row labels to their models. If the claim's protocol does not set the
+    size of the test set, it is worked out from the sample counts that the paper reports.
     """
     horizon, sizes = setup.horizon(printed.horizon), setup.claim.samples
     scheme, table = setup.claimed_scheme(), setup.table(horizon)
@@ -314,10 +314,12 @@ def _compared(
     results: Sequence[CellResult],
     readings: Sequence[Reading],
 ) -> Iterator[Replay]:
-    """Compare the printed table `name` with `results`, once for each way of scoring them.
+    """Compare a paper's table `name` with its rerun, once for each way of scoring the rerun.
 
-    Scores may be pooled over all test rows or averaged over folds, and errors may be on the
-    original, min-max or z-score scale. Yield a `Replay` for each, the most usual first.
+    `results` come from running `cells` under each set of leaks in `readings`, and `entrants` maps
+    the table's row labels to their models. Scores may be pooled over all test rows or averaged over
+    folds, and errors may be on the original, min-max or z-score scale. Yield a `Replay` for each,
+    the most usual first.
     """
     printed, task = setup.claim.tables[name], setup.workspace.task(cells[0])
     # A model counts only if all its cells ran, so that every reading is judged on the same rows.
@@ -361,9 +363,10 @@ def _units(table: Table, stated: str | None) -> dict[str, float]:
 def _with_other_versions(
     setup: Setup, tried: Sequence[Replay], entrants: Mapping[str, ReplayModel], run: Run
 ) -> Iterator[Replay]:
-    """Repeat the comparisons in `tried`, allowing for the paper's use of other library versions.
+    """Compare a paper's table with a rerun again, allowing for other library versions.
 
-    Each compares one printed table with a rerun. The models are rerun without the paper's seeds,
+    `tried` holds the comparisons so far, `entrants` maps the table's row labels to their models,
+    and `run` runs cells under each set of leaks. The models are rerun without the paper's seeds,
     and those that depend on library versions get wider tolerances. A comparison is repeated only if
     the other models already match. Nothing is yielded if the versions evidently agree.
     """

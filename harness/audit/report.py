@@ -205,7 +205,11 @@ def _ladder(ladder: Ladder, count: int) -> Section:
 
 
 def _step_error(error: float, before: float, is_baseline: bool) -> Entry:
-    """Format a step's error and, except for a baseline, its change from the step before."""
+    """Format a model's error at one step of a ladder, with its change in percent.
+
+    `before` is its error at the previous step, or NaN if there is none. No change is shown for a
+    baseline.
+    """
     if before > 0 and not is_baseline and not math.isnan(error):
         return Entry(f"{number(error)} ({round(100 * (error / before - 1)):+,d}%)", error)
     return figure(error, number)

@@ -47,9 +47,11 @@ def run_audit(
     predictions: Path | None = None,
     code: str | None = None,
 ) -> Audit:
-    """Run every check that applies. `code` is `FILE.py:NAME`.
+    """Run every check that the given claim, data, predictions and code allow.
 
     `claimed` says whether the user gave a claim. Without one there is no verdict and no ladder.
+    `predictions` is a file of actual and predicted values. `code` names a feature function or model
+    to test for look-ahead, as `FILE.py:NAME`.
     """
     claim = setup.claim
     user_code = load_code(code) if code else None
@@ -226,10 +228,12 @@ def _for_protocol(setup: Setup, finding: Finding) -> Finding:
 def _ladders(
     setup: Setup, replays: Sequence[Replay], from_data: Sequence[Finding]
 ) -> tuple[list[Ladder], list[str]]:
-    """Score the protocol as its leaks are repaired one by one, and return (ladders, notes).
+    """Score a paper's protocol as its leaks are repaired in turn, and return (ladders, notes).
 
-    If that cannot run, there are no ladders and a note says why, so that the audit still reports
-    its findings. Without data, both lists are empty.
+    `from_data` holds the findings of the checks on the data. They name the columns that give the
+    target away, and any undeclared time or group column to split by. If the scoring cannot run,
+    there are no ladders and a note says why, so that the audit still reports its findings. Without
+    data, both lists are empty.
     """
     if setup.dataset is None:
         return [], []

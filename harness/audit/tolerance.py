@@ -90,7 +90,10 @@ class Match:
 
 
 def seed_scores(predictions: pd.DataFrame, pooled: bool = True) -> pd.DataFrame:
-    """Compute each model's standard scores by seed, over all test rows or as a mean over folds."""
+    """Compute each model's standard scores, such as RMSE, with a row per model and seed.
+
+    If `pooled`, a score is computed over all test rows at once. Otherwise it is a mean over folds.
+    """
     keys = ["model", "seed", "shuffle", *([] if pooled else ["fold"])]
     actual, predicted = (predictions[name].to_numpy() for name in ("actual", "predicted"))
     scores = {

@@ -101,7 +101,7 @@ def reach_verdict(
 ) -> Verdict:
     """Decide the outcome for the whole claim, and give the reasons as sentences.
 
-    `lacking` says what each table that was not replayed would need.
+    `lacking` maps each of the paper's tables that could not be rerun to what is missing.
     """
     status = {finding.check: finding.status for finding in by_check(findings)}
 
@@ -150,7 +150,7 @@ def _reproduced(replay: Replay) -> bool:
 
 
 def _sentences(replay: Replay) -> list[str]:
-    """Explain how far one table was reproduced, for the verdict's reasons."""
+    """Write the verdict's sentences on how far a rerun reproduced one of a paper's tables."""
     matching, closest = replay.matching(), replay.closest
     matches = replay.rows[closest]
     tried = counted(len(replay.rows), "reading")

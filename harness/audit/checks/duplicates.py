@@ -115,7 +115,10 @@ def _twinned(input_ids: Ints, target: Floats) -> Bools:
 
 
 def _twin_in_training(row_ids: Ints, seed: int) -> float:
-    """Return the share of test rows that have a duplicate in training, under random folds."""
+    """Return the share of test rows that have a duplicate in training, under random folds.
+
+    `row_ids` has a number per row, which rows that duplicate each other share.
+    """
     splits = probe.random_folds(len(row_ids), seed)
     return sum(np.isin(row_ids[s.test], row_ids[s.train]).sum() for s in splits) / len(row_ids)
 
@@ -171,7 +174,7 @@ def _chance_of_fine_target(input_ids: Ints, target: Floats, twinned: Bools) -> t
 
     It counts the rows with equal inputs whose targets are adjacent in sorted order, which copying
     cannot cause. It multiplies that count by the ratio of equal to adjacent targets among rows
-    whose inputs differ.
+    whose inputs differ. Rows with equal inputs share an ID in `input_ids`.
     """
     _, rank, frequency = np.unique(target, return_inverse=True, return_counts=True)
     beside = np.maximum(np.append(frequency[1:], 0), np.append(0, frequency[:-1]))
@@ -223,7 +226,8 @@ def _if_copying_pays(
 
     `twin_targets` holds the target of each row's duplicate, or NaN if it has none. Rows that
     duplicate each other share a number in `family`, and the probe never trains on the family of a
-    row that it predicts. `opening` is the first sentence of the finding's evidence.
+    row that it predicts. `opening` is the first sentence of the finding's evidence. `figures` holds
+    numbers to store in the finding.
     """
     twinned = ~np.isnan(twin_targets)
     key = Key((), pd.factorize(family)[0], ordered=False)

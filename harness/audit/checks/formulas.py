@@ -135,7 +135,11 @@ def _design_matrix(formula: Formula, rows: Rows) -> tuple[Floats, Ints, Bools]:
 
 
 def apply_link(shape: Shape, target: Floats) -> Floats:
-    """Return the target as a formula of this shape fits it: as ranks, logs, 1 / y or unchanged."""
+    """Transform the target into what a formula's weighted sum of terms is fitted to.
+
+    That is its ranks for the shape `monotone`, its logarithm for `power` and `exponential`, 1 / y
+    for `reciprocal`, and otherwise the target itself.
+    """
     if shape == "monotone":
         return pd.Series(target).rank().to_numpy()
     if shape in ("power", "exponential"):

@@ -44,8 +44,9 @@ class Contrast:
 def check_keys(check: Check, rows: Rows, keys: Sequence[Key], seed: int) -> list[Finding]:
     """Test, for each group or time column in `keys`, whether a random split understates the error.
 
-    Returns a finding for each column that the user declared, and for each guessed column that shows
-    a problem. If that leaves none, it returns the finding for the first column.
+    `check` names the findings: `group_overlap` for groups, or `temporal` for times. Returns a
+    finding for each column that the user declared, and for each guessed column that shows a
+    problem. If that leaves none, it returns the finding for the first column.
     """
     findings = [_check_key(check, rows, key, seed) for key in keys]
     shown = [

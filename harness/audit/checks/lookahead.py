@@ -55,7 +55,8 @@ def check_lookahead(
     def moved(sources: Sequence[str], cut: int, direction: int) -> list[str]:
         """Corrupt the `sources` columns after period `cut`, and name the outputs that change.
 
-        Only changes in the rows up to that period count.
+        Numbers are moved up if `direction` is 1, and down if it is -1. Only changes in the rows up
+        to that period count.
         """
         changed = frame.copy()
         for position, source in enumerate([*columns, *known]):

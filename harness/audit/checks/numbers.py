@@ -128,8 +128,9 @@ def _within_rows(
 ) -> Iterator[Finding]:
     """Test rules such as MAE ≤ RMSE on each row of a paper's table, and yield a finding per rule.
 
-    `max_n` is the largest number of samples that the claim allows, and `test_n` the size of its
-    test set. If the table states its own number of samples, that overrides both.
+    `name` is the table's title. `max_n` is the largest number of samples that the claim allows, and
+    `test_n` the size of its test set. If the table states its own number of samples, that overrides
+    both.
     """
     if table.n:
         max_n, test_n = table.n, None
@@ -307,10 +308,10 @@ def _rmse(row: Scores) -> Interval | None:
 
 
 def _efficiency(row: Scores) -> tuple[Interval | None, tuple[Assumption, ...]]:
-    """Return the row's 1 − SSE/SST, taken from NSE or else from R², and what that assumes.
+    """Return the 1 − SSE/SST that one row of a paper's table prints, and what that assumes.
 
-    NSE (Nash–Sutcliffe efficiency) is preferred, since an R² that is printed beside it often means
-    the squared correlation, r².
+    It is the row's NSE (Nash–Sutcliffe efficiency), or else its R². NSE is preferred, since an R²
+    that is printed beside it often means the squared correlation, r².
     """
     return (row.nse, ()) if row.nse else (row.r2, ("r2_from_sse",))
 
@@ -325,9 +326,10 @@ def _show(row: Scores | Runs, *names: str) -> str:
 
 
 def _implied_sds(name: str, table: PrintedTable) -> list[_ImpliedSD]:
-    """Compute the target's standard deviation, RMSE / √(1 − R²), from each row that allows it.
+    """Compute the target's standard deviation, RMSE / √(1 − R²), from each row of a paper's table.
 
-    R² is not used if it equals r² wherever the table prints both.
+    `name` is the table's title. Rows without the scores for it are skipped. R² is not used if it
+    equals the squared correlation, r², wherever the table prints both.
     """
     pairs = [(row.r2, row.r) for row in table.rows.values() if row.r2 and row.r]
     r2_is_r_squared = bool(pairs) and all(r2.meets(r.squared()) for r2, r in pairs)
@@ -384,9 +386,10 @@ def _agree(spreads: list[_ImpliedSD]) -> bool:
 def _agreement(spreads: list[_ImpliedSD], evidence: str, *more: Assumption, sized: bool) -> Finding:
     """Return a finding on whether several rows imply the same standard deviation of the target.
 
-    `more` lists further assumptions to state. `sized` says whether the rows are known to be scored
-    on equally many samples. If they are not, or if their names suggest different parts of the
-    split, such as training and test, a disagreement gets the status `needs_judgement`.
+    `spreads` holds the standard deviation that each printed row's RMSE and R² imply. `more` lists
+    further assumptions to state. `sized` says whether the rows are known to be scored on equally
+    many samples. If they are not, or if their names suggest different parts of the split, such as
+    training and test, a disagreement gets the status `needs_judgement`.
     """
     parts = {tuple(_OTHER_PART.findall(f"{s.table} {s.row}".lower())) for s in spreads}
     status: Status = "clear" if _agree(spreads) else "found"

@@ -304,9 +304,10 @@ def _strongest(rows: Rows, train: Ints, centred_target: Floats) -> Ints:
 
 
 def _probe(name: str, rows: Rows, columns: Ints, train: Ints) -> tuple[Model, Ints]:
-    """Return the unfitted probe `name`, set to use `columns`, and the rows to train it on.
+    """Return an unfitted probe that uses the `columns` at these positions, and its training rows.
 
-    The trees get all the rows in `train`. Ridge skips those with a missing value, if they are rare.
+    `name` is "ridge" or "boosted trees". Boosted trees get all the row positions in `train`. Ridge
+    skips the rows with a missing value, if they are rare.
     """
     use = tuple(map(str, columns))
     categories = [n for n, column in enumerate(columns) if rows.columns[column].levels is not None]

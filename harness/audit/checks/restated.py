@@ -134,7 +134,9 @@ def _search(rows: Rows, times: Keys, groups: Keys, seed: int) -> tuple[list[_Fit
     """Find the simplest formula for the target, then search again without its columns, and so on.
 
     Returns the fits to report, and the fit with the highest R² among the formulas that ignore no
-    outliers. The second serves as the closest miss when there is nothing to report.
+    outliers. The second serves as the closest miss when there is nothing to report. `times` and
+    `groups` are the possible time and group columns, which serve to reject a formula that only
+    shares the target's trend.
     """
     sample = probe.sample(len(rows), seed, most=_SCREENED)
     screened = rows.take(sample)
@@ -324,7 +326,8 @@ def _strays(rows: Rows, predicted: Floats, times: Keys) -> Bools:
     """Return a mask of the outliers: the rows where a formula's prediction is grossly wrong.
 
     If the formula does not fit most rows closely, or most distinct values of the target, every row
-    is marked, so that none is left to score it on.
+    is marked, so that none is left to score it on. A value that repeats is judged at one row: its
+    first in the file, then its last, then its earliest by each possible time column in `times`.
     """
     errors = np.abs(rows.target - predicted)
     everything = np.ones(len(rows), dtype=bool)
@@ -383,11 +386,13 @@ def _on_changes(
     groups: Keys,
     stray: Bools | None = None,
 ) -> Iterator[_Changes]:
-    """Score the predictions on the differenced target, so a shared trend cannot pass for a fit.
+    """Score a formula on the differenced target, so that a shared trend cannot pass for a fit.
 
-    Yields an R² for each ordering in which the rows may be time series. If an ordering has nothing
-    to do with time, its score is close to the ordinary R², so trying it does no harm. `stray` marks
-    outlying rows, and no difference that involves one is used.
+    `predicted` holds the formula's predictions. Yields (R², number of differences) for each
+    ordering in which the rows may be time series, given the possible time and group columns in
+    `times` and `groups`. If an ordering has nothing to do with time, its score is close to the
+    ordinary R², so trying it does no harm. `stray` marks outlying rows, and no difference that
+    involves one is used.
     """
     for order, series in _orders(formula, rows, times, groups):
         order = order[~np.isnan(predicted[order])]
@@ -477,7 +482,10 @@ def _was_sorted(columns: Sequence[Floats]) -> bool:
 
 
 def _band_findings(rows: Rows, columns: Sequence[int]) -> list[Finding]:
-    """Report each of `columns` that is the target cut into bands, such as a rating."""
+    """Report each column that is the target cut into bands, such as a rating.
+
+    `columns` holds the positions of the columns to test.
+    """
     findings = []
     for column in columns:
         if len(pd.unique(rows.values[:1000, column])) > _MOST_BANDS + 1:
@@ -557,6 +565,8 @@ def _probe_findings(rows: Rows, times: Keys, groups: Keys, seed: int) -> list[Fi
     """Report a probe that predicts the target almost exactly, and name the columns that it needs.
 
     This catches what no formula in one to three columns covers, such as a sum of four columns.
+    `times` and `groups` are the possible time and group columns, which serve to reject a fit that
+    only shares the target's trend.
     """
     screened = rows.take(probe.sample(len(rows), seed, most=_SCREENED))
     split = probe.random_folds(len(screened), seed)[0]

@@ -136,7 +136,8 @@ def _in_runs(column: pd.Series) -> bool:
 def _is_series(period: pd.Series, others: pd.DataFrame) -> bool:
     """Test whether the rows form one time series or a panel, with about one row per period in each.
 
-    Each column of `others` is tried as the column that tells a panel's series apart.
+    `period` numbers each row's period. Each column of `others` is tried as the column that tells a
+    panel's series apart.
     """
     keys = [pd.Series(0, others.index), *(others[name] for name in others)]
     return any(

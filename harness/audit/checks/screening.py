@@ -161,11 +161,11 @@ def _single_terms(numbers: Sequence[int], power: int = 1) -> list[Term]:
 
 
 def _likeliest(rows: Rows, numbers: list[int]) -> list[int]:
-    """Return the `MOST_NUMBERS` columns in `numbers` that are likeliest to predict the target.
+    """Of the numeric columns at positions `numbers`, keep those likeliest to predict the target.
 
-    This keeps the search for formulas quick. Columns are judged by rank correlation with the
-    target, measured in three ways: directly, after the best one or two columns are regressed out,
-    and with each rank replaced by its distance from the middle rank.
+    At most `MOST_NUMBERS` are kept, so that the search for formulas is quick. Columns are judged by
+    rank correlation with the target, measured in three ways: directly, after the best one or two
+    columns are regressed out, and with each rank replaced by its distance from the middle rank.
     """
     if len(numbers) <= MOST_NUMBERS:
         return numbers
@@ -247,8 +247,9 @@ def _trimmed(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
 def _with_pivot(rows: Rows, numbers: list[int], shape: Shape) -> Iterator[Scored]:
     """Yield the best formulas for the target in which one column multiplies or divides the terms.
 
-    Each numeric column in `numbers` is tried in that role. With c as that column, the formulas
-    include (a + b) / c, a × c + b and a / c + 1 / c.
+    `numbers` holds the positions of the numeric columns, and each is tried in that role. With c as
+    that column, the formulas include (a + b) / c, a × c + b and a / c + 1 / c. `shape` says whether
+    they give the target itself (`sum`) or 1 over it (`reciprocal`).
     """
     values, goal = rows.values[:, numbers], apply_link(shape, rows.target)
     for (place, pivot), power in product(enumerate(numbers), (1, -1)):
@@ -317,7 +318,8 @@ def _functions(rows: Rows, numbers: list[int]) -> Iterator[Scored]:
 def _lookups(rows: Rows, categories: list[int], few_levels: list[int]) -> Iterator[Scored]:
     """Yield formulas that predict the target as one constant per level of a category column.
 
-    The `categories` that are also in `few_levels` are tried in combinations of two and three too.
+    `categories` holds the positions of the category columns to try. Those that are also in
+    `few_levels`, the columns with few distinct values, are tried in twos and threes too.
     """
     small = [i for i in categories if i in few_levels]
     for by in [*combinations(categories, 1), *combinations(small, 2), *combinations(small, 3)]:

@@ -91,7 +91,8 @@ def check_against_the_past(
 
     This is for a dated `table` whose target is predicted from the other columns of the same row.
     Returns a finding if the probes do not clearly win, and otherwise None. It also returns None
-    unless the table is one series, or one per group, with a single row per period.
+    unless the table is one series, or one per group, with a single row per period. `time` gives
+    each row's period, and `groups` holds the columns that may tell its series apart.
     """
     choices = [key.codes for key in groups if key.declared] or [
         np.zeros_like(time.codes),
@@ -131,7 +132,8 @@ def check_against_the_past(
 def _as_series(table: Table, rows: Rows, series: Ints, time: Key) -> Table:
     """Turn the target of a table of separate rows into series, on which baselines can be run.
 
-    `series` and `time` place each of the `rows`. The new table's `row` is the position in `rows`.
+    `series` gives the series number of each of the `rows`, and `time` its period. The new table's
+    `row` is the position in `rows`.
     """
     order = np.lexsort((time.codes, series))
     return Table(

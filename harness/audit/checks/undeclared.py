@@ -166,7 +166,7 @@ def _serial(levels: pd.Index | None) -> bool:
 
 
 def _anova(codes: Ints, values: Floats) -> tuple[float, float, Floats]:
-    """Run a one-way ANOVA of the values by level.
+    """Run a one-way ANOVA of `values`, where `codes` numbers each value's level from 0.
 
     Returns the adjusted share of variance between levels, the p of the F test, and the levels'
     means.
