@@ -106,7 +106,11 @@ class _TaskEntries:
             yield from (self._entry(row, tested, last) for row in rows)
 
     def _tested(self, predictions: pd.DataFrame, scheme: str) -> dict[str, Any]:
-        """Give the fields of `VersionKey` that come from any model's predictions under a scheme."""
+        """Return the `tested`, `unit` and `weighting` fields of an entry's `VersionKey`.
+
+        They identify the test samples, what a significance test counts as one observation, and the
+        errors' weights. `predictions` may be those of any model under the scheme named `scheme`.
+        """
         outline = self.task.outline
         temporal = outline.schemes[scheme].kind == "temporal"
         weighting = ""
@@ -120,7 +124,7 @@ class _TaskEntries:
 
     @cached_property
     def _scheme_options(self) -> list[dict[str, Option]]:
-        """For each scheme, the configs of a cell that ran under it."""
+        """For each of the task's schemes, the options of a cell that ran under it, by group."""
         return [
             self._options(next(r for r in self.task.rows("summary", s) if r["status"] == "ok"))
             for s in self.task.outline.schemes
@@ -239,7 +243,8 @@ class _TaskEntries:
     def _entry(self, row: Row, tested: Mapping[str, Any], last: Any) -> ResultEntry:
         """Build the leaderboard entry for one summary row, which is a model under a scheme.
 
-        `tested` is what `_tested` gives for the scheme, and `last` is the last period tested.
+        `tested` holds the fields of `VersionKey` that describe the scheme's test samples, and
+        `last` is the last period tested.
         """
         outline, options = self.task.outline, self._options(row)
         random, honest = self._random_row(row), self._scored(row)

@@ -95,7 +95,7 @@ def _scores(entry: ResultEntry) -> dict[str, float]:
 
 
 def _verdict(old: ResultEntry, new: ResultEntry) -> Iterator[str]:
-    """Say which entry has the lower losses, by the test of a run, or why there is no test."""
+    """Say which entry has the lower losses, with a p-value, or why they cannot be tested."""
     if old.leaky or new.leaky:
         yield "LEAKY: a leak switch was on, so the errors are not comparable."
     elif old.basis.version != new.basis.version:

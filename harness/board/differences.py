@@ -26,7 +26,10 @@ class Change:
 
 
 def changes(old: Any, new: Any, key: str = "") -> Iterator[Change]:
-    """Yield each value that differs between two nested mappings."""
+    """Yield each value that differs between two nested mappings.
+
+    `key` is the dotted path to the two mappings, if they are part of larger ones.
+    """
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         for name in {**old, **new}:
             inner = f"{key}.{name}" if key else str(name)

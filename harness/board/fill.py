@@ -143,7 +143,10 @@ def claims(plan: Plan, datasets: Sequence[str]) -> list[str]:
 
 
 def audited(name: str, overrides: Sequence[str]) -> list[ClaimEntry]:
-    """Audit a claim, and build its entry."""
+    """Audit the claim called `name`, and return a list of its one leaderboard entry.
+
+    `overrides` are config settings for the audit, such as `workers=2`.
+    """
     from outsample.audit.run import run_audit
     from outsample.audit.setup import make_setup
 

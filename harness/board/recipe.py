@@ -74,9 +74,10 @@ def periods_of(dataset: Option, schemes: Sequence[Option]) -> dict[str, Any]:
 def task_of(dataset: Option, outline: Outline, align: str | None) -> dict[str, Any]:
     """Return the task's settings, such as target and horizon, that entries must share to compete.
 
-    `align` is the scheme's setting. A path's first step, the alignment and the column of weights
-    are included only if they are not the usual ones. Of several seasons only the main one is, since
-    the others add baselines and lags but change no score.
+    `align` is the value of `validation.align`: "end" tests each series on its own last periods, and
+    None leaves it to the dataset. A path's first step, the alignment and the column of weights are
+    included only if they are not the usual ones. Of several seasons only the main one is, since the
+    others add baselines and lags but change no score.
     """
     config, path = settings(dataset), outline.first_step < outline.horizon
     task: dict[str, Any] = {
@@ -96,7 +97,11 @@ def task_of(dataset: Option, outline: Outline, align: str | None) -> dict[str, A
 
 
 def asked_of(study: Study, outline: Outline) -> dict[str, Any]:
-    """Return the settings of an entry's study that belong to its question, apart from the task."""
+    """Return the settings, besides those of `task_of`, that define an entry's question.
+
+    They are the test periods, the features and the row filter. Where they apply, so are the metric,
+    its quantiles and the treatment of flat series.
+    """
     dataset, scheme = (settings(study.options[group][0]) for group in ("dataset", "validation"))
     asked = {key: scheme[key] for key in ("start", "last", "step")}
     asked |= {key: dataset.get(key) for key in ("features", "drop", "filter")}
@@ -148,7 +153,8 @@ def choices_of(
     """Collect an entry's settings that differ from the built-in ones, to show on the leaderboard.
 
     They cover the model, its features, how often it is refitted, its hyperparameter search, and the
-    folds and shuffles of the `random` scheme.
+    folds and shuffles of the `random` scheme. `options` has the entry's option in each config
+    group. The model's `quantile_source` counts only if the metric `scores_quantiles`.
     """
     ignored = (*NO_EFFECT, "space", *([] if scores_quantiles else ["quantile_source"]))
     choices = {k: v for k, v in _changed(options["model"]).items() if k not in ignored}
@@ -168,7 +174,8 @@ def entry_manifest(
 ) -> dict[str, Any]:
     """Build the manifest that an entry stores: the run's, cut down to `study` and its `data`.
 
-    Of a user's code, it keeps only each file's name and checksum.
+    `study` reproduces that one entry, and `data` is the run's record of the table that it used. Of
+    a user's code, the result keeps only each file's name and checksum.
     """
     config = portable(study.map_options(_without_folders).stored())
     has_user_code = any(map(foreign_targets, study.all_options()))

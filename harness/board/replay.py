@@ -102,7 +102,11 @@ class Replayer:
 
 
 def _baselines_beside(model: Option) -> list[Option]:
-    """Load the baselines, except one whose name the user gave to a model before it was taken."""
+    """Load the options of the built-in baselines, to run beside a stored entry's `model`.
+
+    A baseline is left out if `model` has its name but another `_target_`. That happens if a user
+    named a model before outsample had a baseline of that name.
+    """
     baselines = [load_option("model", name) for name in BASELINES]
     target = model.values.get("_target_")
     return [b for b in baselines if b.name != model.name or b.values["_target_"] == target]

@@ -101,7 +101,10 @@ def _leaders(ranked: Sequence[Ranking]) -> Listing:
 
 
 def _across(title: str, ranked: Sequence[Ranking]) -> Listing:
-    """Tabulate each model's win rate and mean skill across datasets."""
+    """Tabulate each model's win rate and mean skill across datasets.
+
+    `ranked` has a ranking for each question to include.
+    """
     rows = overall(ranked)
     total = len({ranking.first.basis.dataset for ranking in ranked})
     marked = {

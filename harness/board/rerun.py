@@ -88,7 +88,11 @@ def carried(variant: Variant, replayer: Replayer) -> Iterator[ResultEntry]:
 
 
 def _unchanged(entry: ResultEntry, replayer: Replayer) -> bool:
-    """Tell whether the data, the metric definitions and the tests' unit are still the entry's."""
+    """Tell whether a rerun would use the same data and metric definitions as the entry did.
+
+    For an entry from an earlier release, significance tests must also still count the same thing,
+    such as an origin or a series, as one observation, and its metric must not be among `DIVISORS`.
+    """
     study = replayer.study(entry.manifest)
     cells = expand(study, replayer.workspace.table)
     manifest, _ = describe_study(study, cells, replayer.workspace)

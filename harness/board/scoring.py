@@ -50,9 +50,11 @@ def seed_scores(predictions: pd.DataFrame) -> dict[str, list[float | None]]:
 
 
 def choose_units(predictions: pd.DataFrame, outline: Outline, kind: Kind, at_end: bool) -> Units:
-    """Group the ranked samples of one model into the units that its run's tests had.
+    """Group one model's test samples into units, as its run's significance tests did.
 
-    `kind` is the scheme's. `at_end` says that each series was tested on its own last periods.
+    A unit, such as an origin or a series, counts as one observation. Series with no weight are left
+    out. `kind` is the type of split, such as `temporal`. `at_end` says that each series was tested
+    on its own last periods.
     """
     samples = _ranked_samples(predictions)
     origin: Ints | None = None
@@ -63,16 +65,21 @@ def choose_units(predictions: pd.DataFrame, outline: Outline, kind: Kind, at_end
 
 
 def units_by(predictions: pd.DataFrame, column: str, kind: Unit) -> Units:
-    """Group the ranked samples of one model by their values in a column."""
+    """Group one model's test samples into units for significance tests, one per value of `column`.
+
+    `kind` says what a unit stands for, such as "origin". Series with no weight are left out.
+    """
     return Units.of(kind, _codes(_ranked_samples(predictions)[column]))
 
 
 def unit_losses(
     predictions: pd.DataFrame, units: Units, own_metric: bool = False, dated: bool = False
 ) -> UnitLosses:
-    """Gather one model's losses into `units`, or into pools of them if there are too many.
+    """Compute the losses that an entry stores for significance tests, one for each of `units`.
 
-    `own_metric` adds the losses that the run recorded, and `dated` each unit's first period.
+    A unit is a set of samples, such as those of one origin, that counts as one observation. If
+    there are too many, they are pooled. Besides squared and absolute losses, `own_metric` adds
+    those that the run recorded for its metric. `dated` adds each unit's first period.
     """
     units, ranked = _pooled(units), predictions[predictions["series_weight"] > 0]
     seeds, samples = list(map(ranked_rows, _seeds(ranked))), np.arange(len(units.member))
@@ -95,7 +102,10 @@ def unit_losses(
 
 
 def _pooled(units: Units) -> Units:
-    """Pool neighbouring units, or series picked at random, until `MOST_UNITS` or fewer are left."""
+    """Merge the units that significance tests count, until `MOST_UNITS` or fewer are left.
+
+    Series are merged at random, and other units, such as origins, with their neighbours.
+    """
     if (size := math.ceil(units.count / MOST_UNITS)) == 1:
         return units
     member = units.member
@@ -108,9 +118,10 @@ def _pooled(units: Units) -> Units:
 
 
 def _origins_from_the_end(samples: pd.DataFrame) -> Ints:
-    """Number the origins of series that were moved to end together, but carry their own dates.
+    """Number each sample's origin, where each series is tested on its own last periods.
 
-    A fold holds the same origins of every series, so they are counted back from its end.
+    The dates then differ between series. So origins are counted back from the end of their fold,
+    which gives matching origins of all series the same number.
     """
     origins = samples.groupby(["group", "fold"])["origin"]
     back = origins.rank(method="dense", ascending=False).to_numpy(int)
@@ -140,7 +151,10 @@ def with_times(predictions: pd.DataFrame) -> pd.DataFrame:
 
 
 def mean_score(predictions: pd.DataFrame, metric: Metric, panel: bool) -> float:
-    """Score one model's predictions as a run does: seed by seed, and then the mean."""
+    """Score one model's predictions as a run does: seed by seed, and then the mean.
+
+    Unless the data is a `panel`, all rows are scored as one series, whatever their group.
+    """
     seeds = ({**rows, "series": rows["series"] * panel} for rows in _seeds(predictions))
     return float(np.mean([metric.score(ranked_rows(rows)) for rows in seeds]))
 
@@ -200,7 +214,10 @@ def _codes(values: pd.Series) -> Ints:
 
 
 def _ranked_samples(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Keep one row for each sample that counts in the ranking, in the order of their numbers."""
+    """Keep one prediction per test sample, leaving out the series that have no weight.
+
+    The result is sorted by `group`, `row` and `step`.
+    """
     ranked = predictions[predictions["series_weight"] > 0]
     return ranked.iloc[np.unique(_sample_numbers(ranked), return_index=True)[1]]
 

@@ -106,15 +106,20 @@ def question_of(entry: ResultEntry) -> tuple[Any, ...]:
 
 
 def divisor_refits(entry: ResultEntry) -> list[Any]:
-    """List an entry's own `refit` setting, if it has one and that decides its metric's divisors."""
+    """Return `[refit]` if the entry changed that setting and it alters the metric, or else `[]`.
+
+    A metric such as MASE divides errors by a scale from each fit's training data, so entries that
+    refit at different times are not comparable.
+    """
     applies = entry.metric.name in DIVISORS and "refit" in entry.choices
     return [entry.choices["refit"]] if applies else []
 
 
 def _distinct_variants(history: Sequence[Mapping[str, ResultEntry]]) -> dict[str, str]:
-    """Map each variant on a question to the first that gave the same model the same scores.
+    """Map each config hash (`variant`) to the first that gave the same model the same scores.
 
-    A release that adds a setting gives every config a new hash, even where no result changes.
+    `history` has the entries, by name, of each ranking of one question. A release that adds a
+    setting gives every config a new hash, even where no result changes.
     """
     variants: dict[str, str] = {}
     for entries in history:
@@ -148,7 +153,8 @@ def _unranked(
 ) -> Iterator[tuple[str, Unranked]]:
     """Yield the name of each entry that gets no rank, with the reason.
 
-    `variants` is what `_distinct_variants` gives for the question.
+    `variants` maps each config hash to one that stands for all configs with the same results. Of
+    the entries that share it, only one is ranked.
     """
     repeats: dict[str, list[str]] = defaultdict(list)
     for name, entry in entries.items():

@@ -141,7 +141,11 @@ def verify_run(folder: Path, replayer: Replayer, tolerance: float) -> Verificati
 def _cells_of(
     table: pd.DataFrame, name: str, task: Outline, change: migrate.Redefined
 ) -> Iterator[tuple[str, Bools]]:
-    """Yield each column of the table `name` that a change affects in a task, with a row mask."""
+    """Yield the columns of a stored results table that outsample now computes differently.
+
+    Each comes with a mask of the affected rows of `task`. `name` is the table's name, such as
+    "scores", and `change` describes a definition that has changed since the run.
+    """
     if name not in change.columns or not len(table):
         return
     labels = {"dataset": [task.dataset], "horizon": [task.horizon], "validation": task.validations}
@@ -153,7 +157,11 @@ def _cells_of(
 
 
 def _figure_names(entry: ResultEntry, change: migrate.Redefined) -> Iterator[str]:
-    """Yield the names, as `_figures` has them, of an entry's figures that a change affects."""
+    """Yield the names of an entry's stored figures that outsample now computes differently.
+
+    `change` describes a definition that has changed since the run. The names are keys of the dict
+    that `_figures` returns.
+    """
 
     def covers(table: str, column: str, scheme: str) -> bool:
         labels = {"model": entry.model, "validation": scheme}
@@ -173,9 +181,10 @@ def _figure_names(entry: ResultEntry, change: migrate.Redefined) -> Iterator[str
 
 
 def _in_earlier_terms(fresh: ResultEntry, entry: ResultEntry, task: TaskResult) -> ResultEntry:
-    """Restate the replay of an earlier release's entry in that entry's own units, to compare them.
+    """Make `fresh`, the rerun of an earlier release's `entry`, comparable with that entry.
 
-    `task` is the replay's result. Such an entry has no hash of its weighting.
+    If the entry has an older format, the new losses are grouped as its own were, such as by period.
+    The hash of the weights is cleared, since such an entry has none. `task` is the rerun's result.
     """
     basis, losses = replace(fresh.basis, weighting=""), fresh.losses
     if entry.format < fresh.format and entry.losses and losses:
@@ -224,9 +233,10 @@ def _brief(figure: Any) -> str:
 def _table_mismatches(
     stored: pd.DataFrame, fresh: pd.DataFrame, ignored: Mapping[str, Bools], tally: _Tally
 ) -> Iterator[str]:
-    """Describe how two tables differ. A column that the stored one lacks is not compared.
+    """Describe how a run's stored results table differs from that of its rerun.
 
-    Nor are the rows that `ignored` marks for a column.
+    `tally` compares the numbers within its tolerance, and counts them. A column that the stored
+    table lacks is not compared, nor are the rows that `ignored` marks for a column.
     """
     if len(stored) != len(fresh):
         yield f"{len(stored):,} rows stored, {len(fresh):,} now"

@@ -148,7 +148,10 @@ def _try_run(
 
 
 def _guessed(guesses: Guesses, applied: bool) -> Iterator[str]:
-    """Yield sentences about the guessed column roles, and whether they were applied."""
+    """Yield sentences that tell the user which columns were guessed as target, time or group.
+
+    `applied` says whether the dataset uses the guesses, or they are only suggested.
+    """
     if guesses:
         flags = shlex.join(_flags(guesses))
         yield f"Guessed, so check it: {flags}" if applied else f"A guess, not applied: {flags}"
@@ -212,7 +215,11 @@ def _settings(content: bytes) -> object:
 def _commands(
     arguments: Namespace, name: str | None, out: Path, guesses: Guesses, applied: bool
 ) -> Iterator[tuple[str, list[str]]]:
-    """Yield the `outsample run` commands to suggest, each as a label and its arguments."""
+    """Yield the `outsample run` commands to suggest, each as a label and its arguments.
+
+    `name` is that of the dataset's YAML file under the folder `out`, or None if there was nothing
+    to write. `applied` says whether `arguments` already includes the guessed column roles.
+    """
     keys = {key: [value] for key in ("data", "sheet") if (value := getattr(arguments, key))}
     keys |= {key: getattr(arguments, key) for _, key, _ in COLUMN_FLAGS}
     config_flags = _flags({"config_dir": arguments.config_dir})

@@ -113,7 +113,11 @@ def _histogram(values: pd.Series, sample_note: str) -> Chart:
 def _by_category(
     profile: Profile, sample: pd.DataFrame, values: pd.Series, sample_note: str
 ) -> Iterator[Chart]:
-    """Yield box plots of `values` by each text column, those with the fewest levels first."""
+    """Yield box plots of `values` by each text column, those with the fewest levels first.
+
+    `sample` has the table's rows that are plotted, and `values` their target. `sample_note` ends
+    the caption.
+    """
     levels = {
         name: len(column.levels)
         for name, column in profile.columns.items()

@@ -35,7 +35,10 @@ def profile_sentences(profile: Profile) -> Iterator[str]:
 
 
 def column_listing(profile: Profile, guesses: Mapping[str, Sequence[str]]) -> Listing:
-    """Tabulate each column's type, role, count of missing values and range."""
+    """Tabulate each column's type, role, count of missing values and range.
+
+    A role that is a key of `guesses`, such as `time`, is marked as a guess.
+    """
     columns, timing = profile.columns.values(), profile.timing
     kinds = {column.name: str(column.kind) for column in columns}
     ranges = {column.name: column_range(column) for column in columns}
@@ -66,7 +69,7 @@ def column_range(column: ColumnProfile) -> str:
 
 
 def _short(value: Any) -> str:
-    """Format a value briefly, for a cell of the listing."""
+    """Format a date, number or text briefly, to show as an example of a column's values."""
     if isinstance(value, pd.Timestamp):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, float):

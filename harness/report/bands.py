@@ -51,7 +51,10 @@ class Bands:
         return sorted(ends if self.middle is None else ends | {self.middle})
 
     def notes(self, separate: bool = False) -> list[str]:
-        """List caption sentences on what the legend does not explain."""
+        """List caption sentences on what the legend does not explain.
+
+        `separate` says that the quantiles are drawn as bars and ticks, instead of areas and a line.
+        """
         notes = []
         if self.middle is not None:
             mark = "tick" if separate else "dashed line"
@@ -61,16 +64,17 @@ class Bands:
         return notes
 
     def fields(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Return the frame's quantiles that are drawn, under the names that the layers read."""
+        """Return the frame's columns for the quantiles that are drawn, renamed as in `q0_1`."""
         columns = {_field(level): frame[quantile_column(level)] for level in self.levels}
         return pd.DataFrame(columns, frame.index)
 
     def layers(
         self, separate: bool = False, axis: str = "y", title: str | None = None, **channels: str
     ) -> list[Spec]:
-        """Build the layers, with the quantiles along `axis`.
+        """Build the Vega-Lite layers that draw the bands, with the quantiles along `axis`.
 
-        They are areas and a line or, if the rows are `separate`, a bar and a tick for each row.
+        They are areas and a line or, with `separate`, bars and a tick for each row of the data.
+        `title` labels the axis, and `channels` maps further visual properties to data columns.
         """
         labels = [" to ".join(map(level_percent, span)) for span in self.spans]
         shades = np.linspace(0, len(SHADES) - 1, len(labels) + (len(labels) < 3)).round()

@@ -51,7 +51,10 @@ def calibration_chart(result: TaskResult) -> Chart:
 
 
 def _shown(result: TaskResult) -> list[Row]:
-    """Choose the best baseline, the best other models, and more baselines if there is room."""
+    """Choose the models whose calibration is plotted, and return their summary rows by rank.
+
+    They are the best baseline, the best other models, and more baselines if there is room.
+    """
     baselines = [row for row in result.ranked if row["baseline"]]
     others = [row for row in result.ranked if not row["baseline"]]
     chosen = set(map(entrant, [*baselines[:1], *others, *baselines[1:]][:MOST_PLOTS]))

@@ -74,7 +74,7 @@ def results_listing(result: TaskResult, brief: bool = False) -> Listing:
 
 
 def scores_listing(result: TaskResult) -> Listing:
-    """Tabulate each model's standard scores under the main scheme, except any that it lacks."""
+    """Tabulate each model's standard scores, such as RMSE, under the scheme that ranks them."""
     rows, metric = result.ranked, result.outline.metric.name
     columns: Columns = {"Model": [_model(result, row) for row in rows]}
     for key in (key for key in SCORE_HEADINGS if key in rows[0]):

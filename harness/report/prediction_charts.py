@@ -96,7 +96,10 @@ def prediction_charts(result: TaskResult) -> Iterator[Chart]:
 
 
 def _plotted(result: TaskResult, row: Row, with_quantiles: bool) -> pd.DataFrame:
-    """Return the columns of one model's predictions that the charts need."""
+    """Return the columns of one model's predictions that the charts need.
+
+    `row` is the model's row in the summary table. `with_quantiles` keeps its quantiles too.
+    """
     frame = result.predictions_of(row)
     columns = [*PLOTTED, f"{result.outline.metric.name}_scale"]
     if with_quantiles:
@@ -141,7 +144,8 @@ def _one_pass(predictions: pd.DataFrame) -> pd.DataFrame:
 def _paths(result: TaskResult, predictions: Predictions, own_dates: bool) -> Chart:
     """Plot the forecasts beside the actual values, with the best model's quantiles or interval.
 
-    Paths are drawn whole unless they overlap. Then only their furthest step is drawn.
+    Paths are drawn whole unless they overlap. Then only their furthest step is drawn. `own_dates`
+    says that the series are tested on different dates, so that each gets its own time axis.
     """
     best, of_best = next(iter(predictions.items()))
     step, groups, notes = of_best["step"].max(), [], []
@@ -190,7 +194,10 @@ def _paths(result: TaskResult, predictions: Predictions, own_dates: bool) -> Cha
 
 
 def _periods_from_end(rows: pd.DataFrame, own_dates: bool) -> pd.Series:
-    """Count the later times in `rows` for each row: in its own series, or in any."""
+    """Count, for each row, the distinct times in `rows` that are later than its own.
+
+    With `own_dates`, only the times of the row's own series count.
+    """
     times = rows.groupby("group")["time"] if own_dates else rows["time"]
     return times.rank(method="dense", ascending=False).astype(int) - 1
 
@@ -198,9 +205,10 @@ def _periods_from_end(rows: pd.DataFrame, own_dates: bool) -> pd.Series:
 def _uncertainty(
     rows: pd.DataFrame, bands: Bands, model: str, separate: bool, detail: Mapping[str, str]
 ) -> tuple[list[Spec], list[str]]:
-    """Return the layers for a model's quantiles and interval, and caption sentences on them.
+    """Return chart layers for a model's quantiles and interval, and caption sentences on them.
 
-    `separate` is for a single period, which makes no area. `detail` has further channels.
+    `rows` is the chart's data. `separate` draws bars instead of areas, for a chart of one period.
+    `detail` is empty, or the Vega-Lite channel that keeps one path from being joined to the next.
     """
     layers, notes = bands.layers(separate, **detail), bands.notes(separate)
     if bands.levels:
@@ -261,7 +269,11 @@ def _errors(result: TaskResult, predictions: Predictions, by: str) -> tuple[pd.D
 
 
 def _series_errors(result: TaskResult, predictions: Predictions) -> tuple[pd.DataFrame, str]:
-    """Compute each model's error on each series or group, in the form that `_errors` gives."""
+    """Compute each model's error on each series or group.
+
+    Returns the columns `name` (the model), `key` (the series or group) and `error`, and the error's
+    title.
+    """
     metric, of_best = result.outline.metric, next(iter(predictions.values()))
     scorer = SERIES_METRICS.get(metric.name)
     if scorer is None or of_best["loss"].isna().all():
@@ -278,7 +290,10 @@ def _series_errors(result: TaskResult, predictions: Predictions) -> tuple[pd.Dat
 def _by_period(
     result: TaskResult, predictions: Predictions, note: str, axis_title: str | None = None
 ) -> Chart:
-    """Plot each model's error over time, pooling neighbouring periods if there are many."""
+    """Plot each model's error over time, pooling neighbouring periods if there are many.
+
+    `note` ends the caption, and `axis_title` labels the time axis.
+    """
     times = np.unique(
         np.concatenate([pd.unique(frame["time"].to_numpy()) for frame in predictions.values()])
     )
@@ -296,7 +311,10 @@ def _by_period(
 
 
 def _by_own_period(result: TaskResult, predictions: Predictions, note: str) -> Chart:
-    """Plot each model's error over time, with the series lined up at their last test periods."""
+    """Plot each model's error over time, with the series lined up at their last test periods.
+
+    `note` ends the caption.
+    """
     aligned = {
         name: frame.assign(time=-_periods_from_end(frame, own_dates=True))
         for name, frame in predictions.items()
@@ -305,7 +323,10 @@ def _by_own_period(result: TaskResult, predictions: Predictions, note: str) -> C
 
 
 def _by_series(result: TaskResult, predictions: Predictions, note: str) -> Chart:
-    """Plot each model's error on the series where the best model does worst."""
+    """Plot each model's error on the series where the best model does worst.
+
+    `note` ends the caption.
+    """
     rows, title = _series_errors(result, predictions)
     best = next(iter(predictions))
     noun = "series" if result.outline.scaled else "group"

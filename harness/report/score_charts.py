@@ -91,7 +91,10 @@ def _cut_note(result: TaskResult, shown: Sequence[Row]) -> str:
 
 
 def _scope_note(result: TaskResult) -> str:
-    """Return a caption sentence that limits tests across series to the test period, or ""."""
+    """Return a caption sentence saying that significance holds only for this test period.
+
+    That is so if the tests count each series as one observation. Otherwise it returns "".
+    """
     is_across = any(note.code == "across_series" for note in result.outline.notes)
     return " Tested across series, so this holds for this test period." if is_across else ""
 

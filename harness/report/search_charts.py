@@ -139,6 +139,7 @@ def _radar(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
     """Compare a few optimizers on a radar chart, with an axis per measure of their searches.
 
     Each measure is rescaled so that the best optimizer is outermost and the worst innermost.
+    `names` lists all the optimizers, and `about` ends the chart's title.
     """
     # Of optimizers with the same figures, one outline would hide the rest.
     outlines: dict[tuple[float, ...], list[str]] = {}
@@ -190,6 +191,7 @@ def _parallel(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
     """Compare the optimizers in parallel coordinates, with an axis per measure of their searches.
 
     Each measure is rescaled so that the best optimizer is at the top and the worst at the bottom.
+    `names` lists the optimizers, and `about` ends the chart's title.
     """
     axes = list(measures["measure"].unique())
     first = ~measures.duplicated(["measure", "merit"])
@@ -208,7 +210,10 @@ def _parallel(measures: pd.DataFrame, names: list[str], about: str) -> Chart:
 
 
 def _stability(stability: pd.DataFrame, names: list[str], about: str) -> Chart:
-    """Plot the share of each optimizer's searches that kept each feature, as a heat map."""
+    """Plot the share of each optimizer's searches that kept each feature, as a heat map.
+
+    `names` lists the optimizers, and `about` ends the chart's title.
+    """
     shares = stability.groupby("feature")["share"].mean()
     features = list(shares.nlargest(MOST_FEATURES).index)
     cells = stability.loc[stability["feature"].isin(features), ["feature", "name", "share"]]

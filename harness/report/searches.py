@@ -18,7 +18,11 @@ MOST_CHOICES = 6
 
 
 def search_listings(result: TaskResult, brief: bool = False) -> Iterator[Listing]:
-    """Compare the optimizers, and show the settings that they chose. `brief` suits a terminal."""
+    """Yield a table that compares a task's optimizers, and one of the settings that they chose.
+
+    `brief` suits a terminal. It drops the caption and some columns, and omits the settings if there
+    are many searches.
+    """
     if not (rows := result.rows("optimizers", result.scheme)):
         return
     loss = partial(number, like=min(row["average_fitness"] for row in rows) or None)

@@ -54,7 +54,11 @@ def script() -> str:
 
 
 def _in_child(request: object) -> bytes:
-    """Run `_serve` on the request in a new process, and return its standard output."""
+    """Run the chart renderer in a new process, and return its standard output.
+
+    `request` has a `theme` and the `files` to write, as Vega-Lite specifications by path. If it is
+    None, the output is the JavaScript bundle that draws charts in a page.
+    """
     # -P: a user's own json.py in the working folder must not be imported.
     child = subprocess.run(
         [sys.executable, "-P", "-m", __name__],
