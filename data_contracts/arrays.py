@@ -1,4 +1,4 @@
-"""Array types, and the array operations that several stages share."""
+"""Array types, and the array operations that several modules share."""
 
 from collections.abc import Iterator
 from itertools import pairwise

@@ -94,7 +94,7 @@ def to_learned(learn: Learn, value: Floats, last: Floats) -> Floats:
     """Transform target values to what the model is trained to predict, as `learn` says.
 
     `level` gives `value` unchanged, `change` gives `value - last`, and `growth` gives `log(value /
-    last)`.
+    last)`. `last` holds the values to compare with, such as the last known ones.
     """
     if learn == "level":
         return value

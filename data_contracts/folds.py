@@ -80,7 +80,9 @@ def check_folds(
 
     The table has a row per fold and the columns in `COLUMNS`: sizes, periods, and the number of
     samples that fail each check. A failure that one of `leaks` allows is only recorded. Any other
-    raises `FoldError`.
+    raises `FoldError`. `test` holds the indices of the samples that the task tests. `kind` says how
+    the scheme splits: by time, by group or at random. `gap` is the number of periods from a fold's
+    cutoff to its first test origin.
     """
     table = _fold_table(samples, test, folds, kind, gap)
     allowed = set[str](leaks)

@@ -53,7 +53,9 @@ def place(dataset: Dataset, source: str, frame: pd.DataFrame, horizon: int | Non
     """Work out the series, period and release period of each row, and infer the calendar.
 
     Rows with no time or no group are left out; the check of the columns reports them. Repeated
-    periods and forbidden gaps are listed in the result's `violations`.
+    periods and forbidden gaps are listed in the result's `violations`. `source` names the table in
+    errors. At `horizon=0` the table is a cross-section, whose periods may repeat. With None it is
+    taken as one if most periods of its series have several rows and it has no release dates.
     """
     held = frame[[*dataset.time, *dataset.group]].notna().all(axis=1)
     position = np.flatnonzero(held)
@@ -157,6 +159,7 @@ def _releases(
 
     The rank orders revisions that were published within one period. A row with no date raises
     InputError if it has a target value, and otherwise counts as published in its own `period`.
+    `source` names the table in errors.
     """
     dates = parse_times(frame, [str(dataset.release)], source, dataset.date_format)
     dates = _from_serials(dates) if calendar.dated and _are_serials(dates.dropna()) else dates

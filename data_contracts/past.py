@@ -27,7 +27,7 @@ class Past:
 
 
 def describe_past(table: Table, origin: int) -> Past:
-    """Describe a table's target up to the period `origin`, from its first releases."""
+    """Summarize the target's history up to the period `origin`, using values as first published."""
     periods = len(uniques(table.period[~np.isnan(table.target) & (table.period <= origin)]))
     if table.cross_section:
         return Past(periods)

@@ -16,7 +16,7 @@ CHANGES_FOR_A_SCALE = 5
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Holds arrays with one entry per sample, sorted by time.
+    """Holds arrays with one item per sample, sorted by time.
 
     Times are period numbers, or zeros for a table without time.
     """
@@ -58,7 +58,10 @@ class Samples:
 
 
 def require_within_limit(table: Table, steps: range) -> None:
-    """Raise `InputError` if these steps would give the table more than `MAX_SAMPLES` samples."""
+    """Raise `InputError` if the table would give more than `MAX_SAMPLES` samples.
+
+    Each row with a target counts once for each forecast horizon in `steps`.
+    """
     rows = int(np.count_nonzero(~np.isnan(table.target)))
     if rows * len(steps) > MAX_SAMPLES:
         raise InputError(

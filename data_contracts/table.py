@@ -54,7 +54,7 @@ class Values:
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A validated table, held as arrays with one entry per row.
+    """A validated table, held as arrays with one item per row.
 
     The order of the rows does not depend on the file's. Time series are sorted by series, period
     and release date. A cross-section is sorted by period and then by a hash of each row's values.
@@ -104,9 +104,10 @@ class Table:
         return next(iter(self.seasons), 1)
 
     def aligned(self, at_end: bool) -> "Table":
-        """Return the table with its series moved so that they end together, or on their own dates.
+        """Return the table with its series either shifted to end together, or on their own dates.
 
-        A series ends in its last period that has a target.
+        If `at_end` is true, each series of a panel is shifted so that its last target falls in the
+        same period as the others'. If it is false, any such shift is undone.
         """
         if self.shift is not None and not at_end:
             return replace(self._moved(-self.shift), shift=None)
@@ -124,7 +125,10 @@ class Table:
         )
 
     def on_calendar(self, series: Ints | int, periods: Ints) -> Ints:
-        """Convert this table's periods to the calendar's. They differ if its series were moved."""
+        """Convert the table's period numbers for `series` to those of its calendar.
+
+        The two differ only if `aligned` has shifted the series so that they end together.
+        """
         return periods if self.shift is None else periods - self.shift[series]
 
     def labels(self, series: Ints | int, periods: Ints) -> pd.Index:

@@ -99,7 +99,7 @@ class SortedIndex:
 class Vintages:
     """Holds every published version of a column's values, to look up what was known at an origin.
 
-    The arrays have one entry per published value, sorted by series, period and release. Missing
+    The arrays have one item per published value, sorted by series, period and release. Missing
     values are left out.
     """
 

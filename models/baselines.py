@@ -64,7 +64,10 @@ class RecentMean(Baseline):
         self.window = window
 
     def periods(self, season: int) -> int:
-        """Give the window's length. By default, the fewest whole seasons that cover twelve."""
+        """Return the number of periods to average, for data with `season` periods per season.
+
+        That is `window` if it is set, or else the fewest whole seasons that cover twelve periods.
+        """
         return self.window or math.ceil(12 / season) * season
 
     def predict(self, rows: Anchors) -> Floats:

@@ -14,5 +14,5 @@ class Ensemble:
         self.method = method
 
     def combine(self, predictions: Floats) -> Floats:
-        """Reduce member × sample predictions to one value per sample."""
+        """Take each sample's mean or median prediction. `predictions` has a row per model."""
         return predictions.mean(axis=0) if self.method == "mean" else np.median(predictions, axis=0)

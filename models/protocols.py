@@ -109,7 +109,7 @@ class Training:
     seed: int
     """The seed from which all the randomness of this fit is derived."""
     validation: tuple[Floats, Floats] | None = None
-    """The inner split's inputs and target, for a model that stops early."""
+    """Inputs and target that are held out of this fit, for a model that stops early."""
     columns: tuple[Feature, ...] = ()
     """What each input comes from. The one-hot inputs of a category share one `Feature`."""
 

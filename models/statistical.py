@@ -154,7 +154,10 @@ class Arima:
         return effects, arma
 
     def _whiten(self, values: Floats, arma: Floats) -> Floats:
-        """Return the standardised one-step forecast errors of `values` under the ARMA model."""
+        """Return the standardised one-step forecast errors of `values` under an ARMA model.
+
+        `arma` holds that model's AR and MA parameters, seasonal ones included.
+        """
         filtered = self._model(values).filter([*arma, 1.0], return_ssm=True)
         return filtered.forecasts_error[0] / np.sqrt(filtered.forecasts_error_cov[0, 0])
 

@@ -31,7 +31,7 @@ class XGBoost:
     """The name of the setting that gives the number of trees.
 
     A model with more trees contains every smaller one. So a search trains only its largest
-    candidate, and passes `stage` to `predict` for the others.
+    candidate, and predicts for the others by passing their number of trees to `predict` as `stage`.
     """
 
     def __init__(
@@ -96,7 +96,11 @@ class XGBoost:
         return self.booster.inplace_predict(inputs, iteration_range=(0, trees))
 
     def predict_quantiles(self, inputs: Floats, levels: Sequence[float]) -> Floats:
-        """Boost further trees on the pinball loss, and predict with them, as sample × level."""
+        """Predict the target's quantiles at `levels`, as sample × level.
+
+        For each level, a separate booster is trained on the pinball loss, with the data given to
+        `fit`.
+        """
         trees, columns = self.stopped.get("n_estimators", self.n_estimators), []
         own = {"min_child_weight": 1, "learning_rate": 0.3} | self.settings
         steps, trees = min(own["learning_rate"] * trees, QUANTILE_STEPS), min(trees, QUANTILE_TREES)
@@ -115,7 +119,10 @@ class XGBoost:
 
 
 def _boosted(settings: dict[str, Any], matrix: xgboost.DMatrix, trees: int) -> xgboost.Booster:
-    """Boost some trees, without the callbacks and the copy that `xgboost.train` would add."""
+    """Train an XGBoost model on `matrix` for `trees` boosting rounds.
+
+    This avoids the callbacks and the copy of the model that `xgboost.train` would add.
+    """
     booster = xgboost.Booster(settings, [matrix])
     for tree in range(trees):
         booster.update(matrix, tree)

@@ -1,4 +1,4 @@
-"""Hold cells as text, the form in which every file format reaches the later stages."""
+"""Hold a file's cells as text, so that all formats share the code that finds and types a table."""
 
 import datetime as dt
 import unicodedata
@@ -69,7 +69,10 @@ class Grid:
 
 
 def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
-    """Make Cells from Arrow text, trimming blanks and invisible characters. Empty becomes null."""
+    """Make a column of `Cells` from Arrow text, trimming blanks and invisible characters.
+
+    An empty string becomes null.
+    """
     text = pc.utf8_trim(text.cast(TEXT), " \t\r\n\0\xa0\u202f\u200b\u3000\ufeff")
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
@@ -77,7 +80,7 @@ def from_text(text: pa.Array | pa.ChunkedArray) -> Cells:
 
 
 def from_objects(values: Sequence[Any] | np.ndarray) -> Cells:
-    """Make Cells from Python values of any mix of types."""
+    """Convert a column of Python values, of any mix of types, to text held as `Cells`."""
     native = np.array([not isinstance(value, str) for value in values], dtype=bool)
     # One format a column: midnight is spelled out only beside other times of day.
     timed = any(

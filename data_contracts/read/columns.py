@@ -178,7 +178,8 @@ def _int_if_whole(values: np.ndarray, text: pa.Array) -> np.ndarray:
 def _describe_problem(numbers: Numbers, text: pa.Array, rows: np.ndarray) -> str | None:
     """Return an error message if a numeric column has words in it or an unclear decimal mark.
 
-    Returns None if it has neither.
+    Returns None if it has neither. `numbers` is the parsed column, `text` is the text that it was
+    parsed from, and `rows` has each value's row number in the file.
     """
     if numbers.stray.any():
         words = [f'"{word[:40]}"' for word in text.filter(numbers.stray).unique()[:3].to_pylist()]

@@ -144,6 +144,8 @@ def _parse_rows(
 
     Returns the columns of the rows with the most common number of fields, and a dict of the other
     rows by position. If the dialect skips spaces after a delimiter, every row is in the dict.
+    `data` is the whole file in UTF-8, and `lines` its first lines, from which the most common
+    number is taken. `name` names the file in errors.
     """
     if dialect["skipinitialspace"]:  # which pyarrow cannot do
         return [], dict(enumerate(csv.reader(_text_stream(data), **dialect)))

@@ -37,7 +37,7 @@ _UNIT = re.compile(
 
 
 def kind(cell: str | None) -> Kind:
-    """Classify a cell as blank, a period (a year or date), a number or a word."""
+    """Classify the text of one field of a file as blank, a year or date, a number or a word."""
     if cell is None or cell in MISSING:
         return Kind.BLANK
     if _PERIOD.fullmatch(cell):

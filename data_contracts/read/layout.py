@@ -175,6 +175,7 @@ def _is_total(grid: Grid, row: Row, position: int, data: np.ndarray, body: Body)
 
     The label alone does not decide, since "Total" can be a company or a category. The row's numbers
     must match the sum or mean of the others, or its other text and date columns must be empty.
+    `position` is the index of `row` in `grid`, the whole file, from 0.
     """
     first = filled(row)[0]
     labelled = kind(row[first]) is Kind.WORD
@@ -227,7 +228,7 @@ def _check_long_rows(
 
     The usual cause is an unquoted delimiter inside a value. `fields` is each row's number of
     fields, and `positions` its index in the file. The header has `width` fields, or `named` without
-    its trailing empty ones.
+    its trailing empty ones. `name` names the file in the error.
     """
     spilled = np.zeros(len(positions), dtype=bool)
     for cells in columns[named:]:

@@ -150,9 +150,9 @@ def read_numbers(cells: Cells, decimal: str | None = None) -> Numbers:
 
 
 def _distinct_forms(text: pa.Array) -> tuple[list[Form], np.ndarray, list[str]]:
-    """Group the cells by shape (the text with its digits masked, as in `9,999.99`), and parse each.
+    """Group a column's values by shape (the digits masked, as in `9,999.99`), and parse each shape.
 
-    Returns the parsed `Form` of each distinct shape, each cell's index into that list, and the
+    Returns the parsed `Form` of each distinct shape, each value's index into that list, and the
     shapes themselves.
     """
     text = text.fill_null("")

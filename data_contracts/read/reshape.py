@@ -20,7 +20,8 @@ def lengthen(
 
     Returns the new columns and the file's row number for each new row. `options.reshape` forces or
     forbids this. By default it happens only if three or more year columns hold most of the table's
-    numbers. Otherwise the input is returned unchanged.
+    numbers. Otherwise the input is returned unchanged. `rows` has the file's row number for each
+    input row, and `name` names the table in errors.
     """
     arrays = typed.arrays
     years = {label: int(match[1]) for label in arrays if (match := _YEAR.fullmatch(label))}

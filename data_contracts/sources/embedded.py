@@ -7,7 +7,10 @@ import pandas as pd
 
 
 def mauna_loa() -> pd.DataFrame:
-    """Load monthly means of weekly CO2 readings: `month`, `co2` (ppm). Empty months have no row."""
+    """Load monthly means of weekly CO2 measurements: `month` and `co2` (ppm).
+
+    A month without measurements has no row.
+    """
     weekly = _read("co2").dropna()
     months = pd.to_datetime(weekly["date"].astype("str").str[:6], format="%Y%m")
     # pandas' own means differ in the last digit between its versions, and so would the checksum.

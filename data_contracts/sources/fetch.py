@@ -143,7 +143,11 @@ def _download(source: Source) -> Path:
 
 
 def _missing(sources: Sequence[Source], problem: str, instead: str | None) -> InputError:
-    """Build the error for a failed download, which says how to supply the files by hand."""
+    """Build the error for a failed download, which says how to supply the files by hand.
+
+    `sources` are the files still needed, and `problem` is the phrase that says what happened to the
+    first. `instead` names a finished CSV file that could replace them all, if there is one.
+    """
     lines = [f"{sources[0].name} {problem}.", f"Put these files in {where_to_put()}:"]
     lines += [f'  "{source.name}", from {address(source)}' for source in sources]
     if instead:
@@ -154,7 +158,8 @@ def _missing(sources: Sequence[Source], problem: str, instead: str | None) -> In
 def _refuse(recipe: Recipe, files: Files, problem: str) -> InputError:
     """Build the error for a table that could not be built, or that has the wrong checksum.
 
-    The message names the source files whose own checksums are wrong or unknown.
+    The message names the source files whose own checksums are wrong or unknown. `problem` is the
+    phrase that follows the table's name, and says what went wrong.
     """
     suspects = [str(path) for source, path in files.items() if not is_pinned(source, path)]
     return InputError(

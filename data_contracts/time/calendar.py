@@ -227,7 +227,7 @@ def build_calendar(
     `times` holds numbers or datetimes, none missing, and `series` each row's series number. Periods
     count from a fixed epoch, so a missing period skips a number. Unevenly spaced times raise
     InputError if `regular` is true, and are otherwise numbered in order. Errors cite `source` and
-    the index of `times`.
+    the index of `times`. `frequency` is the user's setting, such as `monthly`, or None to infer it.
     """
     if times.empty:
         raise InputError(f"{source} has no rows with a time.")
@@ -292,7 +292,8 @@ def _follows_wall_clock(stamps: Stamps, zone: str, requested: Grid | None) -> bo
     """Tell whether times with a time zone are evenly spaced in local time, rather than in UTC.
 
     The two differ when daylight saving time changes. Daily data keeps the same local hour, which
-    gives True. Hourly data keeps the same elapsed time, which gives False.
+    gives True. Hourly data keeps the same elapsed time, which gives False. `requested` is the
+    frequency that the user chose, or None to measure the spacing of `stamps`.
     """
     if isinstance(requested, Months | Weekdays) or len(stamps.times) == 1:
         return True

@@ -44,7 +44,7 @@ _ZONES = (
 
 
 class AmbiguousOrder(Exception):
-    """Raised when two orders of day, month and year both fit. The message shows both readings."""
+    """Raised when two orders of day, month and year both fit. The message shows both dates."""
 
 
 def parse_numbers(numbers: pd.Series) -> pd.Series:
@@ -232,7 +232,10 @@ def _in_order(dates: pd.Series) -> bool:
 
 
 def _ambiguity_error(text: pd.Series, readings: dict[str, pd.Series]) -> AmbiguousOrder:
-    """Build the error that shows the first value on which two formats disagree."""
+    """Build the error that shows the first value of `text` on which two date formats disagree.
+
+    `readings` maps each of the two strptime formats to the dates that it parses from `text`.
+    """
     both = pd.DataFrame(readings).dropna()
     row = (both.iloc[:, 0] != both.iloc[:, 1]).idxmax()
     options = [f'"{fmt}" for {date.day} {date:%B %Y}' for fmt, date in both.loc[row].items()]

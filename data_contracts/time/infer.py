@@ -118,6 +118,7 @@ def anchor(grid: Regular, times: Times, dated: bool = True) -> Regular:
     """Align a time grid with the data, so that its timestamps coincide with most of `times`.
 
     The spacing is kept. A weekly grid, for example, is moved to the data's usual weekday and hour.
+    `dated` says whether the times are dates or plain numbers.
     """
     times = times[:: len(times) // _SAMPLE + 1]
     if isinstance(grid, Weekdays):
@@ -143,7 +144,8 @@ def impose(grid: Regular, stamps: Stamps, dated: bool) -> tuple[Grid, Bools]:
     """Align `grid`, the periods of a frequency that the user chose, with the times in `stamps`.
 
     Returns the aligned grid, and a mask of the distinct times that fall in none of its periods,
-    such as Saturdays when the frequency is business days.
+    such as Saturdays when the frequency is business days. `dated` says whether the times are dates
+    or plain numbers.
     """
     times = stamps.times
     anchored = anchor(grid, times, dated)
@@ -213,7 +215,7 @@ def _sparse_grid(stamps: Stamps, dated: bool) -> tuple[Grid, Bools] | None:
 
     Returns a time grid that fits every time, and a mask of misfits (all false) as `find_grid` does.
     Returns None if no grid fits, or if fewer than a tenth of consecutive times are one period
-    apart.
+    apart. `dated` says whether the times are dates or plain numbers.
     """
     times = stamps.times
     gaps = np.diff(times)

@@ -82,7 +82,10 @@ class Chronos(Adapter):
 
 
 def _random_walk_quantiles(history: History, levels: Sequence[float]) -> Floats:
-    """Return step × level for a normal random walk whose changes are as large as the series'."""
+    """Forecast the quantiles at `levels` of a normal random walk, as step × level.
+
+    The walk starts at the series' last value, and its changes are as large as the series' own.
+    """
     known = np.flatnonzero(~np.isnan(history.target))
     variance = (np.diff(history.target[known]) ** 2 / np.diff(known)).sum() / max(len(known) - 1, 1)
     deviations = np.sqrt(variance * np.arange(1, history.steps + 1))

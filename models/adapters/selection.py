@@ -56,7 +56,10 @@ class Selector(Adapter):
 
     @abstractmethod
     def _rank(self, history: History, steps: int, folds: int) -> list[Any]:
-        """Score the candidates on `folds` windows of `steps` periods. Return them best first."""
+        """Rank the library's candidate models by validation error, and return them best first.
+
+        They are tested on `folds` windows of `steps` periods each, at the end of `history`.
+        """
 
     @abstractmethod
     def _run(self, candidate: Any, history: History) -> Floats:

@@ -15,7 +15,8 @@ from outsample.models.networks.streams import ORDER, stream
 def epoch_orders(seed: int, count: int, batch_size: int) -> Iterator[NDArray[np.intp]]:
     """Yield, without end, a shuffled order of `count` samples for each epoch.
 
-    Batches are consecutive slices of an order.
+    Batches are consecutive slices of an order. If the last would hold a lone sample, the first
+    sample is repeated at the end.
     """
     random = stream(seed, ORDER)
     # Batch normalisation refuses a batch of one, so a lone last sample is paired with the first.

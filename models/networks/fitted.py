@@ -44,7 +44,7 @@ class FittedNetwork:
             return np.array([checked_forward(self.module, row).item() for row in rows])
 
     def predict_quantiles(self, inputs: Floats, levels: Sequence[float], /) -> Floats:
-        """Predict sample × level, from the module's `quantiles` output, as `quantiles_at` does.
+        """Predict quantiles as sample × level, interpolating or extending the module's own.
 
         Args:
             inputs: Windows, as sample × step × feature.

@@ -16,7 +16,11 @@ NORM_EPSILON = 1e-5
 
 
 class Dense(nn.Module):
-    """A linear layer that runs several networks at once, initialised like `torch.nn.Linear`."""
+    """A linear layer that runs several networks at once, initialised like `torch.nn.Linear`.
+
+    `inputs` and `outputs` are its numbers of units. `copies` is the number of independent such
+    layers that it holds side by side.
+    """
 
     def __init__(self, inputs: int, outputs: int, copies: int = 1):
         super().__init__()
@@ -39,7 +43,8 @@ class Dense(nn.Module):
 class GatedSkip(nn.Module):
     """Compute LayerNorm(skip + GLU(values)), with dropout before the gate.
 
-    See equations 2 and 5 of Lim et al. (2021).
+    See equations 2 and 5 of Lim et al. (2021). `copies` is the number of independent such layers
+    that it holds side by side.
     """
 
     def __init__(self, inputs: int, outputs: int, copies: int = 1):
@@ -63,6 +68,7 @@ class GatedResidual(nn.Module):
     """Apply a gated residual network (Lim et al. 2021, equations 2 to 4).
 
     With `context=True`, `forward` also takes a context vector, as network × hidden unit × sample.
+    `copies` is the number of independent such layers that it holds side by side.
     """
 
     def __init__(
@@ -94,7 +100,8 @@ def lstm_states(
     """Run one LSTM layer of several networks at once, and return the hidden state after each step.
 
     Each of `steps` is network × input × sample, and each state is network × hidden unit × sample.
-    `start` has the initial hidden and cell state, which are otherwise zero.
+    `start` has the initial hidden and cell state, which are otherwise zero. `layer` says which
+    layer of `lstm` to run, from 0, and `members` holds each network's weights.
     """
     from_input, from_state, input_bias, state_bias = (
         members.weights[getattr(lstm, f"{name}_l{layer}")]

@@ -64,8 +64,8 @@ class Stack:
 
     Each network's weights are flattened into one row of a shared matrix. A batch with data for k
     networks updates only the first k rows. If `stacked` is false, there is just one network, which
-    runs through its own `forward` method and uses torch's global random generator. Its loss is
-    then the one for `aim`.
+    runs through its own `forward` method and uses torch's global random generator. Its loss is then
+    the squared error if `aim` is `mean`, and the absolute error if it is `median`.
     """
 
     def __init__(self, learners: Sequence[Learner], stacked: bool, aim: Aim):
@@ -150,7 +150,11 @@ class Stack:
         target: Tensor,
         drop: Callable[[Tensor], Tensor],
     ) -> Tensor:
-        """Return the losses as network × sample. Each row of `weights` holds one network."""
+        """Run several networks in one forward pass, and return their losses as network × sample.
+
+        `module` gives their architecture, each row of `weights` holds one network's flattened
+        weights, and `drop` is the function that applies dropout.
+        """
         parts = zip(self.parameters, weights.split(self.sizes, 1)[:-1], strict=True)
         members = Members({param: part.view(-1, *param.shape) for param, part in parts}, drop)
         outputs = module.forward_stack(members, samples_last(inputs, module.alignment))

@@ -16,7 +16,10 @@ def stream(seed: int, purpose: int) -> np.random.Generator:
 
 @contextmanager
 def seeded(seed: int, purpose: int = WEIGHTS) -> Iterator[None]:
-    """Seed torch's global stream, which layers draw from, and put it back afterwards."""
+    """Seed torch's global random generator, and restore its state on exit.
+
+    `purpose` (`WEIGHTS`, `ORDER` or `DROPOUT`) picks one of the seed's independent random streams.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(stream(seed, purpose).integers(2**63)))
         yield

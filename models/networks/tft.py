@@ -115,7 +115,8 @@ class Selection(nn.Module):
 
     It embeds each variable, and averages the embeddings with weights computed from all of them.
 
-    `variables` maps each variable's name to the positions of its inputs.
+    `variables` maps each variable's name to the positions of its inputs. With `context=True`, the
+    weights also depend on a context vector that is passed to `forward`.
     """
 
     def __init__(self, variables: Mapping[str, list[int]], hidden: int, context: bool):
@@ -170,7 +171,9 @@ class Attention(nn.Module):
     def forward(self, members: Members, last: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
         """Attend from the last time step to all steps, and return the output and the weights.
 
-        The attention weights are averaged over the heads, and are network × step × sample.
+        The attention weights are averaged over the heads, and are network × step × sample. `last`
+        is network × hidden unit × sample, and `steps` holds the same for every time step, joined on
+        the last axis.
         """
         count, _, batch = last.shape
         shape = (count, self.heads, self.size, -1, batch)
@@ -187,7 +190,8 @@ def _variables(
     """Return two dicts, of static and of time-varying variables, from name to input positions.
 
     A variable is an original feature, which may be encoded as several inputs. If all variables are
-    static, they go in the second dict, because the network needs a time-varying one.
+    static, they go in the second dict, because the network needs a time-varying one. If `columns`
+    is empty, each of the `count` inputs is a time-varying variable.
     """
     static: dict[str, list[int]] = {}
     temporal = {} if columns else {f"input {index}": [index] for index in range(count)}

@@ -188,7 +188,8 @@ def _train(
     """Train a network for each of `fits`, all together, and return the trained networks in order.
 
     With validation data, each network stops on its own once its loss no longer improves. Batches
-    are padded to `width` samples. If `stacked` is false, `fits` must hold just one fit.
+    are padded to `width` samples. If `stacked` is true, the networks run in one `forward_stack`
+    pass. Otherwise `fits` must hold just one fit, which runs through its module's `forward`.
     """
     network = fits[0][0]
     trainings = [training for _, training in fits]
