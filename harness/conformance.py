@@ -82,14 +82,22 @@ def check_model(model: Model) -> Iterator[Check]:
 
 
 def _same_seed(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
-    """Check that a second run with the same seed gives the same predictions."""
+    """Check that a second run with the same seed gives the same predictions.
+
+    `reference` has the predictions of the first run on `frame`. Returns a description of the fault,
+    or "" if the model passes.
+    """
     if np.array_equal(_predict(_task(frame), model), reference):
         return ""
     return "a second run differs: draw at random only from a random_state or seed parameter"
 
 
 def _no_state(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
-    """Check that the first fold's predictions are the same right after a fit on other data."""
+    """Check that the first fold's predictions are the same right after a fit on other data.
+
+    `reference` has the predictions of an earlier run on `frame`. Returns a description of the
+    fault, or "" if the model passes.
+    """
     _predict(_task(example_frame(seed=1)), model, slice(1, 2))
     alone = _predict(_task(frame), model, slice(0, 1))
     if np.allclose(alone, reference[: len(alone)], rtol=ROUNDING, atol=0):
@@ -100,7 +108,8 @@ def _no_state(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
 def _no_look_ahead(frame: pd.DataFrame, model: Model, reference: Floats) -> str:
     """Check that the first prediction stays the same when data unknown at its origin is changed.
 
-    Returns a description of the fault, or "" if the model passes.
+    `reference` has the predictions on the unchanged `frame`. Returns a description of the fault, or
+    "" if the model passes.
     """
     origin = PERIODS - TESTED - HORIZON
     corrupted = frame.copy()
@@ -133,7 +142,11 @@ def _task(frame: pd.DataFrame) -> Task:
 
 
 def _predict(task: Task, model: Model, folds: slice = slice(None)) -> Floats:
-    """Predict the folds' test samples, as sample × output: the point, then any own quantiles."""
+    """Fit a model on the task's rolling folds, or on the slice `folds` of them, and predict.
+
+    The result has a row per test sample. Its columns are the point prediction, and then any
+    quantiles that the model gives itself.
+    """
     model = replace(model, use=None)  # Those features are another dataset's.
     has_own = model.tags.gives_quantiles and model.quantile_source != "conformal"
     levels = LEVELS if has_own and model.input in ("rows", "windows", "series") else ()

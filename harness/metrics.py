@@ -113,7 +113,7 @@ class MeanOfTerms(Metric):
 
 
 class MeanOfSeries(MeanOfTerms):
-    """Base class for a competition's score: each series is scored, and the scores are averaged."""
+    """Base class for a metric that scores each series by itself, and averages those scores."""
 
     def losses(self, rows: Rows) -> Floats:
         terms, series = self._some_terms(rows), rows["series"]
@@ -124,7 +124,7 @@ class MeanOfSeries(MeanOfTerms):
         return np.where(is_known, self._additive(terms, rows), 0) * shares / _mean(shares, rows)
 
     def _additive(self, terms: Floats, rows: Rows) -> Floats:
-        """Give values whose mean over a series is that series' score."""
+        """Convert each prediction's term so that the mean over a series is that series' score."""
         return terms
 
 

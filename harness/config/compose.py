@@ -77,7 +77,10 @@ def compose(request: Request) -> tuple[Study, RunSettings]:
 
 
 def _paths(steps: Sequence[Any]) -> dict[int, int]:
-    """Read the values of `steps`, such as 12 or "13-36", as the first step for each last one."""
+    """Parse the values of `steps`, and map the last step of each forecast path to its first.
+
+    So 12 gives `{12: 1}`, and "13-36" gives `{36: 13}`.
+    """
     paths: dict[int, int] = {}
     for value in steps:
         if match := re.fullmatch(r"(\d+) *[-–] *(\d+)", str(value)):
@@ -92,7 +95,7 @@ def _paths(steps: Sequence[Any]) -> dict[int, int]:
 
 
 def quantile_levels(value: Any) -> list[float]:
-    """Read the levels that `quantiles` gives, in ascending order."""
+    """Validate the config's `quantiles`, one level or a list, and return them sorted, once each."""
     levels = sorted({round(typed(Level, level, "quantiles"), 12) for level in as_list(value)})
     if len(levels) > MOST_QUANTILES:
         raise InputError(
@@ -283,7 +286,7 @@ def _options(
 
 
 def _baseline_names(root: Mapping[str, Any]) -> list[str]:
-    """List the baselines that may run. The data decides which of them do."""
+    """List the baselines that the top-level config `root` allows. The data decides which run."""
     if root["baselines"] == "auto":
         return list(BASELINES)
     for name in (names := _axis(root, "baselines")):

@@ -166,7 +166,11 @@ def _has(values: Any, key: str) -> bool:
 
 
 def _put(values: dict[str, Any], override: Override, value: Any) -> None:
-    """Set or delete an override's dotted key in `values`, in place."""
+    """Set an override's dotted key to `value` in the nested config `values`, in place.
+
+    `value` is one of the override's values, of which a sweep has several. An override written
+    `~key` deletes the key instead.
+    """
     *parents, last = override.key.split(".")
     for part in parents:
         if not isinstance(values.get(part), dict):

@@ -88,7 +88,11 @@ def models_of(study: Study) -> list[Model]:
 def _cells(
     study: Study, specs: "_Specs", table: Table, horizon: int, first_step: int | None
 ) -> Iterator[Cell]:
-    """Yield the cells of one table and horizon, with the metric and baselines that suit it."""
+    """Yield the cells of one table and horizon, with the metric and baselines that suit it.
+
+    `first_step` is the first step of a path that is scored up to `horizon`, or None to score only
+    the horizon.
+    """
     dataset, requested = table.dataset, study.options["model"]
     context = {"dataset": {"name": dataset.name, "season": table.season}, "horizon": horizon}
     schemes = [specs.get("validation", option, context) for option in study.options["validation"]]
@@ -163,6 +167,9 @@ def _questions(
     A random or grouped scheme that sets no test periods uses those of the temporal scheme, so that
     their errors can be compared. If the temporal schemes differ in their test periods, it is
     yielded once for each, under a name such as "random beside rolling".
+
+    `first_step` is the first step of a path that is scored up to `horizon`, or None to score only
+    the horizon.
     """
     question = partial(question_for, dataset=dataset, horizon=horizon, first_step=first_step)
     temporal = {question(scheme): scheme for scheme in schemes if scheme.kind == "temporal"}
@@ -193,7 +200,11 @@ class _Specs:
         self.cache: dict[tuple[int, str, Aim], tuple[Option, Any]] = {}
 
     def get(self, group: str, option: Option, context: dict[str, Any], aim: Aim = "mean") -> Any:
-        """Convert an option. A model's setting `aim: auto` becomes `aim`, which is the metric's."""
+        """Return the validated dataclass for an option of the config `group`, such as "model".
+
+        `context` has the values that interpolations such as `${horizon}` can refer to. `aim` is the
+        point prediction that the metric rewards, and replaces a model's setting `aim: auto`.
+        """
         dynamic = _interpolates(option)
         key = id(option), repr(context) if dynamic else "", aim
         if key not in self.cache:

@@ -59,7 +59,7 @@ class Study:
     """With `path`, the first step of each horizon's path. If empty, all begin at step 1."""
 
     def first_step(self, horizon: int) -> int | None:
-        """Give the step at which the path to one of the horizons begins, or None without `path`."""
+        """Return the first step of the path that ends at `horizon`. None if no path is scored."""
         if not self.path:
             return None
         return self.first_steps[self.horizons.index(horizon)] if self.first_steps else 1

@@ -115,6 +115,7 @@ def _hints(factory: Any) -> Mapping[str, Any]:
 def _sentences(kind: Any, values: Any, where: str, invalid: ValidationError) -> Iterator[str]:
     """Yield one error message for each invalid config key in a Pydantic `ValidationError`.
 
+    `invalid` came from validating `values` as the type `kind`, and `where` is their config key.
     Pydantic reports a key once for each type of a union, and those reports are merged.
     """
     by_key: dict[tuple[str, ...], list[Any]] = {}

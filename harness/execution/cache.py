@@ -66,7 +66,7 @@ class Cache:
                 aside.unlink()
 
     def entries(self) -> list[tuple[Path, int]]:
-        """List each file and the bytes that it takes, least recently used first."""
+        """List each cached file with its size on disk in bytes, least recently used first."""
         files = []
         for path in self.folder.iterdir() if self.folder.is_dir() else ():
             if ENTRY.fullmatch(path.name):

@@ -37,6 +37,9 @@ def run_jobs(
 
     They come in any order, and a job that fails is yielded with a failed outcome. `jobs` is read
     lazily, as the workers have room for more. Closing the generator stops the workers.
+
+    `attempt` lets an interrupted run resume with the fits that are otherwise unsafe to cache: those
+    of code that does not declare what it reads.
     """
     check_settings(settings)
     cache = JobCache(workspace, fit_cache() if settings.cache else None, attempt)

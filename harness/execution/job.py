@@ -87,9 +87,10 @@ def chunk_folds(cell: Cell, task: Task, folds: Sequence[Fold]) -> list[range]:
 
 
 def run_job(job: Job, workspace: Workspace) -> Outcome:
-    """Run a job's searches, fits and predictions, or else its `work`, and return the outcome.
+    """Run a job's searches, fits and predictions, and return the outcome.
 
-    An exception is not raised. It gives an outcome with the status "failed" or "not_applicable".
+    If the job has a function in `job.work`, that is called instead. An exception is not raised. It
+    gives an outcome with the status "failed" or "not_applicable".
     """
     cell, started = job.cell, time.perf_counter()
     predictions: list[Prediction] = []
@@ -115,7 +116,10 @@ def run_job(job: Job, workspace: Workspace) -> Outcome:
 
 
 def failure(error: BaseException, seconds: float = 0.0) -> Outcome:
-    """Turn an exception into an outcome."""
+    """Turn the exception that ended a job after `seconds` into the job's outcome.
+
+    Its status is "not_applicable" for `NotApplicable`, and otherwise "failed".
+    """
     if isinstance(error, NotApplicable):
         return Outcome("not_applicable", str(error))
     return Outcome("failed", describe_error(error), seconds)

@@ -109,7 +109,7 @@ class LocalPool:
                 self._changed.notify_all()
 
     def _feed(self, number: int) -> None:
-        """Run waiting jobs in one worker until the pool is closed."""
+        """Send queued jobs to the worker process with index `number`, until the pool is closed."""
         prepared_for = None
         while True:
             with self._changed:

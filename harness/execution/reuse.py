@@ -55,7 +55,7 @@ class JobCache:
         self.content_digest = lru_cache(maxsize=64)(inputs.content_digest)
 
     def key(self, job: Job) -> CacheKey | None:
-        """Give a job's key, or None if the job cannot be cached safely."""
+        """Return a job's cache key, or None if the job cannot be cached safely."""
         if job.work:
             return None
         if self.last is None or self.last[0] is not job.cell:
@@ -67,7 +67,7 @@ class JobCache:
         return replace(key, digest=_digest((key.digest, job.folds, job.series)))
 
     def read(self, key: CacheKey | None) -> Outcome | None:
-        """Give the stored outcome, or None if there is none or it is damaged."""
+        """Return the job outcome cached under `key`, or None if there is none or it is damaged."""
         if key and self.cache and (body := self.cache.read(key.digest)):
             with suppress(TypeError, ValueError, KeyError):
                 if isinstance(outcome := decode(body), Outcome):

@@ -163,7 +163,7 @@ def serve() -> None:
 
 
 def _start_guard(pid: int) -> "subprocess.Popen[bytes] | None":
-    """Start a shell that kills the worker's process group as soon as this process dies.
+    """Start a shell that kills the process group of the worker `pid` when this process dies.
 
     A thread in the worker would not do: a model may hang while it holds the interpreter's lock.
     """

@@ -93,7 +93,7 @@ class Workspace:
             self._facts[key] = _facts_of(self.tables.pop(key))
 
     def sheet(self, dataset: Dataset) -> Sheet:
-        """Read a dataset's file or frame, without checking it."""
+        """Read a dataset's file or data frame, without checking it against its contract."""
         typed_text = [name for name, column in dataset.columns.items() if column.type == "text"]
         options = replace(
             dataset.read, text=(*dataset.read.text, *typed_text, *key_columns(dataset))

@@ -187,5 +187,5 @@ def _top_features(explanation: Explanation) -> list[str]:
 
 
 def _unit(explanation: Explanation) -> str:
-    """Name the unit of the contributions, for an axis title."""
+    """Name the unit of measure of an explanation's SHAP values, for an axis title."""
     return "over the series' scale" if explanation.scaled else f"in units of {explanation.target}"

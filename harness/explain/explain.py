@@ -74,7 +74,7 @@ class _Sums:
 
     @classmethod
     def zeros(cls, count: int, moves: Sequence[Move]) -> "_Sums":
-        """Make the totals of `count` samples, with nothing added yet."""
+        """Make empty totals for `count` samples, and for each of the input changes `moves`."""
         return cls(
             np.zeros(count),
             np.zeros(count),
@@ -205,6 +205,8 @@ def _explain_in_jobs(
     """Explain chunks of a cell's folds as jobs, and return the totals of each chunk in order.
 
     `wanted` maps the index of each fold that is needed to a mask of its test samples to explain.
+
+    `moves` are the percentage changes to inputs whose effect on the predictions is measured.
     """
     task, folds = workspace.task(cell), workspace.folds(cell).folds[: max(wanted) + 1]
     _load_shap(task, cell.model)  # Before the pool opens, or it would start workers meanwhile.
@@ -225,7 +227,11 @@ def _explain_folds(
     chunk: range,
     workspace: Workspace,
 ) -> _Sums:
-    """Tune and fit a cell's model on a chunk of its folds, and explain their `wanted` samples."""
+    """Tune and fit a cell's model on the folds numbered in `chunk`, and explain its predictions.
+
+    `wanted` maps a fold's index to a mask of its test samples to explain. `moves` are the
+    percentage changes to inputs whose effect on the predictions is measured.
+    """
     task, folds = workspace.task(cell), workspace.folds(cell).folds
     places, count = dict[int, Ints](), 0
     for number in sorted(wanted.keys() & chunk):

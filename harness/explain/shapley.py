@@ -67,7 +67,7 @@ def is_quick(model: Model) -> bool:
 
 
 def needs_shap(model: Model) -> bool:
-    """Tell whether a model's values come from the shap package. `XGBoost` computes its own."""
+    """Tell whether a model's SHAP values need the shap package. `XGBoost` computes its own."""
     return getattr(model.factory, "__name__", "") != "XGBoost"
 
 
@@ -77,7 +77,11 @@ def sources_of(data: FitData) -> list[str]:
 
 
 def shapley(method: Method, data: FitData, fitted: Any, rows: Ints, output: Floats) -> Shapley:
-    """Compute SHAP values for some rows of a fit's test inputs, whose predictions are `output`."""
+    """Compute a fitted model's SHAP values for the test samples at the indices `rows` of `data`.
+
+    `output` has the model's raw predictions for those samples. `method` is tried first. Kernel SHAP
+    is used if that method does not support the model, or its values do not add up to `output`.
+    """
     raw, names = data.raw, sources_of(data)
     assert raw is not None
     source = np.array([names.index(column.source) for column in data.columns], dtype=np.int64)
@@ -103,6 +107,8 @@ def on_level(data: FitData, attribution: Shapley, rows: Ints) -> tuple[Floats, F
     SHAP values are multiplied by one factor, so that they still add up to its prediction minus its
     base value. This is exact for a linear transform, and an approximation otherwise. Returns the
     converted base values and SHAP values.
+
+    `rows` has the indices, among the test samples of `data`, of those that `attribution` explains.
     """
 
     def level(output: Floats) -> Floats:
@@ -121,7 +127,9 @@ def _exact(
 ) -> tuple[Floats, Floats] | None:
     """Compute base values, and sample × input SHAP values, by linear SHAP or tree SHAP.
 
-    Returns None if the shap package does not support the fitted model.
+    `inputs` are the preprocessed samples to explain. `raw` supplies the training samples that
+    linear SHAP compares them with. Returns None if the shap package does not support the fitted
+    model.
     """
     if type(fitted).__name__ == "XGBoost" and hasattr(fitted, "stopped"):
         return _xgboost_contributions(fitted, inputs)

@@ -53,7 +53,10 @@ class CandidateEvaluator:
         self._moments: dict[FitData, Moments] = {}
 
     def evaluate(self, models: Sequence[Model]) -> list[CandidateResult]:
-        """Fit each candidate. Its result, or its failure, does not depend on the others."""
+        """Fit each candidate model on the inner folds, and return their results in the same order.
+
+        A candidate's result, or its failure, does not depend on the others.
+        """
         groups = defaultdict(list)
         for position, model in enumerate(models):
             groups[_inputs_key(model), _group_key(model)].append(position)
@@ -165,13 +168,13 @@ def _from_stack(models: Sequence[Model], fits: Sequence[FitData]) -> Outputs:
 
 
 def _inputs_key(model: Model) -> tuple[Any, ...]:
-    """Give a key that candidates share if they can use the same prepared arrays."""
+    """Return a key that a search's candidate models share if they can use the same input arrays."""
     shape = model.learn, model.add_lags, model.pooled, model.lookback
     return *shape, model.stop_early, model.prepare
 
 
 def _group_key(model: Model) -> Any:
-    """Give a key that candidates share if they can be fitted together."""
+    """Return a key that a search's candidate models share if they can be fitted together."""
     if model.solves_from_gram:
         return "gram"
     if is_torch_module(model.factory) and not model.row_order:

@@ -141,7 +141,10 @@ def _inner(task: Task, validation: Validation, outer: Fold, seed: int, count: in
 
 
 def stream(seed: int, identity: Sequence[int]) -> int:
-    """Derive an independent seed for one fold, step or series from the run's seed."""
+    """Derive an independent seed for one fold, step or series from the run's seed.
+
+    `identity` has the integers that identify that fold, step or series.
+    """
     words = [len(identity), seed, *(part % 2**64 for part in identity)]
     return int(np.random.SeedSequence(words).generate_state(1)[0] >> 1)
 

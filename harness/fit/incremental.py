@@ -28,7 +28,10 @@ CENTRING_ROWS = 1_000
 
 
 def can_fit_incrementally(task: Task, model: Model, folds: Sequence[Fold]) -> bool:
-    """Tell whether updating one Gram matrix gives the same as fitting each fold afresh."""
+    """Tell whether a model can be fitted by adding each fold's new rows to one Gram matrix (XᵀX).
+
+    It can only if that gives the same predictions as fitting each fold from scratch.
+    """
     how = model.prepare
     return (
         model.solves_from_gram
@@ -59,10 +62,11 @@ def predict_incrementally(
 
 
 def _run(design: Design, waiting: Sequence[Part]) -> Iterator[tuple[Part, Floats]]:
-    """Yield predictions for the first fit in `waiting`, and later ones that share its Gram matrix.
+    """Yield ridge predictions for the first fit in `waiting`, and those that share its Gram matrix.
 
-    A later fit shares it if it only appends training rows that leave the set of columns unchanged.
-    Nothing is yielded if the first fit has no usable training samples.
+    `waiting` has the fits still to be made for one forecast step (and series, if not pooled), in
+    fold order. A later fit shares the matrix if it only appends training rows that leave the set of
+    columns unchanged. Nothing is yielded if the first fit has no usable training samples.
     """
     model, features = design.model, design.features
     first = design.usable(waiting[0].train)

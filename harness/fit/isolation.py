@@ -35,5 +35,9 @@ def isolated(*models: Model | None) -> Iterator[None]:
 
 @lru_cache(maxsize=1)
 def _thread_pools(module_count: int) -> ThreadpoolController:
-    """Find the loaded libraries' thread pools. That is slow, so it is redone only after imports."""
+    """Find the thread pools of the libraries that are loaded.
+
+    That is slow, so it is cached. `module_count`, the number of imported modules, serves only as
+    the cache key, so that the search is repeated after an import.
+    """
     return ThreadpoolController()

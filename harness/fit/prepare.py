@@ -40,7 +40,10 @@ UNSCALED = Scaler(np.array(0.0), np.array(1.0))
 
 
 def fit_scaler(values: Floats, method: str) -> Scaler:
-    """Fit a scaler to each column. A constant one is only shifted, and NaN is ignored."""
+    """Fit a scaler to each column, by the `method` "zscore", "minmax" or "none".
+
+    A constant column is only shifted, and NaN is ignored.
+    """
     if method == "none":
         return UNSCALED
     gaps = np.isnan(values).any()
@@ -148,7 +151,10 @@ class Preparer:
         return ordinary
 
     def _seen(self, codes: Floats) -> Ints:
-        """List the category codes that occur. For one-hot, keep the `max_levels` most frequent."""
+        """List the distinct category codes in `codes`, the values of one categorical feature.
+
+        For one-hot encoding, only the `max_levels` most frequent are kept.
+        """
         counts = np.bincount(codes[~np.isnan(codes)].astype(np.int64))
         seen = np.flatnonzero(counts)
         if self.how.encode == "ordinal" or len(seen) <= self.how.max_levels:

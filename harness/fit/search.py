@@ -183,7 +183,8 @@ def search(task: Task, cell: Cell, fold: Fold, served: range) -> tuple[Model, li
 def _budgets(settings: Search, stages: list[str]) -> dict[str, int]:
     """Return the number of evaluations for the search over "features" and over "settings".
 
-    If both run they get half the budget each, unless feature selection has a budget of its own.
+    `stages` lists which of those two searches run. If both do they get half the budget each, unless
+    feature selection has a budget of its own.
     """
     if settings.select.budget or len(stages) == 1:
         return {"features": settings.select.budget or settings.budget, "settings": settings.budget}
@@ -226,7 +227,7 @@ class _Scorer:
         return cls(task, metric, cell.quantiles if metric.needs_quantiles else (), rows, cutoff)
 
     def scores(self, prediction: Prediction) -> tuple[float, float]:
-        """Give the metric's score, and the scaled mean absolute error."""
+        """Score a candidate's inner-fold predictions by the search's metric, and by scaled MAE."""
         rows = {**self.rows, **prediction.columns}
         if self.levels:
             quantiles = conformal_quantiles(

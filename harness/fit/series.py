@@ -78,9 +78,10 @@ class _Series:
 def forecast_fold(
     task: Task, model: Model, fold: Fold, seed: int, levels: Sequence[float] = ()
 ) -> Floats:
-    """Forecast a fold's test samples with a series model, one series at a time.
+    """Forecast a fold's test samples with a time series model, one series at a time.
 
-    The result has a row of points, and then a row for the model's quantile at each of `levels`.
+    The result has a column per test sample. Its first row is the point forecasts, and then comes a
+    row for the model's quantile at each of `levels`.
     """
     samples, trained = task.samples, as_array(fold.train)
     trains = {series: trained[rows] for series, rows in partition(samples.series[trained])}

@@ -17,7 +17,7 @@ def woa(
     """Search with a population of points, called whales, that each make one of three moves.
 
     A whale closes in on the best point so far, spirals towards it, or explores around another
-    whale.
+    whale. `spiral` sets how fast the radius of that logarithmic spiral changes with its angle.
     """
     check(0, 100, spiral=spiral)
     swarm = Swarm(space, budget, seed, population)

@@ -138,10 +138,11 @@ def run_study(
     watcher: Watcher | None = None,
     keep_predictions: bool = True,
 ) -> Evaluation:
-    """Plan a study, and run it one task at a time.
+    """Run all of a study's cells, one task at a time, and return the results.
 
-    With `save`, each task's predictions are written as soon as it ends. Without
-    `keep_predictions` they are then freed, and read from the folder if they are needed again.
+    With `save`, the results are written to the output folder, and each task's predictions as soon
+    as it ends. Without `keep_predictions` those are then freed, and read from the folder if they
+    are needed again. `watcher` is told of the progress.
     """
     watcher = watcher or Watcher()
     cells = plan(study, workspace)

@@ -18,7 +18,10 @@ WHERE_THEY_APPLY = (SERIES, *OF_SEARCHES)
 
 
 def expected_files(manifest: Mapping[str, Any], panel: bool) -> list[str]:
-    """List the files that a study writes if all goes well, from its manifest's config."""
+    """List the files that a study writes if all goes well, from its manifest's config.
+
+    `panel` says whether any of the study's datasets is a panel, which adds series.csv.
+    """
     config = manifest["config"]
     names = [MANIFEST, REPORT, *ALWAYS, *manifest["code"]]
     if panel:

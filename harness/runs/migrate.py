@@ -50,12 +50,15 @@ class Redefined:
 
 
 def is_earlier(manifest: Mapping[str, Any]) -> bool:
-    """Tell whether the results that a run's or an entry's manifest describes predate format 3."""
+    """Tell whether the manifest of a run or a leaderboard entry has the older format 1 or 2."""
     return manifest.get("format") in (1, 2)
 
 
 def redefined(manifest: Mapping[str, Any], outline: Outline) -> Iterator[Redefined]:
-    """Yield the figures of one stored task whose definitions have changed since it ran."""
+    """Yield the figures of one stored task whose definitions have changed since it ran.
+
+    `manifest` is that of the stored run or leaderboard entry, and `outline` summarises the task.
+    """
     if not is_earlier(manifest):
         return
     study = stored_study(manifest)
@@ -103,14 +106,18 @@ def _uses_mean(model: Option) -> bool:
 
 
 def upgraded_tests(tests: pd.DataFrame) -> pd.DataFrame:
-    """Copy an earlier run's `p` to `p_hln`. `p` stays, since the run's verdict used it."""
+    """Convert the table of tests of a format 1 or 2 run, by copying its column `p` to `p_hln`.
+
+    `p_hln` is now the column of the Diebold–Mariano p-value. `p` stays, since the run's verdict
+    used it.
+    """
     return tests.assign(p_hln=tests["p"])
 
 
 def upgraded_run(
     manifest: Mapping[str, Any], tables: Tables
 ) -> tuple[dict[str, pd.DataFrame], list[dict[str, Any]]]:
-    """Convert an earlier run's tables, and its manifest's `questions`, to the current format.
+    """Convert a format 1 or 2 run's tables, and its manifest's `questions`, to the current format.
 
     Returns the tables, and a dict of `Outline` fields for each task.
     """
@@ -129,15 +136,16 @@ def upgraded_run(
 
 
 def upgraded_predictions(predictions: pd.DataFrame) -> pd.DataFrame:
-    """Give an earlier run's predictions the weights of their series, which were all equal."""
+    """Add `series_weight` to the predictions of a format 1 or 2 run, where every series had 1."""
     return predictions.assign(series_weight=1.0)
 
 
 def upgraded_entry(result: Mapping[str, Any]) -> dict[str, Any]:
-    """Convert the parsed JSON of an earlier result entry to the current format.
+    """Convert the parsed JSON of a leaderboard entry of format 1 or 2 to the current format.
 
-    Its losses were means per target period, group or row. At a single step a target period is an
-    origin. On a path it is not, and the entry keeps the unit "period".
+    Its losses were means per target period, group or row, and the entry's `unit` now records which.
+    At a single step a target period stands for an origin, so the unit is "origin". On a path it
+    does not, and the unit is "period".
     """
     upgraded = _entry_of_format_1(result) if result["format"] == 1 else dict(result)
     basis = result["basis"]
@@ -172,7 +180,10 @@ def _entry_of_format_1(result: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _only_metric(panel: bool) -> dict[str, str]:
-    """Give the fields of the `MetricLabel` that format 1 always ranked by."""
+    """Return the `MetricLabel` fields of the metric that ranked every result in format 1.
+
+    That is scaled RMSE if the data is a `panel`, and otherwise RMSE.
+    """
     name, title = ("scaled_rmse", "Scaled RMSE") if panel else ("rmse", "RMSE")
     return {"name": name, "title": title, "loss": "squared"}
 

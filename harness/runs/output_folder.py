@@ -135,6 +135,8 @@ class OutputFolder:
 
         That is an input of the command, a file that outsample did not write or that was edited
         since, or the results of a different study or audit (unless they may be overwritten).
+
+        `record` describes the files that outsample wrote in the folder before, by name.
         """
         remedy = "another out=" if self.writer in RESULTS_WRITERS else "another --out"
         present = [name for name in names if os.path.lexists(self.path / name)]
@@ -187,10 +189,11 @@ class OutputFolder:
         ]
 
     def _replace(self, staged: Mapping[str, Path], record: dict[str, Written]) -> None:
-        """Replace the old output files with those in `staged`, and update the record of files.
+        """Replace the old output files with new ones, and update the folder's record of files.
 
-        It deletes the old files, writes the record and then moves the new files in. In that order,
-        an interruption never leaves a file that disagrees with the record.
+        `staged` maps each new file's name to its temporary path, and `record` describes the files
+        written before. It deletes the old files, writes the record and then moves the new files in.
+        In that order, an interruption never leaves a file that disagrees with the record.
         """
         new = {
             name: Written(_checksum(path), self.writer, self.subject)

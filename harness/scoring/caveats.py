@@ -20,7 +20,11 @@ FOOTNOTED = ("not_applicable", "untrained", "clipped", "no_interval", "no_quanti
 
 
 def ranking_notes(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
-    """Yield the notes on the ranking under one scheme."""
+    """Yield notes for the report that qualify the ranking of models under one scheme.
+
+    They say which series or samples it leaves out, whether one series dominates it, and whether its
+    tests are across series.
+    """
     yield from _left_out(scheme, metric)
     yield from _dominance(scheme, metric)
     ran = [model for (model, _), cells in scheme.seeds.items() if cells[0].cell.is_baseline]
@@ -36,7 +40,7 @@ def ranking_notes(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
 
 
 def _left_out(scheme: SchemeLosses, metric: MetricLabel) -> Iterator[Note]:
-    """Yield notes on the series that are set aside, and on samples that the metric skips."""
+    """Yield notes on what a ranking omits: series too flat to scale, and samples with no score."""
     task, scorer = scheme.task, scheme.metric.metric
     names, rows = task.table.series_names, next(iter(scheme.seeds.values()))[0].rows
     set_aside = np.flatnonzero(task.series_weights(scorer.scaled) < task.series_weights(False))

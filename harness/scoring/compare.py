@@ -230,6 +230,8 @@ def _contrast(
 
     The errors under the two schemes are compared on the samples that both tested, and only for
     models that ran under both.
+
+    `training_sizes` has the mean number of training samples, by (model, optimizer, scheme).
     """
     shared = honest.tested & random.tested
     entrants = [entrant for entrant in honest.seeds if entrant in random.seeds]

@@ -20,7 +20,10 @@ Unit = Literal["origin", "series", "group", "row"]
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Groups samples into the observations of a significance test."""
+    """Groups test samples into units: the observations of a significance test.
+
+    A unit is all the samples of one origin, series or group, or a single row.
+    """
 
     kind: Unit
     member: Ints
@@ -36,11 +39,13 @@ class Units:
     def choose(
         cls, origin: Ints | None, series: Ints, panel: bool, overlap: int, spacing: int
     ) -> "Units":
-        """Choose the units for some test samples, given each one's origin and series or group.
+        """Choose how to group test samples into units, the observations of a significance test.
 
-        `origin` is None without times, or under a grouped scheme. The unit is then the group, or
-        the row if there is just one group. Otherwise it is the origin, except on a `panel` that has
-        too few origins for a test, or many series and more of them than independent origins.
+        `origin` and `series` give each sample's origin, and its series or group. `origin` is None
+        without times, or under a grouped scheme. The unit is then the group, or the row if there is
+        just one group. Otherwise it is the origin, except on a `panel` that has too few origins for
+        a test, or many series and more of them than independent origins. There it is the series.
+
         Errors overlap over `overlap` periods, and origins are `spacing` periods apart.
         """
         by_series = cls.of("series" if panel else "group", series)
@@ -59,14 +64,15 @@ class Units:
         return int(self.member.max(initial=-1)) + 1
 
     def losses(self, losses: Floats) -> Floats:
-        """Turn model × sample losses into model × unit losses that have the same mean.
+        """Sum model × sample losses within each unit, such as an origin, giving model × unit.
 
-        A unit therefore counts for as much as its samples do in the score.
+        The sums are rescaled so that each model's mean loss is unchanged. A unit therefore counts
+        for as much as its samples do in the score.
         """
         return self._sums(losses) * (self.count / len(self.member))
 
     def means(self, losses: Floats) -> Floats:
-        """Average model × sample losses within each unit, giving a column for each."""
+        """Average model × sample losses within each unit, such as an origin, to model × unit."""
         return self._sums(losses) / np.bincount(self.member)
 
     def _sums(self, losses: Floats) -> Floats:
@@ -94,8 +100,9 @@ def without_noise(rows: Rows) -> Rows:
 def sample_losses(seeds: Sequence[Rows], metric: Metric, samples: Ints) -> Floats | None:
     """Average one model's loss on each of the sorted `samples`, over its seeds and shuffles.
 
-    `seeds` holds `ranked_rows`, and each loss is multiplied by its series' weight. A sample that
-    was never tested gets NaN. The result is None if the metric has no losses.
+    `seeds` has the model's predictions under each seed, as `ranked_rows` returns them. Each loss is
+    multiplied by its series' weight. A sample that was never tested gets NaN. The result is None if
+    the metric has no losses.
     """
     totals, counts = np.zeros((2, len(samples)))
     for rows in seeds:

@@ -141,7 +141,10 @@ def checked_score(metric: Metric, rows: Rows) -> tuple[float, Floats | None]:
 def _joined_prediction(
     cell: Cell, task: Task, folds: Folds, outcomes: Mapping[Job, Outcome]
 ) -> Prediction:
-    """Put the jobs' predictions in the order of the folds' test samples, with any quantiles."""
+    """Join the predictions of a cell's jobs, in the order of the folds' test samples.
+
+    Any interval and quantiles that the cell asks for are added.
+    """
     parts: dict[int, list[Prediction]] = defaultdict(list)
     calibration: dict[int, list[Prediction]] = defaultdict(list)
     for job, outcome in outcomes.items():
@@ -216,7 +219,10 @@ def series_scores(task: Task, results: Sequence[CellResult]) -> pd.DataFrame:
 
 
 def _standard_metrics(cell: Cell) -> dict[str, MeanOfTerms]:
-    """Give the field's forecasting metrics that apply to a cell, by their column's name."""
+    """Return the usual forecasting metrics, such as MASE and WAPE, by their column in scores.csv.
+
+    Those that score quantiles are included only if the cell predicts quantiles.
+    """
     metrics = {"mase": MASE(), "rmsse": RMSSE(), "wape": WAPE(), "smape": SMAPE(), "mape": MAPE()}
     return metrics | ({"pinball": Pinball(), "wql": WQL(), "sql": SQL()} if cell.quantiles else {})
 

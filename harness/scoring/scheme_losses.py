@@ -61,8 +61,8 @@ class SchemeLosses:
         """Score one model and optimizer (`entrant`) on the test samples in the mask `samples`.
 
         Returns the score averaged over seeds, and each sample's loss, or None if the metric has no
-        losses. `scales` is what `training_scales` gives, so that two schemes can be compared with
-        the same divisors.
+        losses. `scales` has the MASE and RMSSE divisor to use for each test sample, from
+        `training_scales`, so that two schemes can be compared with the same divisors.
         """
         test, metric, seeds = self.task.test, self.metric.metric, []
         for result in self.seeds[entrant]:

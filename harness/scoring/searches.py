@@ -61,7 +61,11 @@ def search_tables(results: Sequence[CellResult]) -> dict[str, pd.DataFrame]:
 
 
 def _text(stage: str, candidate: dict[str, Any]) -> str:
-    """Write a candidate as JSON: a list of features, or a mapping of settings."""
+    """Write a candidate of a search as JSON.
+
+    If `stage` is "features", that is a list of the features kept. If it is "settings", it is a
+    mapping of their values.
+    """
     shown = [name for name, kept in candidate.items() if kept] if stage == "features" else candidate
     return json.dumps(shown, ensure_ascii=False)
 
@@ -185,8 +189,9 @@ def _convergence(records: Sequence[SearchRecord]) -> Iterator[Row]:
 def _measures(choices: Sequence[Row], records: Sequence[SearchRecord]) -> Row:
     """Summarise one optimizer's searches as a row of optimizers.csv.
 
-    "Fitness" is the chosen candidate's loss on the inner folds, so lower is better. The measures
-    follow Table 6 of the paper that `docs/studies/vehicles.md` replays.
+    `choices` and `records` have an item per search: its chosen candidate's losses, and its full
+    record. "Fitness" is the chosen candidate's loss on the inner folds, so lower is better. The
+    measures follow Table 6 of the paper that `docs/studies/vehicles.md` replays.
     """
     inner, outer, distance = (
         np.array([row[key] for row in choices]) for key in ("inner", "outer", "distance")

@@ -39,8 +39,9 @@ def standings(
     """Return each model's rank, skill and test results, in the order of `scores`.
 
     `scores` has each model's metric, averaged over seeds. `losses` has a row per model and a column
-    per unit, such as an origin. It is None if the metric has no per-sample losses, and then no
-    tests are run. `overlap` is that of the `Units`.
+    per origin, series, group or row. It is None if the metric has no per-sample losses, and then no
+    tests are run. `overlap` is the number of consecutive origins whose errors overlap, or 0 for
+    independent series, groups or rows.
     """
     p_values, mcs_p = np.full((2, len(scores)), np.nan)
     if losses is not None:

@@ -24,7 +24,12 @@ TRIMMED_SHARE = 0.2
 
 
 def testable(units: int, overlap: int) -> bool:
-    """Tell whether there are enough units for a test: three, and twice `overlap`."""
+    """Tell whether there are enough observations for a significance test.
+
+    `units` is their number, and must be at least three and at least twice `overlap`. `overlap` is
+    the number of consecutive origins whose errors overlap, or 0 for independent series, groups or
+    rows.
+    """
     return units >= _fewest_units(overlap)
 
 
@@ -39,6 +44,9 @@ def equal_loss_test(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats,
     On origins, the variance is the equal-weighted cosine estimate, and the statistic is that of the
     losses' difference or of their ratio, whichever is larger. On independent units, this is the
     paired t test. A constant difference has no variance, and gets a sign test's p-value.
+
+    A unit is one observation: an origin, series, group or row. `overlap` is the number of
+    consecutive origins whose errors overlap, or 0 for independent series, groups or rows.
     """
     differences = np.subtract(a, b, dtype=float)
     pairs, n = differences.shape
@@ -63,6 +71,9 @@ def diebold_mariano(a: Floats, b: Floats, overlap: int) -> tuple[Floats, Floats,
     is better, the two-sided p-value, and a reason where there is no test. It rejects too often on
     few or serially correlated origins, so it serves to reproduce published figures. Verdicts use
     `equal_loss_test`.
+
+    A unit is one observation, such as a test period. `overlap` is the number of consecutive units
+    whose errors overlap, and 0 counts as 1.
     """
     differences, overlap = a - b, max(overlap, 1)
     pairs, n = differences.shape
@@ -111,6 +122,9 @@ def against_baselines(losses: Floats, errors: Floats, baseline: Bools, overlap: 
     Before adjustment it is the largest p-value of `equal_loss_test` against any baseline, or 1 if
     the model does not beat them all. Baselines get NaN. `losses` is model × unit, `errors` has each
     model's overall error, and `baseline` marks the baselines.
+
+    A unit is one observation: an origin, series, group or row. `overlap` is the number of
+    consecutive origins whose errors overlap, or 0 for independent series, groups or rows.
     """
     p = np.where(baseline | (not baseline.any()), np.nan, 0)
     for rival in np.flatnonzero(baseline):
@@ -132,6 +146,9 @@ def optimism_interval(
     The margin on the log of the loss ratio comes from the delta method, with the variance estimate
     of `equal_loss_test`. Where origins overlap, it is wider by up to 2 (overlap − 1) / n, so that
     the slight gain that overlap alone gives a random split seldom puts the interval above zero.
+
+    A unit is one observation: an origin, series, group or row. `overlap` is the number of
+    consecutive origins whose errors overlap, or 0 for independent series, groups or rows.
     """
     n = len(honest)
     if not testable(n, overlap):
@@ -162,6 +179,9 @@ def confidence_set(losses: Floats, overlap: int) -> Floats:
     The worst model is eliminated at each step, by the range statistic of their section 3.1.2: the
     largest t of any pair that is left. With their maximum statistic, one erratic model would hide
     the differences among the others.
+
+    A unit is one observation: an origin, series, group or row. `overlap` is the number of
+    consecutive origins whose errors overlap, or 0 for independent series, groups or rows.
     """
     models, n = losses.shape
     if not testable(n, overlap) or not models:
@@ -220,7 +240,11 @@ def _too_few(units: int, overlap: int) -> str:
 
 
 def _degrees_of_freedom(units: int, overlap: int) -> int:
-    """Return the number of terms in the variance estimate, for units that are `testable`."""
+    """Return a t test's degrees of freedom: the number of terms in its variance estimate.
+
+    `units` is the number of observations, which must be `testable`. `overlap` is the number of
+    consecutive origins whose errors overlap, or 0 for independent series, groups or rows.
+    """
     if not overlap:
         return units - 1
     # A cosine that turns at every origin would miss even the correlation between neighbours.
@@ -229,11 +253,15 @@ def _degrees_of_freedom(units: int, overlap: int) -> int:
 
 
 def _variance_terms(values: Floats, overlap: int) -> Floats:
-    """Return row × term, where each term has mean zero and about the variance of √n × a row's mean.
+    """Return terms whose squares estimate the variance of the mean of each row of `values`.
 
-    `values` is row × unit. On origins, the terms are the weights of the slowest cosines, which
-    carry the same serial correlation as the mean. On independent units they are n − 1 orthonormal
-    contrasts, whose squares add up to the sum of squares about the mean.
+    `values` is row × observation, and the result is row × term. Each term has mean zero and about
+    the variance of √n × the row's mean, for n observations.
+
+    If `overlap` is 1 or more, the observations are origins, of which that many in a row have
+    overlapping errors. The terms are then the weights of the slowest cosines, which carry the same
+    serial correlation as the mean. At 0 the observations are independent, and the terms are n − 1
+    orthonormal contrasts, whose squares add up to the sum of squares about the mean.
     """
     n = values.shape[1]
     if overlap:
@@ -249,22 +277,30 @@ def _variance_terms(values: Floats, overlap: int) -> Floats:
 
 
 def _standard_error(values: Floats, overlap: int) -> Floats:
-    """Return the standard error of the mean of each row of `values`, which is row × unit."""
+    """Return the standard error of the mean of each row of `values`, which is row × observation.
+
+    `overlap` is the number of consecutive origins whose errors overlap, or 0 for independent
+    series, groups or rows.
+    """
     terms = _variance_terms(values, overlap)
     return np.sqrt(np.einsum("ij,ij->i", terms, terms) / terms.shape[1] / values.shape[1])
 
 
 def _scale(a: Floats, b: Floats) -> Floats:
-    """Return the size of a pair's losses, from their means. It is never zero."""
+    """Add two models' mean losses, to give a divisor for their difference that is never zero."""
     return np.maximum(a + b, np.finfo(float).tiny)
 
 
 def _t_statistic(means: Floats, errors: Floats, units: int, overlap: int) -> Floats:
-    """Divide mean differences by their standard errors. Both are relative to the losses' `_scale`.
+    """Return t statistics: mean loss differences, `means`, over their standard errors, `errors`.
+
+    Both are relative to the losses' `_scale`. `units` is the number of observations. `overlap` is
+    the number of consecutive origins whose errors overlap, or 0 for independent series, groups or
+    rows.
 
     A difference without variance is not a certain one: losses of 0 or 1 often give it on a few
-    units, and so do two flat forecasts of a run of zeros. It gets the t whose p-value is the chance
-    that all the units that do not overlap favour the same model.
+    observations, and so do two flat forecasts of a run of zeros. It gets the t whose p-value is the
+    chance that all the observations that do not overlap favour the same model.
     """
     constant = errors * math.sqrt(units) <= ROUNDING
     one_sided = max(0.5 ** (units // max(overlap, 1)), np.finfo(float).eps)
@@ -274,7 +310,7 @@ def _t_statistic(means: Floats, errors: Floats, units: int, overlap: int) -> Flo
 
 
 class _RelativeLosses(NamedTuple):
-    """What the test of a ratio needs to know of each model's losses."""
+    """A summary of each model's losses, for testing the ratio of two models' mean losses."""
 
     log_mean: Floats
     log_trimmed_mean: Floats
@@ -297,7 +333,10 @@ def _tests_ratios(units: int, overlap: int) -> bool:
 
 
 def _with_ratio(t: Floats, a: _RelativeLosses, b: _RelativeLosses) -> Floats:
-    """Replace the t of each difference with that of the log ratio of the losses, if it is larger.
+    """Replace each t statistic of a loss difference with that of the log loss ratio, if larger.
+
+    `a` and `b` summarise the losses of each pair's two models, and `t` is positive where `b` is
+    better.
 
     A model whose errors are large and slow to change has so variable a loss that no difference from
     it is significant, however good the other model is. The ratio has no such ceiling. It is taken
