@@ -272,9 +272,10 @@ class Vintages:
 
 
 def _by_release(series: Ints, released: Ints) -> tuple[Ints | slice, SortedIndex]:
-    """Return the order that sorts entries by (series, release), and an index of those pairs.
+    """Sort values by their series, and then by the period in which they were `released`.
 
-    `series` must be sorted already.
+    Returns that order, and a `SortedIndex` that finds a series' latest release by any period.
+    `series` has each value's series number, and must be sorted already.
     """
     order: Ints | slice = slice(None)
     if ((released[1:] < released[:-1]) & (series[1:] == series[:-1])).any():

@@ -14,7 +14,11 @@ DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 
 
 def default_metric(table: Table, past: Past) -> Option:
-    """Give the metric of a run that chooses none: the dataset's own, or else one that suits it."""
+    """Give the metric of a run that chooses none: the dataset's own, or else one that suits it.
+
+    That is RMSE, and on a panel MASE, or RMSSE if the series are intermittent. `past` describes the
+    target before the test period. If that is too short for those two, a scaled MAE or RMSE is used.
+    """
     name: str
     if table.dataset.metric:
         name = table.dataset.metric

@@ -56,7 +56,8 @@ class Attempt:
     def announce_resuming(self) -> None:
         """Warn on standard error, once, that an interrupted run's fits are being reused.
 
-        Their code has no `depends_on`, so the cache cannot check whether what it reads has changed.
+        They came from a user's code whose YAML does not list the files that it reads
+        (`depends_on`), so the cache cannot check whether those have changed.
         """
         if not self._announced:
             print(RESUMING, file=sys.stderr)

@@ -20,8 +20,9 @@ from outsample.specs import Model
 def baseline_names(table: Table, past: Past) -> list[str]:
     """Name what a sceptic would try on this data: the models that skill is measured against.
 
-    Each season after the first has a seasonal naive of its own, such as `seasonal_naive_168`, if
-    the history is that long.
+    `past` describes the target before the test period. Data with several season lengths, such as
+    the day and the week of hourly data, gets a seasonal naive for each that the history covers.
+    The further ones are named by their length, as in `seasonal_naive_168`.
     """
     if table.cross_section:
         return ["mean"]

@@ -252,7 +252,10 @@ class _Objective:
         return np.array([trial.loss for trial in self.trials(codes)])
 
     def trials(self, codes: Codes) -> list[_Trial]:
-        """Return each encoded candidate's scores, fitting only those that are not yet cached."""
+        """Return each candidate's loss on the inner folds, fitting only those not yet scored.
+
+        `codes` has a row per candidate, with the number that stands for each of its settings.
+        """
         names = keys(codes)
         untried = [row for row, name in enumerate(names) if name not in self.memo]
         for start in range(0, len(untried), BATCH):

@@ -157,8 +157,9 @@ def _corrupted(
 
 
 def _is_label_code(values: pd.Series, frame: pd.DataFrame, period: Ints) -> bool:
-    """Guess whether the output `values` is an integer encoding of a category column of `frame`.
+    """Guess whether a feature that a user's code built only numbers the categories of a column.
 
+    `values` is that feature, `frame` the table it was built from, and `period` each row's period.
     Such codes can be renumbered when removing later rows removes a category, which is not a leak.
     """
     levels = values.nunique()
