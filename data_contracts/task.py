@@ -74,23 +74,33 @@ class Task:
         if not (scaled and self.table.panel) or self.table.dataset.flat_series == "keep":
             return weights
         for is_unscalable in (self.hardly_moved[self.test], self._has_chance_scale):
-            is_flat = np.bincount(series[is_unscalable], minlength=count) > 0
-            if 2 * is_flat.sum() <= np.count_nonzero(np.bincount(series)):
-                weights = np.where(is_flat, 0.0, weights)
+            if self._are_few_series(is_unscalable):
+                weights = np.where(
+                    np.bincount(series[is_unscalable], minlength=count), 0.0, weights
+                )
         return weights
 
     @cached_property
     def _has_chance_scale(self) -> Bools:
-        """For each test sample, whether MASE's divisor is tiny, and rests on too few changes."""
+        """For each test sample, whether MASE's divisor is tiny, and rests on too few changes.
+
+        It is all False if most series are that young at some test origin.
+        """
         samples, record, season = self.samples, self.table.vintages(), self.table.season
         series, origin = samples.series[self.test], samples.origin[self.test]
         is_young = (
             samples.last_period[self.test] - record.start(series) + 1 < season + CHANGES_FOR_A_SCALE
         )
-        if is_young.any():
-            seasonal = record.mean_change(series, origin, season, least=1)
-            return is_young & (seasonal < TINY_SCALE * samples.scale[self.test])
-        return is_young
+        if not is_young.any() or not self._are_few_series(is_young):
+            return np.zeros(len(series), dtype=bool)
+        seasonal = record.mean_change(series, origin, season, least=1)
+        return is_young & (seasonal < TINY_SCALE * samples.scale[self.test])
+
+    def _are_few_series(self, mask: Bools) -> bool:
+        """Tell whether the test samples in `mask` belong to at most half of the tested series."""
+        series = self.samples.series[self.test]
+        some, every = (np.count_nonzero(np.bincount(s)) for s in (series[mask], series))
+        return bool(2 * some <= every)
 
     def target_at(self, positions: Ints | slice, cutoff: int | None) -> Floats:
         """Return the targets of the samples at `positions`, as known in the period `cutoff`.
