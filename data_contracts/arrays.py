@@ -58,6 +58,11 @@ def uniques(*arrays: NDArray[Any]) -> NDArray[Any]:
     return ordered[run_starts(ordered)]
 
 
+def ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
+    """Divide `above` by `below`, giving NaN wherever `below` is not positive."""
+    return above / np.where(below > 0, below, np.nan)
+
+
 def as_index(positions: Positions) -> Ints | slice:
     """Give positions in the form that indexes an array fastest: a range becomes a slice."""
     return slice(positions.start, positions.stop) if isinstance(positions, range) else positions

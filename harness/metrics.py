@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from outsample.data_contracts.arrays import Floats
+from outsample.data_contracts.arrays import Floats, ratio
 
 Rows = Mapping[str, NDArray[Any]]
 """One model's predictions as columns of equal length. `Metric` lists the columns."""
@@ -140,7 +140,7 @@ class ShareOfActuals(MeanOfTerms):
     def series_scores(self, rows: Rows) -> Floats:
         terms = self.terms(rows)
         sizes = np.where(np.isnan(terms), np.nan, np.abs(rows["actual"]))
-        return _ratio(_series_means(terms, rows), _series_means(sizes, rows))
+        return ratio(_series_means(terms, rows), _series_means(sizes, rows))
 
 
 class MASE(MeanOfSeries):
@@ -186,7 +186,7 @@ class MAPE(MeanOfTerms):
     why_undefined = "the actual value is zero"
 
     def terms(self, rows: Rows) -> Floats:
-        return _ratio(np.abs(_errors(rows)), np.abs(rows["actual"]))
+        return ratio(np.abs(_errors(rows)), np.abs(rows["actual"]))
 
 
 class WAPE(ShareOfActuals):
@@ -251,11 +251,7 @@ def _series_means(values: Floats, rows: Rows) -> Floats:
     """Average the values that are not NaN within each series, by the series' number."""
     is_known, series = ~np.isnan(values), rows["series"]
     sums = np.bincount(series, np.where(is_known, values, 0) * rows["weight"])
-    return _ratio(sums, np.bincount(series, is_known * rows["weight"]))
-
-
-def _ratio(above: NDArray[Any], below: NDArray[Any]) -> Floats:
-    return above / np.where(below > 0, below, np.nan)
+    return ratio(sums, np.bincount(series, is_known * rows["weight"]))
 
 
 SQUARED, ABSOLUTE = RMSE(scaled=True), MAE(scaled=True)

@@ -19,8 +19,9 @@ from outsample.board.entry import fingerprint
 from outsample.board.scoring import metrics_fingerprint
 from outsample.config import Study
 from outsample.config.catalog import BUILT_IN
+from outsample.config.defaults import built_in_metric
 from outsample.config.options import ADDED_KEYS, Option, merged
-from outsample.config.study import GROUPS, SPECS
+from outsample.config.study import GROUPS
 from outsample.config.validate import defaults
 from outsample.data_contracts.dataset import as_list
 from outsample.runs.reload import foreign_targets
@@ -117,11 +118,7 @@ def asked_of(study: Study, outline: Outline) -> dict[str, Any]:
 def metric_option(study: Study, metric: MetricLabel) -> Option:
     """Return the config of a task's metric: the one that was chosen, or else a built-in one."""
     chosen = study.options.get("metric")
-    return (
-        chosen[0]
-        if chosen
-        else Option(metric.name, _built_in("metric", metric.name), group="metric")
-    )
+    return chosen[0] if chosen else built_in_metric(metric.name)
 
 
 def scored_levels(study: Study) -> list[float]:
@@ -296,4 +293,4 @@ def _built_in(group: str, name: str) -> dict[str, Any]:
     If there is no such built-in option, return the group's default settings.
     """
     files = [path for path in (BUILT_IN / group).glob("*.yaml") if path.stem == name]
-    return merged(defaults(SPECS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})
+    return merged(defaults(GROUPS[group]), yaml.safe_load(files[0].read_bytes()) if files else {})

@@ -6,8 +6,10 @@ import yaml
 
 from outsample.config.catalog import BUILT_IN
 from outsample.config.options import Option
+from outsample.config.validate import defaults
 from outsample.data_contracts.past import Past
 from outsample.data_contracts.table import Table
+from outsample.specs import MetricSpec
 
 DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 """The quantiles that a metric gets, if it needs some and the run names none."""
@@ -28,10 +30,13 @@ def default_metric(table: Table, past: Past) -> Option:
         name = "rmsse" if past.spans_a_season else "scaled_rmse"
     else:
         name = "mase" if past.spans_a_season else "scaled_mae"
-    return _built_in_metric(name if table.panel else name.removeprefix("scaled_"))
+    return built_in_metric(name if table.panel else name.removeprefix("scaled_"))
 
 
 @cache
-def _built_in_metric(name: str) -> Option:
-    values = yaml.safe_load((BUILT_IN / "metric" / f"{name}.yaml").read_bytes())
+def built_in_metric(name: str) -> Option:
+    """Read the config of one of outsample's own metrics, such as "mase"."""
+    values = defaults(MetricSpec) | yaml.safe_load(
+        (BUILT_IN / "metric" / f"{name}.yaml").read_bytes()
+    )
     return Option(name, values, group="metric")

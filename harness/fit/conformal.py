@@ -60,8 +60,9 @@ def calibrate(
         inners = inner_folds(task, validation, folds, seed, count)
     for inner in inners + [[]] * (len(folds) - len(inners)):
         try:
-            arguments = task, model, validation, inner, seed, series, cell.own_levels
-            predictions = predict_folds(*arguments) if inner else []
+            predictions = predict_folds(
+                task, model, validation, inner, seed, series, cell.own_levels
+            )
         except NotApplicable:  # Too few samples to split once more for stopping early.
             predictions = []
         yield Prediction.concatenate(predictions)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from outsample.data_contracts.arrays import Bools, Floats, Ints
+from outsample.data_contracts.arrays import Bools, Floats, Ints, ratio
 
 SCORES = ["rmse", "mae", "mse", "r2", "mbe", "r", "rrmse", "nse", "wi"]
 ROUNDING = 1e-12
@@ -27,7 +27,7 @@ class Groups:
     def mean_of_known(self, values: Floats) -> Floats:
         """Return each group's weighted mean, ignoring NaN values."""
         known = ~np.isnan(values)
-        return _ratio(self.mean(np.where(known, values, 0)), self.sum(self.weights * known))
+        return ratio(self.mean(np.where(known, values, 0)), self.sum(self.weights * known))
 
     def range(self, values: Floats) -> Floats:
         """Give each group's largest value less its smallest, or NaN if it is constant."""
@@ -72,18 +72,18 @@ def score_groups(actual: Floats, predicted: Floats, groups: Groups) -> dict[str,
         "rmse": np.sqrt(mse),
         "mae": mae,
         "mse": mse,
-        "r2": 1 - _ratio(mse, variance),
+        "r2": 1 - ratio(mse, variance),
         "mbe": groups.mean(error),
-        "r": _ratio(groups.mean(deviation * swing), spreads),
+        "r": ratio(groups.mean(deviation * swing), spreads),
         "rrmse": np.sqrt(mse) / extent,
-        "nse": 1 - _ratio(mse, variance),
+        "nse": 1 - ratio(mse, variance),
         "wi": 1 - mae / (groups.mean(np.abs(deviation) + np.abs(predicted - mean)) + varies),
     }
 
 
 def bias(actual: Floats, predicted: Floats, groups: Groups) -> Floats:
     """Compute the percentage bias: the total over-forecast, as a share of the total |actual|."""
-    return _ratio(groups.mean(predicted - actual), groups.mean(np.abs(actual)))
+    return ratio(groups.mean(predicted - actual), groups.mean(np.abs(actual)))
 
 
 def interval_scores(
@@ -107,7 +107,3 @@ def share_below(actual: Floats, quantile: Floats, groups: Groups) -> Floats:
     """Compute the share of actual values at or below a quantile, over the samples that have it."""
     is_below = actual - quantile <= ROUNDING * np.abs(actual)
     return groups.mean_of_known(np.where(np.isnan(quantile), np.nan, is_below))
-
-
-def _ratio(above: Floats, below: Floats) -> Floats:
-    return above / np.where(below > 0, below, np.nan)
